@@ -1,0 +1,1 @@
+"""What every estimator shares: its base class, parameter rules, the input layer and the iteration driver."""

@@ -1,0 +1,66 @@
+"""The base class: parameter checks, all-or-nothing fits, and the stored form."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+
+from fastml._base.rules import Rule
+
+FORMAT = 1  # of a stored model; raise it, with a migration in __setstate__, when fitted state changes its meaning
+
+
+class Estimator(BaseEstimator):
+    """Fitted state must be plain arrays, scalars and containers of them, so that it outlives private renames."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    n_features_in_: int
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("fastml."):
+            cls.__module__ = cls.__module__.partition("._")[0]  # pickle stores a class under this path
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["_format"] > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {state['_format']} by a newer fastml; this one reads "
+                f"up to format {FORMAT}. Upgrade fastml to open it."
+            )
+        vars(self).update({name: value for name, value in state.items() if name != "_format"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def fitting(method: Method) -> Method:
+    """Check the parameters first, and leave the estimator as it was if the fit fails or is interrupted.
+
+    The method must replace fitted arrays rather than change them in place.
+    """
+
+    @wraps(method)
+    def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        for name, rule in self._rules.items():
+            rule.check(name, getattr(self, name))
+        before = vars(self).copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, fit)

@@ -1,0 +1,108 @@
+"""From features as users hold them to what the kernels take: a C-ordered float array, or canonical CSR."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from fastml._backend import kernels
+from fastml._base.estimator import Estimator
+from fastml._typing import Array, Data, Matrix
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+MOST_SPARSE_COLUMNS = 2**31 - 1  # the kernels hold column numbers in 32 bits
+
+
+def _is_plain(X: Data) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+
+
+def _canonical(X: Any, dtype: Any) -> Matrix:
+    if X.shape[1] > MOST_SPARSE_COLUMNS:
+        raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
+    # A new wrapper around the same buffers: SciPy's checks and cached flags then never touch the user's matrix.
+    X = sparse.csr_array((np.require(X.data, dtype, "CA"), *map(np.ascontiguousarray, (X.indices, X.indptr))), X.shape)
+    X.check_format(full_check=True)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
+    """float32 stays float32 and all else becomes float64, without a copy where none is needed."""
+    if not _is_plain(X):
+        if np.ma.is_masked(X):
+            raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+        if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+            raise ValueError(f"Input {name} holds dates or durations. Convert them to numbers in a unit of your choice.")
+        if isinstance(X, np.ndarray) and not X.dtype.isnative:
+            X = X.astype(X.dtype.newbyteorder("="))
+        X = check_array(X, accept_sparse="csr", dtype=FLOATS, order="C", ensure_all_finite=False, input_name=name)
+        if sparse.issparse(X):
+            X = _canonical(X, X.dtype)
+    if isinstance(X, np.ndarray) and not (X.flags.c_contiguous and X.flags.aligned):
+        X = np.array(X, order="C")
+    if finite:
+        require_finite(X, name)
+    return X
+
+
+def require_finite(X: Matrix, name: str = "X") -> None:
+    values = X.ravel() if isinstance(X, np.ndarray) else X.data
+    if kernels.columns.all_finite(values) or get_config()["assume_finite"]:
+        return
+    at = int(np.isfinite(values).argmin())
+    if isinstance(X, np.ndarray):
+        place = np.unravel_index(at, X.shape)
+    else:
+        place = (X.indptr.searchsorted(at, "right") - 1, X.indices[at])
+    where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
+    raise ValueError(
+        f"Input {name} contains {'NaN' if np.isnan(values[at]) else 'infinity'}, first at {where}. "
+        "Fill in such values or drop their rows."
+    )
+
+
+def fit_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
+    """Start a fresh fit: forget the last one, and record the number and names of the columns."""
+    estimator._forget()
+    matrix = as_matrix(X, finite=finite)
+    if not isinstance(X, np.ndarray):
+        validate_data(estimator, X, skip_check_array=True)
+    estimator.n_features_in_ = matrix.shape[1]
+    return matrix
+
+
+def known_features(estimator: Estimator, X: Data) -> Matrix:
+    """Features for a fitted estimator. A plain array of the fitted width takes a path of a few microseconds."""
+    state = vars(estimator)
+    if _is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
+        return as_matrix(X)
+    check_is_fitted(estimator)
+    if hasattr(X, "columns"):  # a frame with the wrong names often has NaN because of them
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        return as_matrix(X)
+    matrix = as_matrix(X)
+    validate_data(estimator, matrix, reset=False, skip_check_array=True)
+    return matrix
+
+
+def to_dense(X: Matrix) -> Array:
+    return X if isinstance(X, np.ndarray) else np.asarray(X.toarray())
+
+
+def row_blocks(n: int, width: int, values: int = 2**20) -> list[slice]:
+    """Slices of ``n`` rows, so that a temporary ``width`` columns wide holds about ``values`` values."""
+    step = max(1, values // max(1, width))
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def same_storage(X: Matrix, Y: Matrix, dtype: Any) -> tuple[Matrix, Matrix]:
+    """Both in ``dtype``, and both dense or both sparse. The one with fewer rows changes its storage."""
+    if isinstance(X, np.ndarray) != isinstance(Y, np.ndarray):
+        convert = to_dense if isinstance(X if X.shape[0] >= Y.shape[0] else Y, np.ndarray) else sparse.csr_array
+        X, Y = convert(X), convert(Y)
+    return X.astype(dtype, copy=False), Y.astype(dtype, copy=False)

@@ -1,0 +1,44 @@
+"""Column statistics that keep their digits beside a large offset."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base.features import to_dense
+from fastml._typing import Array, Matrix
+
+QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
+
+
+def sample_rows(n: int, weights: Array | None) -> Array:
+    """A few rows, evenly spaced by weight."""
+    if weights is None:
+        return (QUANTILES * n).astype(np.intp)
+    ends = weights.cumsum()
+    return np.asarray(ends.searchsorted(QUANTILES * ends[-1]))
+
+
+def median_of(X: Matrix, rows: Array) -> Array:
+    """An origin to subtract before summing. It is one of each column's own values, so a constant becomes exactly 0."""
+    return np.asarray(np.sort(to_dense(X[rows]), axis=0)[len(rows) // 2])
+
+
+class Spread(NamedTuple):
+    weight: float
+    mean: Array
+    variance: Array
+
+
+def column_spread(X: Matrix, weights: Array | None) -> Spread:
+    """The total weight, and each column's weighted mean and variance, in float64."""
+    origin = median_of(X, sample_rows(X.shape[0], weights))
+    weight = float(X.shape[0] if weights is None else weights.sum())
+    shift, squares = kernels.columns.column_sums(X, weights, origin) / weight
+    require_representable(squares, np.float64)
+    return Spread(weight, origin + shift, np.maximum(squares - shift**2, 0))
+
+
+def require_representable(squares: Array, dtype: type | np.dtype[np.floating]) -> None:
+    if not squares.sum() < float(np.finfo(dtype).max) / 1e4:
+        raise ValueError(f"The data's values are too large: their squares overflow {np.dtype(dtype)}. Scale them down.")

@@ -1,0 +1,99 @@
+"""Targets, labels and weights as users hold them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from fastml._base.features import require_finite
+from fastml._typing import Array, Data
+
+
+def _one_per_row(values: Data, n: int, name: str) -> Array:
+    if values is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(values):
+        raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+    array = np.asarray(values.toarray() if sparse.issparse(values) else values)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(f"{name} must have one entry or one row for each row of X; got shape {array.shape}.")
+    if len(array) != n:
+        raise ValueError(f"Found inconsistent numbers of samples: X has {n} rows but {name} has {len(array)}.")
+    return array
+
+
+def _as_floats(values: Data, n: int, name: str) -> Array:
+    array = _one_per_row(values, n, name)
+    if array.dtype.kind in "mM":
+        raise ValueError(f"Input {name} holds dates or durations. Convert them to numbers in a unit of your choice.")
+    if array.dtype.kind not in "fiub":
+        source = values if hasattr(values, "iloc") else array  # pandas knows how its missing values become NaN
+        array = check_array(source, ensure_2d=False, dtype=float, ensure_all_finite=False, input_name=name)
+    array = np.require(array, float, "CA")
+    require_finite(array, name)
+    return array
+
+
+def real_targets(y: Data, n: int, *, several: bool) -> Array:
+    """float64 of shape (n,), or (n, t) where ``several`` allows it."""
+    targets = _as_floats(y, n, "y")
+    return targets if several or targets.ndim == 1 else np.asarray(column_or_1d(targets, warn=True))
+
+
+def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
+    """Labels in their own dtype, of shape (n,); or where ``several`` allows it, (n, t) zeros and ones."""
+    labels = _one_per_row(y, n, "y")
+    if several and labels.ndim == 2 and labels.shape[1] > 1:
+        labels = _as_floats(y, n, "y")
+        if not ((labels == 0) | (labels == 1)).all():
+            raise ValueError("A y with several columns must hold only 0 and 1: one column for each label.")
+        return labels
+    if labels.ndim == 2:
+        labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind == "f":
+        require_finite(np.require(labels, float, "CA"), "y")
+    elif labels.dtype.kind == "O" and not all(isinstance(label, str) for label in labels):
+        kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
+        labels = np.array(labels.tolist())
+        if labels.dtype.kind not in "iubf":
+            raise ValueError(f"Unknown label type: y holds {kinds}. It has missing labels, or labels of mixed types.")
+        return class_labels(labels, n)
+    if labels.dtype.kind not in "iubUSO":
+        check_classification_targets(labels)
+    return labels
+
+
+def sample_weights(sample_weight: Data, n: int) -> Array | None:
+    """float64 of shape (n,), or None for equal weights."""
+    if sample_weight is None:
+        return None
+    weights = _as_floats(np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight, n, "sample_weight")
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be one-dimensional; got shape {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in sample_weight, first at row {(weights < 0).argmax()}.")
+    if not weights.any():
+        raise ValueError("sample_weight must contain at least one weight that is not zero.")
+    return weights
+
+
+def class_weights(
+    class_weight: Mapping[Any, float] | str | None, classes: Array, codes: Array, weights: Array | None
+) -> Array:
+    """A factor for each class. "balanced" gives every class that is present the same total weight."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str):
+        totals = np.bincount(codes, weights, len(classes))
+        return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and not all(label in class_weight for label in labels):  # a fold may lack a class; a typo leaves one out
+        raise ValueError(f"class_weight names {unknown}, which are not among the classes {labels}.")
+    factors = np.array([class_weight.get(label, 1) for label in labels], float)
+    if not (np.isfinite(factors).all() and factors.min() >= 0):
+        raise ValueError(f"class_weight must hold finite numbers >= 0; got {class_weight!r}.")
+    return factors

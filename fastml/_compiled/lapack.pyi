@@ -1,0 +1,3 @@
+from fastml.reference.lapack import absorb_rows as absorb_rows
+from fastml.reference.lapack import cholesky as cholesky
+from fastml.reference.lapack import cholesky_solve as cholesky_solve

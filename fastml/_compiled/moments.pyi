@@ -1,0 +1,1 @@
+from fastml.reference.moments import scatter as scatter

@@ -1,0 +1,1 @@
+from fastml.reference.residuals import residual_gradient as residual_gradient

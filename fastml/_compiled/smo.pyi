@@ -1,0 +1,1 @@
+from fastml.reference.smo import solve as solve

@@ -1,0 +1,64 @@
+"""Ridge-penalised least squares: the route is chosen here, by the shape and storage of X."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._base.features import require_finite, to_dense
+from fastml._solvers import normal_equations
+from fastml._solvers.conjugate_gradients import ImplicitDesign
+from fastml._solvers.normal_equations import Design, Factor, factorise
+from fastml._solvers.wide import WideDesign
+from fastml._typing import Array
+
+SMALL_GRAM = 1024  # columns up to which a Gram matrix is cheap, whatever the shape and storage
+SMALL_MATRIX = 2**20  # values up to which a wide sparse matrix may be made dense
+
+
+class Solution(NamedTuple):
+    coefficients: Array  # (t, d + 1): the intercepts last
+    route: str
+    rank: int | None = None
+    factor: Factor | None = None  # of the last penalty, on the direct routes
+    gram: Array | None = None  # of the rows, on the dual route
+    iterations: Array | None = None
+
+
+def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
+    coefficients = np.empty((len(alphas), design.X.shape[1] + 1))
+    for alpha in set(alphas.tolist()):
+        factor = factorise(design, alpha)
+        for target in np.flatnonzero(alphas == alpha).tolist():
+            coefficients[target] = normal_equations.solve(design, factor, alpha, target, positive)
+    return Solution(coefficients, "cholesky" if factor.reciprocal_condition else "qr", len(factor.R), factor)
+
+
+def _solve_wide(design: Design, alphas: Array) -> Solution:
+    wide = WideDesign(design)
+    W, route, rank = np.empty((design.X.shape[1], len(alphas))), "dual", len(wide.roots) - design.intercept
+    for alpha in set(alphas.tolist()):
+        found = wide.solve_dual(alpha, alphas == alpha)
+        if found is None:
+            reduced, basis = wide.reduced
+            solution = _solve_tall(reduced, alphas, False)
+            W, route, rank = basis @ solution.coefficients[:, :-1].T, "qr", solution.rank or 0
+            break
+        W[:, alphas == alpha] = found
+    return Solution(np.column_stack([W.T, wide.target_mean - wide.mean @ W]), route, rank, gram=wide.gram)
+
+
+def least_squares(
+    design: Design, alphas: Array, *, positive: bool = False, tol: float = 1, max_iter: int | None = None
+) -> Solution:
+    """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite."""
+    (n, d), is_dense = design.X.shape, isinstance(design.X, np.ndarray)
+    if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
+        return _solve_tall(design, alphas, positive)
+    require_finite(design.X)
+    if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):
+        return _solve_wide(replace(design, X=to_dense(design.X)), alphas)
+    implicit = ImplicitDesign(design)
+    fits = [implicit.solve(alpha, target, positive, tol, max_iter) for target, alpha in enumerate(alphas)]
+    coefficients, iterations = map(np.array, zip(*fits, strict=True))
+    return Solution(coefficients, "lbfgs" if positive else "sparse_cg", iterations=iterations)

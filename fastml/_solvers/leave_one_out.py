@@ -1,0 +1,62 @@
+"""The errors of ridge regression on each row when it is left out, in closed form, for many penalties at once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import eigh, solve_triangular, svd
+
+from fastml._base.features import require_finite, row_blocks
+from fastml._solvers.normal_equations import EPSILON, Design, factorise
+from fastml._solvers.wide import WideDesign
+from fastml._typing import Array
+
+
+def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
+    """The residual over 1 - leverage.
+
+    With V' (S + a I) V = I for the least penalty a and V'V diagonal, every other penalty only rescales V's columns.
+    Unlike the eigenvectors of the scatter S, V is accurate whatever the columns' units.
+    """
+    d, least, moments = design.X.shape[1], alphas.min(), design.moments
+    factor = factorise(design, least)
+    whitener = factor.unscale(solve_triangular(factor.R, np.eye(len(factor.R))))
+    sizes, rotation = eigh(whitener.T @ whitener)
+    shrinkage = 1 / (1 + np.outer(sizes.clip(0), alphas - least))
+    V = whitener @ rotation
+    solutions = (rotation.T @ factor.projected)[:, :, None] * shrinkage[:, None]
+    for rows in row_blocks(len(design.Y), d + solutions[0].size, values=2**18):
+        scores = design.centered_product(rows, V)
+        residuals = (design.Y[rows] - moments.mean[d:])[:, :, None] - np.tensordot(scores, solutions, 1)
+        leverage = design.root_weights(rows) ** 2 * (scores**2 @ shrinkage + design.intercept / moments.weight)
+        yield rows, residuals / np.maximum(1 - leverage, EPSILON)[:, None]
+
+
+def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
+    """(G y)[i] / G[i, i] for G = (Z Z' + alpha I)^-1, which does not cancel when every leverage is near 1."""
+    require_finite(design.X)
+    wide = WideDesign(design)
+    filler = wide.ones_direction(np.sqrt(2 * wide.gram.trace()) or 1)  # the largest direction, so it is easy to drop
+    if EPSILON * wide.gram.trace() < 1e-8 * alphas.min() or not isinstance(design.X, np.ndarray):
+        squares, U = eigh(wide.gram + np.outer(filler, filler))
+        squares, U = squares[::-1].clip(0), U[:, ::-1]
+    else:
+        U, strengths, _ = svd(np.column_stack([wide.columns(slice(None)), filler]), full_matrices=False)
+        squares = strengths**2
+    U, inverses = U[:, design.intercept :], 1 / (squares[design.intercept :, None] + alphas)
+    duals = np.tensordot(U, (U.T @ wide.targets)[:, :, None] * inverses[:, None], 1)
+    errors = np.empty((*design.Y.shape, len(alphas)))
+    errors[wide.present] = duals / (wide.roots[:, None] * (U**2 @ inverses))[:, None]
+    if not wide.present.all():  # a row without weight is left out already
+        absent, coefficients = ~wide.present, np.tensordot(wide.columns(slice(None)).T, duals, 1)
+        centered = design.X[absent] - wide.mean
+        errors[absent] = (design.Y[absent] - wide.target_mean)[:, :, None] - np.tensordot(centered, coefficients, 1)
+    yield slice(None), errors
+
+
+def leave_one_out(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
+    """Blocks of rows, each with target minus held-out prediction, of shape (rows, targets, alphas)."""
+    n, d = design.X.shape
+    present = n if design.weights is None else np.count_nonzero(design.weights)
+    if present < 2:
+        raise ValueError("Leave-one-out needs at least 2 rows of positive weight; got 1 sample.")
+    return _tall_errors(design, alphas) if present > d + 1 else _wide_errors(design, alphas)

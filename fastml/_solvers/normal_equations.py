@@ -1,0 +1,217 @@
+"""Least squares with more rows than columns: one pass for the moments, then the cheapest factorisation that is safe.
+
+Columns are centred and scaled to unit length first, so neither the route nor the rank depends on their units.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+from scipy.optimize import nnls
+
+from fastml._backend import kernels
+from fastml._base.features import require_finite, row_blocks, to_dense
+from fastml._base.statistics import median_of, require_representable, sample_rows
+from fastml._typing import Array, Matrix
+
+EPSILON = float(np.finfo(float).eps)
+CHOLESKY_LIMIT = 1e-11  # the reciprocal condition below which refinement cannot be trusted to repair Cholesky
+WANTED_ERROR = 1e-10  # coefficients whose estimated relative error is larger are refined
+FREE_REFINEMENT = 20_000  # with fewer values in X a pass costs microseconds, so it is always made
+MOST_REFINEMENTS = 10
+
+
+def dependence_limit(X: Matrix) -> float:
+    """A unit-length column this close to the span of the others differs from them only by rounding."""
+    return 4 * float(np.finfo(np.float32).eps) if X.dtype == np.float32 else 1e-12
+
+
+class Moments(NamedTuple):
+    weight: float
+    mean: Array  # of [X, Y]; zero without an intercept
+    scatter: Array  # of [X, Y] about the mean
+
+
+@dataclass
+class Design:
+    """Minimise the sum of weights * (Y - X W - b)^2, plus a penalty."""
+
+    X: Matrix
+    Y: Array  # (n, t) float64
+    weights: Array | None
+    intercept: bool
+
+    @cached_property
+    def origins(self) -> tuple[Array, Array]:
+        if not self.intercept:
+            return np.zeros(self.X.shape[1], self.X.dtype), np.zeros(self.Y.shape[1])
+        rows = sample_rows(len(self.Y), self.weights)
+        return median_of(self.X, rows), median_of(self.Y, rows)
+
+    @cached_property
+    def moments(self) -> Moments:
+        sums = kernels.moments.scatter(self.X, self.Y, self.weights, *self.origins)
+        if not np.isfinite(sums.trace()):  # so that clean data needs no pass of its own to show that it is
+            require_finite(self.X)
+            require_representable(sums.diagonal(), np.float64)
+        weight, scatter = sums[-1, -1], sums[:-1, :-1]
+        shift = sums[-1, :-1] / weight * self.intercept
+        scatter -= np.outer(weight * shift, shift)
+        return Moments(weight, np.concatenate(self.origins) + shift, scatter)
+
+    def root_weights(self, rows: slice) -> Array:
+        return np.ones((len(self.Y[rows]), 1)) if self.weights is None else np.sqrt(self.weights[rows, None])
+
+    def centered_product(self, rows: slice, W: Array) -> Array:
+        """(X[rows] - mean) W."""
+        block, mean = self.X[rows], self.moments.mean[: len(W)]
+        if not isinstance(block, np.ndarray):
+            return np.asarray(block @ W - mean @ W)
+        return np.asarray((block - mean) @ W)
+
+
+class Factor(NamedTuple):
+    """The columns X[:, order] / scale[order], stacked on the penalty, are Q [R, rest] for orthonormal Q.
+
+    ``order`` leaves out constant columns, and starts with ``rank`` independent ones.
+    """
+
+    order: Array
+    scale: Array
+    R: Array  # (rank, rank) upper triangular
+    rest: Array  # (rank, len(order) - rank)
+    projected: Array  # Q'Y
+    reciprocal_condition: float  # of R'R; 0 if it is not known
+
+    @property
+    def basis(self) -> Array:
+        return self.order[: len(self.R)]
+
+    def unscale(self, solution: Array) -> Array:
+        """Coefficients for all columns, in their units, from those of the scaled basis."""
+        W = np.zeros((len(self.scale), solution.shape[1]))
+        W[self.basis] = solution / self.scale[self.basis, None]
+        return W
+
+    def solve(self, gradient: Array) -> Array:
+        return self.unscale(kernels.lapack.cholesky_solve(self.R, gradient[self.basis] / self.scale[self.basis, None]))
+
+    def root(self) -> Array:
+        """A (rank, d) matrix whose Gram matrix is that of the centred columns, with the penalty."""
+        root = np.zeros((len(self.R), len(self.scale)))
+        root[:, self.order] = np.hstack([self.R, self.rest]) * self.scale[self.order]
+        return root
+
+    def null_space(self) -> Array:
+        """For each dependent column, the combination of columns that cancels it."""
+        shares = solve_triangular(self.R, self.rest, check_finite=False)
+        # Rounding noise would grow, in the columns' own units, by the ratio of their scales.
+        shares[abs(shares) < 1e-11 * abs(shares).max(axis=0)] = 0
+        null, dependent = -self.unscale(shares), self.order[len(self.R) :]
+        null[dependent, np.arange(len(dependent))] = 1 / self.scale[dependent]
+        return null
+
+
+def factorise(design: Design, alpha: float) -> Factor:
+    """By Cholesky; if that is unsafe, by Cholesky of the independent columns; and if that is too, by QR."""
+    d, scatter = design.X.shape[1], design.moments.scatter
+    scale = np.sqrt(np.maximum(scatter.diagonal()[:d], 0) + alpha)
+    live = np.flatnonzero(scale)
+    if not len(live):
+        return Factor(live, scale, np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, design.Y.shape[1])), 1)
+    gram = (scatter[:d, :d] if len(live) == d else scatter[np.ix_(live, live)]) / scale[live]
+    gram /= scale[live, None]
+    np.fill_diagonal(gram, 1)
+
+    def from_cholesky(R: Array, order: Array, rest: Array, reciprocal: float) -> Factor:
+        basis = order[: len(R)]
+        projected = lapack.dtrtrs(R, scatter[basis, d:] / scale[basis, None], trans=1)[0]
+        return Factor(order, scale, R, rest, projected, reciprocal)
+
+    R, reciprocal = kernels.lapack.cholesky(gram)
+    if reciprocal > CHOLESKY_LIMIT:
+        return from_cholesky(R, live, R[:, :0], reciprocal)
+
+    pivoted, pivots, rank, _ = lapack.dpstrf(gram, tol=CHOLESKY_LIMIT)
+    R = np.asfortranarray(np.triu(pivoted[:rank, :rank]))
+    reciprocal = lapack.dpocon(R, abs(gram).sum(axis=0).max())[0]
+    if rank < len(live) and reciprocal > CHOLESKY_LIMIT:
+        factor = from_cholesky(R, live[pivots - 1], pivoted[:rank, rank:], reciprocal)
+        if _cancels(design, alpha, factor.null_space()):
+            return factor
+    return _factorise_by_qr(design, alpha, live, scale)
+
+
+def _cancels(design: Design, alpha: float, null: Array) -> bool:
+    """The Gram matrix cannot tell a dependent column from a nearly dependent one, but X can."""
+    squares = alpha * (null**2).sum(axis=0)
+    for rows in row_blocks(*design.X.shape, values=2**17):
+        squares += ((design.root_weights(rows) * design.centered_product(rows, null)) ** 2).sum(axis=0)
+    return bool(squares.max() < dependence_limit(design.X) ** 2)
+
+
+def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array) -> Factor:
+    """Blocks of [1, X, Y] are folded into one triangle; the column of ones does the centring."""
+    (n, t), d, ones = design.Y.shape, len(live), int(design.intercept)
+    origin, target_origin = design.origins
+    triangle = np.zeros((ones + d + t, ones + d + t), order="F")
+    for rows in row_blocks(n, len(triangle), values=max(2**16, len(triangle) ** 2)):
+        columns = (to_dense(design.X[rows])[:, live].astype(float) - origin[live]) / scale[live]
+        block = np.hstack([np.ones((len(columns), ones)), columns, design.Y[rows] - target_origin])
+        kernels.lapack.absorb_rows(triangle, design.root_weights(rows) * block)
+    if alpha:
+        kernels.lapack.absorb_rows(triangle, np.eye(d, len(triangle), ones) * np.sqrt(alpha) / scale[live, None])
+
+    Q, R, pivots = qr(triangle[ones : ones + d, ones : ones + d], pivoting=True, check_finite=False)
+    rank = np.count_nonzero(abs(R.diagonal()) > dependence_limit(design.X))
+    projected = Q[:, :rank].T @ triangle[ones : ones + d, ones + d :]
+    return Factor(live[pivots], scale, np.asfortranarray(R[:rank, :rank]), R[:rank, rank:], projected, 0)
+
+
+def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
+    """Correct [w, b] in place by the gradient in extra precision, until the corrections stop shrinking."""
+    mean, previous = design.moments.mean[: design.X.shape[1]], np.inf
+    for _ in range(MOST_REFINEMENTS):
+        gradient = kernels.residuals.residual_gradient(
+            design.X, y, design.weights, coefficients, mean, alpha, design.origins[0]
+        )
+        step = factor.solve(gradient[:-1, None])[:, 0]
+        size = abs(step * factor.scale).max()
+        if not size < previous:
+            return
+        coefficients[:-1] += step
+        coefficients[-1] += (gradient[-1] / design.moments.weight - mean @ step) * design.intercept
+        # Each correction shrinks the error by about EPSILON times the condition number.
+        if size <= max(factor.reciprocal_condition, EPSILON) * abs(coefficients[:-1] * factor.scale).max():
+            return
+        previous = size
+
+
+def solve(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
+    """[w, b] for one target. Among equally good answers, the w of least norm."""
+    (n, d), means = design.X.shape, design.moments.mean
+    mean, target_mean, projected = means[:d], means[d + target], factor.projected[:, [target]]
+    w = np.zeros(d)
+    if not len(factor.R):
+        return np.append(w, target_mean)
+    if positive:
+        shares = nnls(np.hstack([factor.R, factor.rest]), projected[:, 0], maxiter=30 * d)[0]
+        w[factor.order] = shares / factor.scale[factor.order]
+        return np.append(w, target_mean - mean @ w)
+
+    w = factor.unscale(lapack.dtrtrs(factor.R, projected)[0])[:, 0]
+    coefficients = np.append(w, target_mean - mean @ w)
+    # The intercept also loses the digits that cancel in it, which matter down to the size of the target's spread.
+    spread = np.sqrt(max(design.moments.scatter[d + target, d + target], 0) / design.moments.weight)
+    cancelled = np.linalg.norm(mean * w) / max(abs(coefficients[-1]), spread, np.finfo(float).tiny)
+    if n * d < FREE_REFINEMENT or EPSILON * max(1, float(cancelled)) > WANTED_ERROR * factor.reciprocal_condition:
+        _refine(design, factor, alpha, np.ascontiguousarray(design.Y[:, target]), coefficients)
+
+    if factor.rest.size:
+        null = factor.null_space()
+        null /= np.linalg.norm(null, axis=0)
+        excess = null @ np.linalg.lstsq(null, coefficients[:-1])[0]
+        coefficients -= np.append(excess, -mean @ excess)
+    return coefficients

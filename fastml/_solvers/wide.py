@@ -1,0 +1,80 @@
+"""Least squares with more columns than rows, through the n x n Gram matrix of the rows."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import qr, svdvals
+
+from fastml._backend import kernels
+from fastml._base.features import row_blocks, to_dense
+from fastml._base.statistics import column_spread
+from fastml._solvers.normal_equations import Design, dependence_limit
+from fastml._typing import Array
+
+DUAL_LIMIT = 1e-7  # the reciprocal condition down to which the dual's Cholesky keeps nine digits
+
+
+class WideDesign:
+    """Z = sqrt(w) (X - mean) and its targets, over the rows of positive weight."""
+
+    def __init__(self, design: Design) -> None:
+        X, Y, weights = design.X, design.Y, design.weights
+        self.present = np.ones(len(Y), bool) if weights is None else weights > 0
+        if weights is not None and not self.present.all():
+            X, Y, weights = X[self.present], Y[self.present], weights[self.present]
+        self.X, self.intercept = X, design.intercept
+        self.roots = np.ones(len(Y)) if weights is None else np.sqrt(weights)
+        self.mean = column_spread(X, weights).mean * design.intercept
+        self.target_mean = column_spread(Y, weights).mean * design.intercept
+        self.targets = self.roots[:, None] * (Y - self.target_mean)
+
+    def columns(self, which: slice) -> Array:
+        block: Array = to_dense(self.X[:, which]) - self.mean[which]
+        block *= self.roots[:, None]
+        return block
+
+    def column_blocks(self) -> list[slice]:
+        return row_blocks(self.X.shape[1], len(self.roots), values=max(2**18, 512 * len(self.roots)))
+
+    @cached_property
+    def gram(self) -> Array:
+        """Z Z'."""
+        if not isinstance(self.X, np.ndarray):
+            X = self.X.astype(float)
+            shift = X @ self.mean - self.mean @ self.mean / 2
+            return np.asarray((to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.roots, self.roots))
+        gram = np.zeros((len(self.roots), len(self.roots)))
+        for which in self.column_blocks():
+            block = self.columns(which)
+            gram += block @ block.T
+        return gram
+
+    def ones_direction(self, length: float) -> Array:
+        """Centring makes the rows of Z sum to zero. This column, beside Z, fills the direction that they lack."""
+        return np.asarray(self.roots * (self.intercept * length / np.linalg.norm(self.roots)))
+
+    def solve_dual(self, alpha: float, targets: Array) -> Array | None:
+        """W = Z' (Z Z' + alpha I)^-1 Y, or None if that system is too ill-conditioned."""
+        filler = self.ones_direction(np.sqrt(self.gram.trace() / len(self.gram)))
+        system = self.gram + np.outer(filler, filler)
+        system[np.diag_indices_from(system)] += alpha
+        R, reciprocal = kernels.lapack.cholesky(system)
+        if not reciprocal > max(DUAL_LIMIT, dependence_limit(self.X) ** 2):
+            return None
+        dual = kernels.lapack.cholesky_solve(R, self.targets[:, targets])
+        return np.vstack([self.columns(which).T @ dual for which in self.column_blocks()])
+
+    @cached_property
+    def reduced(self) -> tuple[Design, Array]:
+        """The same problem in an orthonormal basis of Z's rows, which is tall, and that basis (d, rank).
+
+        Householder QR with pivoting, on columns sorted by size, respects each column's own unit. It copies X.
+        """
+        Z = self.columns(slice(None))
+        sizes = np.linalg.norm(Z, axis=0)
+        strengths = svdvals(Z / np.where(sizes > 0, sizes, 1), check_finite=False)
+        rank = max(1, np.count_nonzero(strengths > dependence_limit(self.X) * strengths[0]))
+        largest_first = np.argsort(-sizes)
+        Q, R, pivots = qr(Z.T[largest_first], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
+        design = Design(np.ascontiguousarray(R[:rank].T), self.targets[pivots], None, False)
+        return design, Q[np.argsort(largest_first), :rank]

@@ -1,0 +1,7 @@
+"""Clustering."""
+
+from fastml.cluster._kmeans import KMeans
+from fastml.cluster._kmedians import KMedians
+from fastml.cluster._minibatch import MiniBatchKMeans
+
+__all__ = ["KMeans", "KMedians", "MiniBatchKMeans"]

@@ -1,0 +1,149 @@
+"""What the centre-based clusterers share: starts, restarts, and the methods of a fitted model."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import check_random_state
+
+from fastml._backend import kernels
+from fastml._base import rules
+from fastml._base.driver import warn
+from fastml._base.estimator import Estimator
+from fastml._base.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.targets import sample_weights
+from fastml._solvers.lloyd import Clustering, weighted_sum
+from fastml._solvers.seeding import plus_plus
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.metrics.pairwise import euclidean_distances
+from fastml.reference.pairwise import Formula
+
+Random = np.random.RandomState
+
+
+class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    _rules: ClassVar = {
+        "n_clusters": rules.integer(1),
+        "init": rules.one_of("k-means++", "random") | rules.CALLABLE | rules.ARRAY,
+        "n_init": rules.one_of("auto") | rules.integer(1),
+        "max_iter": rules.integer(1),
+        "verbose": rules.VERBOSE,
+        "random_state": rules.SEED,
+    }
+    _seeding_cost: ClassVar = Formula.SQUARED_DISTANCE
+    _random_starts: ClassVar = 10
+    n_clusters: int
+    init: Any
+    n_init: int | str
+    random_state: Seed
+    cluster_centers_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _points(self, X: Matrix) -> Matrix:
+        """The rows as the model measures them."""
+        return X
+
+    def _training_data(self, X: Data, sample_weight: Data) -> tuple[Matrix, Array | None]:
+        X = self._points(fit_features(self, X))
+        if X.shape[0] < self.n_clusters:
+            raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
+        return X, sample_weights(sample_weight, X.shape[0])
+
+    def _start(self, X: Matrix, weights: Array | None, random: Random) -> Array:
+        if not isinstance(self.init, str):
+            given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init
+            centers = to_dense(self._points(as_matrix(given, "init")))
+            if centers.shape != (self.n_clusters, X.shape[1]):
+                raise ValueError(f"init must have shape {(self.n_clusters, X.shape[1])}; got {centers.shape}.")
+            return centers.astype(X.dtype)
+        if self.init == "k-means++":
+            return to_dense(X[plus_plus(X, weights, self.n_clusters, random, self._seeding_cost)])
+        shares = np.ones(X.shape[0]) if weights is None else weights
+        too_few = np.count_nonzero(shares) < self.n_clusters
+        return to_dense(X[random.choice(len(shares), self.n_clusters, replace=too_few, p=shares / shares.sum())])
+
+    def _starts(self) -> int:
+        if not (isinstance(self.init, str) or callable(self.init)):
+            return 1
+        if isinstance(self.n_init, str):
+            return 1 if self.init == "k-means++" else self._random_starts
+        return self.n_init
+
+    def _keep_best(self, X: Matrix, weights: Array | None, improve: Callable[[Array], Clustering]) -> None:
+        random = check_random_state(self.random_state)
+        best = improve(self._start(X, weights, random))
+        for _ in range(self._starts() - 1):
+            found = improve(self._start(X, weights, random))
+            if found.cost < best.cost * (1 - 1e-9):  # rounding alone must not choose between equal answers
+                best = found
+        self.cluster_centers_, self.labels_, self.inertia_ = best.centers, best.labels, best.cost
+        self.history_, self.n_iter_ = np.array(best.history), len(best.history)
+        if best.occupied < self.n_clusters:
+            warn(
+                f"Only {best.occupied} of n_clusters={self.n_clusters} clusters have rows: X may have too few distinct "
+                "rows. Lower n_clusters."
+            )
+
+    def _known(self, X: Data) -> tuple[Matrix, Array]:
+        X = self._points(known_features(self, X))
+        return X, np.ascontiguousarray(self.cluster_centers_, X.dtype)
+
+    def _labels(self, X: Matrix, centers: Array) -> Array:
+        return kernels.assignment.nearest(X, centers)
+
+    def _distances(self, X: Matrix, centers: Array) -> Array:
+        return euclidean_distances(X, centers)
+
+    def _costs(self, X: Matrix, centers: Array) -> Array:
+        return kernels.centers.own_distances(X, centers, self._labels(X, centers))
+
+    def predict(self, X: Data) -> Array:
+        """The index of each row's nearest centre.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._labels(*self._known(X))
+
+    def transform(self, X: Data) -> Array:
+        """Each row's distance to each centre.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+        """
+        return self._distances(*self._known(X))
+
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """Minus the inertia of X.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        costs = self._costs(*self._known(X))
+        return -weighted_sum(costs, sample_weights(sample_weight, len(costs)))

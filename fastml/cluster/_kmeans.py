@@ -1,0 +1,139 @@
+"""k-means by Lloyd's algorithm."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._solvers.lloyd import Lloyd, unit_rows
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.cluster._base import CenterClusterer
+from fastml.metrics.pairwise import euclidean_distances
+
+
+class KMeans(CenterClusterer):
+    """k-means clustering: exact Lloyd steps, with bounds that skip the rows that cannot have changed cluster.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array-like of shape (n_clusters, n_features) or callable, default="k-means++"
+        The first centres. A callable takes X, n_clusters and ``random_state``.
+    n_init : int or "auto", default="auto"
+        Starts, of which the best is kept. "auto" is 10 for "random" or a callable, and otherwise 1.
+    max_iter : int, default=300
+        The most steps from each start.
+    tol : float, default=1e-4
+        Stop when the centres' squared moves add up to this share of the columns' mean variance, provided that they are
+        also small beside the clusters themselves. With 0, stop only when no row moves.
+    verbose : int, default=0
+        Show a progress bar.
+    random_state : int or RandomState, optional
+    copy_x : bool, default=True
+        Has no effect: X is never changed.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: both take the same steps, and the shape of X decides how many bounds are kept.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" clusters the rows' directions, with centres of length 1, on a normalised copy of X. Distances and
+        inertia are then 1 minus the cosine. A row of zeros has no direction: it is at distance 1 from every centre.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of the rows' squared distances to their centres.
+    history_ : ndarray of shape (n_iter_,)
+        The inertia after each step.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.cluster import KMeans
+    >>> model = KMeans(n_clusters=2, random_state=0).fit([[0, 0], [0, 2], [10, 0], [10, 2]])
+    >>> sorted(model.cluster_centers_.tolist()), model.inertia_
+    ([[0.0, 1.0], [10.0, 1.0]], 4.0)
+    """
+
+    _rules: ClassVar = CenterClusterer._rules | {
+        "tol": rules.NON_NEGATIVE,
+        "copy_x": rules.FLAG,
+        "algorithm": rules.one_of("lloyd", "elkan"),
+        "metric": rules.one_of("euclidean", "cosine"),
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Seed = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+
+    def _points(self, X: Matrix) -> Matrix:
+        return unit_rows(X) if self.metric == "cosine" else X
+
+    @fitting
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X, weights = self._training_data(X, sample_weight)
+        undirected = 0.0
+        if self.metric == "cosine":
+            directed = _have_direction(X)
+            if not directed.all():
+                weights = np.ones(len(directed)) if weights is None else weights
+                undirected, weights = float(weights[~directed].sum()), weights * directed
+            if weights is not None and not weights.any():
+                raise ValueError("The cosine distance needs a direction, but every row of X is zero.")
+        lloyd = Lloyd(X, weights, self.tol, spherical=self.metric == "cosine")
+        self._keep_best(X, weights, lambda start: lloyd.run(start, self.max_iter, self.verbose))
+        if self.metric == "cosine":  # between unit vectors, 1 - cos is half the squared distance
+            self.inertia_, self.history_ = self.inertia_ / 2 + undirected, self.history_ / 2 + undirected
+        return self
+
+    def _distances(self, X: Matrix, centers: Array) -> Array:
+        if self.metric != "cosine":
+            return super()._distances(X, centers)
+        distances = euclidean_distances(X, centers, squared=True) / 2
+        distances[~_have_direction(X)] = 1
+        return distances
+
+    def _costs(self, X: Matrix, centers: Array) -> Array:
+        costs = super()._costs(X, centers)
+        return np.where(_have_direction(X), costs / 2, 1) if self.metric == "cosine" else costs
+
+
+def _have_direction(X: Matrix) -> Array:
+    return np.asarray(X.any(axis=1) if isinstance(X, np.ndarray) else abs(X).sum(axis=1) > 0)

@@ -1,0 +1,6 @@
+"""Kernel matrices and distances."""
+
+from fastml.metrics import pairwise
+from fastml.metrics.pairwise import euclidean_distances
+
+__all__ = ["euclidean_distances", "pairwise"]

@@ -1,0 +1,237 @@
+"""Regression by a multilayer perceptron."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.statistics import column_spread
+from fastml._base.targets import real_targets, sample_weights
+from fastml._typing import Array, Data, Seed
+from fastml.neural_network._base import Network, is_stochastic
+
+OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
+
+
+class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
+    """A multilayer perceptron for one or several real targets.
+
+    It trains on the targets less their means and over their common standard deviation (under the Poisson loss, over
+    their mean), so ``alpha``, ``tol`` and the learning rate mean the same in any unit. The fitted weights and losses are
+    in the targets' own units.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "poisson"}, default="squared_error"
+        Half the squared error, or half the Poisson deviance of an exponential output; summed over the targets.
+    hidden_layer_sizes : sequence of int, default=(100,)
+    activation : {"relu", "logistic", "tanh", "identity"}, default="relu"
+    solver : {"adam", "sgd", "lbfgs"}, default="adam"
+    alpha : float, default=1e-4
+        The L2 penalty: a batch's cost is (its summed loss + alpha |W|^2 / 2) over its weight. Biases are free.
+    batch_size : int or "auto", default="auto"
+        "auto" is 200.
+    learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
+        The schedule for "sgd". "invscaling" divides the rate by (rows seen + 1) ** ``power_t``; "adaptive" divides it
+        by 5 whenever training stalls.
+    learning_rate_init : float, default=1e-3
+    power_t : float, default=0.5
+    max_iter : int, default=200
+        Epochs, or L-BFGS iterations.
+    shuffle : bool, default=True
+        Shuffle the rows for each epoch.
+    random_state : int or RandomState, optional
+    tol : float, default=1e-4
+        Training stalls after more than ``n_iter_no_change`` epochs that improve by less than this. L-BFGS stops when
+        no slope is larger.
+    verbose : bool, default=False
+        Show a progress bar.
+    warm_start : bool, default=False
+        Start ``fit`` from the present weights.
+    momentum : float, default=0.9
+    nesterovs_momentum : bool, default=True
+    early_stopping : bool, default=False
+        Judge epochs by the score on held-out rows, and keep the best one's weights. Not for "lbfgs".
+    validation_fraction : float, default=0.1
+    beta_1 : float, default=0.9
+    beta_2 : float, default=0.999
+    epsilon : float, default=1e-8
+        With the two before it, Adam's constants.
+    n_iter_no_change : int, default=10
+    max_fun : int, default=15000
+        The most evaluations of the cost for "lbfgs".
+    dropout : float, default=0.0
+        The chance that a hidden unit is left out for a training row. Not for "lbfgs".
+
+    Attributes
+    ----------
+    coefs_ : list of ndarray
+        Each layer's weights, of shape (inputs, outputs).
+    intercepts_ : list of ndarray
+    loss_ : float
+    loss_curve_ : list of float
+        The cost in each epoch or L-BFGS iteration.
+    best_loss_ : float or None
+        None with early stopping.
+    validation_scores_ : list of float or None
+    best_validation_score_ : float or None
+        Both None without early stopping.
+    n_iter_ : int
+        Epochs or iterations in the last call.
+    t_ : int
+        Rows seen by "adam" or "sgd".
+    n_layers_, n_outputs_ : int
+    out_activation_ : str
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.neural_network import MLPRegressor
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> y = 1e6 * X[:, 0] * X[:, 1]
+    >>> MLPRegressor(solver="lbfgs", tol=1e-3, random_state=0).fit(X, y).score(X, y) > 0.99
+    True
+    """
+
+    _rules: ClassVar = Network._rules | {"loss": rules.one_of(*OUTPUTS)}
+    loss: str
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        hidden_layer_sizes: Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 1e-4,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 1e-3,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Seed = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: int = 10,
+        max_fun: int = 15000,
+        dropout: float = 0.0,
+    ) -> None:
+        self._take_parameters(locals())
+
+    @classmethod
+    def from_weights(cls, coefs: Sequence[Data], intercepts: Sequence[Data], **params: Any) -> Self:
+        """Build a network from given weights.
+
+        Parameters
+        ----------
+        coefs : list of array-like
+            Each layer's weights, of shape (inputs, outputs).
+        intercepts : list of array-like
+            Each layer's biases.
+        **params
+            Other parameters of the class, such as ``activation``.
+
+        Returns
+        -------
+        A fitted model, which ``partial_fit`` or ``warm_start=True`` trains further.
+
+        Examples
+        --------
+        >>> from fastml.neural_network import MLPRegressor
+        >>> absolute = MLPRegressor.from_weights([[[1, -1]], [[1], [1]]], [[0, 0], [0]])
+        >>> absolute.predict([[-3], [2]])
+        array([3., 2.])
+        """
+        model = cls(**params)._adopt(coefs, intercepts)
+        model.out_activation_ = OUTPUTS[model.loss]
+        return model
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, one_epoch=False)
+
+    @available_if(is_stochastic)
+    @fitting
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Train for one epoch over X. The first call's targets fix the unit that the network trains in.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, one_epoch=True)
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data, *, one_epoch: bool) -> Self:
+        resume = (one_epoch or self.warm_start) and hasattr(self, "coefs_")
+        X = self._features(X, resume)
+        Y = real_targets(y, X.shape[0], several=True).reshape(X.shape[0], -1)
+        weights = sample_weights(sample_weight, len(Y))
+        if self.loss == "poisson" and Y.min() < 0:
+            raise ValueError("The Poisson loss needs targets >= 0.")
+        if resume and (Y.shape[1], OUTPUTS[self.loss]) != (self.n_outputs_, self.out_activation_):
+            raise ValueError("Cannot resume with another loss, or another number of targets.")
+        if not resume:
+            _, mean, variance = column_spread(Y, weights)
+            self.out_activation_ = OUTPUTS[self.loss]
+            if self.loss == "poisson":  # dividing a mean by its level shifts the output's bias
+                self._offset, self._unit = np.full(len(mean), np.log(mean.mean() or 1)), 1.0
+            else:
+                self._offset, self._unit = mean, float(np.sqrt(variance.mean()) or abs(mean).max() or 1)
+        Y = Y / np.exp(self._offset) if self.loss == "poisson" else (Y - self._offset) / self._unit
+        self._train(X, Y, weights, Y.shape[1], one_epoch=one_epoch)
+        return self
+
+    def _loss_unit(self) -> float:
+        return float(np.exp(self._offset).mean()) if self.loss == "poisson" else self._unit**2
+
+    def _validation_score(self, outputs: Array, Y: Array, weights: Array | None) -> float:
+        return float(r2_score(Y, outputs, sample_weight=weights))
+
+    def predict(self, X: Data) -> Array:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_targets) for several
+        """
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self.n_outputs_ == 1 else outputs

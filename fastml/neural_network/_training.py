@@ -1,0 +1,52 @@
+"""Epochs of stochastic training, and the optimiser's state between them."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._typing import Array, Matrix
+from fastml.reference.backprop import Architecture, Method, Optimizer
+
+
+class Training:
+    def __init__(
+        self, X: Matrix, Y: Array, weights: Array | None, net: Architecture, parameters: Array, optimizer: Optimizer
+    ) -> None:
+        self.X, self.Y, self.weights = X, Y, weights
+        self.net, self.parameters, self.optimizer = net, parameters, optimizer
+        self.order = np.arange(len(Y)) if weights is None else np.flatnonzero(weights)
+        self.moments = np.zeros((2, len(parameters)), parameters.dtype)
+
+    def state(self) -> dict[str, Any]:
+        return {"adam": self.optimizer.method == Method.ADAM, "moments": self.moments, "steps": self.optimizer.steps_taken}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        if state["adam"] == (self.optimizer.method == Method.ADAM):
+            self.moments[:] = state["moments"]
+            self.optimizer = self.optimizer._replace(steps_taken=state["steps"])
+
+    def set_rate(self, rate: float) -> None:
+        self.optimizer = self.optimizer._replace(rate=rate)
+
+    def epoch(self, random: np.random.RandomState, shuffle: bool) -> float:
+        """One pass over the rows. Returns the cost per unit of weight."""
+        if shuffle:
+            random.shuffle(self.order)
+        if self.optimizer.dropout:
+            self.optimizer = self.optimizer._replace(seed=int(random.randint(2**31)))
+        # Rounding grows from update to update, so a kernel can be held to its twin only one update at a time.
+        loss, size = 0.0, self.optimizer.batch_size if kernels.backend == "checked" else len(self.order)
+        for start in range(0, len(self.order), size):
+            rows = self.order[start : start + size]
+            loss += kernels.backprop.train(
+                self.X, self.Y, self.weights, rows, self.net, self.parameters, self.moments, self.optimizer
+            )
+            steps = -(-len(rows) // self.optimizer.batch_size)
+            self.optimizer = self.optimizer._replace(steps_taken=self.optimizer.steps_taken + steps)
+        if not (np.isfinite(loss) and kernels.columns.all_finite(self.parameters)):
+            raise ValueError(
+                "Training diverged: the cost is no longer finite. Lower learning_rate_init, or scale the features, "
+                "for example with StandardScaler."
+            )
+        return loss / float(len(self.order) if self.weights is None else self.weights[self.order].sum())

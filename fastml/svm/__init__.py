@@ -1,0 +1,7 @@
+"""Support vector machines."""
+
+from fastml.svm._classifier import SVC
+from fastml.svm._one_class import OneClassSVM
+from fastml.svm._regressor import SVR
+
+__all__ = ["SVC", "SVR", "OneClassSVM"]

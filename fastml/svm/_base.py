@@ -1,0 +1,190 @@
+"""What the kernel machines share: the kernel, the solver's settings, and the decision function."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._backend import kernels
+from fastml._base import rules
+from fastml._base.driver import warn
+from fastml._base.estimator import Estimator
+from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, same_storage, to_dense
+from fastml._base.statistics import column_spread
+from fastml._solvers.box_qp import BoxQP, Solved
+from fastml._typing import Array, Data, Matrix
+from fastml.reference.pairwise import Formula, Kernel
+from fastml.reference.smo import Settings
+
+FORMULAS = {
+    "rbf": Formula.RBF,
+    "linear": Formula.LINEAR,
+    "poly": Formula.POLYNOMIAL,
+    "sigmoid": Formula.SIGMOID,
+    "precomputed": Formula.PRECOMPUTED,
+}
+# Without max_iter, a problem gets this many pair updates: enough for C = 1,000 on scaled data, yet it never hangs.
+LEAST_UPDATE_LIMIT = 10_000_000
+UPDATES_PER_ROW = 5_000
+ONE_OUTPUT = np.zeros((1, 1), np.intp)
+
+
+class KernelMachine(Estimator):
+    _rules: ClassVar = {
+        "kernel": rules.one_of(*FORMULAS) | rules.CALLABLE,
+        "degree": rules.integer(0),
+        "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
+        "coef0": rules.REAL,
+        "tol": rules.POSITIVE,
+        "shrinking": rules.FLAG,
+        "cache_size": rules.POSITIVE,
+        "verbose": rules.VERBOSE,
+        "max_iter": rules.integer(-1),
+    }
+    kernel: str | Callable[[Any, Any], Any]
+    degree: int
+    gamma: str | float
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool
+    max_iter: int
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def _training_data(self, X: Data) -> tuple[Any, Matrix]:
+        """What support vectors are picked from, and what the solver reads: the features or a kernel matrix."""
+        if callable(self.kernel):
+            self._forget()
+            samples = list(X) if _are_objects(X) else fit_features(self, X)
+            K = as_matrix(to_dense(as_matrix(self.kernel(samples, samples), "kernel(X, X)")))
+        else:
+            samples = K = fit_features(self, X)
+            if self.kernel != "precomputed":
+                return samples, K
+            _require_dense(K)
+        if K.shape != (np.shape(samples)[0] if not isinstance(samples, list) else len(samples),) * 2:
+            raise ValueError(f"A kernel matrix must be square, with a row for each sample; got shape {K.shape}.")
+        return samples, K
+
+    def _solver(self, X: Matrix, weights: Array | None, *, movable: bool = True, unit: float = 1) -> BoxQP:
+        """``movable`` says that the coefficients sum to zero, so that even a linear kernel may be centred."""
+        formula = Formula.PRECOMPUTED if callable(self.kernel) else FORMULAS[self.kernel]
+        (n, d), spread = X.shape, None if formula == Formula.PRECOMPUTED else column_spread(X, weights)
+        gamma, origin = 1 / d if isinstance(self.gamma, str) else float(self.gamma), np.zeros(d)
+        if spread is not None:
+            if self.gamma == "scale":
+                gamma /= float(spread.variance.mean() + spread.mean.var()) or gamma
+            if isinstance(X, np.ndarray) and (formula == Formula.RBF or (formula == Formula.LINEAR and movable)):
+                origin = spread.mean
+        self._kernel = (int(formula), gamma, float(self.coef0), float(self.degree))
+        limit = self.max_iter if self.max_iter >= 0 else max(LEAST_UPDATE_LIMIT, UPDATES_PER_ROW * n)
+        settings = Settings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
+        return BoxQP(X, Kernel(*self._kernel), spread, origin, settings, self.verbose)
+
+    def _keep(self, samples: Any, solver: BoxQP, solved: Sequence[Solved], support: Array, dual_coef: Array) -> None:
+        """Set the fitted attributes. Each of ``solved`` need hold only its support vectors."""
+        self.support_, self.dual_coef_, self.shape_fit_ = support.astype(np.int32), dual_coef, solver.X.shape
+        if self.kernel == "precomputed":
+            self.support_vectors_ = np.empty((0, 0), solver.X.dtype)
+        else:
+            self.support_vectors_ = [samples[i] for i in support] if isinstance(samples, list) else samples[support]
+        self.intercept_, self.kkt_gap_, self.duality_gap_, _, updates = np.array([one.outcome for one in solved]).T.copy()
+        self.n_iter_: Any = updates.astype(int)
+        self._precise = any(one.precise for one in solved)
+        if self.kernel == "linear":
+            centered = solver.X[support].astype(float)
+            centered = centered - solver.origin if isinstance(centered, np.ndarray) else centered
+            place = np.empty(solver.X.shape[0], np.intp)
+            place[support] = np.arange(len(support))
+            self.coef_ = np.array([one.beta @ centered[place[one.rows]] for one in solved])
+            self.intercept_ -= self.coef_ @ solver.origin
+
+        self.fit_status_ = int(not all(one.converged for one in solved))
+        if self.fit_status_:
+            warn(
+                f"{type(self).__name__} stopped after {self.n_iter_.max():,} pair updates with a KKT gap of "
+                f"{self.kkt_gap_.max():.3g}, above tol={self.tol}. Scale the features, for example with "
+                "StandardScaler; or lower C, or raise max_iter."
+            )
+
+    def _keep_single(self, samples: Any, solver: BoxQP, solved: Solved) -> None:
+        solved = only_support(solved)
+        self._keep(samples, solver, [solved], solved.rows, solved.beta[None])
+        self.n_support_, self.n_iter_ = np.array([len(solved.rows)], np.int32), self.n_iter_.item()
+
+    def _layout(self) -> tuple[Array, Array]:
+        """The groups of support vectors, and the output to which each row of their coefficients adds."""
+        return np.array([0, self.dual_coef_.shape[1]]), ONE_OUTPUT
+
+    def _queries(self, X: Data) -> Matrix:
+        """Features, or kernel values against the training rows or the support vectors."""
+        if not callable(self.kernel):
+            X = known_features(self, X)
+            return _require_dense(X) if self.kernel == "precomputed" else X
+        check_is_fitted(self)
+        samples = list(X) if isinstance(self.support_vectors_, list) else known_features(self, X)
+        if not len(self.support_):
+            return np.zeros((len(samples) if isinstance(samples, list) else samples.shape[0], 0))
+        K = to_dense(as_matrix(self.kernel(samples, self.support_vectors_), "kernel(X, support_vectors_)"))
+        if K.shape[1] != len(self.support_):
+            raise ValueError(f"kernel(X, Y) must have a column for each of Y's {len(self.support_)} rows; got {K.shape}.")
+        return K
+
+    def _decide_block(self, X: Matrix) -> Array:
+        if self.kernel == "linear":
+            return np.asarray(X @ self.coef_.T + self.intercept_)
+        if not len(self.support_):
+            return np.tile(self.intercept_, (X.shape[0], 1))
+        dtype = np.dtype(float) if self._precise else X.dtype
+        if self._kernel[0] == Formula.PRECOMPUTED:
+            X, Y = X.astype(dtype, copy=False), self.support_.astype(np.intp)
+            Y = np.arange(len(Y)) if callable(self.kernel) else Y
+        else:
+            X, Y = same_storage(X, self.support_vectors_, dtype)
+        coefficients = self.dual_coef_.astype(dtype, copy=False)
+        sums = kernels.pairwise.kernel_expansion(X, Y, Kernel(*self._kernel), coefficients, *self._layout())
+        sums += self.intercept_
+        return sums
+
+    def _decisions(self, X: Data, finish: Callable[[Array], Array]) -> Array:
+        """``finish`` of each problem's decision function, a block of rows at a time, since classes make many pairs."""
+        X = self._queries(X)
+        width = len(self.intercept_) + (X.size // X.shape[0]) // 4
+        if X.shape[0] * width <= 2**22:
+            return finish(self._decide_block(X))
+        return np.concatenate([finish(self._decide_block(X[rows])) for rows in row_blocks(X.shape[0], width, 2**22)])
+
+
+def only_support(solved: Solved) -> Solved:
+    used = solved.beta != 0
+    return solved._replace(rows=solved.rows[used], beta=solved.beta[used], fitted=solved.fitted[used])
+
+
+def weighted_rows(weights: Array | None, n: int) -> tuple[Array, Array]:
+    """The rows of positive weight, and their weights."""
+    rows = np.arange(n) if weights is None else np.flatnonzero(weights)
+    return rows, np.ones(n) if weights is None else weights[rows]
+
+
+def _are_objects(X: Data) -> bool:
+    """Samples that only the user's kernel understands, such as strings or graphs."""
+    if sparse.issparse(X):
+        return False
+    try:
+        return np.asarray(X, float).ndim != 2
+    except (TypeError, ValueError):
+        return True
+
+
+def _require_dense(K: Matrix) -> Matrix:
+    if not isinstance(K, np.ndarray):
+        raise TypeError("A precomputed kernel must be dense: sparse input is not supported. Use .toarray().")
+    return K

@@ -1,0 +1,50 @@
+"""From the decision values of pairs of classes to probabilities."""
+
+import numpy as np
+from scipy.special import expit
+
+from fastml._typing import Array
+
+LEAST_PROBABILITY = 1e-7  # for a pair, so that the coupled system stays regular
+
+
+def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> Array:
+    """Platt's (A, B) in P(positive) = 1 / (1 + exp(A decision + B)), by Newton's method on his smoothed targets."""
+    positives, negatives = weights[positive].sum(), weights[~positive].sum()
+    targets = np.where(positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    unit = float(abs(decisions).max()) or 1.0
+    Z = np.column_stack([decisions / unit, np.ones(len(decisions))])
+
+    def cost(theta: Array) -> float:
+        return float(weights @ (np.logaddexp(0, Z @ theta) - (1 - targets) * (Z @ theta)))
+
+    theta = np.array([0, np.log((negatives + 1) / (positives + 1))])
+    for _ in range(100):
+        p = expit(-Z @ theta)
+        gradient = Z.T @ (weights * (targets - p))
+        step = np.linalg.lstsq(Z.T * (weights * p * (1 - p)) @ Z, gradient)[0]
+        current = cost(theta)
+        if gradient @ step <= 1e-12 * current:
+            break
+        while cost(theta - step) > current:
+            step /= 2
+        theta -= step
+    return np.asarray(theta / [unit, 1])
+
+
+def couple(first_wins: Array, classes: int) -> Array:
+    """Class probabilities p from r[i, j] = P(i | i or j), for the pairs i < j (Wu, Lin and Weng, 2004).
+
+    p minimises the sum of (r[j, i] p[i] - r[i, j] p[j])^2 on the simplex, which is one linear system for each row.
+    """
+    first_wins = first_wins.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    if classes == 2:
+        return np.hstack([first_wins, 1 - first_wins])
+    (i, j), own = np.triu_indices(classes, 1), np.arange(classes)
+    r = np.zeros((len(first_wins), classes, classes))
+    r[:, i, j], r[:, j, i] = first_wins, 1 - first_wins
+    Q = -r * r.transpose(0, 2, 1)
+    Q[:, own, own] = (r**2).sum(axis=1)
+    # On the simplex, adding 1 to every entry changes the cost by a constant, and it makes Q invertible.
+    p = np.linalg.solve(Q + 1, np.ones(classes)).clip(np.finfo(float).tiny)
+    return np.asarray(p / p.sum(axis=1, keepdims=True))

@@ -1,0 +1,339 @@
+"""The nearest centre of every row, exactly, skipping the rows that distance bounds show to be settled.
+
+Each row keeps an upper bound on the distance to its own centre and a lower bound for each group of the others. One
+group is Hamerly's method, a group for each centre is Elkan's, and between them lies Yinyang. A row whose bounds cross
+is measured against the few groups in doubt, or else joins a panel that meets all centres in the register tile.
+"""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
+
+from fastml._compiled.rows cimport (
+    Choice,
+    Rows,
+    distance_to_point,
+    find_origin,
+    prefetch_row,
+    sparse_product,
+    stage_rows,
+    view_rows,
+)
+from fastml._compiled.runtime cimport Arena, Pulse, team_size
+from fastml._compiled.simd cimport (
+    Vec,
+    ceil_div,
+    if_less,
+    lanes,
+    least,
+    less_bits,
+    load,
+    load_first,
+    lowest_bit,
+    maximum,
+    minimum,
+    padded,
+    pitch_of,
+    round_up,
+    splat,
+    square_root,
+    store,
+    store_first,
+    count_up,
+)
+from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_width
+
+cdef enum:
+    BLOCK = 1024  # rows screened at a time
+    WIDEST = 64  # rows in a panel, at most
+    LOOKAHEAD = 4
+
+
+cdef struct Search:
+    Rows X, centers
+    const void* origin
+    void* staged_centers  # (k, pitch) less the origin, or (d, padded k) for a sparse X
+    void* half_norms
+    double* norms  # of the centres as given, for a sparse X
+    Py_ssize_t pitch, groups, group_size
+    double rounding  # the relative error of a sum of d products
+    int32_t* labels
+    void* upper  # NULL when no bounds are kept
+    void* lower  # (n, groups)
+    const void* drift  # how far each centre has moved since the bounds were set
+    void* group_drift
+
+
+cdef inline double distance(const Search* search, Py_ssize_t row, Py_ssize_t center,
+                            const floating* like) noexcept nogil:
+    cdef const floating* point = <const floating*>search.centers.values + center * search.X.d
+    return sqrt(distance_to_point(&search.X, row, point, search.norms[center]))
+
+
+cdef void score_panel(const Search* search, Choice rows, floating* norms, floating* scores,
+                      floating* scratch) noexcept nogil:
+    """scores[j, i] = the product of centre j and row i, with the rows across the lanes."""
+    cdef Py_ssize_t group, wide = strip_width(scores), step = lanes(scores), d = search.X.d, k = search.centers.n
+    cdef const floating* centers = <const floating*>search.staged_centers
+    cdef floating* packed = scratch + step * search.pitch
+    cdef Choice some
+    if search.X.columns != NULL:
+        stage_rows(&search.X, rows, scratch, scratch, 0, norms)
+        sparse_product(&search.X, rows, NULL, centers, search.pitch, k, scratch, search.pitch)
+        copy_transposed(scratch, search.pitch, rows.count, k, scores, wide)
+        return
+    for group in range(ceil_div(rows.count, step)):
+        some = Choice(rows.index, rows.first + group * step, min(step, rows.count - group * step))
+        stage_rows(&search.X, some, <const floating*>search.origin, scratch, search.pitch, norms + group * step)
+        copy_transposed(scratch, search.pitch, some.count, d, packed + group * step, wide)
+    multiply(k, rows.count, d, by_rows(centers, search.pitch), packed, wide, scores, wide, False, NULL)
+
+
+cdef Py_ssize_t settle_tie(const Search* search, Py_ssize_t row, const floating* scores, floating limit) noexcept nogil:
+    """The nearest, by direct differences, of the centres whose score is not clearly above `limit`."""
+    cdef Py_ssize_t j, label = 0, wide = strip_width(scores)
+    cdef double found, best = INFINITY
+    for j in range(search.centers.n):
+        if not (<const floating*>search.half_norms)[j] - scores[j * wide] > limit:
+            found = distance(search, row, j, scores)
+            if found < best:
+                best, label = found, j
+    return label
+
+
+cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, const floating* norms,
+                      const floating* scores, floating* minima) noexcept nogil:
+    """Label one vector of rows from their scores |c|^2 / 2 - x.c, and set their bounds."""
+    cdef const floating* half_norms = <const floating*>search.half_norms
+    cdef Py_ssize_t group, j, i, step = lanes(scores), wide = strip_width(scores), groups = search.groups
+    cdef Vec[floating] zero = splat(<floating>0), two = splat(<floating>2), far = splat(<floating>INFINITY)
+    cdef Vec[floating] best = far, second = far, label = zero, first, runner_up, score, leader, place = zero
+    for group in range(groups):
+        first, runner_up, leader = far, far, zero
+        for j in range(group * search.group_size, min(search.centers.n, (group + 1) * search.group_size)):
+            score = splat(<floating>half_norms[j]) - load(scores + j * wide)
+            leader = if_less(score, first, place, leader)
+            runner_up = minimum(maximum(score, first), runner_up)
+            first = minimum(score, first)
+            place = place + splat(<floating>1)
+        store(minima + 2 * group * step, first)
+        store(minima + (2 * group + 1) * step, runner_up)
+        label = if_less(first, best, leader, label)
+        second = minimum(minimum(maximum(first, best), runner_up), second)
+        best = minimum(first, best)
+
+    # A centre at distance r from x has |c|^2 <= 2|x|^2 + 2r^2, which bounds the error of a squared distance.
+    cdef Vec[floating] norm = load(norms), rounding = splat(<floating>search.rounding)
+    cdef Vec[floating] error = rounding * (splat(<floating>3) * norm + two * maximum(zero, norm + two * best))
+    cdef unsigned doubtful = ~less_bits(best + error, second) & ((1 << count) - 1)
+    cdef floating labels[16]
+    cdef floating bounds[16]
+    store(labels, label)
+    store(bounds, best + error)
+    while doubtful:
+        i = lowest_bit(doubtful)
+        doubtful &= doubtful - 1
+        labels[i] = settle_tie(search, rows[i], scores + i, bounds[i])
+    for i in range(count):
+        search.labels[rows[i]] = <int32_t>labels[i]
+    if search.upper == NULL:
+        return
+
+    store(bounds, square_root(norm + two * (best + error)))
+    for i in range(count):
+        (<floating*>search.upper)[rows[i]] = bounds[i]
+    for group in range(groups):
+        first = load(minima + 2 * group * step)
+        # Leave out the row's own centre, unless a near tie hides which that is.
+        score = if_less(best, first, first, if_less(best + error, second, load(minima + (2 * group + 1) * step), first))
+        score = (norm + two * score) * (splat(<floating>1) - two * rounding) - splat(<floating>3) * rounding * norm
+        store(bounds, square_root(maximum(score, zero)))
+        for i in range(count):
+            (<floating*>search.lower)[rows[i] * groups + group] = bounds[i]
+
+
+cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, floating* scratch) noexcept nogil:
+    """Measure the rows against every centre."""
+    cdef Py_ssize_t panel, group, first, size, wide = strip_width(scratch), step = lanes(scratch)
+    cdef floating* scores = scratch + wide
+    cdef floating* rest = scores + search.centers.n * wide
+    for panel in range(ceil_div(count, wide)):
+        size = min(wide, count - panel * wide)
+        score_panel(search, Choice(rows, panel * wide, size), scratch, scores, rest)
+        for group in range(ceil_div(size, step)):
+            first = group * step
+            label_lanes(search, rows + panel * wide + first, min(step, size - first), scratch + first, scores + first,
+                        rest)
+
+
+cdef Py_ssize_t screen(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* unsettled,
+                       floating* upper) noexcept nogil:
+    """Loosen the bounds by the centres' drift, and list the rows whose bounds now cross."""
+    cdef floating* lower = <floating*>search.lower
+    cdef const floating* drift = <const floating*>search.drift
+    cdef const floating* group_drift = <const floating*>search.group_drift
+    cdef floating epsilon = FLT_EPSILON if floating is float else DBL_EPSILON
+    cdef floating up = 1 + 2 * epsilon, down = 1 - 2 * epsilon, bound, own
+    cdef Py_ssize_t row, j, count = 0, groups = search.groups, step = lanes(upper), whole = groups // step
+    cdef Py_ssize_t rest = groups - whole * step
+    cdef Vec[floating] lowest, bounds
+    cdef Vec[floating] beyond = if_less(count_up(<floating>0), splat(<floating>rest), splat(<floating>0),
+                                        splat(<floating>INFINITY))
+    cdef floating* row_bounds
+    for row in range(start, stop):
+        own = upper[row] = (upper[row] + drift[search.labels[row]]) * up
+        if groups == 1:
+            bound = lower[row] = lower[row] * down - group_drift[0]
+        else:
+            row_bounds, lowest = lower + row * groups, splat(<floating>INFINITY)
+            for j in range(whole):
+                bounds = load(row_bounds + j * step) * splat(down) - load(group_drift + j * step)
+                store(row_bounds + j * step, bounds)
+                lowest = minimum(lowest, bounds)
+            if rest:
+                bounds = load_first(row_bounds + whole * step, rest) * splat(down) - load(group_drift + whole * step)
+                store_first(row_bounds + whole * step, bounds, rest)
+                lowest = minimum(lowest, bounds + beyond)
+            bound = least(lowest)
+        unsettled[count] = row
+        count += not own < bound
+    return count
+
+
+cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower, Py_ssize_t* doubts) noexcept nogil:
+    """Tighten the row's upper bound and measure the groups still in doubt, unless the tile would do it sooner."""
+    cdef Py_ssize_t group, i, j, count = 0, own = search.labels[row], label = own, step = lanes(lower)
+    cdef double up = 1 + search.rounding, down = 1 - search.rounding
+    cdef double own_distance = distance(search, row, own, lower), best = own_distance, found
+    cdef floating upper = own_distance * up
+    cdef unsigned crossed
+    for j in range(ceil_div(search.groups, step)):
+        i = min(step, search.groups - j * step)
+        crossed = ~less_bits(splat(upper), load_first(lower + j * step, i)) & ((1 << i) - 1)
+        while crossed:
+            doubts[count] = j * step + lowest_bit(crossed)
+            crossed &= crossed - 1
+            count += 1
+    # A direct distance costs about three of the tile's products for each column, and a fixed 20 cycles.
+    if count * search.group_size * (3 * search.X.d + 40 * step) > (search.centers.n + 16) * search.X.d:
+        return False
+
+    for i in range(count):
+        lower[doubts[i]] = INFINITY
+    for i in range(count):
+        for j in range(doubts[i] * search.group_size, min(search.centers.n, (doubts[i] + 1) * search.group_size)):
+            if j == own:
+                continue
+            found, group = distance(search, row, j, lower), doubts[i]
+            if found < best or (found == best and j < label):
+                found, best, group, label = best, found, label // search.group_size, j
+            lower[group] = min(lower[group], <floating>(found * down))
+    search.labels[row] = label
+    (<floating*>search.upper)[row] = best * up
+    return True
+
+
+cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* rows,
+                       floating* scratch) noexcept nogil:
+    cdef Py_ssize_t i, kept = 0, count = stop - start, d = search.X.d
+    if search.drift == NULL:
+        for i in range(count):
+            rows[i] = start + i
+    else:
+        count = screen(search, start, stop, rows, <floating*>search.upper)
+        if search.centers.n * (d + 4) > 32 * lanes(scratch):  # otherwise all centres cost little more than one
+            for i in range(count):
+                if i + LOOKAHEAD < count and search.X.columns == NULL:
+                    prefetch_row(<const floating*>search.X.values + rows[i + LOOKAHEAD] * d, d)
+                rows[kept] = rows[i]
+                kept += not settle_directly(search, rows[i], <floating*>search.lower + rows[i] * search.groups,
+                                            rows + BLOCK)
+            count = kept
+    label_rows(search, rows, count, scratch)
+
+
+cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena) except -1:
+    cdef const floating* like = &centers[0, 0]
+    cdef Py_ssize_t j, column, k = centers.shape[0], d = centers.shape[1]
+    view_rows(&search.X, X, like, arena.blocks)
+    if search.X.d != d or not 0 < k <= 1 << 24:  # labels travel in the lanes as floats
+        raise ValueError("there must be between 1 and 2**24 centres, as wide as X")
+    cdef bint sparse = search.X.columns != NULL
+    search.centers = Rows(like, NULL, NULL, k, d, d)
+    search.pitch = padded(like, k) if sparse else pitch_of(like, d)
+    search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * (4 + sqrt(search.X.row_length) / 2)
+    search.groups, search.group_size, search.upper, search.drift = 1, k, NULL, NULL
+    search.norms = <double*>arena.zeros(k, sizeof(double))
+
+    cdef floating* origin = <floating*>arena.take(padded(like, d) + padded(like, k), sizeof(floating))
+    cdef floating* half_norms = origin + padded(like, d)
+    cdef floating* staged = <floating*>arena.zeros((d if sparse else k) * search.pitch, sizeof(floating))
+    search.origin, search.half_norms, search.staged_centers = origin, half_norms, staged
+    if sparse:
+        for column in range(d):
+            for j in range(k):
+                staged[column * search.pitch + j] = centers[j, column]
+                search.norms[j] += <double>centers[j, column] * centers[j, column]
+    else:
+        find_origin(&search.centers, Choice(NULL, 0, k), origin)
+        stage_rows(&search.centers, Choice(NULL, 0, k), origin, staged, search.pitch, half_norms)
+    for j in range(k):
+        half_norms[j] = (search.norms[j] if sparse else half_norms[j]) / 2
+    return 0
+
+
+cdef int run(const Search* search, const floating* like, Arena arena) except -1:
+    cdef Py_ssize_t block, n = search.X.n, k = search.centers.n, wide = strip_width(like)
+    cdef double row_cycles = 10 + (k + 16) * (search.X.row_length + 4) / (2 * lanes(like))
+    cdef Py_ssize_t size = min(<Py_ssize_t>BLOCK, round_up(<Py_ssize_t>(2e6 / row_cycles) + 1, 4 * WIDEST))
+    cdef int threads = team_size(n * row_cycles, ceil_div(n, size))
+    cdef Py_ssize_t work = (wide + lanes(like)) * search.pitch + 2 * search.groups * lanes(like)
+    cdef Py_ssize_t length = round_up(wide * (1 + k) + work, 16), listed = round_up(BLOCK + search.groups, 8)
+    cdef floating* scratch = <floating*>arena.zeros(threads * length, sizeof(floating))
+    cdef Py_ssize_t* rows = <Py_ssize_t*>arena.take(threads * listed, sizeof(Py_ssize_t))
+    cdef Pulse pulse = Pulse()
+    for block in prange(ceil_div(n, size), nogil=True, num_threads=threads, schedule="guided"):
+        if not pulse.stopped():
+            assign_block(search, block * size, min(n, (block + 1) * size), rows + threadid() * listed,
+                         scratch + threadid() * length)
+    return pulse.check()
+
+
+def nearest(X, const floating[:, ::1] centers):
+    """argmin over j of |X[i] - centers[j]| for each row i; a tie goes to the first."""
+    cdef Arena arena = Arena()
+    cdef Search search
+    prepare(&search, X, centers, arena)
+    cdef int32_t[::1] labels = np.empty(search.X.n, np.int32)
+    search.labels = &labels[0]
+    run(&search, &centers[0, 0], arena)
+    return labels.base
+
+
+def reassign(X, const floating[:, ::1] centers, const floating[::1] drift, int32_t[::1] labels, floating[::1] upper,
+             floating[:, ::1] lower):
+    """`nearest` into `labels`, with bounds `upper` (n) and `lower` (n, groups) that are kept from call to call.
+
+    `drift` is how far each centre has moved since the last call, or None on the first.
+    """
+    cdef Arena arena = Arena()
+    cdef Search search
+    prepare(&search, X, centers, arena)
+    cdef Py_ssize_t j, k = centers.shape[0]
+    if not len(labels) == len(upper) == len(lower) == search.X.n or (drift is not None and len(drift) != k):
+        raise ValueError("the labels and bounds must match X, and the drift the centres")
+    search.labels, search.upper, search.lower = &labels[0], &upper[0], &lower[0, 0]
+    search.groups, search.group_size = lower.shape[1], ceil_div(k, lower.shape[1])
+
+    cdef floating* own = <floating*>arena.zeros(k + padded(&upper[0], search.groups), sizeof(floating))
+    cdef floating* shared = own + k
+    if drift is not None:
+        for j in range(k):
+            own[j] = drift[j] * (1 + search.rounding)
+            shared[j // search.group_size] = max(shared[j // search.group_size], own[j])
+        search.drift, search.group_drift = own, shared
+    run(&search, &centers[0, 0], arena)

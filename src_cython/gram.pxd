@@ -1,0 +1,52 @@
+from cython cimport floating
+from libc.stdint cimport int32_t
+
+from fastml._compiled.rows cimport Choice, Rows
+from fastml._compiled.runtime cimport Arena
+
+
+cdef enum Formula:  # in the order of fastml.reference.pairwise.Formula
+    LINEAR
+    POLYNOMIAL
+    RBF
+    SIGMOID
+    SQUARED_DISTANCE
+    DISTANCE
+    PRECOMPUTED
+
+
+cdef struct Kernel:
+    Formula formula
+    double gamma, coef0, degree
+
+
+cdef enum:
+    BLOCK_ROWS = 48  # whole tiles of 6 or 8 rows, and whole vectors
+    SPAN = 128  # columns evaluated at a time: BLOCK_ROWS of them in float32 fit the first-level cache
+
+
+cdef struct Gram:
+    # One thread's workspace for kernel values between a block of rows of X and a panel of rows of Y.
+    Kernel kernel
+    const Rows* X
+    const Rows* Y
+    const void* origin
+    Choice block, panel
+    Py_ssize_t capacity  # the most rows in a panel
+    Py_ssize_t pitch  # of the staged block
+    void* staged
+    void* block_norms
+    void* packed  # dense: strips of (d, strip width); sparse: one row for each column that the panel uses
+    void* panel_norms
+    double largest_norm  # in the panel
+    int32_t* slots  # sparse: the row of `packed` for each column; row 0 is all zero
+    void* values  # (BLOCK_ROWS, SPAN): the result of `evaluate`
+
+
+cdef Kernel read_kernel(object kernel) except *
+cdef double entry_cycles(Kernel kernel, const Rows* X, const floating* like) noexcept nogil
+cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, const floating* origin,
+                      Py_ssize_t wanted, Arena arena) except NULL
+cdef void set_panel(Gram* gram, Choice panel, const floating* like) noexcept nogil
+cdef void set_block(Gram* gram, Choice block, const floating* like) noexcept nogil
+cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil

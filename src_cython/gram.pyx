@@ -1,0 +1,272 @@
+"""Blocks of a kernel matrix: the products of a block of rows with a packed panel, and the formula on top.
+
+A caller sets a panel of rows of Y, then for each block of rows of X evaluates a span of the panel's columns at a
+time. An entry's bits depend only on its two rows, not on where they sit, and k(x, y) equals k(y, x).
+"""
+
+from cython cimport floating
+from libc.math cimport INFINITY, pow
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from fastml._compiled.rows cimport Choice, Rows, chosen, sparse_product, stage_rows, within
+from fastml._compiled.runtime cimport Arena
+from fastml._compiled.simd cimport (
+    LOG2_E,
+    Vec,
+    ceil_div,
+    hyperbolic_tangent,
+    lanes,
+    less_bits,
+    load,
+    lowest_bit,
+    maximum,
+    padded,
+    pitch_of,
+    power_of_two,
+    round_up,
+    splat,
+    square_root,
+    squared_distance,
+    store,
+)
+from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_width
+
+cdef enum:
+    PANEL_BYTES = 1 << 20  # a packed panel should stay in the second-level cache
+
+
+cdef Kernel read_kernel(object kernel) except *:
+    formula, gamma, coef0, degree = kernel
+    return Kernel(<Formula><int>formula, gamma, coef0, degree)
+
+
+cdef double entry_cycles(Kernel kernel, const Rows* X, const floating* like) noexcept nogil:
+    """Roughly what one kernel value costs."""
+    if kernel.formula == PRECOMPUTED:
+        return 4
+    return (X.row_length * (0.5 if X.columns == NULL else 1.0) + 8) / lanes(like)
+
+
+cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, const floating* origin,
+                      Py_ssize_t wanted, Arena arena) except NULL:
+    """Workspaces for `count` threads, with panels of `wanted` rows if so many fit the cache."""
+    cdef Py_ssize_t i, size = sizeof(floating), depth = X.d, longest = 0, pitch = 0
+    cdef Py_ssize_t capacity = padded(origin, max(wanted, 1))
+    cdef bint sparse = X.columns != NULL
+    if kernel.formula == PRECOMPUTED:
+        depth = 0
+    elif sparse:
+        capacity = min(capacity, <Py_ssize_t>SPAN)
+        for i in range(Y.n):
+            longest = max(longest, Y.starts[i + 1] - Y.starts[i])
+        depth = 1 + min(X.d, capacity * longest, Y.starts[Y.n])
+    else:
+        capacity = min(capacity, round_up(ceil_div(PANEL_BYTES, depth * size), SPAN))
+        pitch = pitch_of(origin, X.d)
+
+    # One allocation, since for a single row each costs as much as the arithmetic.
+    cdef Py_ssize_t staged_rows = min(<Py_ssize_t>BLOCK_ROWS, max(X.n, lanes(origin)))
+    cdef Py_ssize_t length = round_up(staged_rows * pitch + BLOCK_ROWS * (1 + SPAN) + capacity * (1 + depth), 16)
+    cdef Py_ssize_t header = round_up(count * sizeof(Gram), 64)
+    cdef Gram* grams = <Gram*>arena.take(header + count * length * size, 1)
+    cdef floating* free
+    cdef Gram* gram
+    for i in range(count):
+        gram, free = grams + i, <floating*>(<char*>grams + header) + i * length
+        gram.kernel, gram.X, gram.Y, gram.origin = kernel, X, Y, origin
+        gram.capacity, gram.pitch, gram.panel = capacity, pitch, Choice(NULL, 0, 0)
+        gram.values = free
+        gram.block_norms = free + BLOCK_ROWS * SPAN
+        gram.panel_norms = <floating*>gram.block_norms + BLOCK_ROWS
+        gram.staged = <floating*>gram.panel_norms + capacity
+        gram.packed = <floating*>gram.staged + staged_rows * pitch
+        gram.slots = <int32_t*>arena.zeros(X.d, sizeof(int32_t)) if sparse else NULL
+    return grams
+
+
+cdef void pack_dense(Gram* gram, floating* packed) noexcept nogil:
+    cdef Py_ssize_t group, first, column, step = lanes(packed), wide = strip_width(packed), d = gram.Y.d
+    cdef Py_ssize_t width = padded(packed, gram.panel.count)
+    cdef Choice rows
+    for group in range(width // step):
+        first = group * step
+        column = first % wide
+        rows = within(gram.panel, first, step)
+        stage_rows(gram.Y, rows, <const floating*>gram.origin, <floating*>gram.staged, gram.pitch,
+                   <floating*>gram.panel_norms + first)
+        copy_transposed(<const floating*>gram.staged, gram.pitch, rows.count, d,
+                        packed + (first - column) * d + column, min(wide, width - (first - column)))
+
+
+cdef void pack_sparse(Gram* gram, floating* packed) noexcept nogil:
+    cdef const Rows* Y = gram.Y
+    cdef Py_ssize_t i, entry, row, used = 1, width = padded(packed, gram.panel.count)
+    cdef int32_t* slot
+    stage_rows(Y, gram.panel, packed, packed, 0, <floating*>gram.panel_norms)
+    memset(packed, 0, width * sizeof(floating))
+    for i in range(gram.panel.count):
+        row = chosen(gram.panel, i)
+        for entry in range(Y.starts[row], Y.starts[row + 1]):
+            slot = gram.slots + Y.columns[entry]
+            if slot[0] == 0:
+                slot[0] = used
+                memset(packed + used * width, 0, width * sizeof(floating))
+                used += 1
+            packed[slot[0] * width + i] = (<const floating*>Y.values)[entry]
+
+
+cdef void set_panel(Gram* gram, Choice panel, const floating* like) noexcept nogil:
+    """Pack up to `capacity` rows of Y."""
+    cdef floating* norms = <floating*>gram.panel_norms
+    cdef Py_ssize_t i
+    gram.panel = panel
+    if gram.kernel.formula == PRECOMPUTED:
+        return
+    if gram.slots == NULL:
+        pack_dense(gram, <floating*>gram.packed)
+    else:
+        memset(gram.slots, 0, gram.Y.d * sizeof(int32_t))
+        pack_sparse(gram, <floating*>gram.packed)
+    gram.largest_norm = 0
+    for i in range(panel.count):
+        gram.largest_norm = max(gram.largest_norm, norms[i])
+    for i in range(panel.count, padded(like, panel.count)):
+        norms[i] = 0
+
+
+cdef void set_block(Gram* gram, Choice block, const floating* like) noexcept nogil:
+    """Stage up to BLOCK_ROWS rows of X. This comes after `set_panel`, which uses the same scratch."""
+    gram.block = block
+    if gram.kernel.formula != PRECOMPUTED:
+        stage_rows(gram.X, block, <const floating*>gram.origin, <floating*>gram.staged, gram.pitch,
+                   <floating*>gram.block_norms)
+
+
+cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const floating* like) noexcept nogil:
+    """|X[x] - Y[y]|^2 from the rows as they were given."""
+    cdef const Rows* X = gram.X
+    cdef const Rows* Y = gram.Y
+    cdef const floating* left = <const floating*>X.values
+    cdef const floating* right = <const floating*>Y.values
+    if X.columns == NULL:
+        return squared_distance(left + x * X.d, right + y * X.d, X.d)
+    cdef Py_ssize_t a = X.starts[x], b = Y.starts[y], a_column, b_column
+    cdef double gap, result = 0
+    while a < X.starts[x + 1] or b < Y.starts[y + 1]:
+        a_column = X.columns[a] if a < X.starts[x + 1] else X.d
+        b_column = Y.columns[b] if b < Y.starts[y + 1] else X.d
+        gap = (left[a] if a_column <= b_column else 0) - (right[b] if b_column <= a_column else 0)
+        result += gap * gap
+        a += a_column <= b_column
+        b += b_column <= a_column
+    return result
+
+
+cdef void settle_distances(const Gram* gram, Py_ssize_t i, Py_ssize_t first, Py_ssize_t width,
+                           floating* row, floating share, floating slack) noexcept nogil:
+    """Turn one row of products into squared distances, by direct differences where the expansion cancels."""
+    cdef const floating* norms = <const floating*>gram.panel_norms + first
+    cdef Vec[floating] own = splat(<floating>(<const floating*>gram.block_norms)[i]), both, distance
+    cdef Py_ssize_t j, column, step = lanes(row)
+    cdef unsigned doubtful, every_lane = (1 << step) - 1
+    for j in range(ceil_div(width, step)):
+        both = own + load(norms + j * step)
+        distance = both - splat(<floating>2) * load(row + j * step)
+        store(row + j * step, maximum(splat(<floating>0), distance))
+        doubtful = every_lane & ~less_bits(both * splat(share), distance + splat(slack))  # overflow is doubtful too
+        while doubtful:
+            column = j * step + lowest_bit(doubtful)
+            doubtful &= doubtful - 1
+            if column < width:
+                row[column] = direct_distance(gram, chosen(gram.block, i), chosen(gram.panel, first + column), row)
+
+
+cdef void finish_distances(const Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out,
+                           Py_ssize_t pitch) noexcept nogil:
+    """The formulas that are functions of |x|^2 + |y|^2 - 2 x.y."""
+    cdef Formula formula = gram.kernel.formula
+    cdef const floating* norms = <const floating*>gram.panel_norms + first
+    # The expansion is trusted while the distance is this share of |x|^2 + |y|^2: it loses 4 or 7 bits at worst.
+    cdef floating share = 1.0 / 16 if floating is float else 1.0 / 128
+    # An RBF value needs its distance only to within a small part of 1 / gamma.
+    cdef floating slack = 0
+    if formula == RBF:
+        slack = 1 / gram.kernel.gamma if gram.kernel.gamma > 0 else INFINITY
+    cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E)), distance
+    cdef Py_ssize_t i, j, step = lanes(out), vectors = ceil_div(width, step)
+    cdef floating* row
+    cdef floating own
+    for i in range(gram.block.count):
+        row, own = out + i * pitch, (<const floating*>gram.block_norms)[i]
+        if (own + gram.largest_norm) * share < slack:
+            for j in range(vectors):
+                distance = (splat(own) + load(norms + j * step)) - splat(<floating>2) * load(row + j * step)
+                store(row + j * step, power_of_two(rate * maximum(splat(<floating>0), distance)))
+            continue
+        settle_distances(gram, i, first, width, row, share, slack)
+        if formula == RBF:
+            for j in range(vectors):
+                store(row + j * step, power_of_two(rate * load(row + j * step)))
+        elif formula == DISTANCE:
+            for j in range(vectors):
+                store(row + j * step, square_root(load(row + j * step)))
+
+
+cdef void finish_products(const Gram* gram, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil:
+    """The formulas that are functions of gamma x.y + coef0."""
+    cdef Kernel kernel = gram.kernel
+    cdef Vec[floating] gamma = splat(<floating>kernel.gamma), coef0 = splat(<floating>kernel.coef0), base, power
+    cdef Py_ssize_t i, j, lane, step = lanes(out)
+    cdef bint whole = 0 <= kernel.degree < 1e9 and kernel.degree == <int>kernel.degree
+    cdef int exponent
+    cdef floating* entry
+    for i in range(gram.block.count):
+        for j in range(ceil_div(width, step)):
+            entry = out + i * pitch + j * step
+            base = gamma * load(entry) + coef0
+            if kernel.formula == SIGMOID:
+                store(entry, hyperbolic_tangent(base))
+            elif whole:
+                power, exponent = splat(<floating>1), <int>kernel.degree
+                while exponent:
+                    if exponent & 1:
+                        power = power * base
+                    base = base * base
+                    exponent >>= 1
+                store(entry, power)
+            else:
+                store(entry, base)
+                for lane in range(step):
+                    entry[lane] = pow(entry[lane], kernel.degree)
+
+
+cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil:
+    """Kernel values of the block against `width` rows of the panel from `first`, a multiple of SPAN.
+
+    Rows of `out` are written up to whole vectors; the values in the padding mean nothing.
+    """
+    cdef const floating* packed = <const floating*>gram.packed
+    cdef const floating* row
+    cdef Py_ssize_t i, j, column, columns, d = gram.X.d, wide = strip_width(out)
+    cdef Py_ssize_t panel_width = padded(out, gram.panel.count)
+    if gram.kernel.formula == PRECOMPUTED:
+        for i in range(gram.block.count):
+            row = <const floating*>gram.X.values + chosen(gram.block, i) * d
+            for j in range(padded(out, width)):
+                out[i * pitch + j] = row[chosen(gram.panel, first + j)] if j < width else 0
+        return
+
+    if gram.slots != NULL:
+        sparse_product(gram.X, gram.block, gram.slots, packed + first, panel_width, width, out, pitch)
+    else:
+        for j in range(ceil_div(width, wide)):
+            column = first + j * wide
+            columns = min(wide, panel_width - column)
+            multiply(gram.block.count, columns, d, by_rows(<const floating*>gram.staged, gram.pitch),
+                     packed + column * d, columns, out + j * wide, pitch, False, NULL)
+
+    if gram.kernel.formula in (POLYNOMIAL, SIGMOID):
+        finish_products(gram, width, out, pitch)
+    elif gram.kernel.formula != LINEAR:
+        finish_distances(gram, first, width, out, pitch)

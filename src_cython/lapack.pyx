@@ -1,0 +1,54 @@
+"""The factorisations, through SciPy's LAPACK, without the GIL. Triangular factors are upper and in Fortran order."""
+
+import numpy as np
+
+from libc.math cimport fabs
+from scipy.linalg.cython_lapack cimport dpocon, dpotrf, dpotrs, dtpqrt
+
+cdef int QR_PANEL = 32  # columns reflected at a time
+
+
+def cholesky(const double[:, ::1] A):
+    """R with R'R = A, and an estimate of 1 / cond(A) in the 1-norm, which is 0 if A is not positive definite."""
+    cdef int info, n = len(A)
+    if A.shape[1] != n:
+        raise ValueError("A must be square")
+    cdef double[::1, :] R = np.zeros((n, n), order="F")
+    cdef double[::1] work = np.empty(3 * n)
+    cdef int[::1] integer_work = np.empty(n, np.intc)
+    cdef double column, norm = 0, reciprocal = 0
+    cdef Py_ssize_t i, j
+    with nogil:
+        for j in range(n):
+            column = 0
+            for i in range(n):
+                column += fabs(A[j, i])
+            for i in range(j + 1):
+                R[i, j] = A[j, i]
+            norm = max(norm, column)
+        dpotrf("U", &n, &R[0, 0], &n, &info)
+        if info == 0:
+            dpocon("U", &n, &R[0, 0], &n, &norm, &reciprocal, &work[0], &integer_work[0], &info)
+    return R.base, reciprocal
+
+
+def cholesky_solve(const double[::1, :] R, B):
+    """W with R'R W = B, for B of shape (n, t)."""
+    cdef double[::1, :] W = np.array(B, float, order="F")
+    cdef int info, n = len(R), targets = W.shape[1]
+    if not R.shape[1] == len(W) == n:
+        raise ValueError("R must be square, with as many rows as B")
+    with nogil:
+        dpotrs("U", &n, &targets, <double*>&R[0, 0], &n, &W[0, 0], &n, &info)
+    return W.base
+
+
+def absorb_rows(double[::1, :] R, rows):
+    """Replace R by the triangular factor of the QR factorisation of R stacked on `rows`."""
+    cdef double[::1, :] block = np.array(rows, float, order="F")
+    cdef int info, none = 0, m = len(block), n = len(R), panel = min(QR_PANEL, n)
+    if not R.shape[1] == block.shape[1] == n:
+        raise ValueError("R must be square, and as wide as the rows")
+    cdef double[:, ::1] work = np.empty((2, panel * n))
+    with nogil:
+        dtpqrt(&m, &n, &none, &panel, &R[0, 0], &n, &block[0, 0], &m, &work[0, 0], &panel, &work[1, 0], &info)

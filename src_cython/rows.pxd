@@ -1,0 +1,59 @@
+from cython cimport floating
+from libc.stdint cimport int32_t
+
+from fastml._compiled.simd cimport CACHE_LINE, prefetch, squared_distance
+
+
+cdef struct Rows:
+    # A C-ordered matrix, or a CSR matrix with sorted columns. Cython's structs cannot hold a fused type.
+    const void* values
+    const int32_t* columns  # NULL when dense
+    const Py_ssize_t* starts
+    Py_ssize_t n, d
+    double row_length  # stored values per row, on average
+
+
+cdef struct Choice:
+    # Some rows of a matrix: index[first : first + count], or the range itself when there is no index.
+    const Py_ssize_t* index
+    Py_ssize_t first, count
+
+
+cdef inline Py_ssize_t chosen(Choice choice, Py_ssize_t i) noexcept nogil:
+    return choice.first + i if choice.index == NULL else choice.index[choice.first + i]
+
+
+cdef inline Choice within(Choice choice, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
+    """Up to `most` of the chosen rows, from position `first` on."""
+    return Choice(choice.index, choice.first + first, min(most, choice.count - first))
+
+
+cdef inline const double* or_null(const double[::1] values) noexcept:
+    """A pointer to an optional vector, such as the weights."""
+    if values is None:
+        return NULL
+    return &values[0]
+
+
+cdef inline void prefetch_row(const floating* row, Py_ssize_t d) noexcept nogil:
+    """Start fetching a row that the hardware cannot foresee; it follows a long row by itself after the first lines."""
+    cdef Py_ssize_t line
+    for line in range(min(d * <Py_ssize_t>sizeof(floating) // CACHE_LINE + 1, 8)):
+        prefetch(<const char*>row + line * CACHE_LINE)
+
+
+cdef inline double distance_to_point(const Rows* X, Py_ssize_t row, const floating* point, double norm) noexcept nogil:
+    """|X[row] - point|^2 by direct differences. `norm` is |point|^2, which only a sparse X needs."""
+    if X.columns == NULL:
+        return squared_distance(<const floating*>X.values + row * X.d, point, X.d)
+    return sparse_distance(X, row, point, norm)
+
+
+cdef double sparse_distance(const Rows* X, Py_ssize_t row, const floating* point, double norm) noexcept nogil
+cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* like) noexcept nogil
+cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except -1
+cdef void find_origin(const Rows* X, Choice choice, floating* origin) noexcept nogil
+cdef void stage_rows(const Rows* X, Choice choice, const floating* origin, floating* out, Py_ssize_t pitch,
+                     floating* norms) noexcept nogil
+cdef void sparse_product(const Rows* X, Choice choice, const int32_t* slots, const floating* B, Py_ssize_t b_pitch,
+                         Py_ssize_t n, floating* C, Py_ssize_t c_pitch) noexcept nogil

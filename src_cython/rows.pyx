@@ -1,0 +1,158 @@
+"""Access to the rows of a dense or sparse matrix, so that kernels need not know which they were given."""
+
+import numpy as np
+
+from cython cimport floating
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from fastml._compiled.simd cimport Vec, ceil_div, dot, lanes, load, load_first, padded, splat, store, total
+
+cdef enum:
+    ORIGIN_SAMPLE = 27  # a median of medians of medians of three
+    PREFETCH_ROWS = 4
+
+
+cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except -1:
+    """Point `rows` at an array or a CSR matrix from the input layer. `keep` holds any converted index arrays."""
+    cdef const floating[:, ::1] dense
+    cdef const floating[::1] values
+    cdef const int32_t[::1] columns
+    cdef const Py_ssize_t[::1] starts
+    if isinstance(X, np.ndarray):
+        dense = X
+        rows[0] = Rows(&dense[0, 0], NULL, NULL, dense.shape[0], dense.shape[1], dense.shape[1])
+        return 0
+    keep += [X.indices.astype(np.int32, copy=False), X.indptr.astype(np.intp, copy=False)]
+    values, columns, starts = X.data, keep[len(keep) - 2], keep[len(keep) - 1]
+    rows[0] = Rows(&values[0], &columns[0], &starts[0], X.shape[0], X.shape[1], X.nnz / max(1, X.shape[0]))
+    return 0
+
+
+cdef inline floating median(floating a, floating b, floating c) noexcept nogil:
+    return max(min(a, b), min(max(a, b), c))
+
+
+cdef void find_origin(const Rows* X, Choice choice, floating* origin) noexcept nogil:
+    """A point amid the chosen rows, to subtract before any product of rows; zero for a sparse matrix.
+
+    Each coordinate is a median of a few spaced rows. Unlike a mean it needs no pass and ignores outliers, and as it is
+    one of the column's own values, a constant column becomes exactly zero.
+    """
+    cdef const floating* sample[ORIGIN_SAMPLE]
+    cdef floating nine[9]
+    cdef Py_ssize_t i, j
+    memset(origin, 0, padded(origin, X.d) * sizeof(floating))
+    if X.columns != NULL or choice.count == 0:
+        return
+    for i in range(ORIGIN_SAMPLE):
+        sample[i] = <const floating*>X.values + X.d * chosen(choice, choice.count * (2 * i + 1) // (2 * ORIGIN_SAMPLE))
+    for j in range(X.d):
+        for i in range(9):
+            nine[i] = median(<floating>sample[i][j], sample[i + 9][j], sample[i + 18][j])
+        for i in range(3):
+            nine[i] = median(nine[i], nine[i + 3], nine[i + 6])
+        origin[j] = median(nine[0], nine[1], nine[2])
+
+
+cdef void stage_rows(const Rows* X, Choice choice, const floating* origin, floating* out, Py_ssize_t pitch,
+                     floating* norms) noexcept nogil:
+    """Copy the chosen rows, less the origin, to padded rows of `out`, and give their squared norms.
+
+    Sparse rows stay where they are: only their norms are found.
+    """
+    cdef const floating* values = <const floating*>X.values
+    cdef const floating* row
+    cdef Py_ssize_t i, j, source, d = X.d, step = lanes(out), whole = d // step
+    cdef Vec[floating] value, squares
+    for i in range(choice.count):
+        source = chosen(choice, i)
+        if X.columns != NULL:
+            row = values + X.starts[source]
+            norms[i] = dot(row, row, X.starts[source + 1] - X.starts[source])
+            continue
+        if choice.index != NULL and i + PREFETCH_ROWS < choice.count:
+            prefetch_row(values + chosen(choice, i + PREFETCH_ROWS) * d, d)
+        row = values + source * d
+        squares = splat(<floating>0)
+        for j in range(whole):
+            value = load(row + j * step) - load(origin + j * step)
+            squares = squares + value * value
+            store(out + i * pitch + j * step, value)
+        if whole * step < d:
+            value = load_first(row + whole * step, d - whole * step) - load(origin + whole * step)
+            squares = squares + value * value
+            store(out + i * pitch + whole * step, value)
+        norms[i] = total(squares)
+
+
+cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* like) noexcept nogil:
+    """One row, dense and in float64."""
+    cdef const floating* values = <const floating*>X.values
+    cdef Py_ssize_t j
+    if X.columns == NULL:
+        for j in range(X.d):
+            out[j] = values[row * X.d + j]
+        return
+    memset(out, 0, X.d * sizeof(double))
+    for j in range(X.starts[row], X.starts[row + 1]):
+        out[X.columns[j]] = values[j]
+
+
+cdef double sparse_distance(const Rows* X, Py_ssize_t row, const floating* point, double norm) noexcept nogil:
+    cdef Py_ssize_t entry, j, start = 0
+    cdef double gap, stored = 0, absent = norm
+    for entry in range(X.starts[row], X.starts[row + 1]):
+        gap = point[X.columns[entry]]
+        absent -= gap * gap
+        gap -= (<const floating*>X.values)[entry]
+        stored += gap * gap
+    if stored + absent > norm / 16:
+        return stored + absent
+    # The subtraction cancelled, so visit the columns that the row lacks.
+    for entry in range(X.starts[row], X.starts[row + 1]):
+        j = X.columns[entry]
+        if j > start:
+            stored += dot(point + start, point + start, j - start)
+        start = j + 1
+    return stored + dot(point + start, point + start, X.d - start)
+
+
+cdef inline void sparse_strip(int vectors, const Rows* X, Py_ssize_t row, const int32_t* slots, const floating* B,
+                              Py_ssize_t b_pitch, floating* out) noexcept nogil:
+    cdef Vec[floating] sums[8]
+    cdef Vec[floating] value
+    cdef const floating* right
+    cdef Py_ssize_t entry, j, step = lanes(B)
+    for j in range(vectors):
+        sums[j] = splat(<floating>0)
+    for entry in range(X.starts[row], X.starts[row + 1]):
+        value = splat(<floating>(<const floating*>X.values)[entry])
+        right = B + b_pitch * (X.columns[entry] if slots == NULL else slots[X.columns[entry]])
+        for j in range(vectors):
+            sums[j] = sums[j] + value * load(right + j * step)
+    for j in range(vectors):
+        store(out + j * step, sums[j])
+
+
+cdef void sparse_product(const Rows* X, Choice choice, const int32_t* slots, const floating* B, Py_ssize_t b_pitch,
+                         Py_ssize_t n, floating* C, Py_ssize_t c_pitch) noexcept nogil:
+    """C = X[choice] B for a sparse X, where column j of X meets row slots[j] of B, or row j without slots."""
+    cdef Py_ssize_t i, width, first = 0, step = lanes(B), vectors = ceil_div(n, step)
+    cdef const floating* b
+    cdef floating* c
+    while first < vectors:
+        width = 8
+        while width > vectors - first:
+            width //= 2
+        for i in range(choice.count):
+            b, c = B + first * step, C + i * c_pitch + first * step
+            if width == 8:
+                sparse_strip(8, X, chosen(choice, i), slots, b, b_pitch, c)
+            elif width == 4:
+                sparse_strip(4, X, chosen(choice, i), slots, b, b_pitch, c)
+            elif width == 2:
+                sparse_strip(2, X, chosen(choice, i), slots, b, b_pitch, c)
+            else:
+                sparse_strip(1, X, chosen(choice, i), slots, b, b_pitch, c)
+        first += width

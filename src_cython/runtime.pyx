@@ -1,0 +1,135 @@
+"""What every kernel needs from the process: the processor's features, threads, scratch memory and Ctrl-C.
+
+Built once, for the platform's baseline, since it is loaded before an instruction set has been chosen.
+"""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.limits cimport INT_MAX
+from libc.stdint cimport uintptr_t
+from libc.string cimport memset
+
+
+cdef extern from * nogil:
+    """
+    #include <chrono>
+    #include <thread>
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define OPENMP_VERSION _OPENMP
+    #else
+    #define OPENMP_VERSION 0
+    #define omp_get_max_threads() 1
+    #define omp_set_num_threads(count)
+    #endif
+    #ifdef __x86_64__
+    #define HAS(feature) __builtin_cpu_supports(feature)
+    #else
+    #define HAS(feature) 0
+    #endif
+    #define HAS_AVX2 (HAS("avx2") && HAS("fma"))
+    #define HAS_AVX512 (HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512bw"))
+    #define seconds_now() std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count()
+    #define sleep_microseconds(count) std::this_thread::sleep_for(std::chrono::microseconds(count))
+    """
+    unsigned long PyThread_get_thread_ident()
+    const int OPENMP_VERSION
+    const bint HAS_AVX2, HAS_AVX512
+    int omp_get_max_threads()
+    void omp_set_num_threads(int)
+    double seconds_now()
+    void sleep_microseconds(int)
+
+
+cdef double CYCLES_PER_THREAD = 40e3  # less work than this does not repay waking a thread
+cdef double PULSE_SECONDS = 0.05
+cdef Py_ssize_t ALIGNMENT = 64
+cdef int ceiling = INT_MAX
+
+
+def processor_features():
+    """The instruction sets that this processor and its operating system can run."""
+    return {name for name, found in [("baseline", True), ("avx2", HAS_AVX2), ("avx512", HAS_AVX512)] if found}
+
+
+def openmp_version():
+    """The OpenMP release date (yyyymm) of the build, or 0 for a serial build."""
+    return OPENMP_VERSION
+
+
+def thread_limit():
+    """The most threads that a kernel called from this thread will use."""
+    return min(omp_get_max_threads(), ceiling)
+
+
+def request_threads(int count):
+    """Set OpenMP's thread count for the calling thread, and return the previous one."""
+    previous = omp_get_max_threads()
+    omp_set_num_threads(count)
+    return previous
+
+
+def cap_threads(int count):
+    """Set a ceiling for the whole process, whatever is requested."""
+    global ceiling
+    ceiling = count
+
+
+cdef int team_size(double cycles, Py_ssize_t tasks) noexcept nogil:
+    """Threads for about `cycles` of work that splits into at most `tasks` pieces."""
+    return <int>max(1.0, min(cycles / CYCLES_PER_THREAD, <double>min(tasks, omp_get_max_threads(), ceiling)))
+
+
+cdef void nap() noexcept nogil:
+    sleep_microseconds(50)
+
+
+cdef class Arena:
+    """Aligned scratch memory that lives as long as this object.
+
+    NumPy allocates it, so large blocks get huge pages, tracemalloc sees them, and a request that cannot be met is a
+    MemoryError that gives the size.
+    """
+
+    def __cinit__(self):
+        self.blocks = []
+
+    cdef void* take(self, Py_ssize_t count, size_t size) except NULL:
+        cdef unsigned char[::1] block = np.empty(count * size + ALIGNMENT, np.uint8)
+        self.blocks.append(block.base)
+        return &block[0] + (-<uintptr_t>&block[0]) % ALIGNMENT
+
+    cdef void* zeros(self, Py_ssize_t count, size_t size) except NULL:
+        return memset(self.take(count, size), 0, count * size)
+
+
+cdef class Pulse:
+    """Lets a long pass answer Ctrl-C, and call `report`, without holding the GIL.
+
+    Every thread asks `stopped` between blocks. Only the thread that called the kernel looks at Python, a few times a
+    second. After the pass, `check` raises what stopped it.
+    """
+
+    def __cinit__(self, report=None):
+        self.report = report
+        self.caller = PyThread_get_thread_ident()
+        self.due = seconds_now() + PULSE_SECONDS
+
+    cdef bint stopped(self) noexcept nogil:
+        if PyThread_get_thread_ident() == self.caller and not self.halted and seconds_now() > self.due:
+            with gil:
+                try:
+                    PyErr_CheckSignals()
+                    if self.report is not None:
+                        self.report()
+                except BaseException as error:
+                    self.error = error
+                    self.halted = True
+            self.due = seconds_now() + PULSE_SECONDS
+        return self.halted
+
+    cdef int check(self) except -1:
+        if self.halted:
+            raise self.error
+        return 0

@@ -1,0 +1,298 @@
+// A vector as wide as the instruction set this file is compiled for (GCC and Clang vector extensions).
+// Everything the kernels know about the hardware is here; simd.pxd shows it to Cython.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+#define NATIVE_BYTES 64
+#elif defined(__AVX2__)
+#define NATIVE_BYTES 32
+#else
+#define NATIVE_BYTES 16
+#endif
+#ifndef VECTOR_BYTES  // a test build asks for more than the hardware has, and the compiler splits each vector
+#define VECTOR_BYTES NATIVE_BYTES
+#endif
+
+// The widest register tile, in vectors: six rows of it and its operands fill 32 or 16 registers.
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#define TILE_VECTORS 4
+#else
+#define TILE_VECTORS 2
+#endif
+
+#define SIMD inline __attribute__((always_inline))
+
+template <class T> struct Vec {
+    static constexpr int LANES = VECTOR_BYTES / sizeof(T);
+    static constexpr bool SINGLE = sizeof(T) == 4;
+    using Int = std::conditional_t<SINGLE, int32_t, int64_t>;
+    typedef T Raw __attribute__((vector_size(VECTOR_BYTES)));
+    typedef Int Ints __attribute__((vector_size(VECTOR_BYTES)));
+    typedef std::make_unsigned_t<Int> Bits __attribute__((vector_size(VECTOR_BYTES)));
+    typedef T Unaligned __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T))));
+    using Lanes = std::make_index_sequence<LANES>;
+    Raw raw;
+    SIMD Vec operator+(Vec other) const { return {raw + other.raw}; }
+    SIMD Vec operator-(Vec other) const { return {raw - other.raw}; }
+    SIMD Vec operator*(Vec other) const { return {raw * other.raw}; }
+    SIMD Vec operator/(Vec other) const { return {raw / other.raw}; }
+};
+
+// ---- memory
+
+template <class T> constexpr std::ptrdiff_t lanes(const T*) { return Vec<T>::LANES; }
+template <class T> SIMD Vec<T> splat(T x) { return {x - typename Vec<T>::Raw{}}; }
+template <class T> SIMD Vec<T> load(const T* from) { return {*(const typename Vec<T>::Unaligned*)from}; }
+template <class T> SIMD void store(T* to, Vec<T> v) { *(typename Vec<T>::Unaligned*)to = v.raw; }
+SIMD void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+template <class T, size_t... I> SIMD Vec<T> count_up(T start, std::index_sequence<I...>) {
+    return {start + typename Vec<T>::Raw{T(I)...}};
+}
+// start, start + 1, start + 2, ...
+template <class T> SIMD Vec<T> count_up(T start) { return count_up(start, typename Vec<T>::Lanes{}); }
+
+// The first `count` lanes (0 to all) from memory and zeros after them; nothing beyond them is read.
+template <class T> SIMD Vec<T> load_first(const T* from, std::ptrdiff_t count) {
+#if defined(__AVX512F__)
+    if constexpr (Vec<T>::SINGLE) return {_mm512_maskz_loadu_ps((1u << count) - 1, from)};
+    else return {_mm512_maskz_loadu_pd((1u << count) - 1, from)};
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+    __m256i mask = (__m256i)(count_up(T(0)).raw < T(int(count)));
+    if constexpr (Vec<T>::SINGLE) return {_mm256_maskload_ps(from, mask)};
+    else return {_mm256_maskload_pd(from, mask)};
+#else
+    Vec<T> v{};
+    for (int i = 0; i < Vec<T>::LANES; i++) v.raw[i] = i < count ? from[i] : 0;
+    return v;
+#endif
+}
+
+template <class T> SIMD void store_first(T* to, Vec<T> v, std::ptrdiff_t count) {
+#if defined(__AVX512F__)
+    if constexpr (Vec<T>::SINGLE) _mm512_mask_storeu_ps(to, (1u << count) - 1, v.raw);
+    else _mm512_mask_storeu_pd(to, (1u << count) - 1, v.raw);
+#else
+    for (int i = 0; i < Vec<T>::LANES; i++)
+        if (i < count) to[i] = v.raw[i];
+#endif
+}
+
+// One vector of doubles from memory of either precision.
+template <class T> SIMD Vec<double> load_double(const T* from) {
+    typedef T Narrow __attribute__((vector_size(Vec<double>::LANES * sizeof(T)), aligned(sizeof(T))));
+#if defined(__AVX512F__)  // GCC converts the generic form in two halves
+    if constexpr (Vec<T>::SINGLE) return {_mm512_maskz_cvtps_pd(0xff, *(const Narrow*)from)};
+#endif
+    return {__builtin_convertvector(*(const Narrow*)from, Vec<double>::Raw)};
+}
+
+// ---- comparisons
+
+template <class T> SIMD Vec<T> if_less(Vec<T> a, Vec<T> b, Vec<T> yes, Vec<T> no) {
+    return {a.raw < b.raw ? yes.raw : no.raw};
+}
+
+// Both give `b` when either is NaN, as the x86 instructions do.
+template <class T> SIMD Vec<T> minimum(Vec<T> a, Vec<T> b) {
+#if defined(__AVX512F__)
+    if constexpr (Vec<T>::SINGLE) return {_mm512_maskz_min_ps(0xffff, a.raw, b.raw)};
+    else return {_mm512_maskz_min_pd(0xff, a.raw, b.raw)};
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+    if constexpr (Vec<T>::SINGLE) return {_mm256_min_ps(a.raw, b.raw)};
+    else return {_mm256_min_pd(a.raw, b.raw)};
+#else
+    return if_less(a, b, a, b);
+#endif
+}
+
+template <class T> SIMD Vec<T> maximum(Vec<T> a, Vec<T> b) {
+#if defined(__AVX512F__)
+    if constexpr (Vec<T>::SINGLE) return {_mm512_maskz_max_ps(0xffff, a.raw, b.raw)};
+    else return {_mm512_maskz_max_pd(0xff, a.raw, b.raw)};
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+    if constexpr (Vec<T>::SINGLE) return {_mm256_max_ps(a.raw, b.raw)};
+    else return {_mm256_max_pd(a.raw, b.raw)};
+#else
+    return if_less(b, a, a, b);
+#endif
+}
+
+// Bit i is set where lane i of `a` is less than lane i of `b`.
+template <class T> SIMD unsigned less_bits(Vec<T> a, Vec<T> b) {
+#if defined(__AVX512F__)
+    if constexpr (Vec<T>::SINGLE) return _mm512_cmp_ps_mask(a.raw, b.raw, _CMP_LT_OQ);
+    else return _mm512_cmp_pd_mask(a.raw, b.raw, _CMP_LT_OQ);
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+    if constexpr (Vec<T>::SINGLE) return _mm256_movemask_ps((__m256)(a.raw < b.raw));
+    else return _mm256_movemask_pd((__m256d)(a.raw < b.raw));
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < Vec<T>::LANES; i++) bits |= unsigned(a.raw[i] < b.raw[i]) << i;
+    return bits;
+#endif
+}
+
+SIMD int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+
+// ---- across the lanes
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, typename Vec<T>::Ints{__VA_ARGS__})
+#endif
+
+template <int STEP, class T, class Merge, size_t... I>
+SIMD T fold(Vec<T> v, Merge merge, std::index_sequence<I...> each) {
+    if constexpr (STEP == 0) return v.raw[0];
+    else return fold<STEP / 2>(merge(v, Vec<T>{SHUFFLE(v.raw, v.raw, (I ^ STEP)...)}), merge, each);
+}
+template <class T, class Merge> SIMD T fold(Vec<T> v, Merge merge) {
+    return fold<Vec<T>::LANES / 2>(v, merge, typename Vec<T>::Lanes{});
+}
+template <class T> SIMD T total(Vec<T> v) { return fold(v, [](auto a, auto b) { return a + b; }); }
+template <class T> SIMD T least(Vec<T> v) { return fold(v, [](auto a, auto b) { return minimum(a, b); }); }
+template <class T> SIMD T greatest(Vec<T> v) { return fold(v, [](auto a, auto b) { return maximum(a, b); }); }
+
+// Swap the off-diagonal STEP x STEP blocks, then those of half the size, down to single lanes.
+template <int STEP, class T, size_t... I> SIMD void swap_blocks(Vec<T>* rows, std::index_sequence<I...> each) {
+    if constexpr (STEP > 0) {
+        constexpr int N = Vec<T>::LANES;
+#pragma GCC unroll 16
+        for (int i = 0; i < N; i++) {
+            if (i & STEP) continue;
+            auto a = rows[i].raw, b = rows[i + STEP].raw;
+            rows[i].raw = SHUFFLE(a, b, (I & STEP ? N + I - STEP : I)...);
+            rows[i + STEP].raw = SHUFFLE(a, b, (I & STEP ? N + I : I + STEP)...);
+        }
+        swap_blocks<STEP / 2>(rows, each);
+    }
+}
+// Transpose, in place, as many vectors as one has lanes.
+template <class T> SIMD void transpose(Vec<T>* rows) {
+    swap_blocks<Vec<T>::LANES / 2>(rows, typename Vec<T>::Lanes{});
+}
+
+// ---- arithmetic
+
+template <class T> SIMD Vec<T> absolute(Vec<T> v) {
+    using V = Vec<T>;
+    return {(typename V::Raw)((typename V::Ints)v.raw & std::numeric_limits<typename V::Int>::max())};
+}
+
+template <class T> SIMD Vec<T> square_root(Vec<T> v) {
+    for (int i = 0; i < Vec<T>::LANES; i++)  // one instruction under -fno-math-errno
+        v.raw[i] = Vec<T>::SINGLE ? __builtin_sqrtf(v.raw[i]) : __builtin_sqrt(v.raw[i]);
+    return v;
+}
+
+// 1 / v to at least 14 bits: enough to rank candidates.
+template <class T> SIMD Vec<T> rough_reciprocal(Vec<T> v) {
+#if defined(__AVX512F__)
+    if constexpr (Vec<T>::SINGLE) return {_mm512_maskz_rcp14_ps(0xffff, v.raw)};
+    else return {_mm512_maskz_rcp14_pd(0xff, v.raw)};
+#else
+    return {1 / v.raw};
+#endif
+}
+
+// a / (sqrt(v) + floor) for v >= 0 and floor > 0, to a few units in the last place.
+template <class T> SIMD Vec<T> over_root(Vec<T> a, Vec<T> v, Vec<T> floor) {
+#if defined(__AVX512F__)  // a Newton step on each estimate is three times as fast as the divider
+    if constexpr (Vec<T>::SINGLE) {
+        auto r = _mm512_maskz_rsqrt14_ps(0xffff, maximum(splat(std::numeric_limits<T>::min()), v).raw);
+        auto root = v.raw * r;
+        auto divisor = root * (1.5f - 0.5f * r * root) + floor.raw;
+        auto inverse = _mm512_maskz_rcp14_ps(0xffff, divisor);
+        return {a.raw * inverse * (2 - divisor * inverse)};
+    }
+#endif
+    return a / (square_root(v) + floor);
+}
+
+// a * b - product, exactly, where product is a * b rounded.
+SIMD Vec<double> product_error(Vec<double> a, Vec<double> b, Vec<double> product) {
+    for (int i = 0; i < Vec<double>::LANES; i++) a.raw[i] = __builtin_fma(a.raw[i], b.raw[i], -product.raw[i]);
+    return a;
+}
+
+// 2^t = scale * (1 + excess), where scale is a power of two: zero below the normal range, infinite above it.
+// The polynomials are Chebyshev fits of (2^f - 1) / f on [-1/2, 1/2].
+template <class T> SIMD void split_exp2(Vec<T> t, Vec<T>& scale, Vec<T>& excess) {
+    using V = Vec<T>;
+    constexpr int MANTISSA = std::numeric_limits<T>::digits - 1, BIAS = std::numeric_limits<T>::max_exponent - 1;
+    constexpr T ROUNDER = T(3ll << (MANTISSA - 1)) + BIAS;  // adding it leaves round(t) + BIAS in the low bits
+    auto clamped = minimum(splat(T(BIAS + 1)), maximum(splat(T(-BIAS)), t)).raw;
+    auto shifted = clamped + ROUNDER;
+    auto f = clamped - (shifted - ROUNDER);
+    scale.raw = (typename V::Raw)((typename V::Bits)shifted << MANTISSA);
+    auto horner = [f](T leading, auto... rest) {
+        auto p = splat(leading).raw;
+        ((p = p * f + T(rest)), ...);
+        return V{p * f};
+    };
+    if constexpr (V::SINGLE)
+        excess = horner(0.000154531629, 0.00133908634, 0.00961808256, 0.0555035711, 0.240226508, 0.693147188);
+    else
+        excess = horner(4.4549605981865184e-10, 7.0725859492692237e-9, 1.0178062445845774e-7, 1.321544258792169e-6,
+                        1.5252733829836118e-5, 0.0001540353044173605, 0.0013333558146416935, 0.0096181291076068885,
+                        0.055504108664821594, 0.24022650695910098, 0.69314718055994531);
+}
+
+constexpr double LOG2_E = 1.4426950408889634;
+
+template <class T> SIMD Vec<T> power_of_two(Vec<T> t) {
+    Vec<T> scale, excess;
+    split_exp2(t, scale, excess);
+    return {scale.raw * (1 + excess.raw)};
+}
+
+template <class T> SIMD Vec<T> exponential(Vec<T> x) { return power_of_two(x * splat(T(LOG2_E))); }
+
+template <class T> SIMD Vec<T> hyperbolic_tangent(Vec<T> x) {
+    Vec<T> scale, excess;
+    split_exp2(minimum(splat(T(20)), x) * splat(T(2 * LOG2_E)), scale, excess);  // tanh(20) rounds to 1
+    auto expm1 = scale.raw * excess.raw + (scale.raw - 1);
+    return {expm1 / (expm1 + 2)};
+}
+
+// Natural logarithm of positive normal numbers: v = 2^e m, and log m = 2 atanh((m - 1) / (m + 1)).
+template <class T> SIMD Vec<T> logarithm(Vec<T> v) {
+    using V = Vec<T>;
+    constexpr int MANTISSA = std::numeric_limits<T>::digits - 1;
+    auto bits = (typename V::Ints)v.raw;
+    auto e = (bits - (typename V::Ints)splat(T(0.7071067811865476)).raw) >> MANTISSA;
+    auto m = (typename V::Raw)((typename V::Bits)bits - ((typename V::Bits)e << MANTISSA));
+    auto s = (m - 1) / (m + 1);
+    typename V::Raw series{};
+    for (int k = V::SINGLE ? 9 : 21; k > 0; k -= 2) series = series * (s * s) + T(2.0 / k);
+    return {__builtin_convertvector(e, typename V::Raw) * T(1 / LOG2_E) + s * series + v.raw * 0};  // NaN stays NaN
+}
+
+// ---- denormals, which cost an x86 processor about a hundred cycles each
+
+SIMD unsigned flush_denormals() {
+#if defined(__x86_64__)
+    unsigned previous = _mm_getcsr();
+    _mm_setcsr(previous | 0x8040);
+    return previous;
+#else
+    return 0;
+#endif
+}
+
+SIMD void restore_denormals([[maybe_unused]] unsigned previous) {
+#if defined(__x86_64__)
+    _mm_setcsr(previous);
+#endif
+}

@@ -1,0 +1,36 @@
+from cython cimport floating
+
+from fastml._compiled.simd cimport TILE_VECTORS, lanes
+
+
+cdef struct Left:
+    # The left factor of a product: entry (i, k) is values[i * row_step + k * column_step].
+    const void* values
+    Py_ssize_t row_step, column_step
+
+
+cdef struct Ahead:
+    # Memory that will be wanted next. A product pulls it into the cache a line at a time as it computes.
+    const char* start
+    const char* stop
+
+
+cdef inline Left by_rows(const floating* values, Py_ssize_t pitch) noexcept nogil:
+    return Left(values, pitch, 1)
+
+
+cdef inline Left by_columns(const floating* values, Py_ssize_t pitch) noexcept nogil:
+    """The transpose of a matrix that is stored by rows."""
+    return Left(values, 1, pitch)
+
+
+cdef inline Py_ssize_t strip_width(const floating* like) noexcept nogil:
+    """Columns in the widest register tile."""
+    return TILE_VECTORS * lanes(like)
+
+
+cdef void multiply(Py_ssize_t m, Py_ssize_t n, Py_ssize_t depth, Left A, const floating* B, Py_ssize_t b_pitch,
+                   floating* C, Py_ssize_t c_pitch, bint add, Ahead* ahead) noexcept nogil
+
+cdef void copy_transposed(const floating* source, Py_ssize_t source_pitch, Py_ssize_t m, Py_ssize_t n,
+                          floating* target, Py_ssize_t target_pitch) noexcept nogil
