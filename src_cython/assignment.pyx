@@ -12,25 +12,29 @@ from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from fastml._compiled.rows cimport (
     Choice,
     Rows,
     distance_to_point,
     find_origin,
-    prefetch_row,
+    pack_lanes,
     sparse_product,
     stage_rows,
     view_rows,
 )
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
 from fastml._compiled.simd cimport (
+    MOST_LANES,
     Vec,
     ceil_div,
+    count_up,
     if_less,
     lanes,
     least,
     less_bits,
+    list_bits,
     load,
     load_first,
     lowest_bit,
@@ -43,14 +47,14 @@ from fastml._compiled.simd cimport (
     square_root,
     store,
     store_first,
-    count_up,
 )
-from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_width
+from fastml._compiled.tile cimport Ahead, by_rows, copy_transposed, multiply, strip_width
 
 cdef enum:
     BLOCK = 1024  # rows screened at a time
     WIDEST = 64  # rows in a panel, at most
-    LOOKAHEAD = 4
+    LOOKAHEAD = 2  # rows between the one being measured and the one being fetched
+    MANY_CENTERS = 256  # with one group and fewer centres, tightening a bound costs more than it saves
 
 
 cdef struct Search:
@@ -68,29 +72,24 @@ cdef struct Search:
     void* group_drift
 
 
-cdef inline double distance(const Search* search, Py_ssize_t row, Py_ssize_t center,
-                            const floating* like) noexcept nogil:
-    cdef const floating* point = <const floating*>search.centers.values + center * search.X.d
-    return sqrt(distance_to_point(&search.X, row, point, search.norms[center]))
+cdef inline double distance(const Search* search, Py_ssize_t row, Py_ssize_t center, const floating* like,
+                            Py_ssize_t upcoming) noexcept nogil:
+    cdef const floating* point = <const floating*>search.centers.values + center * search.centers.d
+    return sqrt(distance_to_point(&search.X, row, point, search.norms[center], upcoming))
 
 
-cdef void score_panel(const Search* search, Choice rows, floating* norms, floating* scores,
-                      floating* scratch) noexcept nogil:
+cdef void score_panel(const Search* search, Choice rows, floating* norms, floating* scores, floating* scratch,
+                      Ahead* ahead) noexcept nogil:
     """scores[j, i] = the product of centre j and row i, with the rows across the lanes."""
-    cdef Py_ssize_t group, wide = strip_width(scores), step = lanes(scores), d = search.X.d, k = search.centers.n
+    cdef Py_ssize_t wide = strip_width(scores), k = search.centers.n
     cdef const floating* centers = <const floating*>search.staged_centers
-    cdef floating* packed = scratch + step * search.pitch
-    cdef Choice some
     if search.X.columns != NULL:
         stage_rows(&search.X, rows, scratch, scratch, 0, norms)
         sparse_product(&search.X, rows, NULL, centers, search.pitch, k, scratch, search.pitch)
         copy_transposed(scratch, search.pitch, rows.count, k, scores, wide)
         return
-    for group in range(ceil_div(rows.count, step)):
-        some = Choice(rows.index, rows.first + group * step, min(step, rows.count - group * step))
-        stage_rows(&search.X, some, <const floating*>search.origin, scratch, search.pitch, norms + group * step)
-        copy_transposed(scratch, search.pitch, some.count, d, packed + group * step, wide)
-    multiply(k, rows.count, d, by_rows(centers, search.pitch), packed, wide, scores, wide, False, NULL)
+    pack_lanes(&search.X, rows, <const floating*>search.origin, scratch, wide, norms)
+    multiply(k, rows.count, search.X.d, by_rows(centers, search.pitch), scratch, wide, scores, wide, False, ahead)
 
 
 cdef Py_ssize_t settle_tie(const Search* search, Py_ssize_t row, const floating* scores, floating limit) noexcept nogil:
@@ -99,7 +98,7 @@ cdef Py_ssize_t settle_tie(const Search* search, Py_ssize_t row, const floating*
     cdef double found, best = INFINITY
     for j in range(search.centers.n):
         if not (<const floating*>search.half_norms)[j] - scores[j * wide] > limit:
-            found = distance(search, row, j, scores)
+            found = distance(search, row, j, scores, row)
             if found < best:
                 best, label = found, j
     return label
@@ -130,8 +129,8 @@ cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t c
     cdef Vec[floating] norm = load(norms), rounding = splat(<floating>search.rounding)
     cdef Vec[floating] error = rounding * (splat(<floating>3) * norm + two * maximum(zero, norm + two * best))
     cdef unsigned doubtful = ~less_bits(best + error, second) & ((1 << count) - 1)
-    cdef floating labels[16]
-    cdef floating bounds[16]
+    cdef floating labels[MOST_LANES]
+    cdef floating bounds[MOST_LANES]
     store(labels, label)
     store(bounds, best + error)
     while doubtful:
@@ -159,11 +158,19 @@ cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t c
 cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, floating* scratch) noexcept nogil:
     """Measure the rows against every centre."""
     cdef Py_ssize_t panel, group, first, size, wide = strip_width(scratch), step = lanes(scratch)
+    cdef const floating* X = <const floating*>search.X.values
+    cdef Ahead ahead
     cdef floating* scores = scratch + wide
     cdef floating* rest = scores + search.centers.n * wide
     for panel in range(ceil_div(count, wide)):
         size = min(wide, count - panel * wide)
-        score_panel(search, Choice(rows, panel * wide, size), scratch, scores, rest)
+        ahead, first = Ahead(NULL, NULL, NULL), (panel + 1) * wide
+        if first < count and search.X.columns == NULL:  # the next panel's rows, with those between them
+            ahead.start = <const char*>(X + rows[first] * search.X.d)
+            ahead.stop = <const char*>(X + (rows[min(count, first + wide) - 1] + 1) * search.X.d)
+            if ahead.stop - ahead.start > 4 * wide * search.X.d * <Py_ssize_t>sizeof(floating):
+                ahead.stop = ahead.start
+        score_panel(search, Choice(rows, panel * wide, size), scratch, scores, rest, &ahead)
         for group in range(ceil_div(size, step)):
             first = group * step
             label_lanes(search, rows + panel * wide + first, min(step, size - first), scratch + first, scores + first,
@@ -178,48 +185,56 @@ cdef Py_ssize_t screen(const Search* search, Py_ssize_t start, Py_ssize_t stop, 
     cdef const floating* group_drift = <const floating*>search.group_drift
     cdef floating epsilon = FLT_EPSILON if floating is float else DBL_EPSILON
     cdef floating up = 1 + 2 * epsilon, down = 1 - 2 * epsilon, bound, own
-    cdef Py_ssize_t row, j, count = 0, groups = search.groups, step = lanes(upper), whole = groups // step
+    cdef Py_ssize_t row, j, first = 0, count = 0, groups = search.groups, step = lanes(upper), whole = groups // step
     cdef Py_ssize_t rest = groups - whole * step
     cdef Vec[floating] lowest, bounds
     cdef Vec[floating] beyond = if_less(count_up(<floating>0), splat(<floating>rest), splat(<floating>0),
                                         splat(<floating>INFINITY))
     cdef floating* row_bounds
+    cdef const int32_t* labels = search.labels
+    cdef floating own_drift[BLOCK]
+    if groups == 1:
+        for row in range(start, stop):
+            own_drift[row - start] = drift[labels[row]]
+        while start + step <= stop:
+            lowest = (load(upper + start) + load(&own_drift[first])) * splat(up)
+            bounds = load(lower + start) * splat(down) - splat(<floating>group_drift[0])
+            store(upper + start, lowest)
+            store(lower + start, bounds)
+            count += list_bits(~less_bits(lowest, bounds) & ((1 << step) - 1), start, unsettled + count)
+            start += step
+            first += step
     for row in range(start, stop):
-        own = upper[row] = (upper[row] + drift[search.labels[row]]) * up
-        if groups == 1:
-            bound = lower[row] = lower[row] * down - group_drift[0]
-        else:
-            row_bounds, lowest = lower + row * groups, splat(<floating>INFINITY)
-            for j in range(whole):
-                bounds = load(row_bounds + j * step) * splat(down) - load(group_drift + j * step)
-                store(row_bounds + j * step, bounds)
-                lowest = minimum(lowest, bounds)
-            if rest:
-                bounds = load_first(row_bounds + whole * step, rest) * splat(down) - load(group_drift + whole * step)
-                store_first(row_bounds + whole * step, bounds, rest)
-                lowest = minimum(lowest, bounds + beyond)
-            bound = least(lowest)
+        own = upper[row] = (upper[row] + drift[labels[row]]) * up
+        row_bounds, lowest = lower + row * groups, splat(<floating>INFINITY)
+        for j in range(whole):
+            bounds = load(row_bounds + j * step) * splat(down) - load(group_drift + j * step)
+            store(row_bounds + j * step, bounds)
+            lowest = minimum(lowest, bounds)
+        if rest:
+            bounds = load_first(row_bounds + whole * step, rest) * splat(down) - load(group_drift + whole * step)
+            store_first(row_bounds + whole * step, bounds, rest)
+            lowest = minimum(lowest, bounds + beyond)
+        bound = least(lowest)
         unsettled[count] = row
         count += not own < bound
     return count
 
 
-cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower, Py_ssize_t* doubts) noexcept nogil:
+cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower, Py_ssize_t* doubts,
+                          Py_ssize_t upcoming) noexcept nogil:
     """Tighten the row's upper bound and measure the groups still in doubt, unless the tile would do it sooner."""
     cdef Py_ssize_t group, i, j, count = 0, own = search.labels[row], label = own, step = lanes(lower)
     cdef double up = 1 + search.rounding, down = 1 - search.rounding
-    cdef double own_distance = distance(search, row, own, lower), best = own_distance, found
+    cdef double own_distance = distance(search, row, own, lower, upcoming), best = own_distance, found
     cdef floating upper = own_distance * up
     cdef unsigned crossed
     for j in range(ceil_div(search.groups, step)):
         i = min(step, search.groups - j * step)
         crossed = ~less_bits(splat(upper), load_first(lower + j * step, i)) & ((1 << i) - 1)
-        while crossed:
-            doubts[count] = j * step + lowest_bit(crossed)
-            crossed &= crossed - 1
-            count += 1
-    # A direct distance costs about three of the tile's products for each column, and a fixed 20 cycles.
-    if count * search.group_size * (3 * search.X.d + 40 * step) > (search.centers.n + 16) * search.X.d:
+        count += list_bits(crossed, j * step, doubts + count)
+    # A direct distance reads the centre afresh, so it costs about six of the tile's, and a fixed 20 cycles.
+    if count * search.group_size * (6 * search.X.d + 40 * step) > (search.centers.n + 16) * search.X.d:
         return False
 
     for i in range(count):
@@ -228,7 +243,7 @@ cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower,
         for j in range(doubts[i] * search.group_size, min(search.centers.n, (doubts[i] + 1) * search.group_size)):
             if j == own:
                 continue
-            found, group = distance(search, row, j, lower), doubts[i]
+            found, group = distance(search, row, j, lower, row), doubts[i]
             if found < best or (found == best and j < label):
                 found, best, group, label = best, found, label // search.group_size, j
             lower[group] = min(lower[group], <floating>(found * down))
@@ -239,19 +254,17 @@ cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower,
 
 cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* rows,
                        floating* scratch) noexcept nogil:
-    cdef Py_ssize_t i, kept = 0, count = stop - start, d = search.X.d
+    cdef Py_ssize_t i, kept = 0, count = stop - start
     if search.drift == NULL:
         for i in range(count):
             rows[i] = start + i
     else:
         count = screen(search, start, stop, rows, <floating*>search.upper)
-        if search.centers.n * (d + 4) > 32 * lanes(scratch):  # otherwise all centres cost little more than one
+        if search.groups > 1 or search.centers.n >= MANY_CENTERS:
             for i in range(count):
-                if i + LOOKAHEAD < count and search.X.columns == NULL:
-                    prefetch_row(<const floating*>search.X.values + rows[i + LOOKAHEAD] * d, d)
                 rows[kept] = rows[i]
                 kept += not settle_directly(search, rows[i], <floating*>search.lower + rows[i] * search.groups,
-                                            rows + BLOCK)
+                                            rows + BLOCK + MOST_LANES, rows[min(i + LOOKAHEAD, count - 1)])
             count = kept
     label_rows(search, rows, count, scratch)
 
@@ -271,7 +284,7 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
 
     cdef floating* origin = <floating*>arena.take(padded(like, d) + padded(like, k), sizeof(floating))
     cdef floating* half_norms = origin + padded(like, d)
-    cdef floating* staged = <floating*>arena.zeros((d if sparse else k) * search.pitch, sizeof(floating))
+    cdef floating* staged = <floating*>arena.zeros((d if sparse else 2 * k) * search.pitch, sizeof(floating))
     search.origin, search.half_norms, search.staged_centers = origin, half_norms, staged
     if sparse:
         for column in range(d):
@@ -281,6 +294,10 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     else:
         find_origin(&search.centers, Choice(NULL, 0, k), origin)
         stage_rows(&search.centers, Choice(NULL, 0, k), origin, staged, search.pitch, half_norms)
+        # Direct distances read the centres from the second-level cache, where an unaligned load costs double.
+        for j in range(k):
+            memcpy(staged + (k + j) * search.pitch, &centers[j, 0], d * sizeof(floating))
+        search.centers = Rows(staged + k * search.pitch, NULL, NULL, k, search.pitch, d)
     for j in range(k):
         half_norms[j] = (search.norms[j] if sparse else half_norms[j]) / 2
     return 0
@@ -291,8 +308,8 @@ cdef int run(const Search* search, const floating* like, Arena arena) except -1:
     cdef double row_cycles = 10 + (k + 16) * (search.X.row_length + 4) / (2 * lanes(like))
     cdef Py_ssize_t size = min(<Py_ssize_t>BLOCK, round_up(<Py_ssize_t>(2e6 / row_cycles) + 1, 4 * WIDEST))
     cdef int threads = team_size(n * row_cycles, ceil_div(n, size))
-    cdef Py_ssize_t work = (wide + lanes(like)) * search.pitch + 2 * search.groups * lanes(like)
-    cdef Py_ssize_t length = round_up(wide * (1 + k) + work, 16), listed = round_up(BLOCK + search.groups, 8)
+    cdef Py_ssize_t work = wide * search.pitch + 2 * search.groups * lanes(like)
+    cdef Py_ssize_t length = round_up(wide * (1 + k) + work, 16), listed = round_up(BLOCK + search.groups + 2 * MOST_LANES, 8)
     cdef floating* scratch = <floating*>arena.zeros(threads * length, sizeof(floating))
     cdef Py_ssize_t* rows = <Py_ssize_t*>arena.take(threads * listed, sizeof(Py_ssize_t))
     cdef Pulse pulse = Pulse()

@@ -13,6 +13,7 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport pow, sqrt
 from libc.string cimport memcpy, memset
+from libcpp.atomic cimport atomic
 
 from fastml._compiled.layers cimport (
     SOFTMAX,
@@ -43,7 +44,7 @@ from fastml._compiled.simd cimport (
     total,
 )
 from fastml._compiled.sweep cimport part_start
-from fastml._compiled.tile cimport Ahead, by_columns, multiply
+from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, multiply
 
 cdef enum:
     BAND = 48  # rows of weights that one task updates
@@ -60,6 +61,7 @@ cdef enum Method:  # in the order of fastml.reference.backprop.Method
 
 cdef struct Band:
     Py_ssize_t layer, top, count
+    atomic[Py_ssize_t] round  # the last in which a thread took it
     double penalty  # the sum of its squared weights before the update
 
 
@@ -77,7 +79,7 @@ cdef struct Trainer:
     void* second
     double* sums  # the gradient so far, when a batch has several chunks
     Band* bands
-    Py_ssize_t band_count, widest
+    Py_ssize_t band_count, widest, round
     int threads
     void* scratch  # (threads, BAND, widest)
     Entry* entries  # a sparse chunk, by band
@@ -87,20 +89,21 @@ cdef struct Trainer:
 cdef int make_trainer(Trainer* trainer, X, const floating[:, ::1] Y, const double[::1] weights, architecture,
                       const floating[::1] parameters, Py_ssize_t batch, double dropout, Arena arena) except -1:
     cdef Network* net = &trainer.net
-    cdef Py_ssize_t i, band, longest = 0, rows = min(batch, <Py_ssize_t>CHUNK)
+    cdef Band* band
+    cdef Py_ssize_t i, j, longest = 0, rows = min(batch, <Py_ssize_t>CHUNK)
     make_network(net, X, architecture, parameters, rows, True, dropout, arena)
     if len(Y) != net.X.n or Y.shape[1] != (1 if net.output == SOFTMAX else net.layers[net.depth].size) or (
             weights is not None and len(weights) != net.X.n):
         raise ValueError("the targets and weights must match X and the output layer")
     net.Y, net.weights = &Y[0, 0], or_null(weights)
 
-    trainer.bands = <Band*>arena.take(sum(architecture[0]) // BAND + 2 * net.depth, sizeof(Band))
-    trainer.band_count = trainer.widest = 0
+    trainer.bands = <Band*>arena.zeros(sum(architecture[0]) // BAND + 2 * net.depth, sizeof(Band))
+    trainer.band_count = trainer.widest = trainer.round = 0
     for i in range(1, net.depth + 1):
         trainer.widest = max(trainer.widest, net.layers[i].pitch)
-        for band in range(ceil_div(net.layers[i - 1].size + 1, BAND)):
-            trainer.bands[trainer.band_count] = Band(
-                i, band * BAND, min(<Py_ssize_t>BAND, net.layers[i - 1].size + 1 - band * BAND), 0)
+        for j in range(ceil_div(net.layers[i - 1].size + 1, BAND)):
+            band = trainer.bands + trainer.band_count
+            band.layer, band.top, band.count = i, j * BAND, min(<Py_ssize_t>BAND, net.layers[i - 1].size + 1 - j * BAND)
             trainer.band_count += 1
     # Weights cross between cores twice a batch, so threads pay only for far more work than usual.
     trainer.threads = team_size((rows + 16.0) * net.length / lanes(&Y[0, 0]) / 4, max(rows // 6, trainer.band_count))
@@ -141,9 +144,10 @@ cdef void band_gradient(const Trainer* trainer, const Band* band, Py_ssize_t row
     """The band's rows of activations' deltas, summed over the chunk."""
     cdef const Layer* layer = trainer.net.layers + band.layer
     cdef const floating* deltas = <const floating*>layer.deltas
-    cdef const floating* state = <const floating*>trainer.first + layer.offset + band.top * layer.pitch
-    cdef Ahead ahead = Ahead(<const char*>state, <const char*>(state + band.count * layer.pitch))
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, at = layer.offset + band.top * layer.pitch, size = band.count * layer.pitch
+    cdef Ahead weights = ahead_of(<const floating*>trainer.net.parameters + at, size, NULL)
+    cdef Ahead second = ahead_of(<const floating*>trainer.second + at, size, &weights)
+    cdef Ahead ahead = ahead_of(<const floating*>trainer.first + at, size, &second)
     cdef Entry entry
     if layer.below.activations != NULL:
         multiply(band.count, layer.size, rows,
@@ -228,12 +232,14 @@ cdef void pass_rows(const Trainer* trainer, Choice chunk, int thread, const floa
 
 
 cdef void pass_bands(const Trainer* trainer, Py_ssize_t rows, bint last, int thread, floating* scratch) noexcept nogil:
-    """A thread always has the same bands, so their optimiser state stays in its cache."""
-    cdef Py_ssize_t band = thread
+    """Threads start from far-apart bands and pass over those already taken, so most stay in the same core's cache."""
+    cdef Py_ssize_t turn, start = part_start(trainer.band_count, trainer.threads // 2 + trainer.threads % 2, thread // 2)
+    cdef Band* band
     cdef unsigned previous = flush_denormals()
-    while band < trainer.band_count:
-        update_band(trainer, trainer.bands + band, rows, last, scratch + thread * BAND * trainer.widest)
-        band += trainer.threads
+    for turn in range(trainer.band_count):
+        band = trainer.bands + (start + (trainer.band_count - 1 - turn if thread % 2 else turn)) % trainer.band_count
+        if band.round.exchange(trainer.round) != trainer.round:
+            update_band(trainer, band, rows, last, scratch + thread * BAND * trainer.widest)
     restore_denormals(previous)
 
 
@@ -250,6 +256,7 @@ cdef double take_step(Trainer* trainer, Choice batch, floating* scratch, Pulse p
         if pulse.stopped():
             return 0
         chunk = within(batch, index * CHUNK, CHUNK)
+        trainer.round += 1
         if trainer.net.X.columns != NULL:
             sort_entries(trainer, chunk, <const floating*>trainer.net.X.values)
         if trainer.threads == 1:  # even a team of one costs a microsecond

@@ -8,12 +8,13 @@ from libc.stdint cimport int32_t
 
 from fastml._compiled.rows cimport Rows, distance_to_point, prefetch_row, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, team_size
-from fastml._compiled.simd cimport lanes, load, load_double, round_up, splat, store
+from fastml._compiled.simd cimport differing_bits, lanes, list_bits, load, load_double, round_up, splat, store
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     BLOCK = 1024  # rows compared at a time
     LOOKAHEAD = 4
+    PROBES = 512  # rows looked at to guess how many have moved
 
 
 cdef inline void add_row(const Rows* X, Py_ssize_t row, double weight, const double* origin, double* total,
@@ -33,15 +34,18 @@ cdef inline void add_row(const Rows* X, Py_ssize_t row, double weight, const dou
     total[d + 1] += (weight > 0) - (weight < 0)
 
 
-cdef void transfer_part(const Rows* X, const double* weights, int32_t* previous, const int32_t* labels,
+cdef Py_ssize_t transfer_part(const Rows* X, const double* weights, int32_t* previous, const int32_t* labels,
                         Py_ssize_t start, Py_ssize_t stop, const double* origin, double* totals,
                         const floating* values) noexcept nogil:
-    cdef Py_ssize_t moved[BLOCK + 1]
-    cdef Py_ssize_t i, row, count
+    cdef Py_ssize_t moved[BLOCK + 16]
+    cdef Py_ssize_t i, row, count, first, last, transferred = 0
     cdef double weight
     while start < stop:
-        count = 0
-        for row in range(start, min(stop, start + BLOCK)):
+        count, first, last = 0, start, min(stop, start + BLOCK)
+        while first + 16 <= last:
+            count += list_bits(differing_bits(previous + first, labels + first), first, moved + count)
+            first += 16
+        for row in range(first, last):
             moved[count] = row
             count += previous[row] != labels[row]
         for i in range(count):
@@ -54,6 +58,8 @@ cdef void transfer_part(const Rows* X, const double* weights, int32_t* previous,
             add_row(X, row, weight, origin, totals + labels[row] * (X.d + 2), values)
             previous[row] = labels[row]
         start += BLOCK
+        transferred += count
+    return transferred
 
 
 def transfer(X, const double[::1] weights, const floating[::1] origin, int32_t[::1] previous,
@@ -73,16 +79,17 @@ def transfer(X, const double[::1] weights, const floating[::1] origin, int32_t[:
     cdef Py_ssize_t i, part, moved = 0, size = totals.shape[0] * totals.shape[1], pitch = round_up(size, 16)
     for i in range(rows.d):
         center[i] = origin[i]
-    for i in range(rows.n):
-        moved += previous[i] != labels[i]
+    cdef Py_ssize_t spacing = max(1, rows.n // PROBES), expected = 0
+    for i in range(rows.n // spacing):
+        expected += spacing * (previous[i * spacing] != labels[i * spacing])
 
-    # The first part adds straight into the totals.
-    cdef Py_ssize_t parts = count_parts(moved, 256, (rows.row_length + 4) * sizeof(floating), size * sizeof(double))
+    # Each part's sums must be cleared and merged, so few moves get few parts. The first adds straight into the totals.
+    cdef Py_ssize_t parts = count_parts(expected + rows.n // 64, 256, (rows.row_length + 4) * sizeof(floating), size * sizeof(double))
     cdef double* sums = <double*>arena.zeros((parts - 1) * pitch, sizeof(double))
-    cdef int threads = team_size(rows.n + moved * (30 + rows.row_length), parts)
+    cdef int threads = team_size(rows.n + expected * (30 + rows.row_length), parts)
     with nogil:
         for part in prange(parts, num_threads=threads, schedule="static"):
-            transfer_part(&rows, weight, &previous[0], &labels[0], part_start(rows.n, parts, part),
+            moved += transfer_part(&rows, weight, &previous[0], &labels[0], part_start(rows.n, parts, part),
                           part_start(rows.n, parts, part + 1), center,
                           sums + (part - 1) * pitch if part else &totals[0, 0], <const floating*>rows.values)
         merge_parts(sums, parts - 1, pitch, size, &totals[0, 0])
@@ -100,5 +107,5 @@ def own_distances(X, const floating[:, ::1] centers, const int32_t[::1] labels):
     cdef Py_ssize_t i
     cdef int threads = team_size(rows.n * (10 + rows.row_length / 2), rows.n)
     for i in prange(rows.n, nogil=True, num_threads=threads, schedule="static"):
-        out[i] = distance_to_point(&rows, i, &centers[labels[i], 0], norms[labels[i]])
+        out[i] = distance_to_point(&rows, i, &centers[labels[i], 0], norms[labels[i]], min(i + LOOKAHEAD, rows.n - 1))
     return out.base

@@ -40,7 +40,9 @@ cdef struct Gram:
     void* panel_norms
     double largest_norm  # in the panel
     int32_t* slots  # sparse: the row of `packed` for each column; row 0 is all zero
-    void* values  # (BLOCK_ROWS, SPAN): the result of `evaluate`
+    double slack  # an RBF value needs its distance only to within a small part of this
+    void* products  # (BLOCK_ROWS, SPAN)
+    void* values  # (BLOCK_ROWS, SPAN): for the caller, as a place to `evaluate` into
 
 
 cdef Kernel read_kernel(object kernel) except *

@@ -24,16 +24,20 @@ from fastml._compiled.simd cimport (
     padded,
     pitch_of,
     power_of_two,
+    prefetch,
     round_up,
     splat,
     square_root,
     squared_distance,
     store,
+    store_first,
 )
 from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_width
 
 cdef enum:
     PANEL_BYTES = 1 << 20  # a packed panel should stay in the second-level cache
+    SHALLOW = 32  # columns up to which a span of the panel stays in the first-level cache
+    FEW_ROWS = 6
 
 
 cdef Kernel read_kernel(object kernel) except *:
@@ -67,7 +71,7 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
 
     # One allocation, since for a single row each costs as much as the arithmetic.
     cdef Py_ssize_t staged_rows = min(<Py_ssize_t>BLOCK_ROWS, max(X.n, lanes(origin)))
-    cdef Py_ssize_t length = round_up(staged_rows * pitch + BLOCK_ROWS * (1 + SPAN) + capacity * (1 + depth), 16)
+    cdef Py_ssize_t length = round_up(staged_rows * pitch + BLOCK_ROWS * (1 + 2 * SPAN) + capacity * (1 + depth), 16)
     cdef Py_ssize_t header = round_up(count * sizeof(Gram), 64)
     cdef Gram* grams = <Gram*>arena.take(header + count * length * size, 1)
     cdef floating* free
@@ -76,8 +80,9 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
         gram, free = grams + i, <floating*>(<char*>grams + header) + i * length
         gram.kernel, gram.X, gram.Y, gram.origin = kernel, X, Y, origin
         gram.capacity, gram.pitch, gram.panel = capacity, pitch, Choice(NULL, 0, 0)
-        gram.values = free
-        gram.block_norms = free + BLOCK_ROWS * SPAN
+        gram.slack = (1 / kernel.gamma if kernel.gamma > 0 else INFINITY) if kernel.formula == RBF else 0
+        gram.values, gram.products = free, free + BLOCK_ROWS * SPAN
+        gram.block_norms = free + 2 * BLOCK_ROWS * SPAN
         gram.panel_norms = <floating*>gram.block_norms + BLOCK_ROWS
         gram.staged = <floating*>gram.panel_norms + capacity
         gram.packed = <floating*>gram.staged + staged_rows * pitch
@@ -150,7 +155,7 @@ cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const 
     cdef const floating* left = <const floating*>X.values
     cdef const floating* right = <const floating*>Y.values
     if X.columns == NULL:
-        return squared_distance(left + x * X.d, right + y * X.d, X.d)
+        return squared_distance(left + x * X.d, right + y * X.d, X.d, left + x * X.d)
     cdef Py_ssize_t a = X.starts[x], b = Y.starts[y], a_column, b_column
     cdef double gap, result = 0
     while a < X.starts[x + 1] or b < Y.starts[y + 1]:
@@ -182,91 +187,104 @@ cdef void settle_distances(const Gram* gram, Py_ssize_t i, Py_ssize_t first, Py_
                 row[column] = direct_distance(gram, chosen(gram.block, i), chosen(gram.panel, first + column), row)
 
 
-cdef void finish_distances(const Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out,
-                           Py_ssize_t pitch) noexcept nogil:
-    """The formulas that are functions of |x|^2 + |y|^2 - 2 x.y."""
+cdef inline Vec[floating] from_distance(Formula formula, Vec[floating] rate, Vec[floating] distance,
+                                        const floating* like) noexcept nogil:
+    if formula == RBF:
+        return power_of_two(rate * distance)
+    return square_root(distance) if formula == DISTANCE else distance
+
+
+cdef inline void put(floating* out, Py_ssize_t at, Py_ssize_t width, Vec[floating] values) noexcept nogil:
+    prefetch(out + at + SPAN)  # where the next span goes
+    if at + lanes(out) <= width:
+        store(out + at, values)
+    else:
+        store_first(out + at, values, width - at)
+
+
+cdef inline void finish_distances(const Gram* gram, Py_ssize_t i, Py_ssize_t first, Py_ssize_t width,
+                                  floating* products, floating* out) noexcept nogil:
+    """One row of the formulas that are functions of |x|^2 + |y|^2 - 2 x.y."""
     cdef Formula formula = gram.kernel.formula
     cdef const floating* norms = <const floating*>gram.panel_norms + first
+    cdef floating own = (<const floating*>gram.block_norms)[i]
     # The expansion is trusted while the distance is this share of |x|^2 + |y|^2: it loses 4 or 7 bits at worst.
     cdef floating share = 1.0 / 16 if floating is float else 1.0 / 128
-    # An RBF value needs its distance only to within a small part of 1 / gamma.
-    cdef floating slack = 0
-    if formula == RBF:
-        slack = 1 / gram.kernel.gamma if gram.kernel.gamma > 0 else INFINITY
     cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E)), distance
-    cdef Py_ssize_t i, j, step = lanes(out), vectors = ceil_div(width, step)
-    cdef floating* row
-    cdef floating own
-    for i in range(gram.block.count):
-        row, own = out + i * pitch, (<const floating*>gram.block_norms)[i]
-        if (own + gram.largest_norm) * share < slack:
-            for j in range(vectors):
-                distance = (splat(own) + load(norms + j * step)) - splat(<floating>2) * load(row + j * step)
-                store(row + j * step, power_of_two(rate * maximum(splat(<floating>0), distance)))
-            continue
-        settle_distances(gram, i, first, width, row, share, slack)
-        if formula == RBF:
-            for j in range(vectors):
-                store(row + j * step, power_of_two(rate * load(row + j * step)))
-        elif formula == DISTANCE:
-            for j in range(vectors):
-                store(row + j * step, square_root(load(row + j * step)))
+    cdef Py_ssize_t j, at, step = lanes(out)
+    if (own + gram.largest_norm) * share < gram.slack:
+        for j in range(ceil_div(width, step)):
+            at = j * step
+            distance = (splat(own) + load(norms + at)) - splat(<floating>2) * load(products + at)
+            put(out, at, width, power_of_two(rate * maximum(splat(<floating>0), distance)))
+        return
+    settle_distances(gram, i, first, width, products, share, <floating>gram.slack)
+    for j in range(ceil_div(width, step)):
+        put(out, j * step, width, from_distance(formula, rate, load(products + j * step), out))
 
 
-cdef void finish_products(const Gram* gram, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil:
-    """The formulas that are functions of gamma x.y + coef0."""
-    cdef Kernel kernel = gram.kernel
-    cdef Vec[floating] gamma = splat(<floating>kernel.gamma), coef0 = splat(<floating>kernel.coef0), base, power
-    cdef Py_ssize_t i, j, lane, step = lanes(out)
+cdef void finish_products(const Kernel* kernel, Py_ssize_t width, floating* products, floating* out) noexcept nogil:
+    """One row of the formulas that are functions of x.y."""
+    cdef Vec[floating] gamma = splat(<floating>kernel.gamma), coef0 = splat(<floating>kernel.coef0), base, value
+    cdef Py_ssize_t j, lane, step = lanes(out)
     cdef bint whole = 0 <= kernel.degree < 1e9 and kernel.degree == <int>kernel.degree
     cdef int exponent
-    cdef floating* entry
-    for i in range(gram.block.count):
-        for j in range(ceil_div(width, step)):
-            entry = out + i * pitch + j * step
-            base = gamma * load(entry) + coef0
-            if kernel.formula == SIGMOID:
-                store(entry, hyperbolic_tangent(base))
-            elif whole:
-                power, exponent = splat(<floating>1), <int>kernel.degree
-                while exponent:
-                    if exponent & 1:
-                        power = power * base
-                    base = base * base
-                    exponent >>= 1
-                store(entry, power)
-            else:
-                store(entry, base)
-                for lane in range(step):
-                    entry[lane] = pow(entry[lane], kernel.degree)
+    for j in range(ceil_div(width, step)):
+        value = load(products + j * step)
+        base = gamma * value + coef0
+        if kernel.formula == SIGMOID:
+            value = hyperbolic_tangent(base)
+        elif kernel.formula == POLYNOMIAL and whole:
+            value, exponent = splat(<floating>1), <int>kernel.degree
+            while exponent:
+                if exponent & 1:
+                    value = value * base
+                base = base * base
+                exponent >>= 1
+        elif kernel.formula == POLYNOMIAL:
+            store(products + j * step, base)
+            for lane in range(j * step, (j + 1) * step):
+                products[lane] = pow(products[lane], kernel.degree)
+            value = load(products + j * step)
+        put(out, j * step, width, value)
+
+
+cdef inline void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first, Py_ssize_t width,
+                               floating* products) noexcept nogil:
+    cdef const floating* packed = <const floating*>gram.packed
+    cdef Py_ssize_t j, column, columns, d = gram.X.d, wide = strip_width(products)
+    cdef Py_ssize_t panel_width = padded(products, gram.panel.count)
+    if gram.slots != NULL:
+        sparse_product(gram.X, within(gram.block, top, count), gram.slots, packed + first, panel_width, width, products,
+                       SPAN)
+        return
+    for j in range(ceil_div(width, wide)):
+        column = first + j * wide
+        columns = min(wide, panel_width - column)
+        multiply(count, columns, d, by_rows(<const floating*>gram.staged + top * gram.pitch, gram.pitch),
+                 packed + column * d, columns, products + j * wide, SPAN, False, NULL)
 
 
 cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil:
-    """Kernel values of the block against `width` rows of the panel from `first`, a multiple of SPAN.
-
-    Rows of `out` are written up to whole vectors; the values in the padding mean nothing.
-    """
-    cdef const floating* packed = <const floating*>gram.packed
+    """Kernel values of the block against `width` rows of the panel, at most SPAN, from `first`, a multiple of SPAN."""
+    cdef floating* products = <floating*>gram.products
     cdef const floating* row
-    cdef Py_ssize_t i, j, column, columns, d = gram.X.d, wide = strip_width(out)
-    cdef Py_ssize_t panel_width = padded(out, gram.panel.count)
+    cdef Py_ssize_t i, j, count, top = 0
     if gram.kernel.formula == PRECOMPUTED:
         for i in range(gram.block.count):
-            row = <const floating*>gram.X.values + chosen(gram.block, i) * d
-            for j in range(padded(out, width)):
-                out[i * pitch + j] = row[chosen(gram.panel, first + j)] if j < width else 0
+            row = <const floating*>gram.X.values + chosen(gram.block, i) * gram.X.d
+            for j in range(width):
+                out[i * pitch + j] = row[chosen(gram.panel, first + j)]
         return
 
-    if gram.slots != NULL:
-        sparse_product(gram.X, gram.block, gram.slots, packed + first, panel_width, width, out, pitch)
-    else:
-        for j in range(ceil_div(width, wide)):
-            column = first + j * wide
-            columns = min(wide, panel_width - column)
-            multiply(gram.block.count, columns, d, by_rows(<const floating*>gram.staged, gram.pitch),
-                     packed + column * d, columns, out + j * wide, pitch, False, NULL)
-
-    if gram.kernel.formula in (POLYNOMIAL, SIGMOID):
-        finish_products(gram, width, out, pitch)
-    elif gram.kernel.formula != LINEAR:
-        finish_distances(gram, first, width, out, pitch)
+    # With few columns, alternate in small steps, so that one step's writes drain while the next one multiplies.
+    cdef Py_ssize_t rows = FEW_ROWS if gram.X.d <= SHALLOW and width >= strip_width(out) else BLOCK_ROWS
+    while top < gram.block.count:
+        count = min(rows, gram.block.count - top)
+        find_products(gram, top, count, first, width, products)
+        for i in range(count):
+            if gram.kernel.formula in (RBF, SQUARED_DISTANCE, DISTANCE):
+                finish_distances(gram, top + i, first, width, products + i * SPAN, out + (top + i) * pitch)
+            else:
+                finish_products(&gram.kernel, width, products + i * SPAN, out + (top + i) * pitch)
+        top += count

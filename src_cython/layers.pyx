@@ -28,7 +28,7 @@ from fastml._compiled.simd cimport (
     store,
     total,
 )
-from fastml._compiled.tile cimport Ahead, by_rows, copy_transposed, multiply
+from fastml._compiled.tile cimport Ahead, ahead_of, by_rows, copy_transposed, multiply
 
 
 cdef int make_network(Network* net, X, architecture, const floating[::1] parameters, Py_ssize_t rows, bint training,
@@ -178,7 +178,7 @@ cdef void propagate(const Network* net, Choice rows, Py_ssize_t top, const float
             for i in range(rows.count):
                 add_scaled(values + i * pitch, <floating>1, weights + d * pitch, pitch)
         else:
-            ahead = Ahead(<const char*>weights, <const char*>(weights + (layer.below.size + 1) * pitch))
+            ahead = ahead_of(weights, (layer.below.size + 1) * pitch, NULL)
             multiply(rows.count, layer.size, layer.below.size + 1, by_rows(inputs, layer.below.pitch), weights, pitch,
                      values, pitch, False, &ahead)
         if index == net.depth:

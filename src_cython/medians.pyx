@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t
 from libcpp.algorithm cimport nth_element
 from libcpp.utility cimport pair
 
+from fastml._compiled.rows cimport Choice, Rows, pack_lanes
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
 from fastml._compiled.simd cimport Vec, absolute, ceil_div, lanes, load, splat, store
 
@@ -19,21 +20,22 @@ cdef enum:
     WIDEST = 64
 
 
-cdef void measure_panel(const floating* rows, Py_ssize_t count, Py_ssize_t d, const floating* centers, Py_ssize_t k,
+cdef void measure_panel(const Rows* X, Choice rows, const floating* zeros, const floating* centers, Py_ssize_t k,
                         floating* packed, int32_t* labels, double* nearest, floating* table) noexcept nogil:
-    cdef Py_ssize_t i, j, v, center, step = lanes(rows), wide = VECTORS * step
+    cdef Py_ssize_t i, j, v, center, count = rows.count, d = X.d, step = lanes(packed), wide = VECTORS * step
+    cdef Vec[floating] coordinate
     cdef Vec[floating] sums[VECTORS]
     cdef floating found[WIDEST]
     for i in range(count):
         labels[i], nearest[i] = 0, INFINITY
-        for j in range(d):
-            packed[j * wide + i] = rows[i * d + j]
+    pack_lanes(X, rows, zeros, packed, wide, &found[0])
     for center in range(k):
         for v in range(VECTORS):
             sums[v] = splat(<floating>0)
         for j in range(d):
+            coordinate = splat(<floating>centers[center * d + j])
             for v in range(VECTORS):
-                sums[v] = sums[v] + absolute(load(packed + j * wide + v * step) - splat(<floating>centers[center * d + j]))
+                sums[v] = sums[v] + absolute(load(packed + j * wide + v * step) - coordinate)
         for v in range(VECTORS):
             store(found + v * step, sums[v])
         for i in range(count):
@@ -55,10 +57,13 @@ def nearest_manhattan(const floating[:, ::1] X, const floating[:, ::1] centers, 
     cdef Arena arena = Arena()
     cdef Pulse pulse = Pulse()
     cdef floating* packed = <floating*>arena.zeros(threads * wide * d, sizeof(floating))
+    cdef const floating* zeros = <floating*>arena.zeros(d, sizeof(floating))
+    cdef Rows rows = Rows(&X[0, 0], NULL, NULL, n, d, d)
     for panel in prange(ceil_div(n, wide), nogil=True, num_threads=threads, schedule="static"):
         top = panel * wide
         if panel % 16 or not pulse.stopped():
-            measure_panel(&X[top, 0], min(wide, n - top), d, &centers[0, 0], k, packed + threadid() * wide * d,
+            measure_panel(&rows, Choice(NULL, top, min(wide, n - top)), zeros, &centers[0, 0], k,
+                          packed + threadid() * wide * d,
                           &labels[top], &nearest[top], <floating*>NULL if table is None else &table[top, 0])
     pulse.check()
     return labels.base, nearest.base

@@ -10,7 +10,7 @@ from fastml._compiled.rows cimport Rows, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
 from fastml._compiled.simd cimport ceil_div, lanes, load, load_double, round_up, splat, store
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
-from fastml._compiled.tile cimport Ahead, by_columns, multiply
+from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, multiply
 
 cdef enum:
     # Z = sqrt(w) [X - origin, Y - origin, 1] is staged in strips of SIDE columns, and Z'Z is kept as the squares
@@ -18,6 +18,7 @@ cdef enum:
     SIDE = 24
     SQUARE = SIDE * SIDE
     LINE = 8  # the squares on the diagonal are computed in steps of this many rows
+    LAST_STRIPS = 16
     DEPTH = 128  # rows of Z staged at a time
 
 
@@ -71,14 +72,12 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
     cdef Py_ssize_t count, row, column, line, top, width = round_up(table.width, LINE)
     cdef const double* right
     cdef double* square
-    cdef Ahead ahead
+    cdef Ahead next_rows, next_square
     while start < stop and not pulse.stopped():
         count = min(<Py_ssize_t>DEPTH, stop - start)
         stage(table, start, count, X, Z)
         start += count
-        ahead = Ahead(<const char*>(X + start * table.X.d), <const char*>(X + min(stop, start + DEPTH) * table.X.d))
-        if table.strips > 16:  # the staged rows fill the second-level cache as it is
-            ahead.stop = ahead.start
+        next_rows = ahead_of(X + start * table.X.d, min(<Py_ssize_t>DEPTH, stop - start) * table.X.d, NULL)
         for column in range(table.strips):
             if column % bands != band:
                 continue
@@ -86,11 +85,14 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
             for line in range(min(<Py_ssize_t>SIDE, width - column * SIDE) // LINE):
                 top = line * LINE
                 multiply(LINE, top + LINE, count, by_columns(right + top, SIDE), right, SIDE, square + top * SIDE, SIDE,
-                         True, &ahead)
+                         True, &next_rows)
             for row in range(column + 1, table.strips):
+                square += SQUARE
+                # A wide table's squares outgrow the cache, and the next rows fit only once most strips are done with.
+                next_square = ahead_of(square + SQUARE, SQUARE, NULL)
                 multiply(min(<Py_ssize_t>SIDE, table.width - row * SIDE), SIDE, count,
-                         by_columns(Z + row * SIDE * DEPTH, SIDE), right, SIDE,
-                         squares + square_at(table.strips, row, column), SIDE, True, &ahead)
+                         by_columns(Z + row * SIDE * DEPTH, SIDE), right, SIDE, square, SIDE, True,
+                         &next_rows if table.strips - column <= LAST_STRIPS and (table.strips <= LAST_STRIPS or row % 2) else &next_square)
 
 
 cdef void add_sparse(const Table* table, Py_ssize_t start, Py_ssize_t stop, const floating* X, double* scratch,

@@ -4,7 +4,6 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange
-from libc.string cimport memcpy
 
 from fastml._compiled.gram cimport (
     BLOCK_ROWS,
@@ -78,23 +77,23 @@ cdef void sweep_rows(const Job* job, int thread, floating* matrix, const floatin
     """One thread's rows against every panel, copied to `matrix` or added to `sums`."""
     cdef Gram* gram = job.grams + thread
     cdef floating* values = <floating*>gram.values
-    cdef Py_ssize_t panel, block, span, i, first, width, top = part_start(job.X.n, job.threads, thread)
+    cdef Py_ssize_t panel, block, span, first, width, top = part_start(job.X.n, job.threads, thread)
     cdef Choice rows = Choice(NULL, top, part_start(job.X.n, job.threads, thread + 1) - top)
+    cdef unsigned previous = flush_denormals()
     for panel in range(ceil_div(job.columns.count, gram.capacity)):
         set_panel(gram, within(job.columns, panel * gram.capacity, gram.capacity), values)
         for block in range(ceil_div(rows.count, BLOCK_ROWS)):
             if pulse.stopped():
-                return
+                break
             set_block(gram, within(rows, block * BLOCK_ROWS, BLOCK_ROWS), values)
             for span in range(ceil_div(gram.panel.count, SPAN)):
                 first, width = gram.panel.first + span * SPAN, min(<Py_ssize_t>SPAN, gram.panel.count - span * SPAN)
-                evaluate(gram, span * SPAN, width, values, SPAN)
-                if matrix == NULL:
+                if matrix != NULL:
+                    evaluate(gram, span * SPAN, width, matrix + gram.block.first * job.Y.n + first, job.Y.n)
+                else:
+                    evaluate(gram, span * SPAN, width, values, SPAN)
                     add_terms(job, gram, first, width, coefficients, sums)
-                    continue
-                for i in range(gram.block.count):
-                    memcpy(matrix + (gram.block.first + i) * job.columns.count + first, values + i * SPAN,
-                           width * sizeof(floating))
+    restore_denormals(previous)
 
 
 def kernel_matrix(X, Y, kernel, floating[:, ::1] out):
@@ -142,10 +141,7 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
 
     result = np.zeros((job.X.n, job.output_count))
     cdef double[:, ::1] sums = result
-    cdef unsigned previous
     for thread in prange(job.threads, nogil=True, num_threads=job.threads):
-        previous = flush_denormals()
         sweep_rows(&job, thread, <floating*>NULL, &coefficients[0, 0], &sums[0, 0], pulse)
-        restore_denormals(previous)
     pulse.check()
     return result

@@ -42,14 +42,18 @@ cdef inline void prefetch_row(const floating* row, Py_ssize_t d) noexcept nogil:
         prefetch(<const char*>row + line * CACHE_LINE)
 
 
-cdef inline double distance_to_point(const Rows* X, Py_ssize_t row, const floating* point, double norm) noexcept nogil:
-    """|X[row] - point|^2 by direct differences. `norm` is |point|^2, which only a sparse X needs."""
+cdef inline double distance_to_point(const Rows* X, Py_ssize_t row, const floating* point, double norm,
+                                     Py_ssize_t upcoming) noexcept nogil:
+    """|X[row] - point|^2 by direct differences, while row `upcoming` is fetched. A sparse X needs `norm`, |point|^2."""
+    cdef const floating* values = <const floating*>X.values
     if X.columns == NULL:
-        return squared_distance(<const floating*>X.values + row * X.d, point, X.d)
+        return squared_distance(values + row * X.d, point, X.d, values + upcoming * X.d)
     return sparse_distance(X, row, point, norm)
 
 
 cdef double sparse_distance(const Rows* X, Py_ssize_t row, const floating* point, double norm) noexcept nogil
+cdef void pack_lanes(const Rows* X, Choice choice, const floating* origin, floating* packed, Py_ssize_t pitch,
+                     floating* norms) noexcept nogil
 cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* like) noexcept nogil
 cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except -1
 cdef void find_origin(const Rows* X, Choice choice, floating* origin) noexcept nogil

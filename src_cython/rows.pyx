@@ -6,7 +6,20 @@ from cython cimport floating
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastml._compiled.simd cimport Vec, ceil_div, dot, lanes, load, load_first, padded, splat, store, total
+from fastml._compiled.simd cimport (
+    MOST_LANES,
+    Vec,
+    ceil_div,
+    dot,
+    lanes,
+    load,
+    load_first,
+    padded,
+    splat,
+    store,
+    total,
+    transpose,
+)
 
 cdef enum:
     ORIGIN_SAMPLE = 27  # a median of medians of medians of three
@@ -84,6 +97,34 @@ cdef void stage_rows(const Rows* X, Choice choice, const floating* origin, float
             squares = squares + value * value
             store(out + i * pitch + whole * step, value)
         norms[i] = total(squares)
+
+
+cdef void pack_lanes(const Rows* X, Choice choice, const floating* origin, floating* packed, Py_ssize_t pitch,
+                     floating* norms) noexcept nogil:
+    """Lay dense rows across the lanes: packed[j, i] = X[i, j] - origin[j], with each row's squared norm.
+
+    The last row fills any spare lanes.
+    """
+    cdef const floating* starts[MOST_LANES]
+    cdef Vec[floating] square[MOST_LANES]
+    cdef Vec[floating] squares, column
+    cdef Py_ssize_t group, i, left, first, d = X.d, step = lanes(packed)
+    for group in range(ceil_div(choice.count, step)):
+        for i in range(step):
+            starts[i] = <const floating*>X.values + chosen(choice, min(group * step + i, choice.count - 1)) * d
+        squares, first = splat(<floating>0), 0
+        while first < d:
+            left = min(step, d - first)
+            for i in range(step):
+                square[i] = load(starts[i] + first) if left == step else load_first(starts[i] + first, left)
+            transpose(&square[0])
+            for i in range(step):
+                if i < left:
+                    column = square[i] - splat(<floating>origin[first + i])
+                    squares = squares + column * column
+                    store(packed + (first + i) * pitch + group * step, column)
+            first += step
+        store(norms + group * step, squares)
 
 
 cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* like) noexcept nogil:

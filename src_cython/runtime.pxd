@@ -13,5 +13,6 @@ cdef class Pulse:
     cdef unsigned long caller
     cdef double due
     cdef int halted
+    cdef void listen(self) noexcept with gil
     cdef bint stopped(self) noexcept nogil
     cdef int check(self) except -1

@@ -116,17 +116,19 @@ cdef class Pulse:
         self.caller = PyThread_get_thread_ident()
         self.due = seconds_now() + PULSE_SECONDS
 
+    cdef void listen(self) noexcept with gil:
+        try:
+            PyErr_CheckSignals()
+            if self.report is not None:
+                self.report()
+        except BaseException as error:
+            self.error = error
+            self.halted = True
+        self.due = seconds_now() + PULSE_SECONDS
+
     cdef bint stopped(self) noexcept nogil:
         if PyThread_get_thread_ident() == self.caller and not self.halted and seconds_now() > self.due:
-            with gil:
-                try:
-                    PyErr_CheckSignals()
-                    if self.report is not None:
-                        self.report()
-                except BaseException as error:
-                    self.error = error
-                    self.halted = True
-            self.due = seconds_now() + PULSE_SECONDS
+            self.listen()  # a `with gil` block here would make Cython take the GIL on every call
         return self.halted
 
     cdef int check(self) except -1:

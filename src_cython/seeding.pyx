@@ -7,26 +7,30 @@ from cython.parallel cimport prange, threadid
 
 from fastml._compiled.gram cimport (
     BLOCK_ROWS,
+    DISTANCE,
     SPAN,
     Gram,
     Kernel,
-    entry_cycles,
     evaluate,
     make_grams,
     read_kernel,
     set_block,
     set_panel,
 )
-from fastml._compiled.rows cimport Choice, Rows, find_origin, view_rows, within
+from fastml._compiled.rows cimport Choice, Rows, pack_lanes, view_rows, within
 from fastml._compiled.runtime cimport Arena, team_size
 from fastml._compiled.simd cimport (
+    Vec,
     ceil_div,
     dot,
     lanes,
     load,
     load_first,
     minimum,
-    padded,
+    prefetch,
+    splat,
+    square_root,
+    store,
     store_first,
 )
 from fastml._compiled.tile cimport copy_transposed
@@ -34,53 +38,96 @@ from fastml._compiled.tile cimport copy_transposed
 cdef enum:
     STRETCH = 960  # rows that share a partial potential, as in the twin
     MOST_TRIALS = 32
+    VECTORS = 6  # of rows, measured against one candidate at a time
+    WIDEST = 96
 
 
-cdef void try_stretch(Gram* gram, Choice rows, const floating* weights, const floating* closest, floating* trials,
-                      double* potentials, Py_ssize_t stretches) noexcept nogil:
-    cdef floating turned[MOST_TRIALS * BLOCK_ROWS]
-    cdef floating* values = <floating*>gram.values
+cdef struct Trial:
+    Rows X
+    Choice candidates
+    bint root  # distances, not their squares
+    const void* zeros
+    Gram* grams  # for a sparse X
+    void* packed  # for a dense one
+
+
+cdef void measure_dense(const Trial* trial, Choice rows, floating* packed, floating* distances) noexcept nogil:
+    """distances[t, i], by direct differences, with the rows across the lanes."""
+    cdef Vec[floating] sums[VECTORS]
+    cdef Vec[floating] gap
+    cdef Py_ssize_t t, j, v, d = trial.X.d, step = lanes(packed), wide = VECTORS * step
+    cdef const floating* X = <const floating*>trial.X.values
+    cdef const floating* center
+    cdef const floating* wanted = X + (rows.first + rows.count) * d
+    cdef Py_ssize_t pace = ceil_div(wide, trial.candidates.count)  # fetches the next rows in the time these take
+    pack_lanes(&trial.X, rows, <const floating*>trial.zeros, packed, wide, distances)
+    for t in range(trial.candidates.count):
+        center = X + trial.candidates.index[t] * d
+        for v in range(VECTORS):
+            sums[v] = splat(<floating>0)
+        for j in range(d):
+            prefetch(wanted)
+            wanted += pace
+            for v in range(VECTORS):
+                gap = load(packed + j * wide + v * step) - splat(<floating>center[j])
+                sums[v] = sums[v] + gap * gap
+        for v in range(VECTORS):
+            store(distances + t * WIDEST + v * step, square_root(sums[v]) if trial.root else sums[v])
+
+
+cdef void try_stretch(const Trial* trial, int thread, Choice stretch, const floating* weights, const floating* closest,
+                      floating* trials, double* potentials, Py_ssize_t stretches) noexcept nogil:
+    cdef floating distances[MOST_TRIALS * WIDEST]
     cdef floating* out
-    cdef Py_ssize_t block, trial, j, top, count, step = lanes(values), pitch = padded(values, gram.panel.count)
-    for block in range(ceil_div(rows.count, BLOCK_ROWS)):
-        set_block(gram, within(rows, block * BLOCK_ROWS, BLOCK_ROWS), values)
-        evaluate(gram, 0, gram.panel.count, values, pitch)
-        copy_transposed(values, pitch, gram.block.count, gram.panel.count, turned, BLOCK_ROWS)
-        top = gram.block.first
-        for trial in range(gram.panel.count):
-            out = trials + trial * gram.X.n + top
-            for j in range(ceil_div(gram.block.count, step)):
-                count = min(step, gram.block.count - j * step)
-                store_first(out + j * step, minimum(load(&turned[trial * BLOCK_ROWS + j * step]),
-                                                    load_first(closest + top + j * step, count)), count)
-            potentials[trial * stretches] += dot(out, weights + top, gram.block.count)
+    cdef Gram* gram
+    cdef Choice rows
+    cdef Py_ssize_t block, t, j, count, step = lanes(weights), tries = trial.candidates.count
+    cdef Py_ssize_t size = VECTORS * step if trial.grams == NULL else BLOCK_ROWS
+    for block in range(ceil_div(stretch.count, size)):
+        rows = within(stretch, block * size, size)
+        if trial.grams == NULL:
+            measure_dense(trial, rows, <floating*>trial.packed + thread * size * trial.X.d, &distances[0])
+        else:
+            gram = trial.grams + thread
+            set_block(gram, rows, weights)
+            evaluate(gram, 0, tries, <floating*>gram.values, SPAN)
+            copy_transposed(<const floating*>gram.values, SPAN, rows.count, tries, &distances[0], WIDEST)
+        for t in range(tries):
+            out = trials + t * trial.X.n + rows.first
+            for j in range(ceil_div(rows.count, step)):
+                count = min(step, rows.count - j * step)
+                store_first(out + j * step, minimum(load(&distances[t * WIDEST + j * step]),
+                                                    load_first(closest + rows.first + j * step, count)), count)
+            potentials[t * stretches] += dot(out, weights + rows.first, rows.count)
 
 
 def try_centers(X, const floating[::1] weights, const floating[::1] closest, const Py_ssize_t[::1] candidates, kernel,
                 floating[:, ::1] trials):
-    """trials[t, i] = min(closest[i], k(X[i], X[candidates[t]])), where the kernel k is a distance.
+    """trials[t, i] = min(closest[i], k(X[i], X[candidates[t]])), where the kernel k is a distance or its square.
 
     Returns the potentials: the sums of weights * trials[t] over each stretch of rows.
     """
     cdef Arena arena = Arena()
-    cdef Rows rows
+    cdef Trial trial
     cdef const floating* like = &weights[0]
-    view_rows(&rows, X, like, arena.blocks)
-    if not len(weights) == len(closest) == trials.shape[1] == rows.n or not (
-            len(candidates) == len(trials) <= MOST_TRIALS):
+    view_rows(&trial.X, X, like, arena.blocks)
+    cdef Py_ssize_t stretch, n = trial.X.n, d = trial.X.d, tries = len(candidates), stretches = ceil_div(n, STRETCH)
+    if not len(weights) == len(closest) == trials.shape[1] == n or not tries == len(trials) <= MOST_TRIALS:
         raise ValueError(f"the arrays must match X, for at most {MOST_TRIALS} candidates")
-    cdef floating* origin = <floating*>arena.take(padded(like, rows.d), sizeof(floating))
-    find_origin(&rows, Choice(NULL, 0, rows.n), origin)
-
     cdef Kernel distance = read_kernel(kernel)
-    cdef Py_ssize_t stretch, stretches = ceil_div(rows.n, STRETCH)
-    cdef int thread, threads = team_size(entry_cycles(distance, &rows, like) * rows.n * 2 * lanes(like), stretches)
-    cdef Gram* grams = make_grams(threads, distance, &rows, &rows, origin, len(candidates), arena)
-    cdef double[:, ::1] potentials = np.zeros((len(candidates), stretches))
-    for thread in range(threads):
-        set_panel(grams + thread, Choice(&candidates[0], 0, len(candidates)), like)
-    for stretch in prange(stretches, nogil=True, num_threads=threads, schedule="static"):
-        try_stretch(grams + threadid(), within(Choice(NULL, 0, rows.n), stretch * STRETCH, STRETCH), like, &closest[0],
+    cdef int thread, threads = team_size(n * (trial.X.row_length + 4.0) * (tries + 4) / lanes(like), stretches)
+    trial.candidates, trial.root, trial.grams = Choice(&candidates[0], 0, tries), distance.formula == DISTANCE, <Gram*>NULL
+    if trial.X.columns == NULL:
+        trial.zeros = arena.zeros(d, sizeof(floating))
+        trial.packed = arena.zeros(threads * VECTORS * lanes(like) * d, sizeof(floating))
+    else:
+        trial.grams = make_grams(threads, distance, &trial.X, &trial.X, like, tries, arena)
+        for thread in range(threads):
+            set_panel(trial.grams + thread, trial.candidates, like)
+
+    cdef double[:, ::1] potentials = np.zeros((tries, stretches))
+    for stretch in prange(stretches, nogil=True, num_threads=threads, schedule="guided"):
+        try_stretch(&trial, threadid(), within(Choice(NULL, 0, n), stretch * STRETCH, STRETCH), like, &closest[0],
                     &trials[0, 0], &potentials[0, stretch], stretches)
     return potentials.base
 

@@ -142,7 +142,33 @@ template <class T> SIMD unsigned less_bits(Vec<T> a, Vec<T> b) {
 #endif
 }
 
+// Bit i is set where a[i] differs from b[i], for 16 labels.
+SIMD unsigned differing_bits(const int32_t* a, const int32_t* b) {
+#if defined(__AVX512F__)
+    return _mm512_cmpneq_epi32_mask(_mm512_loadu_si512(a), _mm512_loadu_si512(b));
+#else
+    unsigned bits = 0;
+    if (std::memcmp(a, b, 16 * sizeof(int32_t)) != 0)
+        for (int i = 0; i < 16; i++) bits |= unsigned(a[i] != b[i]) << i;
+    return bits;
+#endif
+}
+
 SIMD int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+
+// Write first + i for each set bit i of the low 16, and return how many. `out` needs room for 16 whatever the count.
+SIMD std::ptrdiff_t list_bits(unsigned bits, std::ptrdiff_t first, std::ptrdiff_t* out) {
+#if defined(__AVX512F__)  // without a branch for each bit
+    __m512i places = _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7) + first;
+    _mm512_storeu_si512(out, _mm512_maskz_compress_epi64(bits, places));
+    _mm512_storeu_si512(out + __builtin_popcount(bits & 0xff), _mm512_maskz_compress_epi64(bits >> 8, places + 8));
+    return __builtin_popcount(bits);
+#else
+    std::ptrdiff_t count = 0;
+    for (; bits; bits &= bits - 1) out[count++] = first + lowest_bit(bits);
+    return count;
+#endif
+}
 
 // ---- across the lanes
 
@@ -226,6 +252,13 @@ SIMD Vec<double> product_error(Vec<double> a, Vec<double> b, Vec<double> product
     return a;
 }
 
+// The polynomial in x with these coefficients, the highest power's first.
+template <class T, class... Rest> SIMD Vec<T> horner(Vec<T> x, double leading, Rest... rest) {
+    Vec<T> value = splat(T(leading));
+    ((value = value * x + splat(T(rest))), ...);
+    return value;
+}
+
 // 2^t = scale * (1 + excess), where scale is a power of two: zero below the normal range, infinite above it.
 // The polynomials are Chebyshev fits of (2^f - 1) / f on [-1/2, 1/2].
 template <class T> SIMD void split_exp2(Vec<T> t, Vec<T>& scale, Vec<T>& excess) {
@@ -234,27 +267,44 @@ template <class T> SIMD void split_exp2(Vec<T> t, Vec<T>& scale, Vec<T>& excess)
     constexpr T ROUNDER = T(3ll << (MANTISSA - 1)) + BIAS;  // adding it leaves round(t) + BIAS in the low bits
     auto clamped = minimum(splat(T(BIAS + 1)), maximum(splat(T(-BIAS)), t)).raw;
     auto shifted = clamped + ROUNDER;
-    auto f = clamped - (shifted - ROUNDER);
+    V f{clamped - (shifted - ROUNDER)};
     scale.raw = (typename V::Raw)((typename V::Bits)shifted << MANTISSA);
-    auto horner = [f](T leading, auto... rest) {
-        auto p = splat(leading).raw;
-        ((p = p * f + T(rest)), ...);
-        return V{p * f};
-    };
     if constexpr (V::SINGLE)
-        excess = horner(0.000154531629, 0.00133908634, 0.00961808256, 0.0555035711, 0.240226508, 0.693147188);
+        excess = f * horner(f, 0.000154531629, 0.00133908634, 0.00961808256, 0.0555035711, 0.240226508, 0.693147188);
     else
-        excess = horner(4.4549605981865184e-10, 7.0725859492692237e-9, 1.0178062445845774e-7, 1.321544258792169e-6,
-                        1.5252733829836118e-5, 0.0001540353044173605, 0.0013333558146416935, 0.0096181291076068885,
-                        0.055504108664821594, 0.24022650695910098, 0.69314718055994531);
+        excess = f * horner(f, 4.4549605981865184e-10, 7.0725859492692237e-9, 1.0178062445845774e-7,
+                            1.321544258792169e-6, 1.5252733829836118e-5, 0.0001540353044173605, 0.0013333558146416935,
+                            0.0096181291076068885, 0.055504108664821594, 0.24022650695910098, 0.69314718055994531);
 }
 
 constexpr double LOG2_E = 1.4426950408889634;
 
+template <class T> alignas(64) constexpr T SIXTEENTHS[16] = {  // 2^(i / 16)
+    1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916, 1.189207115002721, 1.241857812073484,
+    1.2968395546510096, 1.3542555469368927, 1.4142135623730951, 1.4768261459394993, 1.5422108254079407,
+    1.6104903319492543, 1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
+
 template <class T> SIMD Vec<T> power_of_two(Vec<T> t) {
+#if defined(__AVX512F__)  // 2^floor(t), times a sixteenth from a table in a register, times a short polynomial
+    constexpr int DOWN = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+    auto rounder = splat(T(3ll << (std::numeric_limits<T>::digits - 6))).raw;  // leaves 16 t in the low bits
+    if constexpr (Vec<T>::SINGLE) {
+        auto index = (__m512i)_mm512_maskz_add_round_ps(0xffff, t.raw, rounder, DOWN);
+        auto p = horner(Vec<T>{_mm512_reduce_ps(t.raw, 4 << 4 | DOWN)}, 0.0564146625, 0.240205107, 0.693147255, 1);
+        auto step = _mm512_maskz_permutexvar_ps(0xffff, index, load(SIXTEENTHS<T>).raw);
+        return {_mm512_maskz_scalef_ps(0xffff, step * p.raw, t.raw)};
+    } else {
+        auto index = (__m512i)_mm512_maskz_add_round_pd(0xff, t.raw, rounder, DOWN);
+        auto p = horner(Vec<T>{_mm512_reduce_pd(t.raw, 4 << 4 | DOWN)}, 0.00015692444190046447, 0.0013331520045529265,
+                        0.0096181357227408126, 0.055504108567842602, 0.24022650695962044, 0.69314718055994486, 1);
+        auto step = _mm512_permutex2var_pd(load(SIXTEENTHS<T>).raw, index, load(SIXTEENTHS<T> + 8).raw);
+        return {_mm512_maskz_scalef_pd(0xff, step * p.raw, t.raw)};
+    }
+#else
     Vec<T> scale, excess;
     split_exp2(t, scale, excess);
     return {scale.raw * (1 + excess.raw)};
+#endif
 }
 
 template <class T> SIMD Vec<T> exponential(Vec<T> x) { return power_of_two(x * splat(T(LOG2_E))); }

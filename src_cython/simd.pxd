@@ -5,6 +5,7 @@ rejects the explicit `load[floating](pointer)`. The build makes `inline` binding
 """
 
 from cython cimport floating
+from libc.stdint cimport int32_t
 
 
 cdef extern from "simd.h" nogil:
@@ -33,7 +34,9 @@ cdef extern from "simd.h" nogil:
     Vec[T] minimum[T](Vec[T], Vec[T])
     Vec[T] maximum[T](Vec[T], Vec[T])
     unsigned less_bits[T](Vec[T], Vec[T])
+    unsigned differing_bits(const int32_t*, const int32_t*)
     int lowest_bit(unsigned)
+    Py_ssize_t list_bits(unsigned, Py_ssize_t, Py_ssize_t*)
 
     T total[T](Vec[T])
     T least[T](Vec[T])
@@ -91,22 +94,28 @@ cdef inline double dot(const floating* a, const floating* b, Py_ssize_t count) n
     return total(even + odd + load_first(a + j, count - j) * load_first(b + j, count - j))
 
 
-cdef inline double squared_distance(const floating* a, const floating* b, Py_ssize_t count) noexcept nogil:
-    """|a - b|^2 by direct differences."""
-    cdef Py_ssize_t j = 0, step = lanes(a)
-    cdef Vec[floating] even = splat(<floating>0), odd = even, gap
-    while j + 2 * step <= count:
+cdef inline double squared_distance(const floating* a, const floating* b, Py_ssize_t count,
+                                    const floating* wanted) noexcept nogil:
+    """|a - b|^2 by direct differences. As many values at `wanted` are fetched meanwhile."""
+    cdef Py_ssize_t i, j = 0, step = lanes(a)
+    cdef Vec[floating] sums[4]
+    cdef Vec[floating] gap
+    for i in range(4):
+        sums[i] = splat(<floating>0)
+    while j + 4 * step <= count:
+        for i in range(4):
+            prefetch(wanted + j)
+            gap = load(a + j) - load(b + j)
+            sums[i] = sums[i] + gap * gap
+            j += step
+    while j + step <= count:
+        prefetch(wanted + j)
         gap = load(a + j) - load(b + j)
-        even = even + gap * gap
-        gap = load(a + j + step) - load(b + j + step)
-        odd = odd + gap * gap
-        j += 2 * step
-    if j + step <= count:
-        gap = load(a + j) - load(b + j)
-        even = even + gap * gap
+        sums[0] = sums[0] + gap * gap
         j += step
+    prefetch(wanted + j)
     gap = load_first(a + j, count - j) - load_first(b + j, count - j)
-    return total(even + odd + gap * gap)
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3] + gap * gap))
 
 
 cdef inline void add_scaled(floating* to, floating scale, const floating* values, Py_ssize_t count) noexcept nogil:

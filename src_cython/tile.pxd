@@ -4,24 +4,30 @@ from fastml._compiled.simd cimport TILE_VECTORS, lanes
 
 
 cdef struct Left:
-    # The left factor of a product: entry (i, k) is values[i * row_step + k * column_step].
+    # The left factor of a product.
     const void* values
-    Py_ssize_t row_step, column_step
+    Py_ssize_t pitch
+    bint transposed
 
 
 cdef struct Ahead:
     # Memory that will be wanted next. A product pulls it into the cache a line at a time as it computes.
     const char* start
     const char* stop
+    Ahead* then  # or NULL
 
 
 cdef inline Left by_rows(const floating* values, Py_ssize_t pitch) noexcept nogil:
-    return Left(values, pitch, 1)
+    return Left(values, pitch, False)
 
 
 cdef inline Left by_columns(const floating* values, Py_ssize_t pitch) noexcept nogil:
     """The transpose of a matrix that is stored by rows."""
-    return Left(values, 1, pitch)
+    return Left(values, pitch, True)
+
+
+cdef inline Ahead ahead_of(const floating* values, Py_ssize_t count, Ahead* then) noexcept nogil:
+    return Ahead(<const char*>values, <const char*>(values + count), then)
 
 
 cdef inline Py_ssize_t strip_width(const floating* like) noexcept nogil:

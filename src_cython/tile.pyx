@@ -6,7 +6,6 @@ from fastml._compiled.simd cimport (
     CACHE_LINE,
     MOST_LANES,
     TILE_VECTORS,
-    VECTOR_BYTES,
     Vec,
     ceil_div,
     lanes,
@@ -19,7 +18,7 @@ from fastml._compiled.simd cimport (
 
 cdef enum:
     MOST_ACCUMULATORS = 24
-    STRIP_BYTES = 32768  # the part of B that is reused by every row of A, sized for the first-level cache
+    STRIP_DEPTH = 512 // TILE_VECTORS  # so that the strip of B that all rows reuse stays in the L1 cache
 
 
 cdef inline void tile(int rows, int vectors, Py_ssize_t depth, const floating* A, Py_ssize_t row_step,
@@ -62,6 +61,8 @@ cdef inline void strip(int vectors, Py_ssize_t m, Py_ssize_t depth, const floati
     cdef const char* wanted
     while m > 0:
         wanted, wanted_step = <const char*>B, 0
+        if ahead != NULL and ahead.start >= ahead.stop and ahead.then != NULL:
+            ahead[0] = ahead.then[0]
         if ahead != NULL and ahead.start < ahead.stop:
             wanted, wanted_step = ahead.start, CACHE_LINE // 2
             ahead.start += depth * wanted_step
@@ -82,6 +83,27 @@ cdef inline void strip(int vectors, Py_ssize_t m, Py_ssize_t depth, const floati
         m -= rows
 
 
+cdef inline void strips(Py_ssize_t m, Py_ssize_t vectors, Py_ssize_t depth, const floating* A, Py_ssize_t row_step,
+                        Py_ssize_t column_step, const floating* B, Py_ssize_t b_pitch, floating* C, Py_ssize_t c_pitch,
+                        bint add, Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t width
+    while vectors > 0:
+        width = min(<Py_ssize_t>TILE_VECTORS, vectors)
+        if TILE_VECTORS == 4 and vectors == 5:  # a strip one vector wide is bound by its loads
+            width = 3
+        if width == 1:
+            strip(1, m, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, ahead)
+        elif width == 2 or TILE_VECTORS == 2:
+            strip(2, m, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, ahead)
+        elif width == 3:
+            strip(3, m, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, ahead)
+        else:
+            strip(4, m, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, ahead)
+        B += width * lanes(B)
+        C += width * lanes(B)
+        vectors -= width
+
+
 cdef void multiply(Py_ssize_t m, Py_ssize_t n, Py_ssize_t depth, Left A, const floating* B, Py_ssize_t b_pitch,
                    floating* C, Py_ssize_t c_pitch, bint add, Ahead* ahead) noexcept nogil:
     """C = A B, or C += A B: (m, depth) times (depth, n). Rows of B and C must be padded to whole vectors.
@@ -89,30 +111,20 @@ cdef void multiply(Py_ssize_t m, Py_ssize_t n, Py_ssize_t depth, Left A, const f
     An entry's terms are summed in an order that depends on `depth` alone, so its bits do not depend on how a larger
     product was cut into calls.
     """
-    cdef Py_ssize_t step = lanes(B), vectors = ceil_div(n, step), done = 0, first, width, length
-    cdef Py_ssize_t even_length = ceil_div(depth, ceil_div(depth, STRIP_BYTES // (TILE_VECTORS * VECTOR_BYTES)))
-    cdef const floating* a
-    cdef const floating* b
-    cdef floating* c
-    while done < depth:
-        length = min(even_length, depth - done)
-        a = <const floating*>A.values + done * A.column_step
-        first = 0
-        while first < vectors:
-            width = min(<Py_ssize_t>TILE_VECTORS, vectors - first)
-            if TILE_VECTORS == 4 and vectors - first == 5:  # a strip one vector wide is bound by its loads
-                width = 3
-            b, c = B + done * b_pitch + first * step, C + first * step
-            if width == 1:
-                strip(1, m, length, a, A.row_step, A.column_step, b, b_pitch, c, c_pitch, add, ahead)
-            elif width == 2 or TILE_VECTORS == 2:
-                strip(2, m, length, a, A.row_step, A.column_step, b, b_pitch, c, c_pitch, add, ahead)
-            elif width == 3:
-                strip(3, m, length, a, A.row_step, A.column_step, b, b_pitch, c, c_pitch, add, ahead)
-            else:
-                strip(4, m, length, a, A.row_step, A.column_step, b, b_pitch, c, c_pitch, add, ahead)
-            first += width
-        done += length
+    cdef Py_ssize_t vectors = ceil_div(n, lanes(B)), length = depth
+    cdef const floating* a = <const floating*>A.values
+    if depth > STRIP_DEPTH:
+        length = ceil_div(depth, ceil_div(depth, STRIP_DEPTH))
+    while depth > 0:
+        length = min(length, depth)
+        if A.transposed:
+            strips(m, vectors, length, a, 1, A.pitch, B, b_pitch, C, c_pitch, add, ahead)
+            a += length * A.pitch
+        else:
+            strips(m, vectors, length, a, A.pitch, 1, B, b_pitch, C, c_pitch, add, ahead)
+            a += length
+        B += length * b_pitch
+        depth -= length
         add = True
 
 

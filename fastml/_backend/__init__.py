@@ -3,5 +3,6 @@
 from fastml._backend.dispatch import config, kernels
 from fastml._backend.parity import ParityError
 from fastml._backend.report import show_config
+from fastml._backend.threads import serial_blas
 
-__all__ = ["ParityError", "config", "kernels", "show_config"]
+__all__ = ["ParityError", "config", "kernels", "serial_blas", "show_config"]

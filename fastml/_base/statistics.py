@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base.features import to_dense
+from fastml._base.features import require_finite, to_dense
 from fastml._typing import Array, Matrix
 
 QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
@@ -31,10 +31,12 @@ class Spread(NamedTuple):
 
 
 def column_spread(X: Matrix, weights: Array | None) -> Spread:
-    """The total weight, and each column's weighted mean and variance, in float64."""
+    """The total weight, and each column's weighted mean and variance, in float64. It refuses NaN and infinity."""
     origin = median_of(X, sample_rows(X.shape[0], weights))
     weight = float(X.shape[0] if weights is None else weights.sum())
     shift, squares = kernels.columns.column_sums(X, weights, origin) / weight
+    if not np.isfinite(squares.sum()):  # so that clean data needs no pass of its own to show that it is
+        require_finite(X)
     require_representable(squares, np.float64)
     return Spread(weight, origin + shift, np.maximum(squares - shift**2, 0))
 

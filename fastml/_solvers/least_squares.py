@@ -1,10 +1,12 @@
 """Ridge-penalised least squares: the route is chosen here, by the shape and storage of X."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fastml._backend import serial_blas
 from fastml._base.features import require_finite, to_dense
 from fastml._solvers import normal_equations
 from fastml._solvers.conjugate_gradients import ImplicitDesign
@@ -13,6 +15,7 @@ from fastml._solvers.wide import WideDesign
 from fastml._typing import Array
 
 SMALL_GRAM = 1024  # columns up to which a Gram matrix is cheap, whatever the shape and storage
+SERIAL_SIZES = range(32, 2048)  # LAPACK would use threads here, and gain less than their spinning costs
 SMALL_MATRIX = 2**20  # values up to which a wide sparse matrix may be made dense
 
 
@@ -54,7 +57,8 @@ def least_squares(
     """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite."""
     (n, d), is_dense = design.X.shape, isinstance(design.X, np.ndarray)
     if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
-        return _solve_tall(design, alphas, positive)
+        with serial_blas if d in SERIAL_SIZES else nullcontext():
+            return _solve_tall(design, alphas, positive)
     require_finite(design.X)
     if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):
         return _solve_wide(replace(design, X=to_dense(design.X)), alphas)

@@ -52,8 +52,8 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """The rows as the model measures them."""
         return X
 
-    def _training_data(self, X: Data, sample_weight: Data) -> tuple[Matrix, Array | None]:
-        X = self._points(fit_features(self, X))
+    def _training_data(self, X: Data, sample_weight: Data, *, finite: bool = True) -> tuple[Matrix, Array | None]:
+        X = self._points(fit_features(self, X, finite=finite))
         if X.shape[0] < self.n_clusters:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
         return X, sample_weights(sample_weight, X.shape[0])

@@ -108,7 +108,7 @@ class KMeans(CenterClusterer):
         -------
         self
         """
-        X, weights = self._training_data(X, sample_weight)
+        X, weights = self._training_data(X, sample_weight, finite=self.metric == "cosine")
         undirected = 0.0
         if self.metric == "cosine":
             directed = _have_direction(X)
