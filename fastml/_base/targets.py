@@ -51,6 +51,9 @@ def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
         if not ((labels == 0) | (labels == 1)).all():
             raise ValueError("A y with several columns must hold only 0 and 1: one column for each label.")
         return labels
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would spell a missing label as "nan"
+        given = np.array(y, object)
+        labels = labels if all(isinstance(label, str) for label in given.flat) else given
     if labels.ndim == 2:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "f":

@@ -57,7 +57,7 @@ def least_squares(
     """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite."""
     (n, d), is_dense = design.X.shape, isinstance(design.X, np.ndarray)
     if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
-        with serial_blas if d in SERIAL_SIZES else nullcontext():
+        with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)
     require_finite(design.X)
     if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import eigh, solve_triangular, svd
 
 from fastml._base.features import require_finite, row_blocks
+from fastml._solvers.least_squares import least_squares
 from fastml._solvers.normal_equations import EPSILON, Design, factorise
 from fastml._solvers.wide import WideDesign
 from fastml._typing import Array
@@ -47,9 +48,10 @@ def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]
     errors = np.empty((*design.Y.shape, len(alphas)))
     errors[wide.present] = duals / (wide.roots[:, None] * (U**2 @ inverses))[:, None]
     if not wide.present.all():  # a row without weight is left out already
-        absent, coefficients = ~wide.present, np.tensordot(wide.columns(slice(None)).T, duals, 1)
-        centered = design.X[absent] - wide.mean
-        errors[absent] = (design.Y[absent] - wide.target_mean)[:, :, None] - np.tensordot(centered, coefficients, 1)
+        X, Y = design.X[~wide.present], design.Y[~wide.present]
+        for index, alpha in enumerate(alphas):
+            fit = least_squares(design, np.full(Y.shape[1], alpha)).coefficients
+            errors[~wide.present, :, index] = Y - X @ fit[:, :-1].T - fit[:, -1]
     yield slice(None), errors
 
 

@@ -31,6 +31,7 @@ def dependence_limit(X: Matrix) -> float:
 class Moments(NamedTuple):
     weight: float
     mean: Array  # of [X, Y]; zero without an intercept
+    mean_error: Array  # what rounding took from it
     scatter: Array  # of [X, Y] about the mean
 
 
@@ -59,7 +60,9 @@ class Design:
         weight, scatter = sums[-1, -1], sums[:-1, :-1]
         shift = sums[-1, :-1] / weight * self.intercept
         scatter -= np.outer(weight * shift, shift)
-        return Moments(weight, np.concatenate(self.origins) + shift, scatter)
+        origin = np.concatenate(self.origins)
+        mean = origin + shift
+        return Moments(weight, mean, origin - mean + shift, scatter)
 
     def root_weights(self, rows: slice) -> Array:
         return np.ones((len(self.Y[rows]), 1)) if self.weights is None else np.sqrt(self.weights[rows, None])
@@ -172,12 +175,13 @@ def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array) ->
 
 def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
     """Correct [w, b] in place by the gradient in extra precision, until the corrections stop shrinking."""
-    mean, previous = design.moments.mean[: design.X.shape[1]], np.inf
+    d, previous = design.X.shape[1], np.inf
+    mean, mean_error = design.moments.mean[:d], design.moments.mean_error[:d]
     for _ in range(MOST_REFINEMENTS):
         gradient = kernels.residuals.residual_gradient(
             design.X, y, design.weights, coefficients, mean, alpha, design.origins[0]
         )
-        step = factor.solve(gradient[:-1, None])[:, 0]
+        step = factor.solve((gradient[:-1] - gradient[-1] * mean_error)[:, None])[:, 0]
         size = abs(step * factor.scale).max()
         if not size < previous:
             return

@@ -27,7 +27,7 @@ def minimize(
 ) -> tuple[Array, list[float]]:
     """The minimiser and the cost after each iteration. It stops when no slope exceeds ``tol``, or none can be used."""
     history: list[float] = []
-    with serial_blas, progress(label, max_iter, verbose) as report:
+    with serial_blas(), progress(label, max_iter, verbose) as report:
 
         def record(intermediate_result: Any) -> None:
             history.append(float(intermediate_result.fun))

@@ -88,6 +88,9 @@ class Network(Estimator):
     def _loss_unit(self) -> float:
         return 1.0
 
+    def _penalty(self) -> float:
+        return self.alpha
+
     def _validation_score(self, outputs: Array, Y: Array, weights: Array | None) -> float:
         raise NotImplementedError
 
@@ -180,8 +183,10 @@ class Network(Estimator):
     def _train_lbfgs(
         self, X: Matrix, Y: Array, weights: Array | None, net: Architecture, start: Array
     ) -> tuple[Array, list[float]]:
+        alpha = self._penalty()
+
         def objective(parameters: Array) -> tuple[float, Array]:
-            loss, gradient = kernels.backprop.loss_gradient(X, Y, weights, net, parameters.astype(X.dtype), self.alpha)
+            loss, gradient = kernels.backprop.loss_gradient(X, Y, weights, net, parameters.astype(X.dtype), alpha)
             if not np.isfinite(loss):  # a trial step overflowed: a high, flat cost sends the line search back
                 return 1e30, np.zeros(len(parameters))
             return loss, gradient.astype(float)
@@ -206,7 +211,7 @@ class Network(Estimator):
             method=Method.ADAM if adam else Method.NESTEROV if self.nesterovs_momentum else Method.MOMENTUM,
             batch_size=200 if isinstance(self.batch_size, str) else int(self.batch_size),
             rate=self.learning_rate_init,
-            alpha=self.alpha,
+            alpha=self._penalty(),
             first_decay=self.beta_1 if adam else self.momentum,
             second_decay=self.beta_2,
             epsilon=self.epsilon,
@@ -256,6 +261,8 @@ class Network(Estimator):
         self.best_validation_score_ = max(scores, default=None)
         return losses
 
-    def _outputs(self, X: Data) -> Array:
-        X = known_features(self, X)
-        return kernels.backprop.forward(X, self._architecture(), self._parameters(X.dtype))
+    def _outputs(self, X: Data, *, raw: bool = False) -> Array:
+        """``raw`` stops before the output's activation."""
+        X, net = known_features(self, X), self._architecture()
+        net = net._replace(output=Activation.IDENTITY) if raw else net
+        return kernels.backprop.forward(X, net, self._parameters(X.dtype))

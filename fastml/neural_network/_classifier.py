@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
@@ -291,10 +293,11 @@ class MLPClassifier(ClassifierMixin, Network):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        outputs = self._outputs(X)
-        if len(self.classes_) == 1:
-            return np.ones_like(outputs)
-        return np.hstack([1 - outputs, outputs]) if self.n_outputs_ == 1 else outputs
+        check_is_fitted(self)
+        if self.n_outputs_ > 1:
+            return self._outputs(X)
+        odds = self._outputs(X, raw=True)  # 1 - p would round a small probability to zero
+        return np.asarray(expit(np.hstack([-odds, odds]))) if len(self.classes_) == 2 else np.ones_like(odds)
 
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of ``predict_proba``.
@@ -307,5 +310,5 @@ class MLPClassifier(ClassifierMixin, Network):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        probabilities = self.predict_proba(X)
-        return np.asarray(np.log(probabilities.clip(np.finfo(probabilities.dtype).tiny)))
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.predict_proba(X)))

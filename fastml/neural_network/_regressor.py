@@ -21,9 +21,9 @@ OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
 class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
     """A multilayer perceptron for one or several real targets.
 
-    It trains on the targets less their means and over their common standard deviation (under the Poisson loss, over
-    their mean), so ``alpha``, ``tol`` and the learning rate mean the same in any unit. The fitted weights and losses are
-    in the targets' own units.
+    Under squared error it trains on the targets less their means and over their common standard deviation, so
+    ``alpha``, ``tol`` and the learning rate mean the same in any unit. Under the Poisson loss, the whole cost is divided
+    by the targets' mean, which leaves its optimum alone. The fitted weights and losses are in the targets' own units.
 
     Parameters
     ----------
@@ -218,6 +218,9 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
 
     def _loss_unit(self) -> float:
         return float(np.exp(self._offset).mean()) if self.loss == "poisson" else self._unit**2
+
+    def _penalty(self) -> float:
+        return self.alpha / self._loss_unit() if self.loss == "poisson" else self.alpha
 
     def _validation_score(self, outputs: Array, Y: Array, weights: Array | None) -> float:
         return float(r2_score(Y, outputs, sample_weight=weights))

@@ -64,7 +64,8 @@ class SVC(ClassifierMixin, KernelMachine):
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
     probability : bool, default=False
-        Calibrate probabilities by five-fold cross-validation. ``predict`` then gives the most probable class.
+        Calibrate probabilities by five-fold cross-validation, under the class and sample weights. ``predict`` then gives
+        the most probable class.
     tol : float, default=1e-3
         The KKT gap at which to stop.
     class_weight : dict or "balanced", optional
@@ -198,7 +199,7 @@ class SVC(ClassifierMixin, KernelMachine):
         self._keep(samples, solver, solved, *self._gather_support(members, solved, len(codes)))
         self.probA_ = self.probB_ = np.empty(0)
         if self.probability:
-            self._calibrate(solver, members, bounds, np.ones(len(codes)) if weights is None else weights)
+            self._calibrate(solver, members, bounds)
         return self
 
     def _gather_support(self, members: list[Array], solved: list[Solved], n: int) -> tuple[Array, Array]:
@@ -215,7 +216,7 @@ class SVC(ClassifierMixin, KernelMachine):
             dual_coef[np.where(columns < ends[first], second - 1, first), columns] = one.beta
         return support, dual_coef
 
-    def _calibrate(self, solver: BoxQP, members: list[Array], bounds: Array, weights: Array) -> None:
+    def _calibrate(self, solver: BoxQP, members: list[Array], bounds: Array) -> None:
         """A held-out row stays in its problem with both bounds zero, so the solver's gradient predicts it."""
         random, fold = check_random_state(self.random_state), np.full(len(bounds), -1)
         for rows in members:
@@ -232,7 +233,7 @@ class SVC(ClassifierMixin, KernelMachine):
             rows = folds[0].rows
             decisions = np.array([one.fitted for one in folds])[fold[rows], np.arange(len(rows))]
             decisions *= 1 if len(members) > 2 else -1
-            sigmoids.append(fit_sigmoid(decisions, np.arange(len(rows)) < len(first), weights[rows]))
+            sigmoids.append(fit_sigmoid(decisions, np.arange(len(rows)) < len(first), bounds[rows] / self.C))
         self.probA_, self.probB_ = np.array(sigmoids).T.copy()
 
     def _layout(self) -> tuple[Array, Array]:

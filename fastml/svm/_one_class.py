@@ -122,7 +122,10 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         rows, upper = weighted_rows(weights, X.shape[0])
         solver = self._solver(X, weights, movable=False, unit=min(1, upper.mean()))
         start = (self.nu * upper.sum() - (upper.cumsum() - upper)).clip(0, upper)  # fill rows until the sum is met
-        self._keep_single(samples, solver, *solver.solve([Problem(rows, 0 * upper, upper, 0 * upper, start)]))
+        (solved,) = solver.solve([Problem(rows, 0 * upper, upper, 0 * upper, start)])
+        self._keep_single(samples, solver, solved)
+        # The free support vectors lie on the border. Count them in, rather than let the tolerance decide each one.
+        self.intercept_ += solved.outcome.kkt_gap * solved.converged + 2 * solved.outcome.noise
         self.offset_ = -self.intercept_
         return self
 

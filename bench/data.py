@@ -1,0 +1,100 @@
+"""The benchmarks' data: generated from a fixed seed, or read from packages that ship it."""
+
+import gzip
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import datasets
+
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))  # Debian's dataset-fashion-mnist
+TEST_ROWS = 5000
+
+
+class Data(NamedTuple):
+    X: Any
+    y: Any = None
+    X_test: Any = None
+    y_test: Any = None
+
+    def nbytes(self) -> int:
+        return self.X.data.nbytes + self.X.indices.nbytes if sparse.issparse(self.X) else self.X.nbytes
+
+
+def _split(X: Any, y: Any) -> Data:
+    return Data(X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS], y[:TEST_ROWS])
+
+
+def _enlarge(X: Any, y: Any, n: int, jitter: float) -> tuple[Any, Any]:
+    """The first n rows; beyond the real ones, copies with a little noise."""
+    if n <= len(X):
+        return X[:n].copy(), y[:n]
+    rows = np.arange(n) % len(X)
+    larger = np.random.default_rng(0).standard_normal((n, X.shape[1]), X.dtype)
+    larger *= jitter
+    larger += X[rows]
+    return larger, y[rows]
+
+
+def fashion(n: int) -> Data:
+    """Fashion-MNIST (Xiao, Rasul and Vollgraf; Zalando Research; MIT licence), in float32 from 0 to 1."""
+    parts = []
+    for split in ("train", "t10k"):
+        images, labels = (
+            np.frombuffer(gzip.decompress((FASHION / f"{split}-{kind}-ubyte.gz").read_bytes()), np.uint8)
+            for kind in ("images-idx3", "labels-idx1")
+        )
+        parts += [images[16:].reshape(-1, 784) / np.float32(255), labels[8:].astype(int)]
+    return Data(*_enlarge(parts[0], parts[1], n, 0.02), *parts[2:])
+
+
+def photographs(n: int) -> Data:
+    """The RGB pixels of scikit-learn's two sample photographs."""
+    pixels = np.reshape(datasets.load_sample_images().images, (-1, 3)) / np.float32(255)
+    return Data(*_enlarge(pixels, np.zeros(len(pixels)), n, 0.002))
+
+
+def iris(_: int) -> Data:
+    X, y = datasets.load_iris(return_X_y=True)
+    return Data(X, y, X, y)
+
+
+def clusters(n: int, d: int, k: int, dtype: type = np.float64, spread: float = 1) -> Data:
+    """Gaussian groups that overlap, with unequal shares and widths."""
+    rng = np.random.default_rng(1)
+    shares, centers, widths = rng.gamma(2, size=k), rng.normal(size=(k, d)), spread * rng.uniform(0.5, 1.5, (k, 1))
+    y = rng.choice(k, n + TEST_ROWS, p=shares / shares.sum())
+    X = rng.standard_normal((len(y), d), dtype)
+    X *= widths[y]
+    X += centers.astype(dtype)[y]
+    return _split(X, y)
+
+
+def regression(n: int, d: int, dtype: type = np.float64) -> Data:
+    """Columns that share five factors and differ in scale and offset, and a noisy linear target."""
+    rng = np.random.default_rng(1)
+    loadings, scales, offsets = 0.7 * rng.normal(size=(5, d)), np.geomspace(0.3, 3, d), rng.normal(size=d)
+    X = rng.standard_normal((n, d), dtype)
+    for block in np.array_split(X, 1 + n // 20_000):
+        block[:] = (block + rng.normal(size=(len(block), 5)) @ loadings) * scales + offsets
+    return Data(X, X @ (rng.normal(size=d) / np.sqrt(d)).astype(dtype) + rng.normal(size=n))
+
+
+def surface(n: int, d: int, positives: float = 0) -> Data:
+    """A noisy curved function of three directions; or, with ``positives``, whether it is in that top share."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n + TEST_ROWS, d))
+    a, b, c = (X @ np.linalg.qr(rng.normal(size=(d, 3)))[0]).T
+    y = np.cos(a * b) + abs(c) + b / 2 + 0.3 * rng.normal(size=len(X))
+    return _split(X, (y > np.quantile(y, 1 - positives)).astype(int) if positives else y)
+
+
+def survey(n: int, levels: tuple[int, ...] = (5, 8, 5, 16, 5, 7, 14, 6, 5, 2, 2, 2, 5, 41)) -> Data:
+    """One-hot answers of uneven popularity, as CSR, and a label that a quarter of the rows have."""
+    rng, rows = np.random.default_rng(1), n + TEST_ROWS
+    answers = [rng.choice(count, rows, p=rng.dirichlet(np.ones(count))) for count in levels]
+    X = sparse.hstack([sparse.eye(count, format="csr")[given] for count, given in zip(levels, answers, strict=True)])
+    score = X @ rng.normal(size=sum(levels)) + np.sqrt(len(levels)) / 2 * rng.normal(size=rows)
+    return _split(X.tocsr(), (score > np.quantile(score, 0.75)).astype(int))

@@ -1,0 +1,198 @@
+"""The jobs that are timed: the headline ones, and a spread of other shapes that shows whether the speed is general."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from bench import data
+from bench.data import Data
+from bench.entrants import RBF, Entrant, adam_epochs, fit, lloyd_steps, predict, predict_singly, same_call
+
+
+class Work(NamedTuple):
+    """What the textbook method must do at the least."""
+
+    float32_operations: float  # an operation in float64 counts twice
+    bytes_read: float = 0
+    bytes_allocated: float = 0  # the operating system zeroes these on the same cores
+
+
+class Measure(NamedTuple):
+    loss: Callable[[Any, Data], float]  # lower is better
+    slack: float  # within which two losses are the same quality
+    work: Callable[[Any, Data], Work] | None = None
+
+
+class Workload(NamedTuple):
+    about: str
+    rows: int
+    data: Callable[[int], Data]
+    entrants: dict[str, Entrant]
+    measure: Measure
+
+
+def _width(data: Data) -> float:
+    return data.X.size / data.X.shape[0]  # of a sparse matrix, size counts the stored values
+
+
+def _least_squares_work(_: Any, data: Data) -> Work:
+    return Work(2 * data.X.size * data.X.shape[1], data.nbytes())
+
+
+def _kernel_work(K: Any, data: Data) -> Work:
+    return Work(K.nbytes / 4 * (2 * data.X.shape[1] + 22), 0, K.nbytes)  # eleven instructions make the exponential
+
+
+def _lloyd_work(model: Any, data: Data) -> Work:
+    return Work(model.n_iter_ * model.n_clusters * data.nbytes() / 2, model.n_iter_ * data.nbytes())
+
+
+def _smo_work(model: Any, data: Data) -> Work:
+    """Each support vector against every row of its problem, once."""
+    entries = len(model.support_) * data.X.shape[0]
+    if len(model.dual_coef_) > 1:
+        sizes, used = np.bincount(data.y), np.split(model.dual_coef_ != 0, model.n_support_.cumsum()[:-1], axis=1)
+        pairs = combinations(range(len(sizes)), 2)
+        entries = sum((used[i][j - 1].sum() + used[j][i].sum()) * (sizes[i] + sizes[j]) for i, j in pairs)
+    return Work(entries * (2 * _width(data) + 22))
+
+
+def _prediction_work(_: Any, data: Data) -> Work:
+    model = fit("fastml", "svm.SVC", {"C": 10}, data)()
+    return Work(len(model.support_) * len(data.X_test) * (2 * _width(data) + 22))
+
+
+def _network_work(model: Any, data: Data) -> Work:
+    sizes = [weights.size for weights in model.coefs_]
+    return Work(model.t_ * (6 * sum(sizes) - 2 * sizes[0]), model.n_iter_ * data.nbytes())
+
+
+def _log_distortion(model: Any, data: Data) -> float:
+    X = data.X if isinstance(data.X, np.ndarray) else data.X.toarray()
+    return np.log(np.square(X - model.cluster_centers_[model.labels_]).sum(dtype=float))
+
+
+def _kernel_error(K: Any, data: Data) -> float:
+    return abs(K[::100] - np.exp(cdist(data.X[::100], data.X_test, "sqeuclidean") / -64)).max()
+
+
+def _two_samples(n: int, dtype: type) -> Data:
+    X = data.clusters(n + 8000, 32, 10, dtype).X
+    return Data(X[8000:], None, X[:8000])
+
+
+SQUARES = Measure(lambda model, data: np.log(np.mean((model.predict(data.X) - data.y) ** 2)), 1e-6, _least_squares_work)
+DISTORTION = Measure(_log_distortion, 2e-3, _lloyd_work)
+ERRORS = Measure(lambda model, data: np.mean(model.predict(data.X_test) != data.y_test), 2e-3, _smo_work)
+WRONG_LABELS = Measure(lambda labels, data: np.mean(labels != data.y_test[: len(labels)]), 3e-3)
+RMSE = Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 1e-3, _smo_work)
+NETWORK_ERRORS = ERRORS._replace(slack=0.02, work=_network_work)
+
+OLS = same_call("linear_model.LinearRegression") | {
+    "sklearn-cholesky": partial(fit, "sklearn", "linear_model.Ridge", {"alpha": 1e-12, "solver": "cholesky"})
+}
+svc, F32 = partial(same_call, "svm.SVC"), np.float32
+
+# fmt: off
+HEADLINE = {
+    "linreg-tall": Workload("Least squares, 1,000,000 x 100", 10**6, lambda n: data.regression(n, 100), OLS, SQUARES),
+    "linreg-wide": Workload("Least squares, 40,000 x 1,000", 40_000, lambda n: data.regression(n, 1000), OLS, SQUARES),
+    "rbf-32": Workload("RBF matrix, 8,000 x 8,000 x 32, float32", 8000, lambda n: _two_samples(n, F32), RBF,
+                       Measure(_kernel_error, 2e-6, _kernel_work)),
+    "rbf-64": Workload("RBF matrix, 8,000 x 8,000 x 32, float64", 8000, lambda n: _two_samples(n, np.float64), RBF,
+                       Measure(_kernel_error, 1e-13, _kernel_work)),
+    "kmeans-pixels": Workload("k-means, 546,560 pixels, k = 16", 546_560, data.photographs, lloyd_steps(16, 30),
+                              DISTORTION),
+    "kmeans-mid": Workload("k-means, 300,000 x 32, k = 128", 300_000, lambda n: data.clusters(n, 32, 100, F32),
+                           lloyd_steps(128, 30), DISTORTION),
+    "kmeans-fashion": Workload("k-means, Fashion-MNIST, k = 64", 60_000, data.fashion, lloyd_steps(64, 30), DISTORTION),
+    "kmeans-defaults": Workload("k-means++ to convergence, 200,000 x 20, k = 50", 200_000,
+                                lambda n: data.clusters(n, 20, 40),
+                                same_call("cluster.KMeans", n_clusters=50, random_state=0),
+                                DISTORTION._replace(slack=0.03)),
+    "svc-binary": Workload("SVC, 30,000 x 20", 30_000, lambda n: data.surface(n, 20, 0.5), svc(), ERRORS),
+    "svc-fashion": Workload("SVC, 15,000 Fashion-MNIST images", 15_000, data.fashion, svc(C=10), ERRORS),
+    "svc-sparse": Workload("SVC, sparse 32,000 x 123", 32_000, data.survey, svc(gamma=0.05), ERRORS),
+    "svc-predict": Workload("SVC prediction, 10,000 images", 5000, data.fashion, svc(predict, C=10),
+                            WRONG_LABELS._replace(work=_prediction_work)),
+    "svr": Workload("SVR, 20,000 x 10", 20_000, lambda n: data.surface(n, 10), same_call("svm.SVR"), RMSE),
+    "mlp-small": Workload("Network 784-25-10, batch 32", 60_000, data.fashion, adam_epochs((25,), 32, 3),
+                          NETWORK_ERRORS),
+    "mlp-wide": Workload("Network 784-256-128-10, batch 200", 60_000, data.fashion, adam_epochs((256, 128), 200, 3),
+                         NETWORK_ERRORS),
+    "one-row": Workload("2,000 one-row SVC predictions", 500, lambda n: data.surface(n, 20, 0.5), svc(predict_singly),
+                        WRONG_LABELS),
+}
+
+SPREAD = {
+    "svc-26-classes": Workload("SVC, 26 classes, 16,000 x 16", 16_000, lambda n: data.clusters(n, 16, 26), svc(C=10),
+                               ERRORS),
+    "svc-imbalanced": Workload("SVC, 1% positives, 40,000 x 20", 40_000, lambda n: data.surface(n, 20, 0.01), svc(),
+                               ERRORS),
+    "svc-C-0.1": Workload("SVC, C = 0.1, 15,000 x 20", 15_000, lambda n: data.surface(n, 20, 0.5), svc(C=0.1), ERRORS),
+    "svc-C-1000": Workload("SVC, C = 1,000, 8,000 x 10", 8000, lambda n: data.surface(n, 10, 0.5), svc(C=1000), ERRORS),
+    "svc-3-columns": Workload("SVC, C = 100, 20,000 x 3", 20_000, lambda n: data.surface(n, 3, 0.5), svc(C=100), ERRORS),
+    "svc-1000-columns": Workload("SVC, 5,000 x 1,000", 5000, lambda n: data.clusters(n, 1000, 2, spread=10), svc(),
+                                 ERRORS),
+    "svc-separable": Workload("SVC, few support vectors, 50,000 x 50", 50_000, lambda n: data.clusters(n, 50, 2), svc(),
+                              ERRORS),
+    "svc-linear": Workload("SVC, linear kernel, 8,000 x 50", 8000, lambda n: data.clusters(n, 50, 2, spread=4),
+                           svc(kernel="linear", C=0.1), ERRORS),
+    "svc-text": Workload("SVC, sparse 8,000 x 40,000", 8000, lambda n: data.survey(n, (1000,) * 40), svc(), ERRORS),
+    "kmeans-k-2": Workload("k-means, 500,000 x 20, k = 2", 500_000, lambda n: data.clusters(n, 20, 9, F32, spread=4),
+                           lloyd_steps(2, 10), DISTORTION),
+    "kmeans-k-1000": Workload("k-means, 100,000 x 64, k = 1,000", 100_000, lambda n: data.clusters(n, 64, 300, F32),
+                              lloyd_steps(1000, 10), DISTORTION),
+    "kmeans-3-columns": Workload("k-means, 200,000 x 3, k = 1,000", 200_000, lambda n: data.clusters(n, 3, 30),
+                                 lloyd_steps(1000, 20), DISTORTION),
+    "kmeans-1000-columns": Workload("k-means, 20,000 x 1,000, k = 10", 20_000,
+                                    lambda n: data.clusters(n, 1000, 30, spread=6), lloyd_steps(10, 20), DISTORTION),
+    "kmeans-sparse": Workload("k-means, sparse 30,000 x 2,000, k = 20", 30_000, lambda n: data.survey(n, (50,) * 40),
+                              lloyd_steps(20, 20), DISTORTION),
+    "minibatch": Workload("Mini-batch k-means, 500,000 x 20, k = 50", 500_000, lambda n: data.clusters(n, 20, 40),
+                          same_call("cluster.MiniBatchKMeans", intel=False, n_clusters=50, random_state=0),
+                          Measure(_log_distortion, 0.05)),
+    "linreg-3-columns": Workload("Least squares, 5,000,000 x 3", 5 * 10**6, lambda n: data.regression(n, 3), OLS, SQUARES),
+    "linreg-float32": Workload("Least squares, 500,000 x 200, float32", 500_000, lambda n: data.regression(n, 200, F32),
+                               OLS, SQUARES),
+    "linreg-one-hot": Workload("Least squares, sparse one-hot 300,000 x 123", 300_000, data.survey,
+                               same_call("linear_model.LinearRegression", intel=False), SQUARES),
+    "ridge-wide": Workload("Ridge, 1,000 x 20,000", 1000, lambda n: data.regression(n, 20_000),
+                           same_call("linear_model.Ridge", intel=False, alpha=1e4), SQUARES),
+    "ridge-text": Workload("Ridge, sparse 100,000 x 40,000", 100_000, lambda n: data.survey(n, (1000,) * 40),
+                           same_call("linear_model.Ridge", intel=False), SQUARES._replace(slack=1e-3)),
+    "ridge-cv": Workload("RidgeCV, 100,000 x 100, 20 penalties", 100_000, lambda n: data.regression(n, 100),
+                         same_call("linear_model.RidgeCV", intel=False, alphas=np.geomspace(0.1, 1e5, 20)), SQUARES),
+    "mlp-narrow": Workload("Network 20-100-26, batch 200", 100_000, lambda n: data.clusters(n, 20, 26, F32),
+                           adam_epochs((100,), 200, 5), NETWORK_ERRORS),
+    "mlp-lbfgs": Workload("Network 784-50-10, 30 L-BFGS steps", 10_000, data.fashion,
+                          same_call("neural_network.MLPClassifier", intel=False, hidden_layer_sizes=50, solver="lbfgs",
+                                    max_iter=30, random_state=0), NETWORK_ERRORS),
+    "small-linreg": Workload("Least squares, 150 x 4", 150, data.iris, OLS, SQUARES),
+    "small-ridge-cv": Workload("RidgeCV, 150 x 4", 150, data.iris, same_call("linear_model.RidgeCV", intel=False),
+                               SQUARES),
+    "small-svc": Workload("SVC, 150 x 4", 150, data.iris, svc(), ERRORS),
+    "small-svr": Workload("SVR, 150 x 4", 150, data.iris, same_call("svm.SVR"), RMSE),
+    "small-kmeans": Workload("k-means, 150 x 4", 150, data.iris, same_call("cluster.KMeans", n_clusters=3, random_state=0),
+                             DISTORTION),
+    "small-mlp": Workload("Network, 150 x 4", 150, data.iris,
+                          same_call("neural_network.MLPClassifier", intel=False, random_state=0), NETWORK_ERRORS),
+}
+# fmt: on
+WORKLOADS = HEADLINE | SPREAD
+
+
+def select(prefixes: list[str]) -> dict[str, Workload]:
+    """By the start of their names, or by "headline" (the default) or "spread"."""
+    groups = {"headline": HEADLINE, "spread": SPREAD}
+    chosen: dict[str, Workload] = {}
+    for prefix in prefixes or ["headline"]:
+        found = groups.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}
+        if not found:
+            raise SystemExit(f"No workload starts with {prefix!r}. There are: {', '.join(WORKLOADS)}")
+        chosen |= found
+    return chosen

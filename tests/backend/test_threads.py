@@ -1,0 +1,110 @@
+import _thread
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import fastml
+from fastml._backend import serial_blas
+from fastml._compiled import runtime
+
+LIMIT = "import fastml; from fastml._compiled import runtime; print(runtime.thread_limit())"
+threaded = pytest.mark.skipif(not runtime.openmp_version(), reason="a serial build")
+
+
+def problem(n, d, classes, density=1):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d)).astype(np.float32) * (rng.random((n, d)) < density)
+    y = (X[:, :classes] + 0.3 * rng.normal(size=(n, classes))).argmax(axis=1)
+    return X if density == 1 else sparse.csr_array(X), y
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "attribute", "shape"),
+    [
+        (fastml.LinearRegression(), "coef_", (30_000, 30, 3)),
+        (fastml.Ridge(), "coef_", (900, 300, 3)),
+        (fastml.Ridge(), "coef_", (8000, 1100, 3, 0.02)),
+        (fastml.SVC(), "dual_coef_", (5000, 8, 2)),
+        (fastml.SVC(), "dual_coef_", (3000, 60, 7)),
+        (fastml.SVC(cache_size=7), "dual_coef_", (3000, 60, 5)),  # side by side on some thread counts only
+        (fastml.SVR(), "dual_coef_", (3000, 200, 2, 0.2)),
+        (fastml.KMeans(20, random_state=0), "cluster_centers_", (20_000, 8, 2)),
+        (fastml.KMeans(20, random_state=0), "cluster_centers_", (5000, 100, 2)),
+        (fastml.KMedians(5, random_state=0), "cluster_centers_", (5000, 10, 2)),
+        (fastml.MLPClassifier((128, 64), max_iter=2, dropout=0.2, random_state=0), "loss_curve_", (2000, 200, 5)),
+        (fastml.MLPClassifier(solver="lbfgs", max_iter=5, random_state=0), "loss_curve_", (2000, 200, 5, 0.1)),
+    ],
+    ids=str,
+)
+def test_the_same_bits_on_any_number_of_threads(model, attribute, shape):
+    X, y = problem(*shape)
+    results = []
+    for threads in (1, 2, 3):
+        with fastml.config(n_threads=threads):
+            results.append((getattr(model.fit(X, y), attribute), model.predict(X)))
+    for fitted, predicted in results[1:]:
+        assert_array_equal(fitted, results[0][0])
+        assert_array_equal(predicted, results[0][1])
+
+
+@threaded
+def test_limits_from_outside_are_honoured(python):
+    assert python("-c", LIMIT, OMP_NUM_THREADS="3").stdout == "3\n"
+    with fastml.config(n_threads=2), threadpool_limits(1):
+        assert runtime.thread_limit() == 1
+
+
+def test_a_container_quota_caps_the_threads(python):
+    quota = "import os, joblib; os.environ.pop('OMP_NUM_THREADS', 0); joblib.cpu_count = lambda: 1; "
+    assert python("-c", quota + LIMIT).stdout == "1\n"
+
+
+def test_a_forked_child_can_fit(python):
+    script = """
+import os, signal, numpy as np, fastml
+X = np.random.default_rng(0).random((20_000, 8))
+fit = lambda: fastml.KMeans(20, random_state=0).fit(X).inertia_
+expected = fit()
+if not (child := os.fork()):
+    signal.alarm(20)
+    os._exit(fit() != expected)
+print(os.waitpid(child, 0)[1])
+"""
+    assert python("-c", script, OMP_NUM_THREADS="2").stdout == "0\n"
+
+
+def test_python_threads_fit_at_once_and_blas_gets_its_threads_back():
+    X, y = problem(3000, 40, 3)
+    models = [fastml.Ridge(), fastml.SVC(), fastml.KMeans(5, random_state=0)] * 3
+    before = threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda model: clone(model).fit(X, y).predict(X), models))
+    for model, predicted in zip(models[:3], found[3:], strict=False):
+        assert_array_equal(model.fit(X, y).predict(X), predicted)
+    assert threadpool_info() == before
+    with serial_blas():
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} <= {1}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastml.SVC(C=1e6, kernel="linear", max_iter=10**12),
+        fastml.MLPClassifier((2000, 2000), batch_size=1),
+        fastml.KMeans(500, n_init=10**6),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model(model, rng):
+    X, y = rng.normal(size=(20_000, 10)), rng.integers(4, size=20_000)
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert vars(model) == vars(clone(model))

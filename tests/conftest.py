@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not os.environ.get("FASTML_TEST_DATA"):
+        pytest.skip("FASTML_TEST_DATA does not name the folder of reference data")
+    return Path(os.environ["FASTML_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run a fresh interpreter with these arguments, and these extra environment variables."""
+
+    def run(*arguments, **environment):
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=280)
+
+    return run

@@ -1,0 +1,146 @@
+import json
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import linear_model as peer
+
+from fastml import LinearRegression, Ridge
+
+NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
+exactly = np.vectorize(Fraction, otypes=[object])
+
+
+def eliminate(system):
+    for j in range(len(system)):
+        system[j] /= system[j, j]
+        others = np.arange(len(system)) != j
+        system[others] -= np.outer(system[others, j], system[j])
+    return system[:, -1]
+
+
+def exact_fit(X, y, alpha=0):
+    """[w, b] in rational arithmetic."""
+    Z = exactly(np.column_stack([X, np.ones(len(y)), y]).astype(float))
+    system = Z[:, :-1].T @ Z
+    system[range(X.shape[1]), range(X.shape[1])] += Fraction(alpha)
+    return eliminate(system).astype(float)
+
+
+def least_norm(X, y, weights=None):
+    roots = np.sqrt(np.ones(len(y)) if weights is None else weights)
+    Z, target = X - np.average(X, 0, weights), y - np.average(y, 0, weights)
+    return np.linalg.lstsq(roots[:, None] * Z, roots * target, rcond=1e-10)[0]
+
+
+def one_hot(rng, n, levels):
+    return sparse.hstack([sparse.eye_array(count, format="csr")[rng.permutation(n) % count] for count in levels]).tocsr()
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_nist_certified_values(name, data_folder):
+    entry = json.loads((data_folder / "nist/linear/expected.json").read_text())[name]
+    table, certified = np.loadtxt(data_folder / f"nist/linear/{name}.dat", skiprows=60), np.array(entry["certified"], float)
+    X = table[:, 1:] if table.shape[1] > 2 else table[:, 1:] ** np.arange(1, len(certified) + 1 - entry["intercept"])
+    model = LinearRegression(fit_intercept=entry["intercept"]).fit(X, table[:, 0])
+    found = np.append(model.intercept_, model.coef_)[-len(certified) :]
+    assert_allclose(found, certified, rtol=10 ** (0.2 - entry["min_lre"]["exact on float64"]))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.parametrize("kind", ["units", "timestamps", "powers", "nearly dependent"])
+def test_hard_columns_reach_the_exact_answer(kind, alpha, storage, rng):
+    Z = rng.normal(size=(300, 3))
+    X = {
+        "units": Z * [1e9, 1, 1e-9],
+        "timestamps": Z + np.array([1.7e9, 0, -1e12]),
+        "powers": (Z[:, :1] + 7) ** np.arange(1, 10),
+        "nearly dependent": np.column_stack([Z[:, :2], Z[:, :2].sum(axis=1) + 1e-9 * Z[:, 2]]),
+    }[kind]
+    y = Z.sum(axis=1) + rng.normal(size=300)
+    model = Ridge(alpha).fit(storage(X), y)
+    assert_allclose(np.append(model.coef_, model.intercept_), exact_fit(X, y, alpha), rtol=1e-11)
+
+
+@pytest.mark.parametrize("closeness", [1, 1e-2, 1e-4, 1e-7])
+def test_a_large_fit_keeps_ten_digits(closeness, rng):
+    """Repeating the rows leaves the exact answer alone, and takes the fit past the size that is always refined."""
+    X = rng.normal(size=(100, 1)) + closeness * rng.normal(size=(100, 4)) + 50
+    y = rng.normal(size=100)
+    model = LinearRegression().fit(np.tile(X, (300, 1)), np.tile(y, 300))
+    assert_allclose(np.append(model.coef_, model.intercept_), exact_fit(X, y), rtol=1e-10)
+
+
+def test_float32_rows_are_summed_in_float64(rng):
+    X = rng.integers(1000, 9000, (500_000, 2)).astype(np.float32)
+    assert_allclose(LinearRegression().fit(X, X @ [2, -3] + 7).intercept_, 7, rtol=1e-6)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("shape", [(80, 30), (30, 80)])
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+def test_weights_and_several_targets_agree_with_scikit_learn(name, shape, intercept, storage, rng):
+    X, Y, weights = rng.normal(size=shape) + 1, rng.normal(size=(shape[0], 3)), rng.integers(4, size=shape[0])
+    params = {"fit_intercept": intercept} | ({"alpha": np.array([0.1, 3, 0.1])} if name == "Ridge" else {})
+    model = globals()[name](**params).fit(storage(X), Y, weights)
+    expected = getattr(peer, name)(**params).fit(X.repeat(weights, axis=0), Y.repeat(weights, axis=0))
+    assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+    assert_allclose(model.intercept_, expected.intercept_, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("shape", "rank"), [((200, 8), 8), ((200, 8), 5), ((12, 40), 11), ((12, 40), 4)])
+def test_rank_singular_values_and_least_norm(shape, rank, dtype, rng):
+    X = rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])) * rng.uniform(0.1, 10, shape[1])
+    X, y = np.column_stack([X, np.full(shape[0], 0.1)]), rng.normal(size=shape[0])
+    model, tolerance = LinearRegression().fit(X.astype(dtype), y), 1e4 * np.finfo(dtype).eps
+    assert model.rank_ == rank
+    assert_allclose(model.coef_, least_norm(X, y), atol=tolerance)
+    assert_allclose(model.singular_, np.linalg.svd(X - X.mean(axis=0))[1], rtol=tolerance, atol=1e-9)
+
+
+def test_a_full_one_hot_design_beside_extreme_units(rng):
+    levels, other, y = one_hot(rng, 300, [4, 3]).toarray(), rng.normal(size=(300, 2)), rng.normal(size=300)
+    model = LinearRegression().fit(np.hstack([levels, other * [1e-10, 1e10]]), y)
+    assert model.rank_ == 7
+    assert_allclose(model.coef_ * [*[1] * 7, 1e-10, 1e10], least_norm(np.hstack([levels, other]), y), atol=1e-12)
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_wide_data_with_a_column_in_huge_units(alpha, rng):
+    X, y = rng.normal(size=(8, 20)) * [1e13, *[1] * 19], rng.normal(size=8)
+    Z, target = exactly(X) - exactly(X).sum(axis=0) / 8, exactly(y) - exactly(y).sum() / 8
+    dual = eliminate(np.column_stack([Z @ Z.T + 1 + alpha * np.eye(8, dtype=int), target]))
+    assert_allclose(Ridge(alpha).fit(X, y).coef_, (Z.T @ dual).astype(float), rtol=1e-9)
+
+
+def test_constant_data_and_a_single_row():
+    for X, y in [(np.ones((5, 2)), np.arange(5.0)), ([[1.0, 2.0]], [2.0]), (sparse.csr_array((5, 2000)), np.arange(5.0))]:
+        model = LinearRegression().fit(X, y)
+        assert (model.rank_, model.coef_.any(), model.intercept_) == (0, False, 2)
+
+
+@pytest.mark.parametrize("alpha", [0, 2])
+def test_a_wide_sparse_matrix_gives_the_dense_answer(alpha, rng):
+    stamps = 1.7e9 + 1e6 * rng.normal(size=(2500, 1))
+    X = sparse.hstack([one_hot(rng, 2500, [700, 400, 3]), stamps]).tocsr()
+    y, weights = rng.normal(size=2500) + stamps[:, 0] / 1e6, rng.uniform(0.5, 2, 2500)
+    model, expected = Ridge(alpha).fit(X, y, weights), Ridge(alpha).fit(X.toarray(), y, weights)
+    assert (model.solver_, expected.solver_) == ("sparse_cg", "cholesky")
+    assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+    assert_allclose(model.predict(X), expected.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "alpha"), [((100, 12), 0), ((100, 12), 5), ((20, 50), 1), ((40, 1100), 30)])
+def test_positive_coefficients(shape, alpha, rng):
+    X, y = rng.normal(size=shape) * rng.uniform(0.2, 5, shape[1]) + 3, rng.normal(size=shape[0])
+    stacked = np.vstack([X - X.mean(axis=0), np.sqrt(alpha) * np.eye(shape[1])])
+    expected = optimize.lsq_linear(stacked, np.pad(y - y.mean(), (0, shape[1])), (0, np.inf), tol=1e-14).x
+    model = Ridge(alpha, positive=True).fit(X, y)
+    assert model.coef_.min() == 0
+    assert_allclose(model.coef_, expected, atol=1e-6)
+    assert_allclose(model.predict(X).mean(), y.mean())

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model as peer
+
+from fastml import Ridge, RidgeCV
+
+ALPHAS = [0.01, 1, 30, 1000]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("columns", "unit"), [(5, 1), (5, 1e9), (22, 1), (40, 1), (40, 1e7)])
+def test_the_closed_form_equals_refitting_without_each_row(columns, unit, intercept, rng):
+    X, y, weights = rng.normal(size=(25, columns)), rng.normal(size=25), rng.uniform(0.5, 3, 25)
+    X[:, 0], weights[3] = unit * (X[:, 0] + 5), 0
+    model = RidgeCV(ALPHAS, fit_intercept=intercept, scoring="r2", store_cv_results=True).fit(X, y, weights)
+    for row in range(25):
+        fits = [Ridge(alpha, fit_intercept=intercept).fit(X, y, weights * (np.arange(25) != row)) for alpha in ALPHAS]
+        assert_allclose(model.cv_results_[row], [fit.predict(X[[row]])[0] for fit in fits], atol=1e-6)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(90, 12), (30, 70)])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"store_cv_results": True},
+        {"alpha_per_target": True},
+        {"scoring": "neg_mean_absolute_error", "alpha_per_target": True},
+        {"scoring": "r2"},
+        {"cv": 3},
+    ],
+    ids=str,
+)
+def test_agrees_with_scikit_learn(params, shape, storage, rng):
+    X, weights = rng.normal(size=shape), rng.uniform(0.5, 2, shape[0])
+    Y = X[:, :2] + rng.normal(size=(shape[0], 2)) * [0.01, 3]
+    model, expected = RidgeCV(ALPHAS, **params).fit(storage(X), Y, weights), peer.RidgeCV(ALPHAS, **params)
+    expected.fit(X, Y, weights)
+    for name in ["alpha_", "best_score_", "coef_", "intercept_", *["cv_results_"] * ("store_cv_results" in params)]:
+        assert_allclose(getattr(model, name), getattr(expected, name), rtol=1e-6, atol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize("params", [{"alphas": [0, 1]}, {"alphas": []}, {"cv": 3, "alpha_per_target": True}], ids=str)
+def test_impossible_requests(params):
+    with pytest.raises(ValueError, match="alpha"):
+        RidgeCV(**params).fit(np.eye(6), np.arange(6))

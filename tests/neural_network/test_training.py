@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model
+from sklearn import neural_network as peer
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+
+from fastml import MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+X, DIGITS = load_digits(return_X_y=True)
+X, DIGITS = X[:600] / 16, DIGITS[:600]
+TARGETS = {"digits": DIGITS, "binary": DIGITS > 4, "multilabel": (DIGITS[:, None] % [2, 3, 5] == 0).astype(int)}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"activation": "tanh", "hidden_layer_sizes": (20, 10), "alpha": 0.5, "batch_size": 64},
+        {"activation": "logistic", "solver": "sgd", "learning_rate_init": 0.1},
+        {"solver": "sgd", "nesterovs_momentum": False, "shuffle": False, "learning_rate": "invscaling"},
+        {"solver": "sgd", "learning_rate": "adaptive", "tol": 10, "n_iter_no_change": 1},
+        {"early_stopping": True, "batch_size": 32, "tol": 10, "n_iter_no_change": 3},
+    ],
+    ids=str,
+)
+def test_a_seed_gives_scikit_learns_network(params, target):
+    if "early_stopping" in params and target != "digits":  # only scikit-learn's binary split is stratified
+        params = params | {"early_stopping": False}
+    y, params = TARGETS[target], params | {"max_iter": 8, "random_state": 0}
+    model, expected = MLPClassifier(**params).fit(X, y), peer.MLPClassifier(**params).fit(X, y)
+    assert model.n_iter_ == expected.n_iter_
+    if not params.get("early_stopping"):
+        assert_allclose(model.loss_curve_, expected.loss_curve_, rtol=1e-7)
+        assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-7)
+        assert_array_equal(model.predict(X), expected.predict(X))
+
+
+def test_lbfgs_without_hidden_layers_is_logistic_regression():
+    model = MLPClassifier((), solver="lbfgs", alpha=2, tol=1e-9, max_iter=2000).fit(X, DIGITS)
+    expected = linear_model.LogisticRegression(C=0.5, solver="newton-cg", tol=1e-10).fit(X, DIGITS)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-5)
+    assert len(model.loss_curve_) == model.n_iter_ > 10
+    assert (np.diff(model.loss_curve_) <= 0).all()
+
+
+def test_lbfgs_without_hidden_layers_is_ridge_or_poisson_regression(rng):
+    Z = rng.normal(size=(300, 3))
+    y, params = rng.poisson(np.exp(3 + Z @ [0.3, 0, -0.2])), {"solver": "lbfgs", "tol": 1e-10, "hidden_layer_sizes": ()}
+    ridge, model = linear_model.Ridge(7).fit(Z, y), MLPRegressor(alpha=7, **params).fit(Z, y)
+    assert_allclose(model.predict(Z), ridge.predict(Z), atol=1e-5)
+    assert_allclose(model.loss_, (((ridge.predict(Z) - y) ** 2).sum() + 7 * ridge.coef_ @ ridge.coef_) / 600)
+    expected = linear_model.PoissonRegressor(alpha=7 / 300, solver="newton-cholesky", tol=1e-10).fit(Z, y).predict(Z)
+    assert_allclose(MLPRegressor("poisson", alpha=7, **params).fit(Z, y).predict(Z), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-6, 0), (1e5, 1e9)])
+def test_the_targets_unit_does_not_matter(unit, offset):
+    Y, model = X[:, 20:22] ** 2, MLPRegressor(max_iter=10, random_state=0)
+    expected = model.fit(X, Y).predict(X)
+    assert_allclose((model.fit(X, unit * Y + offset).predict(X) - offset) / unit, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_weights_equal_repeats_in_a_full_batch(solver, rng):
+    weights, model = rng.integers(3, size=600), MLPClassifier(solver=solver, batch_size=9999, max_iter=8, random_state=0)
+    repeats = weights * np.where(DIGITS == 3, 4, 1)
+    expected = clone(model).fit(X.repeat(repeats, axis=0), DIGITS.repeat(repeats)).predict_proba(X)
+    assert_allclose(model.set_params(class_weight={3: 4}).fit(X, DIGITS, weights).predict_proba(X), expected, atol=1e-8)
+
+
+def test_sparse_input_trains_the_same_network():
+    model = MLPClassifier(max_iter=5, dropout=0.2, random_state=0)
+    assert_allclose(clone(model).fit(sparse.csr_array(X), DIGITS).coefs_[0], model.fit(X, DIGITS).coefs_[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+def test_partial_fits_continue_like_epochs(kind, solver):
+    model = kind(solver=solver, shuffle=False, max_iter=4, random_state=0)
+    stream = clone(model)
+    for _ in range(4):
+        stream.partial_fit(X, DIGITS, **({"classes": range(10)} if kind is MLPClassifier else {}))
+    assert_allclose(stream.loss_curve_, model.fit(X, DIGITS).loss_curve_)
+    assert_allclose(stream.coefs_[-1], model.coefs_[-1], atol=1e-10)
+
+
+def test_a_stream_knows_its_classes():
+    model = MLPClassifier()
+    with pytest.raises(ValueError, match="classes must be passed"):
+        model.partial_fit(X[:1], ["b"])
+    assert model.partial_fit(X[:1], ["b"], classes=["c", "a", "b"]).predict_proba(X).shape == (600, 3)
+    with pytest.raises(ValueError, match=r"not in classes_: \['z'\]"):
+        model.partial_fit(X[:1], ["z"])
+
+
+def test_a_warm_start_continues_without_changing_the_old_arrays():
+    model = MLPClassifier(max_iter=5, warm_start=True, random_state=0).fit(X, DIGITS)
+    old, copy = model.coefs_[0], model.coefs_[0].copy()
+    assert model.fit(X, DIGITS).loss_curve_[5] < model.loss_curve_[4]
+    assert_array_equal(old, copy)
+
+
+def test_early_stopping_keeps_the_best_epoch(rng):
+    Z = rng.normal(size=(200, 30))
+    y, model = Z[:, 0] + 2 * rng.normal(size=200), MLPRegressor(early_stopping=True, batch_size=8, random_state=0)
+    best = np.argmax(model.fit(Z, y).validation_scores_)
+    assert best + 1 < model.n_iter_ < 100
+    assert_array_equal(model.predict(Z), clone(model).set_params(max_iter=best + 1).fit(Z, y).predict(Z))
+
+
+def test_dropout_has_its_expected_cost():
+    """Of 400 units that each add 1 / 400, a share p is dropped: the output has mean 1 and variance p / (1 - p) / 400."""
+    weights, biases = [np.zeros((1, 400)), np.full((400, 1), 1 / 400)], [np.ones(400), [0]]
+    model = MLPRegressor.from_weights(weights, biases, dropout=0.2, alpha=0, batch_size=20_000, random_state=0)
+    assert_allclose(model.predict([[0]]), 1)
+    assert_allclose(model.partial_fit(np.zeros((20_000, 1)), np.ones(20_000)).loss_, 0.25 / 400 / 2, rtol=0.05)
+
+
+def test_given_weights_predict_like_their_source():
+    names = np.array(list("jihgfedcba"))
+    source = peer.MLPClassifier((9, 7), "tanh", max_iter=5, random_state=0).fit(X, DIGITS)
+    model = MLPClassifier.from_weights(source.coefs_, source.intercepts_, classes=names, activation="tanh")
+    assert_array_equal(model.predict(X), names[source.predict(X)])
+    assert model.partial_fit(X, names[DIGITS]).loss_ < source.loss_
+    with pytest.raises(ValueError, match=r"\(inputs, outputs\)"):
+        MLPClassifier.from_weights([W.T for W in source.coefs_], source.intercepts_)
+
+
+def test_divergence_is_an_error_with_the_cure():
+    with pytest.raises(ValueError, match="Lower learning_rate_init, or scale"):
+        MLPRegressor(solver="sgd", activation="identity", random_state=0).fit(1e4 * X, DIGITS)
+
+
+def test_lbfgs_refuses_dropout():
+    with pytest.raises(ValueError, match="dropout needs"):
+        MLPRegressor(solver="lbfgs", dropout=0.1).fit(X, DIGITS)
