@@ -55,7 +55,11 @@ def _rbf_by_torch(data: Data) -> Job:
     return job
 
 
-RBF: dict[str, Entrant] = {"fastml": partial(_rbf, "fastml"), "sklearn": partial(_rbf, "sklearn"), "torch": _rbf_by_torch}
+RBF: dict[str, Entrant] = {
+    "fastml": partial(_rbf, "fastml"),
+    "sklearn": partial(_rbf, "sklearn"),
+    "torch": _rbf_by_torch,
+}
 
 
 def lloyd_steps(k: int, steps: int) -> dict[str, Entrant]:
@@ -67,7 +71,14 @@ def lloyd_steps(k: int, steps: int) -> dict[str, Entrant]:
         return rng.permutation(np.unique(rows if isinstance(rows, np.ndarray) else rows.toarray(), axis=0))[:k]
 
     def estimator(library: str, algorithm: str, data: Data) -> Job:
-        params = {"n_clusters": k, "init": start(data), "n_init": 1, "max_iter": steps, "tol": 0, "algorithm": algorithm}
+        params = {
+            "n_clusters": k,
+            "init": start(data),
+            "n_init": 1,
+            "max_iter": steps,
+            "tol": 0,
+            "algorithm": algorithm,
+        }
         return fit(library, "cluster.KMeans", params, data)
 
     def by_faiss(data: Data) -> Job:
@@ -80,7 +91,9 @@ def lloyd_steps(k: int, steps: int) -> dict[str, Entrant]:
 
         return job
 
-    entrants: dict[str, Entrant] = {name: partial(estimator, name, "lloyd") for name in ("fastml", "sklearn", "sklearnex")}
+    entrants: dict[str, Entrant] = {
+        name: partial(estimator, name, "lloyd") for name in ("fastml", "sklearn", "sklearnex")
+    }
     return entrants | {"sklearn-elkan": partial(estimator, "sklearn", "elkan"), "faiss": by_faiss}
 
 

@@ -30,7 +30,7 @@ def _set_up(name: str, entrant: str) -> bool:
     warnings.simplefilter("ignore")
     workload = WORKLOADS[name]
     _state["data"] = data = workload.data(workload.rows)
-    if entrant == "faiss" and not hasattr(data.X, "flags"):  # it has no sparse form
+    if entrant == "faiss" and (data.X.dtype != "float32" or not hasattr(data.X, "flags")):  # all that it takes
         return False
     try:
         _state["job"] = workload.entrants[entrant](data)

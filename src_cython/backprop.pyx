@@ -103,7 +103,8 @@ cdef int make_trainer(Trainer* trainer, X, const floating[:, ::1] Y, const doubl
         trainer.widest = max(trainer.widest, net.layers[i].pitch)
         for j in range(ceil_div(net.layers[i - 1].size + 1, BAND)):
             band = trainer.bands + trainer.band_count
-            band.layer, band.top, band.count = i, j * BAND, min(<Py_ssize_t>BAND, net.layers[i - 1].size + 1 - j * BAND)
+            band.layer, band.top = i, j * BAND
+            band.count = min(<Py_ssize_t>BAND, net.layers[i - 1].size + 1 - band.top)
             trainer.band_count += 1
     # Weights cross between cores twice a batch, so threads pay only for far more work than usual.
     trainer.threads = team_size((rows + 16.0) * net.length / lanes(&Y[0, 0]) / 4, max(rows // 6, trainer.band_count))
@@ -151,8 +152,8 @@ cdef void band_gradient(const Trainer* trainer, const Band* band, Py_ssize_t row
     cdef Entry entry
     if layer.below.activations != NULL:
         multiply(band.count, layer.size, rows,
-                 by_columns(<const floating*>layer.below.activations + band.top, layer.below.pitch), deltas, layer.pitch,
-                 gradient, layer.pitch, False, &ahead)
+                 by_columns(<const floating*>layer.below.activations + band.top, layer.below.pitch), deltas,
+                 layer.pitch, gradient, layer.pitch, False, &ahead)
         return
     memset(gradient, 0, band.count * layer.pitch * sizeof(floating))
     for i in range(trainer.entry_starts[band.top // BAND], trainer.entry_starts[band.top // BAND + 1]):
@@ -202,9 +203,11 @@ cdef double update_rows(const Trainer* trainer, const floating* gradient, Py_ssi
     return descend(trainer.method, trainer, gradient, at, rows, layer, alpha)
 
 
-cdef void update_band(const Trainer* trainer, Band* band, Py_ssize_t rows, bint last, floating* gradient) noexcept nogil:
+cdef void update_band(const Trainer* trainer, Band* band, Py_ssize_t rows, bint last,
+                      floating* gradient) noexcept nogil:
     cdef const Layer* layer = trainer.net.layers + band.layer
-    cdef Py_ssize_t j, at = layer.offset + band.top * layer.pitch, weights = min(band.count, layer.below.size - band.top)
+    cdef Py_ssize_t j, at = layer.offset + band.top * layer.pitch
+    cdef Py_ssize_t weights = min(band.count, layer.below.size - band.top)
     cdef double* sums = trainer.sums + at
     band_gradient(trainer, band, rows, gradient)
     if trainer.sums != NULL:
@@ -233,7 +236,7 @@ cdef void pass_rows(const Trainer* trainer, Choice chunk, int thread, const floa
 
 cdef void pass_bands(const Trainer* trainer, Py_ssize_t rows, bint last, int thread, floating* scratch) noexcept nogil:
     """Threads start from far-apart bands and pass over those already taken, so most stay in the same core's cache."""
-    cdef Py_ssize_t turn, start = part_start(trainer.band_count, trainer.threads // 2 + trainer.threads % 2, thread // 2)
+    cdef Py_ssize_t turn, start = part_start(trainer.band_count, ceil_div(trainer.threads, 2), thread // 2)
     cdef Band* band
     cdef unsigned previous = flush_denormals()
     for turn in range(trainer.band_count):

@@ -35,8 +35,8 @@ cdef inline void add_row(const Rows* X, Py_ssize_t row, double weight, const dou
 
 
 cdef Py_ssize_t transfer_part(const Rows* X, const double* weights, int32_t* previous, const int32_t* labels,
-                        Py_ssize_t start, Py_ssize_t stop, const double* origin, double* totals,
-                        const floating* values) noexcept nogil:
+                              Py_ssize_t start, Py_ssize_t stop, const double* origin, double* totals,
+                              const floating* values) noexcept nogil:
     cdef Py_ssize_t moved[BLOCK + 16]
     cdef Py_ssize_t i, row, count, first, last, transferred = 0
     cdef double weight
@@ -84,14 +84,15 @@ def transfer(X, const double[::1] weights, const floating[::1] origin, int32_t[:
         expected += spacing * (previous[i * spacing] != labels[i * spacing])
 
     # Each part's sums must be cleared and merged, so few moves get few parts. The first adds straight into the totals.
-    cdef Py_ssize_t parts = count_parts(expected + rows.n // 64, 256, (rows.row_length + 4) * sizeof(floating), size * sizeof(double))
+    cdef double row_bytes = (rows.row_length + 4) * sizeof(floating)
+    cdef Py_ssize_t parts = count_parts(expected + rows.n // 64, 256, row_bytes, size * sizeof(double))
     cdef double* sums = <double*>arena.zeros((parts - 1) * pitch, sizeof(double))
     cdef int threads = team_size(rows.n + expected * (30 + rows.row_length), parts)
     with nogil:
         for part in prange(parts, num_threads=threads, schedule="static"):
             moved += transfer_part(&rows, weight, &previous[0], &labels[0], part_start(rows.n, parts, part),
-                          part_start(rows.n, parts, part + 1), center,
-                          sums + (part - 1) * pitch if part else &totals[0, 0], <const floating*>rows.values)
+                                   part_start(rows.n, parts, part + 1), center,
+                                   sums + (part - 1) * pitch if part else &totals[0, 0], <const floating*>rows.values)
         merge_parts(sums, parts - 1, pitch, size, &totals[0, 0])
     return moved
 

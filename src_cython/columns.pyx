@@ -89,7 +89,7 @@ def all_finite(const floating[::1] values):
 cdef void add_normal_terms(const Rows* X, const double* weights, const double* y, const double* v, double shift,
                            Py_ssize_t start, Py_ssize_t stop, const floating* values, double* sums) noexcept nogil:
     cdef Py_ssize_t row, j, d = X.d
-    cdef double error, weighted, total = 0, squares = 0
+    cdef double error, weighted, summed = 0, squares = 0
     for row in range(start, stop):
         error = shift - (0 if y == NULL else y[row])
         if X.columns == NULL:
@@ -105,9 +105,9 @@ cdef void add_normal_terms(const Rows* X, const double* weights, const double* y
         else:
             for j in range(X.starts[row], X.starts[row + 1]):
                 sums[X.columns[j]] += weighted * values[j]
-        total += weighted
+        summed += weighted
         squares += weighted * error
-    sums[d], sums[d + 1] = total, squares
+    sums[d], sums[d + 1] = summed, squares
 
 
 def normal_product(X, const double[::1] weights, const double[::1] y, const double[::1] v, double shift,

@@ -37,7 +37,7 @@ from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_wid
 cdef enum:
     PANEL_BYTES = 1 << 20  # a packed panel should stay in the second-level cache
     SHALLOW = 32  # columns up to which a span of the panel stays in the first-level cache
-    FEW_ROWS = 6
+    FEW_ROWS = 12
 
 
 cdef Kernel read_kernel(object kernel) except *:
@@ -202,25 +202,30 @@ cdef inline void put(floating* out, Py_ssize_t at, Py_ssize_t width, Vec[floatin
         store_first(out + at, values, width - at)
 
 
-cdef inline void finish_distances(const Gram* gram, Py_ssize_t i, Py_ssize_t first, Py_ssize_t width,
-                                  floating* products, floating* out) noexcept nogil:
-    """One row of the formulas that are functions of |x|^2 + |y|^2 - 2 x.y."""
+cdef inline void finish_distances(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first,
+                                  Py_ssize_t width, floating* products, floating* out, Py_ssize_t pitch) noexcept nogil:
+    """The formulas that are functions of |x|^2 + |y|^2 - 2 x.y, for `count` rows of the block."""
     cdef Formula formula = gram.kernel.formula
     cdef const floating* norms = <const floating*>gram.panel_norms + first
-    cdef floating own = (<const floating*>gram.block_norms)[i]
+    cdef const floating* own = <const floating*>gram.block_norms + top
     # The expansion is trusted while the distance is this share of |x|^2 + |y|^2: it loses 4 or 7 bits at worst.
     cdef floating share = 1.0 / 16 if floating is float else 1.0 / 128
-    cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E)), distance
-    cdef Py_ssize_t j, at, step = lanes(out)
-    if (own + gram.largest_norm) * share < gram.slack:
-        for j in range(ceil_div(width, step)):
-            at = j * step
-            distance = (splat(own) + load(norms + at)) - splat(<floating>2) * load(products + at)
-            put(out, at, width, power_of_two(rate * maximum(splat(<floating>0), distance)))
-        return
-    settle_distances(gram, i, first, width, products, share, <floating>gram.slack)
-    for j in range(ceil_div(width, step)):
-        put(out, j * step, width, from_distance(formula, rate, load(products + j * step), out))
+    cdef floating trusted = gram.slack / share - gram.largest_norm  # a row with a smaller norm needs no check
+    cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E)), both, distance
+    cdef Py_ssize_t i, j, at, step = lanes(out)
+    for i in range(count):
+        if own[i] < trusted:
+            both = splat(<floating>own[i])
+            for j in range(ceil_div(width, step)):
+                at = j * step
+                distance = (both + load(norms + at)) - splat(<floating>2) * load(products + at)
+                put(out, at, width, power_of_two(rate * maximum(splat(<floating>0), distance)))
+        else:
+            settle_distances(gram, top + i, first, width, products, share, <floating>gram.slack)
+            for j in range(ceil_div(width, step)):
+                put(out, j * step, width, from_distance(formula, rate, load(products + j * step), out))
+        products += SPAN
+        out += pitch
 
 
 cdef void finish_products(const Kernel* kernel, Py_ssize_t width, floating* products, floating* out) noexcept nogil:
@@ -282,9 +287,11 @@ cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out
     while top < gram.block.count:
         count = min(rows, gram.block.count - top)
         find_products(gram, top, count, first, width, products)
-        for i in range(count):
-            if gram.kernel.formula in (RBF, SQUARED_DISTANCE, DISTANCE):
-                finish_distances(gram, top + i, first, width, products + i * SPAN, out + (top + i) * pitch)
-            else:
+        if gram.kernel.formula == RBF and width == SPAN:  # a constant width unrolls
+            finish_distances(gram, top, count, first, SPAN, products, out + top * pitch, pitch)
+        elif gram.kernel.formula in (RBF, SQUARED_DISTANCE, DISTANCE):
+            finish_distances(gram, top, count, first, width, products, out + top * pitch, pitch)
+        else:
+            for i in range(count):
                 finish_products(&gram.kernel, width, products + i * SPAN, out + (top + i) * pitch)
         top += count

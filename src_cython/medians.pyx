@@ -63,8 +63,8 @@ def nearest_manhattan(const floating[:, ::1] X, const floating[:, ::1] centers, 
         top = panel * wide
         if panel % 16 or not pulse.stopped():
             measure_panel(&rows, Choice(NULL, top, min(wide, n - top)), zeros, &centers[0, 0], k,
-                          packed + threadid() * wide * d,
-                          &labels[top], &nearest[top], <floating*>NULL if table is None else &table[top, 0])
+                          packed + threadid() * wide * d, &labels[top], &nearest[top],
+                          <floating*>NULL if table is None else &table[top, 0])
     pulse.check()
     return labels.base, nearest.base
 

@@ -18,8 +18,10 @@ cdef enum:
     SIDE = 24
     SQUARE = SIDE * SIDE
     LINE = 8  # the squares on the diagonal are computed in steps of this many rows
-    LAST_STRIPS = 16
+    CACHED_STRIPS = 16  # so many, with their squares and the next rows, fit the second-level cache
     DEPTH = 128  # rows of Z staged at a time
+
+cdef double SPARE_BYTES = 2e7  # even a smaller table may have as many parts as one of this size
 
 
 cdef struct Table:
@@ -72,6 +74,7 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
     cdef Py_ssize_t count, row, column, line, top, width = round_up(table.width, LINE)
     cdef const double* right
     cdef double* square
+    cdef bint rows_next
     cdef Ahead next_rows, next_square
     while start < stop and not pulse.stopped():
         count = min(<Py_ssize_t>DEPTH, stop - start)
@@ -88,11 +91,12 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
                          True, &next_rows)
             for row in range(column + 1, table.strips):
                 square += SQUARE
-                # A wide table's squares outgrow the cache, and the next rows fit only once most strips are done with.
                 next_square = ahead_of(square + SQUARE, SQUARE, NULL)
+                # A wide table's squares outgrow the cache, and the next rows fit only once most strips are done with.
+                rows_next = table.strips <= CACHED_STRIPS or (table.strips - column <= CACHED_STRIPS and row % 2)
                 multiply(min(<Py_ssize_t>SIDE, table.width - row * SIDE), SIDE, count,
                          by_columns(Z + row * SIDE * DEPTH, SIDE), right, SIDE, square, SIDE, True,
-                         &next_rows if table.strips - column <= LAST_STRIPS and (table.strips <= LAST_STRIPS or row % 2) else &next_square)
+                         &next_rows if rows_next else &next_square)
 
 
 cdef void add_sparse(const Table* table, Py_ssize_t start, Py_ssize_t stop, const floating* X, double* scratch,
@@ -153,7 +157,8 @@ def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating
     cdef bint sparse = table.X.columns != NULL
     cdef double length = table.X.row_length + Y.shape[1] + 1
     cdef Py_ssize_t size = square_at(strips, strips, strips - 1), staged = strips * SIDE * (4 if sparse else DEPTH)
-    cdef Py_ssize_t parts = count_parts(n, 4 * DEPTH, max(length * sizeof(floating), 2e8 / n), size * sizeof(double))
+    cdef double row_bytes = max(length * sizeof(floating), SPARE_BYTES / n)
+    cdef Py_ssize_t parts = count_parts(n, 4 * DEPTH, row_bytes, size * sizeof(double))
     cdef int threads = team_size(n * length * (length / (1 if sparse else 32) + 1), parts * (1 if sparse else strips))
     cdef Py_ssize_t bands = ceil_div(threads, parts)  # when the parts are too few, threads share each one's squares
     cdef double* squares = <double*>arena.zeros(parts * size, sizeof(double))

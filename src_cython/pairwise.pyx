@@ -3,7 +3,7 @@
 import numpy as np
 
 from cython cimport floating
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 
 from fastml._compiled.gram cimport (
     BLOCK_ROWS,
@@ -32,6 +32,7 @@ cdef struct Job:
     Choice columns  # the rows of Y that are used
     Gram* grams
     int threads
+    Py_ssize_t parts  # of X's rows
     # For an expansion only:
     const Py_ssize_t* group_starts
     const Py_ssize_t* outputs
@@ -53,6 +54,8 @@ cdef int prepare(Job* job, X, Y, kernel, const Py_ssize_t* index, Py_ssize_t cou
         find_origin(&job.Y, job.columns, origin)
     job.threads = team_size(entry_cycles(formula, &job.X, like) * job.X.n * job.columns.count, job.X.n // 16)
     job.grams = make_grams(job.threads, formula, &job.X, &job.Y, origin, job.columns.count, arena)
+    # Small parts even out the threads' loads, but each must pack the panels afresh if there are several.
+    job.parts = job.threads * (8 if job.threads > 1 and job.columns.count <= job.grams.capacity else 1)
     return 0
 
 
@@ -72,16 +75,17 @@ cdef void add_terms(const Job* job, const Gram* gram, Py_ssize_t first, Py_ssize
                     values + i * SPAN + start - first, coefficients + term * job.columns.count + start, stop - start)
 
 
-cdef void sweep_rows(const Job* job, int thread, floating* matrix, const floating* coefficients, double* sums,
-                     Pulse pulse) noexcept nogil:
-    """One thread's rows against every panel, copied to `matrix` or added to `sums`."""
+cdef void sweep_rows(const Job* job, Py_ssize_t part, int thread, floating* matrix, const floating* coefficients,
+                     double* sums, Pulse pulse) noexcept nogil:
+    """One part's rows against every panel, copied to `matrix` or added to `sums`."""
     cdef Gram* gram = job.grams + thread
     cdef floating* values = <floating*>gram.values
-    cdef Py_ssize_t panel, block, span, first, width, top = part_start(job.X.n, job.threads, thread)
-    cdef Choice rows = Choice(NULL, top, part_start(job.X.n, job.threads, thread + 1) - top)
+    cdef Py_ssize_t panel, block, span, first, width, top = part_start(job.X.n, job.parts, part)
+    cdef Choice rows = Choice(NULL, top, part_start(job.X.n, job.parts, part + 1) - top)
     cdef unsigned previous = flush_denormals()
     for panel in range(ceil_div(job.columns.count, gram.capacity)):
-        set_panel(gram, within(job.columns, panel * gram.capacity, gram.capacity), values)
+        if gram.panel.count < job.columns.count:  # or the only panel is there already
+            set_panel(gram, within(job.columns, panel * gram.capacity, gram.capacity), values)
         for block in range(ceil_div(rows.count, BLOCK_ROWS)):
             if pulse.stopped():
                 break
@@ -101,12 +105,12 @@ def kernel_matrix(X, Y, kernel, floating[:, ::1] out):
     cdef Arena arena = Arena()
     cdef Pulse pulse = Pulse()
     cdef Job job
-    cdef int thread
+    cdef Py_ssize_t part
     prepare(&job, X, Y, kernel, NULL, 0, &out[0, 0], arena)
     if out.shape[0] != job.X.n or out.shape[1] != job.Y.n:
         raise ValueError("out must have a row for each row of X and a column for each row of Y")
-    for thread in prange(job.threads, nogil=True, num_threads=job.threads):
-        sweep_rows(&job, thread, &out[0, 0], <const floating*>NULL, NULL, pulse)
+    for part in prange(job.parts, nogil=True, num_threads=job.threads, schedule="dynamic"):
+        sweep_rows(&job, part, threadid(), &out[0, 0], <const floating*>NULL, NULL, pulse)
     pulse.check()
 
 
@@ -121,7 +125,7 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
     cdef Job job
     cdef const Py_ssize_t[::1] index
     cdef Py_ssize_t group, term
-    cdef int thread
+    cdef Py_ssize_t part
     if read_kernel(kernel).formula == PRECOMPUTED:
         index = Y
         if len(Y) and not 0 <= Y.min() <= Y.max() < X.shape[1]:
@@ -141,7 +145,7 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
 
     result = np.zeros((job.X.n, job.output_count))
     cdef double[:, ::1] sums = result
-    for thread in prange(job.threads, nogil=True, num_threads=job.threads):
-        sweep_rows(&job, thread, <floating*>NULL, &coefficients[0, 0], &sums[0, 0], pulse)
+    for part in prange(job.parts, nogil=True, num_threads=job.threads, schedule="dynamic"):
+        sweep_rows(&job, part, threadid(), <floating*>NULL, &coefficients[0, 0], &sums[0, 0], pulse)
     pulse.check()
     return result

@@ -11,7 +11,7 @@ from cython.parallel cimport prange, threadid
 
 from fastml._compiled.rows cimport Rows, read_row, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
-from fastml._compiled.simd cimport Vec, lanes, least, load, load_first, pitch_of, product_error, splat, store
+from fastml._compiled.simd cimport Vec, lanes, least, load, load_first, pitch_of, product_error, splat
 from fastml._compiled.sweep cimport count_parts, part_start
 from fastml._compiled.tile cimport copy_transposed
 

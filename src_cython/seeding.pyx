@@ -116,7 +116,8 @@ def try_centers(X, const floating[::1] weights, const floating[::1] closest, con
         raise ValueError(f"the arrays must match X, for at most {MOST_TRIALS} candidates")
     cdef Kernel distance = read_kernel(kernel)
     cdef int thread, threads = team_size(n * (trial.X.row_length + 4.0) * (tries + 4) / lanes(like), stretches)
-    trial.candidates, trial.root, trial.grams = Choice(&candidates[0], 0, tries), distance.formula == DISTANCE, <Gram*>NULL
+    trial.candidates, trial.root = Choice(&candidates[0], 0, tries), distance.formula == DISTANCE
+    trial.grams = NULL
     if trial.X.columns == NULL:
         trial.zeros = arena.zeros(d, sizeof(floating))
         trial.packed = arena.zeros(threads * VECTORS * lanes(like) * d, sizeof(floating))

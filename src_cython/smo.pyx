@@ -9,12 +9,12 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
+from libc.math cimport NAN, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
 from fastml._compiled.dual cimport Dual, Variables, is_free
-from fastml._compiled.gram cimport PRECOMPUTED, Gram, Kernel, entry_cycles, make_grams, read_kernel
+from fastml._compiled.gram cimport Gram, Kernel, entry_cycles, make_grams, read_kernel
 from fastml._compiled.kernel_rows cimport (
     GROUP,
     KernelRows,
@@ -37,11 +37,12 @@ from fastml._compiled.working_set cimport (
     select_members,
     update_pairs,
 )
-import os
 
 cdef double SHRINK_SHARE = 0.7  # shrink when at most this share of the active variables can gain
 cdef double CACHE_FROM = 40  # multiply-adds per kernel value above which reading it back beats recomputing it
 cdef Py_ssize_t SMALL_PROBLEM = 2000  # with fewer variables, threads do better on a problem each
+cdef Py_ssize_t MEMBERS = 256  # in a working set; a larger one takes fewer rounds, but its block must stay in the cache
+cdef Py_ssize_t MANY_VARIABLES = 4096  # with more, the rounds cost enough to double the set
 cdef Py_ssize_t ROUND_UPDATES = 20  # the most pair updates in a round, per member
 
 cdef enum:
@@ -295,9 +296,9 @@ def solve(X, const floating[::1] origin, kernel, problems, settings, report=None
     for i in range(batch.count):
         n = max(n, starts[i + 1] - starts[i])
         entries += <double>(starts[i + 1] - starts[i]) ** 2
-    cdef Py_ssize_t pitch = round_up(n, MOST_LANES), members = min(n, <Py_ssize_t>int(os.environ.get("Q", 256)))
+    cdef Py_ssize_t pitch = round_up(n, MOST_LANES), members = min(n, MEMBERS if n <= MANY_VARIABLES else 2 * MEMBERS)
     cdef double cache_values = settings.cache_bytes / sizeof(floating)
-    if cycles * lanes(center) < float(os.environ.get("CF", CACHE_FROM)) or cache_values < GROUP * pitch:
+    if cycles * lanes(center) < CACHE_FROM or cache_values < GROUP * pitch:
         cache_values = 0
 
     # Problems run side by side when that balances and each thread's share of the cache is worth having.

@@ -21,28 +21,40 @@ cdef enum:
     STRIP_DEPTH = 512 // TILE_VECTORS  # so that the strip of B that all rows reuse stays in the L1 cache
 
 
+cdef inline void outer_product(int rows, int vectors, const floating* A, Py_ssize_t row_step, const floating* B,
+                               Vec[floating]* sums) noexcept nogil:
+    cdef Vec[floating] right[4]
+    cdef Vec[floating] left
+    cdef Py_ssize_t i, j
+    for j in range(vectors):
+        right[j] = load(B + j * lanes(B))
+    for i in range(rows):
+        left = splat(<floating>A[i * row_step])
+        for j in range(vectors):
+            sums[i * vectors + j] = sums[i * vectors + j] + left * right[j]
+
+
 cdef inline void tile(int rows, int vectors, Py_ssize_t depth, const floating* A, Py_ssize_t row_step,
                       Py_ssize_t column_step, const floating* B, Py_ssize_t b_pitch, floating* C, Py_ssize_t c_pitch,
                       bint add, const char* wanted, Py_ssize_t wanted_step) noexcept nogil:
     """`rows` x `vectors` accumulators, which stay in registers because both counts are constants."""
     cdef Vec[floating] sums[MOST_ACCUMULATORS]
-    cdef Vec[floating] right[4]
-    cdef Vec[floating] left
-    cdef Py_ssize_t i, j, _, step = lanes(B)
+    cdef Py_ssize_t i, j, step = lanes(B)
+    cdef const floating* end = B + depth * b_pitch
     for i in range(rows):
         for j in range(vectors):
             sums[i * vectors + j] = splat(<floating>0)
-    for _ in range(depth):
-        for j in range(vectors):
-            right[j] = load(B + j * step)
-        for i in range(rows):
-            left = splat(<floating>A[i * row_step])
-            for j in range(vectors):
-                sums[i * vectors + j] = sums[i * vectors + j] + left * right[j]
-        prefetch(wanted)
-        wanted += wanted_step
+    if depth % 2:
+        outer_product(rows, vectors, A, row_step, B, &sums[0])
         A += column_step
         B += b_pitch
+    while B != end:
+        outer_product(rows, vectors, A, row_step, B, &sums[0])
+        prefetch(wanted)
+        outer_product(rows, vectors, A + column_step, row_step, B + b_pitch, &sums[0])
+        wanted += wanted_step
+        A += 2 * column_step
+        B += 2 * b_pitch
     if add:
         for i in range(rows):
             for j in range(vectors):
@@ -56,7 +68,6 @@ cdef inline void strip(int vectors, Py_ssize_t m, Py_ssize_t depth, const floati
                        Py_ssize_t column_step, const floating* B, Py_ssize_t b_pitch, floating* C, Py_ssize_t c_pitch,
                        bint add, Ahead* ahead) noexcept nogil:
     """All rows of A against `vectors` columns of vectors; narrow strips take taller tiles."""
-    cdef int tall = 6 if vectors == TILE_VECTORS else 8
     cdef Py_ssize_t rows, wanted_step
     cdef const char* wanted
     while m > 0:
@@ -64,11 +75,14 @@ cdef inline void strip(int vectors, Py_ssize_t m, Py_ssize_t depth, const floati
         if ahead != NULL and ahead.start >= ahead.stop and ahead.then != NULL:
             ahead[0] = ahead.then[0]
         if ahead != NULL and ahead.start < ahead.stop:
-            wanted, wanted_step = ahead.start, CACHE_LINE // 2
-            ahead.start += depth * wanted_step
-        if m >= tall and (m != 8 or tall == 8):  # two tiles of four beat one of six and one of two
-            rows = tall
-            tile(tall, vectors, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, wanted, wanted_step)
+            wanted, wanted_step = ahead.start, CACHE_LINE
+            ahead.start += depth // 2 * CACHE_LINE
+        if m >= 8 and vectors < TILE_VECTORS:
+            rows = 8
+            tile(8, vectors, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, wanted, wanted_step)
+        elif m >= 6 and m != 8:  # two tiles of four beat one of six and one of two
+            rows = 6
+            tile(6, vectors, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, wanted, wanted_step)
         elif m >= 4:
             rows = 4
             tile(4, vectors, depth, A, row_step, column_step, B, b_pitch, C, c_pitch, add, wanted, wanted_step)

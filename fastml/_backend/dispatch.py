@@ -6,45 +6,21 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from numbers import Integral
 from types import ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING
 
+from fastml._backend import defaults
 from fastml._backend.parity import checked, twins_in
 from fastml._backend.threads import thread_count
-from fastml._compiled import (
-    assignment,
-    backprop,
-    centers,
-    columns,
-    lapack,
-    medians,
-    moments,
-    pairwise,
-    residuals,
-    seeding,
-    smo,
-)
+
+__all__ = ["COMPILED", "backend_module", "config", "kernels"]
 
 BACKENDS = ("compiled", "reference", "checked")
+COMPILED = {name: module for name, module in vars(defaults).items() if isinstance(module, ModuleType)}
 
-
-class Kernels(threading.local):
-    """The kernel modules of the calling thread's backend: the compiled ones, unless ``config`` shadows them."""
-
-    backend = "compiled"
-    assignment = assignment
-    backprop = backprop
-    centers = centers
-    columns = columns
-    lapack = lapack
-    medians = medians
-    moments = moments
-    pairwise = pairwise
-    residuals = residuals
-    seeding = seeding
-    smo = smo
-
-
-kernels = Kernels()
-COMPILED = {name: module for name, module in vars(Kernels).items() if isinstance(module, ModuleType)}
+if TYPE_CHECKING:
+    from fastml._backend import defaults as kernels
+else:  # the defaults are class attributes, which `config` shadows for one thread
+    kernels = type("Kernels", (threading.local,), COMPILED | {"backend": defaults.backend})()
 
 
 def backend_module(backend: str, name: str) -> ModuleType | SimpleNamespace:

@@ -28,7 +28,9 @@ def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int | None, verbose: int, measure: str = "cost") -> Iterator[Callable[[int, float], None]]:
+def progress(
+    label: str, total: int | None, verbose: int, measure: str = "cost"
+) -> Iterator[Callable[[int, float], None]]:
     """Gives ``report(iterations so far, value)``, which draws a bar on standard error if ``verbose``."""
     if not verbose:
         yield lambda done, value: None

@@ -31,7 +31,7 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored in format {state['_format']} by a newer fastml; this one reads "
                 f"up to format {FORMAT}. Upgrade fastml to open it."
             )
-        vars(self).update({name: value for name, value in state.items() if name != "_format"})
+        self.__dict__.update({name: value for name, value in state.items() if name != "_format"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -23,7 +23,9 @@ def _canonical(X: Any, dtype: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
     # A new wrapper around the same buffers: SciPy's checks and cached flags then never touch the user's matrix.
-    X = sparse.csr_array((np.require(X.data, dtype, "CA"), *map(np.ascontiguousarray, (X.indices, X.indptr))), X.shape)
+    X = sparse.csr_array(
+        (np.require(X.data, dtype, ["C", "A"]), *map(np.ascontiguousarray, (X.indices, X.indptr))), X.shape
+    )
     X.check_format(full_check=True)
     if not X.has_canonical_format:
         X = X.copy()
@@ -37,7 +39,9 @@ def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
         if np.ma.is_masked(X):
             raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
         if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-            raise ValueError(f"Input {name} holds dates or durations. Convert them to numbers in a unit of your choice.")
+            raise ValueError(
+                f"Input {name} holds dates or durations. Convert them to numbers in a unit of your choice."
+            )
         if isinstance(X, np.ndarray) and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="))
         X = check_array(X, accept_sparse="csr", dtype=FLOATS, order="C", ensure_all_finite=False, input_name=name)

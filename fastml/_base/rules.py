@@ -27,7 +27,7 @@ def number(wanted: str, test: Callable[[Any], bool]) -> Rule:
 
 
 def integer(least: int) -> Rule:
-    return Rule(f"an integer >= {least}", lambda value: isinstance(value, int | Integral) and value >= least)
+    return Rule(f"an integer >= {least}", lambda value: isinstance(value, int | Integral) and int(value) >= least)
 
 
 def one_of(*names: str) -> Rule:

@@ -32,7 +32,7 @@ def _as_floats(values: Data, n: int, name: str) -> Array:
     if array.dtype.kind not in "fiub":
         source = values if hasattr(values, "iloc") else array  # pandas knows how its missing values become NaN
         array = check_array(source, ensure_2d=False, dtype=float, ensure_all_finite=False, input_name=name)
-    array = np.require(array, float, "CA")
+    array = np.require(array, float, ["C", "A"])
     require_finite(array, name)
     return array
 
@@ -57,7 +57,7 @@ def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
     if labels.ndim == 2:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "f":
-        require_finite(np.require(labels, float, "CA"), "y")
+        require_finite(np.require(labels, float, ["C", "A"]), "y")
     elif labels.dtype.kind == "O" and not all(isinstance(label, str) for label in labels):
         kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
         labels = np.array(labels.tolist())

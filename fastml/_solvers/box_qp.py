@@ -42,7 +42,9 @@ class Solved(NamedTuple):
 class BoxQP:
     """The kernel matrix of X less ``origin``, and the settings for duals over its rows."""
 
-    def __init__(self, X: Matrix, kernel: Kernel, spread: Spread | None, origin: Array, settings: Settings, verbose: int) -> None:
+    def __init__(
+        self, X: Matrix, kernel: Kernel, spread: Spread | None, origin: Array, settings: Settings, verbose: int
+    ) -> None:
         self.verbose = verbose
         self.X, self.kernel, self.origin, self.settings = X, kernel, origin.astype(X.dtype), settings
         # How many roundings' worth a kernel value may be off by, and how large the values are.
@@ -71,14 +73,18 @@ class BoxQP:
         if self.kernel.formula == Formula.PRECOMPUTED:
             return bool(self.X.dtype == np.float32)
         widest = (problems.upper - problems.lower).max()
-        in_range = 1 / FLOAT32_RANGE < min(self.size, widest, self.settings.tol) and max(self.size, widest) < FLOAT32_RANGE
+        in_range = (
+            min(self.size, widest, self.settings.tol) > 1 / FLOAT32_RANGE and max(self.size, widest) < FLOAT32_RANGE
+        )
         return bool(in_range and self.roundings * np.finfo(np.float32).eps < self.settings.tol / 10)
 
     def _run(self, problems: Problems, dtype: type, spent: int) -> tuple[Array, Array, Array]:
         resolution = self.roundings * float(np.finfo(dtype).eps)
         settings = self.settings._replace(resolution=resolution, max_updates=self.settings.max_updates - spent)
         with progress("SMO", None, self.verbose, measure="KKT gap") as report:
-            beta, gradient, outcomes = kernels.smo.solve(*self._in_precision(dtype), self.kernel, problems, settings, report)
+            beta, gradient, outcomes = kernels.smo.solve(
+                *self._in_precision(dtype), self.kernel, problems, settings, report
+            )
             report(int(outcomes[:, -1].sum()), outcomes[:, 1].max())
         return beta, gradient, outcomes
 

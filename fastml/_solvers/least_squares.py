@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import serial_blas
-from fastml._base.features import require_finite, to_dense
+from fastml._base.features import to_dense
 from fastml._solvers import normal_equations
 from fastml._solvers.conjugate_gradients import ImplicitDesign
 from fastml._solvers.normal_equations import Design, Factor, factorise
@@ -59,7 +59,6 @@ def least_squares(
     if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)
-    require_finite(design.X)
     if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):
         return _solve_wide(replace(design, X=to_dense(design.X)), alphas)
     implicit = ImplicitDesign(design)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import eigh, solve_triangular, svd
 
-from fastml._base.features import require_finite, row_blocks
+from fastml._base.features import row_blocks
 from fastml._solvers.least_squares import least_squares
 from fastml._solvers.normal_equations import EPSILON, Design, factorise
 from fastml._solvers.wide import WideDesign
@@ -34,7 +34,6 @@ def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]
 
 def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
     """(G y)[i] / G[i, i] for G = (Z Z' + alpha I)^-1, which does not cancel when every leverage is near 1."""
-    require_finite(design.X)
     wide = WideDesign(design)
     filler = wide.ones_direction(np.sqrt(2 * wide.gram.trace()) or 1)  # the largest direction, so it is easy to drop
     if EPSILON * wide.gram.trace() < 1e-8 * alphas.min() or not isinstance(design.X, np.ndarray):

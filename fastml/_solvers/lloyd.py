@@ -14,14 +14,14 @@ from fastml._typing import Array, Matrix
 # Distant clusters make the variance huge, so a move must also be this small beside the mean squared cluster radius.
 SETTLED_SHARE = 100  # times tol
 GROUPS_FROM = 48  # columns from which a bound for each group of centres repays its upkeep
-import os
+
 
 class Clustering(NamedTuple):
     centers: Array
     labels: Array
     cost: float
     history: list[float]
-    occupied: int  # clusters with any weight
+    masses: Array  # the clusters' weights, up to the last that has rows
 
 
 def weighted_sum(values: Array, weights: Array | None) -> float:
@@ -65,8 +65,7 @@ class Lloyd:
 
     def _groups(self, count: int) -> int:
         """Lower bounds for each row. They never take more room than X."""
-        d = self.X.shape[1]
-        if "G" in os.environ: return int(os.environ["G"])
+        d: int = self.X.shape[1]
         if d < GROUPS_FROM or self.spherical or not isinstance(self.X, np.ndarray):
             return 1
         return -(-count // -(-count // (d // 2)))
@@ -123,7 +122,7 @@ class Lloyd:
         history = iterate(steps(), max_iter=max_iter, label="KMeans", verbose=verbose, cure=cure)
         assign()
         cost = weighted_sum(kernels.centers.own_distances(X, centers, labels), self.weights)
-        return Clustering(centers, labels, cost, history, np.count_nonzero(np.bincount(labels, self.weights)))
+        return Clustering(centers, labels, cost, history, np.bincount(labels, self.weights))
 
 
 def _squared_moves(before: Array, after: Array) -> Array:

@@ -150,7 +150,7 @@ def factorise(design: Design, alpha: float) -> Factor:
 def _cancels(design: Design, alpha: float, null: Array) -> bool:
     """The Gram matrix cannot tell a dependent column from a nearly dependent one, but X can."""
     squares = alpha * (null**2).sum(axis=0)
-    for rows in row_blocks(*design.X.shape, values=2**17):
+    for rows in row_blocks(len(design.Y), len(null), values=2**17):
         squares += ((design.root_weights(rows) * design.centered_product(rows, null)) ** 2).sum(axis=0)
     return bool(squares.max() < dependence_limit(design.X) ** 2)
 

@@ -16,7 +16,9 @@ def plus_plus(X: Matrix, weights: Array | None, count: int, random: np.random.Ra
     candidates = kernels.seeding.draw_rows(shares, closest, stretch_sums(shares), random.random_sample(1))
     closest[:], chosen = np.inf, []
     while True:
-        potentials = kernels.seeding.try_centers(X, shares, closest, candidates, Kernel(cost), trials[: len(candidates)])
+        potentials = kernels.seeding.try_centers(
+            X, shares, closest, candidates, Kernel(cost), trials[: len(candidates)]
+        )
         best = potentials.sum(axis=1).argmin()
         chosen.append(candidates[best])
         if len(chosen) == count or not potentials[best].any():  # the rest could only repeat a row

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr, svdvals
+from scipy.linalg import blas, qr, svdvals
 
 from fastml._backend import kernels
 from fastml._base.features import row_blocks, to_dense
@@ -19,19 +19,18 @@ class WideDesign:
 
     def __init__(self, design: Design) -> None:
         X, Y, weights = design.X, design.Y, design.weights
+        self.mean = column_spread(X, weights).mean * design.intercept
+        self.target_mean = column_spread(Y, weights).mean * design.intercept
         self.present = np.ones(len(Y), bool) if weights is None else weights > 0
         if weights is not None and not self.present.all():
             X, Y, weights = X[self.present], Y[self.present], weights[self.present]
-        self.X, self.intercept = X, design.intercept
+        self.X, self.intercept, self.weighted = X, design.intercept, weights is not None
         self.roots = np.ones(len(Y)) if weights is None else np.sqrt(weights)
-        self.mean = column_spread(X, weights).mean * design.intercept
-        self.target_mean = column_spread(Y, weights).mean * design.intercept
         self.targets = self.roots[:, None] * (Y - self.target_mean)
 
     def columns(self, which: slice) -> Array:
         block: Array = to_dense(self.X[:, which]) - self.mean[which]
-        block *= self.roots[:, None]
-        return block
+        return np.multiply(block, self.roots[:, None], out=block) if self.weighted else block
 
     def column_blocks(self) -> list[slice]:
         return row_blocks(self.X.shape[1], len(self.roots), values=max(2**18, 512 * len(self.roots)))
@@ -43,11 +42,10 @@ class WideDesign:
             X = self.X.astype(float)
             shift = X @ self.mean - self.mean @ self.mean / 2
             return np.asarray((to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.roots, self.roots))
-        gram = np.zeros((len(self.roots), len(self.roots)))
+        upper = np.zeros((len(self.roots), len(self.roots)), order="F")
         for which in self.column_blocks():
-            block = self.columns(which)
-            gram += block @ block.T
-        return gram
+            upper = blas.dsyrk(1, self.columns(which).T, beta=1, c=upper, trans=1, overwrite_c=True)
+        return np.ascontiguousarray(upper + np.triu(upper, 1).T)
 
     def ones_direction(self, length: float) -> Array:
         """Centring makes the rows of Z sum to zero. This column, beside Z, fills the direction that they lack."""
@@ -62,7 +60,8 @@ class WideDesign:
         if not reciprocal > max(DUAL_LIMIT, dependence_limit(self.X) ** 2):
             return None
         dual = kernels.lapack.cholesky_solve(R, self.targets[:, targets])
-        return np.vstack([self.columns(which).T @ dual for which in self.column_blocks()])
+        # SciPy's BLAS throughout: NumPy's has a thread pool of its own, and the two would compete.
+        return np.vstack([blas.dgemm(1, self.columns(which).T, dual) for which in self.column_blocks()])
 
     @cached_property
     def reduced(self) -> tuple[Design, Array]:

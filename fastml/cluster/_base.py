@@ -68,7 +68,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         if self.init == "k-means++":
             return to_dense(X[plus_plus(X, weights, self.n_clusters, random, self._seeding_cost)])
         shares = np.ones(X.shape[0]) if weights is None else weights
-        too_few = np.count_nonzero(shares) < self.n_clusters
+        too_few = bool(np.count_nonzero(shares) < self.n_clusters)
         return to_dense(X[random.choice(len(shares), self.n_clusters, replace=too_few, p=shares / shares.sum())])
 
     def _starts(self) -> int:
@@ -87,9 +87,9 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
                 best = found
         self.cluster_centers_, self.labels_, self.inertia_ = best.centers, best.labels, best.cost
         self.history_, self.n_iter_ = np.array(best.history), len(best.history)
-        if best.occupied < self.n_clusters:
+        if (occupied := np.count_nonzero(best.masses)) < self.n_clusters:
             warn(
-                f"Only {best.occupied} of n_clusters={self.n_clusters} clusters have rows: X may have too few distinct "
+                f"Only {occupied} of n_clusters={self.n_clusters} clusters have rows: X may have too few distinct "
                 "rows. Lower n_clusters."
             )
 

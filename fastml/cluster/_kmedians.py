@@ -97,7 +97,9 @@ class KMedians(CenterClusterer):
         self
         """
         X, weights = self._training_data(X, sample_weight)
-        self._keep_best(X, weights, lambda start: self._improve(X, np.ones(len(X)) if weights is None else weights, start))
+        self._keep_best(
+            X, weights, lambda start: self._improve(X, np.ones(len(X)) if weights is None else weights, start)
+        )
         return self
 
     def _improve(self, X: Array, weights: Array, centers: Array) -> Clustering:
@@ -114,8 +116,10 @@ class KMedians(CenterClusterer):
                 labels[:], distances[:] = kernels.medians.nearest_manhattan(X, centers)
                 yield Step(weighted_sum(distances, weights), not weights[labels != previous].any())
 
-        history = iterate(steps(), max_iter=self.max_iter, label="KMedians", verbose=self.verbose, cure="Raise max_iter.")
-        return Clustering(centers, labels, history[-1], history, np.count_nonzero(np.bincount(labels, weights)))
+        history = iterate(
+            steps(), max_iter=self.max_iter, label="KMedians", verbose=self.verbose, cure="Raise max_iter."
+        )
+        return Clustering(centers, labels, history[-1], history, np.bincount(labels, weights))
 
     def _labels(self, X: Matrix, centers: Array) -> Array:
         return kernels.medians.nearest_manhattan(X, centers)[0]

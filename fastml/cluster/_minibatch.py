@@ -165,7 +165,11 @@ class MiniBatchKMeans(CenterClusterer):
         enough = self.tol and self.tol * column_spread(X, weights).variance.mean()
         smoothed, best, waited = np.nan, np.inf, 0
         while True:
-            rows = random.integers(n, size=size) if ends is None else ends.searchsorted((1 - random.random(size)) * ends[-1])
+            rows = (
+                random.integers(n, size=size)
+                if ends is None
+                else ends.searchsorted((1 - random.random(size)) * ends[-1])
+            )
             inertia, shift = self._learn(X[rows], None)
             # The first batch measures only the start.
             share = 1 if self.n_steps_ <= 2 else min(1, 2 * size / (n + 1))

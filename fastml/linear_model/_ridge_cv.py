@@ -143,7 +143,7 @@ class RidgeCV(LinearRegressor):
         if self.store_cv_results:
             self.cv_results_ = results[:, 0] if flat else results
         if self.scoring is None:
-            return -(totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)) / n
+            return np.asarray(totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)) / -float(n)
 
         scorer = check_scoring(self, self.scoring)
         groups = [[target] for target in range(targets)] if self.alpha_per_target else [list(range(targets))]

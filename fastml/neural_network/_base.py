@@ -22,7 +22,7 @@ from fastml.reference.backprop import Activation, Architecture, Method, Optimize
 SLOWEST_RATE = 1e-6  # where the adaptive schedule gives up
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 LAYER_SIZES = rules.Rule(
-    "positive integers", lambda sizes: all(isinstance(size, Integral) and size > 0 for size in np.ravel(sizes))
+    "positive integers", lambda sizes: all(isinstance(size, Integral) and int(size) > 0 for size in np.ravel(sizes))
 )
 
 
@@ -83,7 +83,7 @@ class Network(Estimator):
 
     def _take_parameters(self, arguments: dict[str, Any]) -> None:
         """The two classes spell out their signatures, for scikit-learn and for readers, and store them here."""
-        vars(self).update({name: arguments[name] for name in self._rules})
+        self.__dict__.update({name: arguments[name] for name in self._rules})
 
     def _loss_unit(self) -> float:
         return 1.0

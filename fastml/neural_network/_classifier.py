@@ -215,7 +215,9 @@ class MLPClassifier(ClassifierMixin, Network):
         self
         """
         if isinstance(self.class_weight, str):
-            raise ValueError("partial_fit cannot balance classes that it has not all seen. Give class_weight as a dict.")
+            raise ValueError(
+                "partial_fit cannot balance classes that it has not all seen. Give class_weight as a dict."
+            )
         if hasattr(self, "coefs_"):
             if classes is not None and not np.array_equal(np.unique(classes), np.sort(self.classes_)):
                 raise ValueError(f"classes={classes!r} is not the same as on the first call: {self.classes_!r}.")
@@ -257,7 +259,9 @@ class MLPClassifier(ClassifierMixin, Network):
 
     def _choices(self, outputs: Array) -> Array:
         """Of shape (n, 1), or (n, labels)."""
-        return outputs.argmax(axis=1, keepdims=True) if self.out_activation_ == "softmax" else (outputs > 0.5).astype(int)
+        return (
+            outputs.argmax(axis=1, keepdims=True) if self.out_activation_ == "softmax" else (outputs > 0.5).astype(int)
+        )
 
     def _strata(self, Y: Array) -> Array | None:
         """The classes, if each can be on both sides of the split."""

@@ -22,8 +22,8 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
     """A multilayer perceptron for one or several real targets.
 
     Under squared error it trains on the targets less their means and over their common standard deviation, so
-    ``alpha``, ``tol`` and the learning rate mean the same in any unit. Under the Poisson loss, the whole cost is divided
-    by the targets' mean, which leaves its optimum alone. The fitted weights and losses are in the targets' own units.
+    ``alpha``, ``tol`` and the learning rate mean the same in any unit. Under the Poisson loss, the cost is divided by
+    the targets' mean, which leaves its optimum alone. The fitted weights and losses are in the targets' own units.
 
     Parameters
     ----------

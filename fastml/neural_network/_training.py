@@ -19,7 +19,11 @@ class Training:
         self.moments = np.zeros((2, len(parameters)), parameters.dtype)
 
     def state(self) -> dict[str, Any]:
-        return {"adam": self.optimizer.method == Method.ADAM, "moments": self.moments, "steps": self.optimizer.steps_taken}
+        return {
+            "adam": self.optimizer.method == Method.ADAM,
+            "moments": self.moments,
+            "steps": self.optimizer.steps_taken,
+        }
 
     def resume(self, state: dict[str, Any]) -> None:
         if state["adam"] == (self.optimizer.method == Method.ADAM):

@@ -30,7 +30,9 @@ def nearest_manhattan(X: Array, centers: Array, table: Array | None = None) -> t
 
 def _same_cost(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     """Where rounding decides whether the weight divides evenly the median is not unique, but its cost is."""
-    found, best = (given.weights @ abs(given.X - run.centers[given.labels].astype(float)) for run in (compiled, expected))
+    found, best = (
+        given.weights @ abs(given.X - run.centers[given.labels].astype(float)) for run in (compiled, expected)
+    )
     yield Claim("cost of each column", found, best, 8 * epsilon(given.X) * (given.weights @ abs(given.X)))
     if (given.weights % 1 == 0).all():
         yield Claim("centers", compiled.centers, expected.centers)

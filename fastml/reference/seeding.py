@@ -34,7 +34,9 @@ def _same_draws(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     ends, rows = shares.cumsum(), compiled.result
     drawn = given.uniforms * ends[-1]
     nearest_inside = drawn.clip(ends[rows] - shares[rows], ends[rows])
-    yield Claim("place of the draw", nearest_inside, drawn, 16 * epsilon(given.closest) * ends[-1] * np.log2(len(ends) + 1))
+    yield Claim(
+        "place of the draw", nearest_inside, drawn, 16 * epsilon(given.closest) * ends[-1] * np.log2(len(ends) + 1)
+    )
 
 
 @twin(_same_draws)

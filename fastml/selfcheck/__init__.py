@@ -7,6 +7,7 @@ import numpy as np
 from fastml._backend import ParityError, config, show_config
 from fastml.selfcheck.exercises import EXERCISES, Case
 
+DTYPES: list[type[np.floating]] = [np.float32, np.float64]
 SHAPES = [(1, 1, 1), (7, 3, 2), (65, 17, 9), (310, 130, 33)]  # ragged against every vector and tile
 
 
@@ -17,7 +18,7 @@ def main() -> int:
     for name, exercise in EXERCISES.items():
         try:
             with config(backend="checked"):
-                for shape, dtype, sparse in product(SHAPES, (np.float32, np.float64), (False, True)):
+                for shape, dtype, sparse in product(SHAPES, DTYPES, (False, True)):
                     exercise(Case(*shape, dtype, sparse, np.random.default_rng(0)))
         except ParityError as error:
             failures += 1

@@ -19,7 +19,7 @@ class Case(NamedTuple):
     n: int  # rows
     d: int  # columns
     k: int  # centres, targets, units or other rows
-    dtype: type
+    dtype: type[np.floating]
     sparse: bool
     random: np.random.Generator
 
@@ -122,7 +122,9 @@ def _(case: Case) -> None:
     out = np.empty((case.n, case.k), case.dtype)
     for formula in list(Formula)[:-1]:
         for far in (False, True) if formula != Formula.POLYNOMIAL else (False,):
-            kernels.pairwise.kernel_matrix(case.matrix(far=far), case.matrix(case.k, far=far), case.kernel(formula), out)
+            kernels.pairwise.kernel_matrix(
+                case.matrix(far=far), case.matrix(case.k, far=far), case.kernel(formula), out
+            )
 
 
 @exercises("pairwise.kernel_expansion")
@@ -142,7 +144,8 @@ def _(case: Case) -> None:
     X, rows, zero = case.matrix(n), case.random.permutation(n), np.zeros(n)
     signs, C = np.resize([1.0, -1.0], n), case.random.uniform(0.5, 2, n)
     classes, region = (np.minimum(0, signs * C), np.maximum(0, signs * C), -signs, zero), (zero, C, zero, C / 4)
-    two = Problems(np.array([0, n, 2 * n]), np.tile(rows, 2), *map(np.append, classes, region), epsilon=0)  # type: ignore[misc]
+    lower, upper, linear, beta = np.hstack([classes, region])
+    two = Problems(np.array([0, n, 2 * n]), np.tile(rows, 2), lower, upper, linear, beta, 0)
     regression = Problems(np.array([0, n]), rows, -C, C, case.random.normal(size=n), zero, 0.1)
     resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4)
     origin, rbf = np.zeros(case.d, case.dtype), case.kernel(Formula.RBF)
@@ -181,7 +184,9 @@ def _(case: Case) -> None:
 
 @exercises("centers.own_distances")
 def _(case: Case) -> None:
-    kernels.centers.own_distances(case.matrix(far=True), case._replace(sparse=False).matrix(case.k, far=True), case.labels())
+    kernels.centers.own_distances(
+        case.matrix(far=True), case._replace(sparse=False).matrix(case.k, far=True), case.labels()
+    )
 
 
 @exercises("seeding.try_centers")

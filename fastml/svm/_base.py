@@ -52,6 +52,7 @@ class KernelMachine(Estimator):
     cache_size: float
     verbose: bool
     max_iter: int
+    support_vectors_: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,7 +97,9 @@ class KernelMachine(Estimator):
             self.support_vectors_ = np.empty((0, 0), solver.X.dtype)
         else:
             self.support_vectors_ = [samples[i] for i in support] if isinstance(samples, list) else samples[support]
-        self.intercept_, self.kkt_gap_, self.duality_gap_, _, updates = np.array([one.outcome for one in solved]).T.copy()
+        self.intercept_, self.kkt_gap_, self.duality_gap_, _, updates = np.array(
+            [one.outcome for one in solved]
+        ).T.copy()
         self.n_iter_: Any = updates.astype(int)
         self._precise = any(one.precise for one in solved)
         if self.kernel == "linear":
@@ -135,7 +138,9 @@ class KernelMachine(Estimator):
             return np.zeros((len(samples) if isinstance(samples, list) else samples.shape[0], 0))
         K = to_dense(as_matrix(self.kernel(samples, self.support_vectors_), "kernel(X, support_vectors_)"))
         if K.shape[1] != len(self.support_):
-            raise ValueError(f"kernel(X, Y) must have a column for each of Y's {len(self.support_)} rows; got {K.shape}.")
+            raise ValueError(
+                f"kernel(X, Y) must have a column for each of Y's {len(self.support_)} rows; got {K.shape}."
+            )
         return K
 
     def _decide_block(self, X: Matrix) -> Array:

@@ -36,7 +36,10 @@ def _pair_tables(classes: int) -> tuple[Array, Any]:
 def _pair_problems(members: list[Array], bounds: Array) -> Iterator[Problem]:
     """The first class of a pair is the positive one; but of only two classes, the second is."""
     for first, second in combinations(members, 2):
-        rows, signs = np.concatenate([first, second]), np.full(len(first) + len(second), 1.0 if len(members) > 2 else -1.0)
+        rows, signs = (
+            np.concatenate([first, second]),
+            np.full(len(first) + len(second), 1.0 if len(members) > 2 else -1.0),
+        )
         signs[len(first) :] *= -1
         limits = signs * bounds[rows]
         yield Problem(rows, np.minimum(limits, 0), np.maximum(limits, 0), -signs, np.zeros(len(rows)))
@@ -64,8 +67,8 @@ class SVC(ClassifierMixin, KernelMachine):
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
     probability : bool, default=False
-        Calibrate probabilities by five-fold cross-validation, under the class and sample weights. ``predict`` then gives
-        the most probable class.
+        Calibrate probabilities by five-fold cross-validation, under the class and sample weights. ``predict`` then
+        gives the most probable class.
     tol : float, default=1e-3
         The KKT gap at which to stop.
     class_weight : dict or "balanced", optional

@@ -97,7 +97,9 @@ def test_float32_stays_float32(dtype):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("model", [fastml.Ridge(), fastml.KMeans(3, max_iter=2), fastml.MLPRegressor(max_iter=1)], ids=str)
+@pytest.mark.parametrize(
+    "model", [fastml.Ridge(), fastml.KMeans(3, max_iter=2), fastml.MLPRegressor(max_iter=1)], ids=str
+)
 def test_a_c_ordered_matrix_is_not_copied(model, rng):
     big = rng.normal(size=(40_000, 100)).astype(np.float32)
     tracemalloc.start()

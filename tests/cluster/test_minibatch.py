@@ -19,7 +19,9 @@ def test_inertia_is_near_that_of_the_full_algorithm(storage):
 
 
 def test_a_stream_agrees_with_scikit_learn(rng):
-    model, expected = (kind(6, init=X[:6], n_init=1, reassignment_ratio=0) for kind in (MiniBatchKMeans, peer.MiniBatchKMeans))
+    model, expected = (
+        kind(6, init=X[:6], n_init=1, reassignment_ratio=0) for kind in (MiniBatchKMeans, peer.MiniBatchKMeans)
+    )
     for batch in np.split(X, 40):
         weights = rng.uniform(0, 2, len(batch))
         model.partial_fit(batch, sample_weight=weights)

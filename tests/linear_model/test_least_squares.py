@@ -36,13 +36,18 @@ def least_norm(X, y, weights=None):
 
 
 def one_hot(rng, n, levels):
-    return sparse.hstack([sparse.eye_array(count, format="csr")[rng.permutation(n) % count] for count in levels]).tocsr()
+    return sparse.hstack(
+        [sparse.eye_array(count, format="csr")[rng.permutation(n) % count] for count in levels]
+    ).tocsr()
 
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist_certified_values(name, data_folder):
     entry = json.loads((data_folder / "nist/linear/expected.json").read_text())[name]
-    table, certified = np.loadtxt(data_folder / f"nist/linear/{name}.dat", skiprows=60), np.array(entry["certified"], float)
+    table, certified = (
+        np.loadtxt(data_folder / f"nist/linear/{name}.dat", skiprows=60),
+        np.array(entry["certified"], float),
+    )
     X = table[:, 1:] if table.shape[1] > 2 else table[:, 1:] ** np.arange(1, len(certified) + 1 - entry["intercept"])
     model = LinearRegression(fit_intercept=entry["intercept"]).fit(X, table[:, 0])
     found = np.append(model.intercept_, model.coef_)[-len(certified) :]
@@ -119,7 +124,11 @@ def test_wide_data_with_a_column_in_huge_units(alpha, rng):
 
 
 def test_constant_data_and_a_single_row():
-    for X, y in [(np.ones((5, 2)), np.arange(5.0)), ([[1.0, 2.0]], [2.0]), (sparse.csr_array((5, 2000)), np.arange(5.0))]:
+    for X, y in [
+        (np.ones((5, 2)), np.arange(5.0)),
+        ([[1.0, 2.0]], [2.0]),
+        (sparse.csr_array((5, 2000)), np.arange(5.0)),
+    ]:
         model = LinearRegression().fit(X, y)
         assert (model.rank_, model.coef_.any(), model.intercept_) == (0, False, 2)
 

@@ -39,7 +39,9 @@ def test_backpropagation_through_dropout(hidden, rng):
 
     def step(point):
         after, state = point.copy(), np.zeros((2, len(point)))
-        return kernels.backprop.train(*data, np.arange(20), net, after, state, plain_step) / data[2].sum(), point - after
+        return kernels.backprop.train(*data, np.arange(20), net, after, state, plain_step) / data[
+            2
+        ].sum(), point - after
 
     assert_allclose(step(start)[1], central_differences(lambda point: step(point)[0], start), atol=1e-7)
 

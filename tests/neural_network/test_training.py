@@ -67,7 +67,10 @@ def test_the_targets_unit_does_not_matter(unit, offset):
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_weights_equal_repeats_in_a_full_batch(solver, rng):
-    weights, model = rng.integers(3, size=600), MLPClassifier(solver=solver, batch_size=9999, max_iter=8, random_state=0)
+    weights, model = (
+        rng.integers(3, size=600),
+        MLPClassifier(solver=solver, batch_size=9999, max_iter=8, random_state=0),
+    )
     repeats = weights * np.where(DIGITS == 3, 4, 1)
     expected = clone(model).fit(X.repeat(repeats, axis=0), DIGITS.repeat(repeats)).predict_proba(X)
     assert_allclose(model.set_params(class_weight={3: 4}).fit(X, DIGITS, weights).predict_proba(X), expected, atol=1e-8)
@@ -114,7 +117,7 @@ def test_early_stopping_keeps_the_best_epoch(rng):
 
 
 def test_dropout_has_its_expected_cost():
-    """Of 400 units that each add 1 / 400, a share p is dropped: the output has mean 1 and variance p / (1 - p) / 400."""
+    """Of 400 units that each add 1 / 400, a share p is dropped: the mean is 1, and the variance p / (1 - p) / 400."""
     weights, biases = [np.zeros((1, 400)), np.full((400, 1), 1 / 400)], [np.ones(400), [0]]
     model = MLPRegressor.from_weights(weights, biases, dropout=0.2, alpha=0, batch_size=20_000, random_state=0)
     assert_allclose(model.predict([[0]]), 1)

@@ -1,0 +1,15 @@
+"""What ``kernels`` offers outside a ``config`` block: the compiled modules, typed by their stubs."""
+
+from fastml._compiled import assignment as assignment
+from fastml._compiled import backprop as backprop
+from fastml._compiled import centers as centers
+from fastml._compiled import columns as columns
+from fastml._compiled import lapack as lapack
+from fastml._compiled import medians as medians
+from fastml._compiled import moments as moments
+from fastml._compiled import pairwise as pairwise
+from fastml._compiled import residuals as residuals
+from fastml._compiled import seeding as seeding
+from fastml._compiled import smo as smo
+
+backend = "compiled"
