@@ -15,6 +15,7 @@ from fastml._compiled.simd cimport (
     LOG2_E,
     Vec,
     ceil_div,
+    dot,
     hyperbolic_tangent,
     lanes,
     less_bits,
@@ -295,3 +296,21 @@ cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out
             for i in range(count):
                 finish_products(&gram.kernel, width, products + i * SPAN, out + (top + i) * pitch)
         top += count
+
+
+cdef void evaluate_row(Gram* gram, Py_ssize_t x, Choice columns, floating* out) noexcept nogil:
+    """Kernel values of one dense row against up to SPAN rows of Y, read where they lie. Packing would cost more."""
+    cdef Py_ssize_t j, d = gram.X.d, step = lanes(out)
+    cdef const floating* row = <const floating*>gram.X.values + x * d
+    cdef const floating* other
+    cdef floating* found = <floating*>gram.products
+    cdef bint distances = gram.kernel.formula in (RBF, SQUARED_DISTANCE, DISTANCE)
+    cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E))
+    for j in range(columns.count):
+        other = <const floating*>gram.Y.values + chosen(columns, j) * d
+        found[j] = squared_distance(row, other, d, other + d) if distances else dot(row, other, d)
+    if not distances:
+        finish_products(&gram.kernel, columns.count, found, out)
+        return
+    for j in range(ceil_div(columns.count, step)):
+        put(out, j * step, columns.count, from_distance(gram.kernel.formula, rate, load(found + j * step), out))

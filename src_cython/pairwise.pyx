@@ -16,6 +16,7 @@ from fastml._compiled.gram cimport (
     Kernel,
     entry_cycles,
     evaluate,
+    evaluate_row,
     make_grams,
     read_kernel,
     set_block,
@@ -31,6 +32,7 @@ cdef struct Job:
     Rows X, Y
     Choice columns  # the rows of Y that are used
     Gram* grams
+    bint lone  # X is one dense row
     int threads
     Py_ssize_t parts  # of X's rows
     # For an expansion only:
@@ -48,6 +50,11 @@ cdef int prepare(Job* job, X, Y, kernel, const Py_ssize_t* index, Py_ssize_t cou
     if job.X.d != job.Y.d or (job.X.columns == NULL) != (job.Y.columns == NULL):
         raise ValueError("X and Y must have the same width, and both be dense or both sparse")
     job.columns = Choice(index, 0, job.Y.n if index == NULL else count)
+
+    job.lone = job.X.n == 1 and job.X.columns == NULL and formula.formula != PRECOMPUTED
+    if job.lone:
+        job.grams = make_grams(1, formula, &job.X, &job.Y, like, 1, arena)
+        return 0
 
     cdef floating* origin = <floating*>arena.zeros(padded(like, job.X.d), sizeof(floating))
     if formula.formula in (RBF, SQUARED_DISTANCE, DISTANCE):
@@ -100,18 +107,39 @@ cdef void sweep_rows(const Job* job, Py_ssize_t part, int thread, floating* matr
     restore_denormals(previous)
 
 
+cdef void sweep_lone_row(const Job* job, floating* matrix, const floating* coefficients, double* sums) noexcept nogil:
+    cdef Py_ssize_t span
+    cdef Choice columns
+    job.grams.block = Choice(NULL, 0, 1)
+    for span in range(ceil_div(job.columns.count, SPAN)):
+        columns = within(job.columns, span * SPAN, SPAN)
+        if matrix != NULL:
+            evaluate_row(job.grams, 0, columns, matrix + columns.first)
+        else:
+            evaluate_row(job.grams, 0, columns, <floating*>job.grams.values)
+            add_terms(job, job.grams, columns.first, columns.count, coefficients, sums)
+
+
+cdef int run(const Job* job, floating* matrix, const floating* coefficients, double* sums) except -1:
+    if job.lone:
+        with nogil:
+            sweep_lone_row(job, matrix, coefficients, sums)
+        return 0
+    cdef Pulse pulse = Pulse()
+    cdef Py_ssize_t part
+    for part in prange(job.parts, nogil=True, num_threads=job.threads, schedule="dynamic"):
+        sweep_rows(job, part, threadid(), matrix, coefficients, sums, pulse)
+    return pulse.check()
+
+
 def kernel_matrix(X, Y, kernel, floating[:, ::1] out):
     """out[i, j] = k(X[i], Y[j]), for X of shape (n, d) and Y of shape (m, d), both dense or both CSR."""
     cdef Arena arena = Arena()
-    cdef Pulse pulse = Pulse()
     cdef Job job
-    cdef Py_ssize_t part
     prepare(&job, X, Y, kernel, NULL, 0, &out[0, 0], arena)
     if out.shape[0] != job.X.n or out.shape[1] != job.Y.n:
         raise ValueError("out must have a row for each row of X and a column for each row of Y")
-    for part in prange(job.parts, nogil=True, num_threads=job.threads, schedule="dynamic"):
-        sweep_rows(&job, part, threadid(), &out[0, 0], <const floating*>NULL, NULL, pulse)
-    pulse.check()
+    run(&job, &out[0, 0], <const floating*>NULL, NULL)
 
 
 def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py_ssize_t[::1] group_starts,
@@ -121,11 +149,9 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
     With a precomputed kernel, X holds the values and Y is the indices of the columns to use.
     """
     cdef Arena arena = Arena()
-    cdef Pulse pulse = Pulse()
     cdef Job job
     cdef const Py_ssize_t[::1] index
     cdef Py_ssize_t group, term
-    cdef Py_ssize_t part
     if read_kernel(kernel).formula == PRECOMPUTED:
         index = Y
         if len(Y) and not 0 <= Y.min() <= Y.max() < X.shape[1]:
@@ -145,7 +171,5 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
 
     result = np.zeros((job.X.n, job.output_count))
     cdef double[:, ::1] sums = result
-    for part in prange(job.parts, nogil=True, num_threads=job.threads, schedule="dynamic"):
-        sweep_rows(&job, part, threadid(), <floating*>NULL, &coefficients[0, 0], &sums[0, 0], pulse)
-    pulse.check()
+    run(&job, <floating*>NULL, &coefficients[0, 0], &sums[0, 0])
     return result

@@ -5,6 +5,7 @@ Built once, for the platform's baseline, since it is loaded before an instructio
 
 import numpy as np
 
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
 from libc.limits cimport INT_MAX
 from libc.stdint cimport uintptr_t
@@ -44,7 +45,7 @@ cdef extern from * nogil:
 
 cdef double CYCLES_PER_THREAD = 40e3  # less work than this does not repay waking a thread
 cdef double PULSE_SECONDS = 0.05
-cdef Py_ssize_t ALIGNMENT = 64
+cdef Py_ssize_t ALIGNMENT = 64, LARGE_BLOCK = 1 << 20
 cdef int ceiling = INT_MAX
 
 
@@ -88,17 +89,25 @@ cdef void nap() noexcept nogil:
 cdef class Arena:
     """Aligned scratch memory that lives as long as this object.
 
-    NumPy allocates it, so large blocks get huge pages, tracemalloc sees them, and a request that cannot be met is a
-    MemoryError that gives the size.
+    NumPy allocates the large blocks, so they get huge pages, and one that cannot be had is a MemoryError that gives
+    its size. Small ones are bytes objects, which cost a tenth as much. tracemalloc sees both.
     """
 
     def __cinit__(self):
         self.blocks = []
 
     cdef void* take(self, Py_ssize_t count, size_t size) except NULL:
-        cdef unsigned char[::1] block = np.empty(count * size + ALIGNMENT, np.uint8)
-        self.blocks.append(block.base)
-        return &block[0] + (-<uintptr_t>&block[0]) % ALIGNMENT
+        cdef Py_ssize_t length = count * size + ALIGNMENT
+        cdef unsigned char[::1] view
+        cdef char* start
+        if length < LARGE_BLOCK:
+            block = PyBytes_FromStringAndSize(NULL, length)
+            start = PyBytes_AS_STRING(block)
+        else:
+            view = block = np.empty(length, np.uint8)
+            start = <char*>&view[0]
+        self.blocks.append(block)
+        return start + (-<uintptr_t>start) % ALIGNMENT
 
     cdef void* zeros(self, Py_ssize_t count, size_t size) except NULL:
         return memset(self.take(count, size), 0, count * size)

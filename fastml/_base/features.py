@@ -33,15 +33,24 @@ def _canonical(X: Any, dtype: Any) -> Matrix:
     return X
 
 
+def refuse_dates(values: Data, name: str) -> None:
+    """Their numbers depend on a unit that the user never chose, and a missing one would pass as a huge number."""
+    is_frame = hasattr(values, "columns") and hasattr(values, "dtypes")
+    columns = zip(values.columns, values.dtypes, strict=True) if is_frame else [(None, getattr(values, "dtype", None))]
+    for column, dtype in columns:
+        if (
+            getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)()
+        ):  # NumPy's way, and polars'
+            where = f" in column {column!r}" if is_frame else ""
+            raise ValueError(f"Input {name} holds dates or durations{where}. Convert them to numbers in your own unit.")
+
+
 def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
     """float32 stays float32 and all else becomes float64, without a copy where none is needed."""
     if not _is_plain(X):
         if np.ma.is_masked(X):
             raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
-        if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-            raise ValueError(
-                f"Input {name} holds dates or durations. Convert them to numbers in a unit of your choice."
-            )
+        refuse_dates(X, name)
         if isinstance(X, np.ndarray) and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="))
         X = check_array(X, accept_sparse="csr", dtype=FLOATS, order="C", ensure_all_finite=False, input_name=name)

@@ -21,7 +21,13 @@ def sample_rows(n: int, weights: Array | None) -> Array:
 
 def median_of(X: Matrix, rows: Array) -> Array:
     """An origin to subtract before summing. It is one of each column's own values, so a constant becomes exactly 0."""
-    return np.asarray(np.sort(to_dense(X[rows]), axis=0)[len(rows) // 2])
+    sample, middle = X[rows], len(rows) // 2
+    if isinstance(sample, np.ndarray):
+        return np.asarray(np.sort(sample, axis=0)[middle])
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    origin, common = np.zeros(X.shape[1], X.dtype), columns[counts > middle]  # every other median is zero
+    origin[common] = np.sort(to_dense(sample[:, common]), axis=0)[middle]
+    return origin
 
 
 class Spread(NamedTuple):

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from fastml._base.features import require_finite
+from fastml._base.features import refuse_dates, require_finite
 from fastml._typing import Array, Data
 
 
@@ -27,8 +27,7 @@ def _one_per_row(values: Data, n: int, name: str) -> Array:
 
 def _as_floats(values: Data, n: int, name: str) -> Array:
     array = _one_per_row(values, n, name)
-    if array.dtype.kind in "mM":
-        raise ValueError(f"Input {name} holds dates or durations. Convert them to numbers in a unit of your choice.")
+    refuse_dates(array, name)
     if array.dtype.kind not in "fiub":
         source = values if hasattr(values, "iloc") else array  # pandas knows how its missing values become NaN
         array = check_array(source, ensure_2d=False, dtype=float, ensure_all_finite=False, input_name=name)
@@ -93,7 +92,7 @@ def class_weights(
         totals = np.bincount(codes, weights, len(classes))
         return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))
     labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
+    unknown = [label for label, factor in class_weight.items() if factor and label not in labels]
     if unknown and not all(label in class_weight for label in labels):  # a fold may lack a class; a typo leaves one out
         raise ValueError(f"class_weight names {unknown}, which are not among the classes {labels}.")
     factors = np.array([class_weight.get(label, 1) for label in labels], float)

@@ -102,10 +102,11 @@ class BoxQP:
             outcomes[:, -1] += earlier
         if not np.isfinite(outcomes).all():
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
-        fitted = gradient - linear
+        # A gap at the level of rounding is as near as float64 can come, unless that level is itself too coarse to use.
+        fitted, coarsest = gradient - linear, 1e-3 * max(1, abs(linear).max())
         for start, stop, row in zip(starts[:-1].tolist(), starts[1:].tolist(), outcomes.tolist(), strict=True):
             own, outcome = slice(start, stop), Outcome(*row)
-            converged = outcome.kkt_gap <= max(self.settings.tol, min(outcome.noise, 1e-3))
+            converged = outcome.kkt_gap <= max(self.settings.tol, min(outcome.noise, coarsest))
             yield Solved(rows[own], beta[own], fitted[own] + outcome.intercept, outcome, converged, precise)
 
     def solve(self, problems: Iterable[Problem], *, epsilon: float = 0) -> Iterator[Solved]:

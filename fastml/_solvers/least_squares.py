@@ -39,16 +39,19 @@ def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
 
 def _solve_wide(design: Design, alphas: Array) -> Solution:
     wide = WideDesign(design)
-    W, route, rank = np.empty((design.X.shape[1], len(alphas))), "dual", len(wide.roots) - design.intercept
+
+    def with_intercepts(W: Array) -> Array:
+        return np.column_stack([W.T, wide.target_mean - wide.mean @ W])
+
+    W = np.empty((design.X.shape[1], len(alphas)))
     for alpha in set(alphas.tolist()):
         found = wide.solve_dual(alpha, alphas == alpha)
         if found is None:
             reduced, basis = wide.reduced
             solution = _solve_tall(reduced, alphas, False)
-            W, route, rank = basis @ solution.coefficients[:, :-1].T, "qr", solution.rank or 0
-            break
+            return solution._replace(coefficients=with_intercepts(basis @ solution.coefficients[:, :-1].T), route="qr")
         W[:, alphas == alpha] = found
-    return Solution(np.column_stack([W.T, wide.target_mean - wide.mean @ W]), route, rank, gram=wide.gram)
+    return Solution(with_intercepts(W), "dual", len(wide.roots) - design.intercept, gram=wide.gram)
 
 
 def least_squares(

@@ -11,32 +11,43 @@ from fastml._solvers.normal_equations import EPSILON, Design, factorise
 from fastml._solvers.wide import WideDesign
 from fastml._typing import Array
 
+LARGEST_COPY = 2**28  # values of a wide X that may be made dense, to tell a tiny penalty from rounding
+PENALTY_RANGE = 1e6  # penalties within this factor of each other share a factorisation
 
-def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
-    """The residual over 1 - leverage.
+
+def _basis(design: Design, alphas: Array) -> tuple[Array, Array, Array]:
+    """V, the factor for each of its columns under each penalty, and the solutions in its terms.
 
     With V' (S + a I) V = I for the least penalty a and V'V diagonal, every other penalty only rescales V's columns.
     Unlike the eigenvectors of the scatter S, V is accurate whatever the columns' units.
     """
-    d, least, moments = design.X.shape[1], alphas.min(), design.moments
-    factor = factorise(design, least)
+    factor = factorise(design, alphas.min())
     whitener = factor.unscale(solve_triangular(factor.R, np.eye(len(factor.R))))
     sizes, rotation = eigh(whitener.T @ whitener)
-    shrinkage = 1 / (1 + np.outer(sizes.clip(0), alphas - least))
-    V = whitener @ rotation
-    solutions = (rotation.T @ factor.projected)[:, :, None] * shrinkage[:, None]
-    for rows in row_blocks(len(design.Y), d + solutions[0].size, values=2**18):
-        scores = design.centered_product(rows, V)
-        residuals = (design.Y[rows] - moments.mean[d:])[:, :, None] - np.tensordot(scores, solutions, 1)
-        leverage = design.root_weights(rows) ** 2 * (scores**2 @ shrinkage + design.intercept / moments.weight)
-        yield rows, residuals / np.maximum(1 - leverage, EPSILON)[:, None]
+    shrinkage = 1 / (1 + np.outer(sizes.clip(0), alphas - alphas.min()))
+    return whitener @ rotation, shrinkage, (rotation.T @ factor.projected)[:, :, None] * shrinkage[:, None]
+
+
+def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
+    """The residual over 1 - leverage."""
+    d, moments = design.X.shape[1], design.moments
+    ranges = np.log(alphas / alphas.min()) // np.log(PENALTY_RANGE)
+    bases = [(ranges == index, *_basis(design, alphas[ranges == index])) for index in np.unique(ranges)]
+    for rows in row_blocks(len(design.Y), d + design.Y.shape[1] * len(alphas), values=2**18):
+        errors = (design.Y[rows] - moments.mean[d:])[:, :, None].repeat(len(alphas), axis=2)
+        for which, V, shrinkage, solutions in bases:
+            scores = design.centered_product(rows, V)
+            leverage = design.root_weights(rows) ** 2 * (scores**2 @ shrinkage + design.intercept / moments.weight)
+            errors[:, :, which] -= np.tensordot(scores, solutions, 1)
+            errors[:, :, which] /= np.maximum(1 - leverage, EPSILON)[:, None]
+        yield rows, errors
 
 
 def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
     """(G y)[i] / G[i, i] for G = (Z Z' + alpha I)^-1, which does not cancel when every leverage is near 1."""
     wide = WideDesign(design)
     filler = wide.ones_direction(np.sqrt(2 * wide.gram.trace()) or 1)  # the largest direction, so it is easy to drop
-    if EPSILON * wide.gram.trace() < 1e-8 * alphas.min() or not isinstance(design.X, np.ndarray):
+    if EPSILON * wide.gram.trace() < 1e-8 * alphas.min() or np.prod(design.X.shape, dtype=float) > LARGEST_COPY:
         squares, U = eigh(wide.gram + np.outer(filler, filler))
         squares, U = squares[::-1].clip(0), U[:, ::-1]
     else:

@@ -13,6 +13,8 @@ from fastml._typing import Array, Matrix
 
 # Distant clusters make the variance huge, so a move must also be this small beside the mean squared cluster radius.
 SETTLED_SHARE = 100  # times tol
+CANCELLED = 1e-7  # a cost below this share of the sum of squares cannot be had from the totals
+MEAN_ROUNDING = 1e-12  # a relative move this small only passes equal rows between equal centres
 GROUPS_FROM = 48  # columns from which a bound for each group of centres repays its upkeep
 
 
@@ -86,7 +88,8 @@ class Lloyd:
         """Move empty clusters to the rows that are served worst, if any is served worse than rounding explains."""
         distances = kernels.centers.own_distances(self.X, centers, labels)
         sizes = np.einsum("ij,ij->i", centers, centers, dtype=float) + np.einsum("j,j", self.origin, self.origin)
-        distances *= distances > (4 * np.finfo(centers.dtype).eps) ** 2 * sizes[labels]
+        rounding = 4 * np.finfo(centers.dtype).eps + np.bincount(labels, minlength=len(centers)) * np.finfo(float).eps
+        distances *= distances > (rounding**2 * sizes)[labels]
         rows = farthest_rows(self.X, distances if self.weights is None else distances * (self.weights > 0), len(empty))
         centers[empty[: len(rows)]] = rows
         return len(rows) > 0
@@ -110,12 +113,15 @@ class Lloyd:
                 assign()
                 moved = kernels.centers.transfer(X, self.weights, self.origin, counted, labels, totals)
                 before, (centers, cost) = centers, self._means(centers, totals)
+                if cost < CANCELLED * self.squares:
+                    cost = weighted_sum(kernels.centers.own_distances(X, centers, labels), self.weights)
                 empty = np.flatnonzero(totals[:, -1] == 0)
                 if len(empty) and self._rehome(centers, labels, empty):
                     counted[:], totals[:] = -1, 0  # a far row would leave its rounding behind in the sums
                     yield Step(cost, False)
                     continue
                 enough = self.tol * min(self.variance, SETTLED_SHARE * cost / self.weight)
+                enough += MEAN_ROUNDING**2 * self.squares / self.weight
                 yield Step(cost, not moved or _squared_moves(before, centers).sum() <= enough)
 
         cure = "Raise max_iter or tol." if self.tol else None  # tol=0 asks for a number of steps

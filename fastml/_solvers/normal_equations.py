@@ -21,11 +21,17 @@ CHOLESKY_LIMIT = 1e-11  # the reciprocal condition below which refinement cannot
 WANTED_ERROR = 1e-10  # coefficients whose estimated relative error is larger are refined
 FREE_REFINEMENT = 20_000  # with fewer values in X a pass costs microseconds, so it is always made
 MOST_REFINEMENTS = 10
+COARSEST = 1e-3  # a column further than this from the span of the others is never put down to rounding
 
 
 def dependence_limit(X: Matrix) -> float:
     """A unit-length column this close to the span of the others differs from them only by rounding."""
     return 4 * float(np.finfo(np.float32).eps) if X.dtype == np.float32 else 1e-12
+
+
+def rounding_of(X: Matrix, mean: Array, weight: float, lengths: Array) -> Array:
+    """How much of each centred column may be the rounding of its stored values, which grows with their offset."""
+    return np.asarray(np.finfo(X.dtype).eps * abs(mean) * np.sqrt(weight) / np.where(lengths > 0, lengths, np.inf))
 
 
 class Moments(NamedTuple):
@@ -133,29 +139,31 @@ def factorise(design: Design, alpha: float) -> Factor:
         projected = lapack.dtrtrs(R, scatter[basis, d:] / scale[basis, None], trans=1)[0]
         return Factor(order, scale, R, rest, projected, reciprocal)
 
+    rounding = rounding_of(design.X, design.moments.mean[:d], design.moments.weight, scale)
+    limit = max(CHOLESKY_LIMIT, min(float(rounding @ rounding), COARSEST**2))
     R, reciprocal = kernels.lapack.cholesky(gram)
-    if reciprocal > CHOLESKY_LIMIT:
+    if reciprocal > limit:
         return from_cholesky(R, live, R[:, :0], reciprocal)
 
-    pivoted, pivots, rank, _ = lapack.dpstrf(gram, tol=CHOLESKY_LIMIT)
+    pivoted, pivots, rank, _ = lapack.dpstrf(gram, tol=limit)
     R = np.asfortranarray(np.triu(pivoted[:rank, :rank]))
     reciprocal = lapack.dpocon(R, abs(gram).sum(axis=0).max())[0]
     if rank < len(live) and reciprocal > CHOLESKY_LIMIT:
         factor = from_cholesky(R, live[pivots - 1], pivoted[:rank, rank:], reciprocal)
-        if _cancels(design, alpha, factor.null_space()):
+        if _cancels(design, alpha, factor.null_space(), rounding * scale):
             return factor
-    return _factorise_by_qr(design, alpha, live, scale)
+    return _factorise_by_qr(design, alpha, live, scale, rounding[live])
 
 
-def _cancels(design: Design, alpha: float, null: Array) -> bool:
+def _cancels(design: Design, alpha: float, null: Array, rounding: Array) -> bool:
     """The Gram matrix cannot tell a dependent column from a nearly dependent one, but X can."""
     squares = alpha * (null**2).sum(axis=0)
     for rows in row_blocks(len(design.Y), len(null), values=2**17):
         squares += ((design.root_weights(rows) * design.centered_product(rows, null)) ** 2).sum(axis=0)
-    return bool(squares.max() < dependence_limit(design.X) ** 2)
+    return bool((np.sqrt(squares) < (rounding @ abs(null)).clip(dependence_limit(design.X), COARSEST)).all())
 
 
-def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array) -> Factor:
+def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array, rounding: Array) -> Factor:
     """Blocks of [1, X, Y] are folded into one triangle; the column of ones does the centring."""
     (n, t), d, ones = design.Y.shape, len(live), int(design.intercept)
     origin, target_origin = design.origins
@@ -169,6 +177,9 @@ def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array) ->
 
     Q, R, pivots = qr(triangle[ones : ones + d, ones : ones + d], pivoting=True, check_finite=False)
     rank = np.count_nonzero(abs(R.diagonal()) > dependence_limit(design.X))
+    # Column i of R's inverse combines the first columns into a unit vector. Their rounding may account for all of it.
+    explained = rounding[pivots[:rank]] @ abs(lapack.dtrtri(R[:rank, :rank])[0]) >= 1
+    rank = np.append(explained & (abs(R.diagonal()[:rank]) < COARSEST), True).argmax()
     projected = Q[:, :rank].T @ triangle[ones : ones + d, ones + d :]
     return Factor(live[pivots], scale, np.asfortranarray(R[:rank, :rank]), R[:rank, rank:], projected, 0)
 

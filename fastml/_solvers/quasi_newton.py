@@ -11,6 +11,7 @@ from fastml._base.driver import progress, warn
 from fastml._typing import Array
 
 OUT_OF_ITERATIONS = 1  # SciPy's status
+STEEP = 1e-2  # a slope beyond this cannot be put down to rounding, or to a ReLU's kink
 
 
 def minimize(
@@ -44,4 +45,6 @@ def minimize(
         )
     if result.status == OUT_OF_ITERATIONS:
         warn(f"{label} had not converged after {result.nit} iterations and {result.nfev} evaluations. {cure}")
+    elif abs(result.jac if floor is None else np.minimum(result.jac, result.x - floor)).max() > max(STEEP, 100 * tol):
+        warn(f"{label} stalled after {result.nit} iterations, far from a minimum. {cure}")
     return result.x, history or [float(result.fun)]

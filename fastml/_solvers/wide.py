@@ -8,7 +8,7 @@ from scipy.linalg import blas, qr, svdvals
 from fastml._backend import kernels
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import column_spread
-from fastml._solvers.normal_equations import Design, dependence_limit
+from fastml._solvers.normal_equations import COARSEST, Design, dependence_limit, rounding_of
 from fastml._typing import Array
 
 DUAL_LIMIT = 1e-7  # the reciprocal condition down to which the dual's Cholesky keeps nine digits
@@ -28,7 +28,7 @@ class WideDesign:
         self.roots = np.ones(len(Y)) if weights is None else np.sqrt(weights)
         self.targets = self.roots[:, None] * (Y - self.target_mean)
 
-    def columns(self, which: slice) -> Array:
+    def columns(self, which: slice | Array) -> Array:
         block: Array = to_dense(self.X[:, which]) - self.mean[which]
         return np.multiply(block, self.roots[:, None], out=block) if self.weighted else block
 
@@ -39,9 +39,11 @@ class WideDesign:
     def gram(self) -> Array:
         """Z Z'."""
         if not isinstance(self.X, np.ndarray):
-            X = self.X.astype(float)
-            shift = X @ self.mean - self.mean @ self.mean / 2
-            return np.asarray((to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.roots, self.roots))
+            # Centring by algebra would cancel in a column whose mean dwarfs its spread, but only a full one can be so.
+            full = np.bincount(self.X.indices, minlength=len(self.mean)) > len(self.roots) / 2
+            X, mean, Z = self.X[:, ~full].astype(float), self.mean[~full], self.columns(full)
+            shift = X @ mean - mean @ mean / 2
+            return np.asarray((to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.roots, self.roots) + Z @ Z.T)
         upper = np.zeros((len(self.roots), len(self.roots)), order="F")
         for which in self.column_blocks():
             upper = blas.dsyrk(1, self.columns(which).T, beta=1, c=upper, trans=1, overwrite_c=True)
@@ -69,10 +71,14 @@ class WideDesign:
 
         Householder QR with pivoting, on columns sorted by size, respects each column's own unit. It copies X.
         """
-        Z = self.columns(slice(None))
+        Z, ones = self.columns(slice(None)), self.ones_direction(1)
+        Z -= np.outer(ones, ones @ Z)  # what the mean's rounding left would count as one more direction
         sizes = np.linalg.norm(Z, axis=0)
         strengths = svdvals(Z / np.where(sizes > 0, sizes, 1), check_finite=False)
-        rank = max(1, np.count_nonzero(strengths > dependence_limit(self.X) * strengths[0]))
+        rounding = min(
+            float(np.linalg.norm(rounding_of(self.X, self.mean, float(self.roots @ self.roots), sizes))), COARSEST
+        )
+        rank = max(1, np.count_nonzero(strengths > max(dependence_limit(self.X) * strengths[0], rounding)))
         largest_first = np.argsort(-sizes)
         Q, R, pivots = qr(Z.T[largest_first], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
         design = Design(np.ascontiguousarray(R[:rank].T), self.targets[pivots], None, False)

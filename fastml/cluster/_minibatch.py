@@ -11,7 +11,7 @@ from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
 from fastml._base.features import known_features, to_dense
-from fastml._base.statistics import column_spread
+from fastml._base.statistics import column_spread, require_representable
 from fastml._base.targets import sample_weights
 from fastml._solvers.lloyd import cluster_totals, weighted_sum
 from fastml._typing import Array, Data, Matrix, Seed
@@ -113,6 +113,7 @@ class MiniBatchKMeans(CenterClusterer):
 
     def _begin(self, X: Matrix, weights: Array | None) -> None:
         """Take the best of the starts, each made from one sample of rows and judged on another."""
+        require_representable(column_spread(X, weights).variance, X.dtype)
         random = check_random_state(self.random_state)
         size = max(self.init_size or 3 * self.batch_size, 3 * self.n_clusters)
         present = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
@@ -193,7 +194,7 @@ class MiniBatchKMeans(CenterClusterer):
         -------
         self
         """
-        X, weights = self._training_data(X, sample_weight)
+        X, weights = self._training_data(X, sample_weight, finite=False)
         n, size = X.shape[0], min(self.batch_size, X.shape[0])
         self._begin(X, weights)
         history = iterate(
@@ -227,7 +228,7 @@ class MiniBatchKMeans(CenterClusterer):
             X = known_features(self, X)
             weights = sample_weights(sample_weight, X.shape[0])
         else:
-            X, weights = self._training_data(X, sample_weight)
+            X, weights = self._training_data(X, sample_weight, finite=False)
             self._begin(X, weights)
         self._learn(X, weights)
         self._finish(X, weights)

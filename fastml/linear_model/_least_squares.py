@@ -1,6 +1,6 @@
 """Ordinary and ridge-penalised least squares."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import eigvalsh, svdvals
@@ -90,17 +90,23 @@ class LinearRegression(LinearRegressor):
         self._keep(design, solution.coefficients, flat_coef=flat, flat_intercept=flat)
         if solution.rank is not None:
             self.rank_ = solution.rank
-        # A triangle with X's singular values, or else the Gram matrix of its rows.
-        self._root = solution.factor.root() if solution.factor else None
-        self._row_gram, self._n_singular = solution.gram, min(design.X.shape)
+        # The singular values cost more than the fit, so they wait in a triangle, or in the Gram matrix of the rows.
+        root = solution.factor.root() if solution.factor else None
+        self._spectrum: dict[str, Any] = {"root": root, "gram": solution.gram, "count": min(design.X.shape)}
         return self
 
     @property
     def singular_(self) -> Array:
-        rank = self.rank_
-        squares = None if self._row_gram is None else eigvalsh(self._row_gram)[::-1][:rank]
-        values = svdvals(self._root) if squares is None else np.sqrt(squares.clip(0))
-        return np.pad(values, (0, self._n_singular - rank)).astype(self.coef_.dtype)
+        rank, spectrum = self.rank_, self._spectrum
+        if "values" not in spectrum:
+            gram = spectrum["gram"]
+            values = svdvals(spectrum["root"]) if gram is None else np.sqrt(eigvalsh(gram)[::-1][:rank].clip(0))
+            self._spectrum = {"values": np.pad(values, (0, spectrum["count"] - rank)).astype(self.coef_.dtype)}
+        return np.asarray(self._spectrum["values"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        small = {"_spectrum": {"values": self.singular_}} if hasattr(self, "rank_") else {}
+        return super().__getstate__() | small
 
 
 class Ridge(LinearRegressor):

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from fastml._backend import kernels
 from fastml._base import rules
-from fastml._base.driver import Step, iterate
+from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features
 from fastml._solvers.quasi_newton import minimize
@@ -19,6 +19,7 @@ from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neural_network._training import Training
 from fastml.reference.backprop import Activation, Architecture, Method, Optimizer, split_layers
 
+PROBED_ROWS = 100
 SLOWEST_RATE = 1e-6  # where the adaptive schedule gives up
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 LAYER_SIZES = rules.Rule(
@@ -79,7 +80,7 @@ class Network(Estimator):
     n_outputs_: int
     # The network trains on (target - offset) / unit.
     _offset: Any = 0.0
-    _unit = 1.0
+    _unit: Any = 1.0
 
     def _take_parameters(self, arguments: dict[str, Any]) -> None:
         """The two classes spell out their signatures, for scikit-learn and for readers, and store them here."""
@@ -175,10 +176,23 @@ class Network(Estimator):
                 training.resume(self._state)
             losses = self._train_stochastic(training, random, one_epoch)
             parameters, self._state = training.parameters, training.state()
+        if not one_epoch:
+            self._warn_if_blind(X, Y, net, parameters)
         self._set_layers(sizes, parameters)
         self.loss_curve_ = self.loss_curve_ + [loss * self._loss_unit() for loss in losses]
         self.loss_, self.n_iter_ = self.loss_curve_[-1], len(losses)
         self.best_loss_ = min(self.loss_curve_) if self.validation_scores_ is None else None
+
+    def _warn_if_blind(self, X: Matrix, Y: Array, net: Architecture, parameters: Array) -> None:
+        """Dead or saturated units leave no slope, so the solver takes such a network for a minimum."""
+        rows = slice(None, None, -(-len(Y) // PROBED_ROWS))
+        sample = as_matrix(X[rows])
+        outputs = kernels.backprop.forward(sample, net._replace(output=Activation.IDENTITY), parameters)
+        if not np.ptp(outputs, axis=0).any() and np.ptp(Y[rows], axis=0).any() and (sample[1:] != sample[:-1]).sum():
+            warn(
+                f"{type(self).__name__} gives every row the same output: its hidden units are dead or saturated. Lower "
+                "the learning rate or alpha, or scale the features, for example with StandardScaler."
+            )
 
     def _train_lbfgs(
         self, X: Matrix, Y: Array, weights: Array | None, net: Architecture, start: Array

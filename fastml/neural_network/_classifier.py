@@ -239,6 +239,11 @@ class MLPClassifier(ClassifierMixin, Network):
             self._train(X, labels, weights, labels.shape[1], one_epoch=one_epoch)
             return self
 
+        if isinstance(self.class_weight, Mapping):
+            ignored = np.isin(labels, [label for label, factor in self.class_weight.items() if factor == 0])
+            if resume and ignored.all():
+                return self
+            weights = sample_weights(~ignored * (1 if weights is None else weights), len(labels))
         present = slice(None) if weights is None else weights > 0
         if not resume:
             self.classes_ = np.unique(labels[present] if classes is None else classes)

@@ -16,14 +16,15 @@ from fastml._typing import Array, Data, Seed
 from fastml.neural_network._base import Network, is_stochastic
 
 OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
+SETTLING_ROWS = 200  # of a stream, after which the targets' unit is fixed
 
 
 class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
     """A multilayer perceptron for one or several real targets.
 
-    Under squared error it trains on the targets less their means and over their common standard deviation, so
-    ``alpha``, ``tol`` and the learning rate mean the same in any unit. Under the Poisson loss, the cost is divided by
-    the targets' mean, which leaves its optimum alone. The fitted weights and losses are in the targets' own units.
+    Under squared error it trains on each target less its mean and over its standard deviation, so ``alpha``, ``tol``
+    and the learning rate mean the same in any units. Under the Poisson loss, the cost is divided by the targets' mean,
+    which leaves its optimum alone. The fitted weights are in the targets' own units, and the losses in their mean one.
 
     Parameters
     ----------
@@ -103,6 +104,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
 
     _rules: ClassVar = Network._rules | {"loss": rules.one_of(*OUTPUTS)}
     loss: str
+    _seen: Any = None  # the rows, weight, mean and variance of the targets so far
 
     def __init__(
         self,
@@ -182,7 +184,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
     @available_if(is_stochastic)
     @fitting
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train for one epoch over X. The first call's targets fix the unit that the network trains in.
+        """Train for one epoch over X. The stream's first 200 or so targets fix the unit that the network trains in.
 
         Parameters
         ----------
@@ -206,18 +208,30 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
         if resume and (Y.shape[1], OUTPUTS[self.loss]) != (self.n_outputs_, self.out_activation_):
             raise ValueError("Cannot resume with another loss, or another number of targets.")
         if not resume:
-            _, mean, variance = column_spread(Y, weights)
-            self.out_activation_ = OUTPUTS[self.loss]
-            if self.loss == "poisson":  # dividing a mean by its level shifts the output's bias
-                self._offset, self._unit = np.full(len(mean), np.log(mean.mean() or 1)), 1.0
-            else:
-                self._offset, self._unit = mean, float(np.sqrt(variance.mean()) or abs(mean).max() or 1)
+            self.out_activation_, self._seen = OUTPUTS[self.loss], (0, 0.0, 0.0, 0.0)
+            self._measure_targets(Y, weights)
+        elif self._seen is not None and self._seen[0] < SETTLING_ROWS:
+            parameters = self._parameters(X.dtype, training=True)
+            self._measure_targets(Y, weights)
+            self._set_layers(self._architecture().sizes, parameters)
         Y = Y / np.exp(self._offset) if self.loss == "poisson" else (Y - self._offset) / self._unit
         self._train(X, Y, weights, Y.shape[1], one_epoch=one_epoch)
         return self
 
+    def _measure_targets(self, Y: Array, weights: Array | None) -> None:
+        """Add Y to the targets' running moments, and take the training unit from them."""
+        rows, before, old_mean, old_variance = self._seen
+        weight, mean, variance = column_spread(Y, weights)
+        share, gap = weight / (before + weight), mean - old_mean
+        mean, variance = old_mean + share * gap, share * variance + (1 - share) * (old_variance + share * gap**2)
+        self._seen = rows + len(Y), before + weight, mean, variance
+        if self.loss == "poisson":  # dividing a mean by its level shifts the output's bias
+            self._offset, self._unit = np.full(len(mean), np.log(mean.mean() or 1)), 1.0
+        else:  # a constant target has no unit, so the network's noise must be small beside its value
+            self._offset, self._unit = mean, np.where(variance > 0, np.sqrt(variance), 1e-6 * abs(mean) + 1e-30)
+
     def _loss_unit(self) -> float:
-        return float(np.exp(self._offset).mean()) if self.loss == "poisson" else self._unit**2
+        return float(np.mean(np.exp(self._offset) if self.loss == "poisson" else self._unit**2))
 
     def _penalty(self) -> float:
         return self.alpha / self._loss_unit() if self.loss == "poisson" else self.alpha

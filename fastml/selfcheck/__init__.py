@@ -18,8 +18,8 @@ def main() -> int:
     for name, exercise in EXERCISES.items():
         try:
             with config(backend="checked"):
-                for shape, dtype, sparse in product(SHAPES, DTYPES, (False, True)):
-                    exercise(Case(*shape, dtype, sparse, np.random.default_rng(0)))
+                for (n, d, k), dtype, sparse in product(SHAPES, DTYPES, (False, True)):
+                    exercise(Case(n, d, k, dtype, sparse, np.random.default_rng(0)))
         except ParityError as error:
             failures += 1
             print(f"MISMATCH  {error}")

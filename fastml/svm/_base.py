@@ -1,11 +1,12 @@
 """What the kernel machines share: the kernel, the solver's settings, and the decision function."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels
 from fastml._base import rules
@@ -28,7 +29,6 @@ FORMULAS = {
 # Without max_iter, a problem gets this many pair updates: enough for C = 1,000 on scaled data, yet it never hangs.
 LEAST_UPDATE_LIMIT = 10_000_000
 UPDATES_PER_ROW = 5_000
-ONE_OUTPUT = np.zeros((1, 1), np.intp)
 
 
 class KernelMachine(Estimator):
@@ -62,16 +62,18 @@ class KernelMachine(Estimator):
 
     def _training_data(self, X: Data) -> tuple[Any, Matrix]:
         """What support vectors are picked from, and what the solver reads: the features or a kernel matrix."""
-        if callable(self.kernel):
+        if callable(self.kernel):  # only the kernel need understand the samples: they may be strings or graphs
             self._forget()
-            samples = list(X) if _are_objects(X) else fit_features(self, X)
-            K = as_matrix(to_dense(as_matrix(self.kernel(samples, samples), "kernel(X, X)")))
+            validate_data(self, X, skip_check_array=True, ensure_2d=False)
+            samples, K = X, to_dense(as_matrix(self.kernel(X, X), "kernel(X, X)"))
+            if len(getattr(X, "shape", ())) == 2:
+                self.n_features_in_ = X.shape[1]
         else:
             samples = K = fit_features(self, X)
             if self.kernel != "precomputed":
                 return samples, K
             _require_dense(K)
-        if K.shape != (np.shape(samples)[0] if not isinstance(samples, list) else len(samples),) * 2:
+        if K.shape != (_count(samples),) * 2:
             raise ValueError(f"A kernel matrix must be square, with a row for each sample; got shape {K.shape}.")
         return samples, K
 
@@ -96,7 +98,7 @@ class KernelMachine(Estimator):
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((0, 0), solver.X.dtype)
         else:
-            self.support_vectors_ = [samples[i] for i in support] if isinstance(samples, list) else samples[support]
+            self.support_vectors_ = _take(samples, support)
         self.intercept_, self.kkt_gap_, self.duality_gap_, _, updates = np.array(
             [one.outcome for one in solved]
         ).T.copy()
@@ -125,7 +127,7 @@ class KernelMachine(Estimator):
 
     def _layout(self) -> tuple[Array, Array]:
         """The groups of support vectors, and the output to which each row of their coefficients adds."""
-        return np.array([0, self.dual_coef_.shape[1]]), ONE_OUTPUT
+        return _one_group(self.dual_coef_.shape[1])
 
     def _queries(self, X: Data) -> Matrix:
         """Features, or kernel values against the training rows or the support vectors."""
@@ -133,10 +135,10 @@ class KernelMachine(Estimator):
             X = known_features(self, X)
             return _require_dense(X) if self.kernel == "precomputed" else X
         check_is_fitted(self)
-        samples = list(X) if isinstance(self.support_vectors_, list) else known_features(self, X)
+        validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         if not len(self.support_):
-            return np.zeros((len(samples) if isinstance(samples, list) else samples.shape[0], 0))
-        K = to_dense(as_matrix(self.kernel(samples, self.support_vectors_), "kernel(X, support_vectors_)"))
+            return np.zeros((_count(X), 0))
+        K = to_dense(as_matrix(self.kernel(X, self.support_vectors_), "kernel(X, support_vectors_)"))
         if K.shape[1] != len(self.support_):
             raise ValueError(
                 f"kernel(X, Y) must have a column for each of Y's {len(self.support_)} rows; got {K.shape}."
@@ -149,15 +151,14 @@ class KernelMachine(Estimator):
         if not len(self.support_):
             return np.tile(self.intercept_, (X.shape[0], 1))
         dtype = np.dtype(float) if self._precise else X.dtype
-        if self._kernel[0] == Formula.PRECOMPUTED:
+        if self.kernel == "precomputed" or callable(self.kernel):
             X, Y = X.astype(dtype, copy=False), self.support_.astype(np.intp)
             Y = np.arange(len(Y)) if callable(self.kernel) else Y
         else:
             X, Y = same_storage(X, self.support_vectors_, dtype)
         coefficients = self.dual_coef_.astype(dtype, copy=False)
-        sums = kernels.pairwise.kernel_expansion(X, Y, Kernel(*self._kernel), coefficients, *self._layout())
-        sums += self.intercept_
-        return sums
+        sums = kernels.pairwise.kernel_expansion(X, Y, Kernel._make(self._kernel), coefficients, *self._layout())
+        return np.asarray(sums + self.intercept_)
 
     def _decisions(self, X: Data, finish: Callable[[Array], Array]) -> Array:
         """``finish`` of each problem's decision function, a block of rows at a time, since classes make many pairs."""
@@ -166,6 +167,11 @@ class KernelMachine(Estimator):
         if X.shape[0] * width <= 2**22:
             return finish(self._decide_block(X))
         return np.concatenate([finish(self._decide_block(X[rows])) for rows in row_blocks(X.shape[0], width, 2**22)])
+
+
+@lru_cache
+def _one_group(size: int) -> tuple[Array, Array]:
+    return np.array([0, size]), np.zeros((1, 1), np.intp)
 
 
 def only_support(solved: Solved) -> Solved:
@@ -179,14 +185,17 @@ def weighted_rows(weights: Array | None, n: int) -> tuple[Array, Array]:
     return rows, np.ones(n) if weights is None else weights[rows]
 
 
-def _are_objects(X: Data) -> bool:
-    """Samples that only the user's kernel understands, such as strings or graphs."""
-    if sparse.issparse(X):
-        return False
-    try:
-        return np.asarray(X, float).ndim != 2
-    except (TypeError, ValueError):
-        return True
+def _count(samples: Data) -> int:
+    return int(samples.shape[0]) if hasattr(samples, "shape") else len(samples)
+
+
+def _take(samples: Data, rows: Array) -> Data:
+    """Some of the samples, in the kind of container that they came in."""
+    if not hasattr(samples, "shape"):
+        return [samples[row] for row in rows]
+    if hasattr(samples, "iloc"):
+        return samples.iloc[rows]
+    return (samples.tocsr() if sparse.issparse(samples) else samples)[rows]
 
 
 def _require_dense(K: Matrix) -> Matrix:

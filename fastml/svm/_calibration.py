@@ -10,6 +10,7 @@ LEAST_PROBABILITY = 1e-7  # for a pair, so that the coupled system stays regular
 
 def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> Array:
     """Platt's (A, B) in P(positive) = 1 / (1 + exp(A decision + B)), by Newton's method on his smoothed targets."""
+    weights = weights / min(1, weights.mean())  # weights that sum to 1 must not be swamped by the smoothing
     positives, negatives = weights[positive].sum(), weights[~positive].sum()
     targets = np.where(positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     unit = float(abs(decisions).max()) or 1.0
@@ -18,7 +19,8 @@ def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> Array:
     def cost(theta: Array) -> float:
         return float(weights @ (np.logaddexp(0, Z @ theta) - (1 - targets) * (Z @ theta)))
 
-    theta = np.array([0, np.log((negatives + 1) / (positives + 1))])
+    prior = np.array([0, np.log((negatives + 1) / (positives + 1))])
+    theta = prior.copy()
     for _ in range(100):
         p = expit(-Z @ theta)
         gradient = Z.T @ (weights * (targets - p))
@@ -29,7 +31,8 @@ def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> Array:
         while cost(theta - step) > current:
             step /= 2
         theta -= step
-    return np.asarray(theta / [unit, 1])
+    # A slope of the wrong sign is an artefact of the folds. The machine then says nothing, and the prior stands.
+    return np.asarray(theta / [unit, 1]) if theta[0] < 0 else prior
 
 
 def couple(first_wins: Array, classes: int) -> Array:

@@ -223,7 +223,7 @@ class SVC(ClassifierMixin, KernelMachine):
         """A held-out row stays in its problem with both bounds zero, so the solver's gradient predicts it."""
         random, fold = check_random_state(self.random_state), np.full(len(bounds), -1)
         for rows in members:
-            if len(rows) > 1:  # a lone row cannot be held out
+            if len(rows) >= FOLDS:  # a smaller class would lose so much to a fold that its rows look like the others
                 fold[random.permutation(rows)] = (np.arange(len(rows)) + random.randint(FOLDS)) % FOLDS
         held_out = solver.solve(
             problem._replace(lower=problem.lower * kept, upper=problem.upper * kept)
@@ -263,7 +263,7 @@ class SVC(ClassifierMixin, KernelMachine):
         if len(self.probA_):
             scores = self._probabilities(decisions)
         elif len(self.classes_) == 2:
-            return np.asarray(self.classes_.take(decisions[:, 0] > 0))
+            return self.classes_.take(decisions.ravel() > 0)
         else:
             scores = self._class_scores(decisions) if self.break_ties else self._votes(decisions)
         return np.asarray(self.classes_[scores.argmax(axis=1)])

@@ -74,8 +74,9 @@ def test_an_empty_cluster_moves_to_the_worst_served_row():
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])
-def test_too_few_distinct_rows(init):
-    X = np.tile(np.eye(3) / 7 + 0.1, (20, 1))
+@pytest.mark.parametrize("rows", [60, 3000])
+def test_too_few_distinct_rows(rows, init, rng):
+    X = rng.normal(size=(3, 2))[rng.integers(3, size=rows)]
     with pytest.warns(ConvergenceWarning, match="Only 3 of n_clusters=5"):
         model = KMeans(5, init=init, random_state=0).fit(X)
     assert model.n_iter_ < 10
@@ -103,3 +104,8 @@ def test_cosine_clusters_directions(storage, rng):
     assert_allclose(model.transform(with_zero), distances, atol=1e-12)
     assert_allclose([model.inertia_, -model.score(with_zero)], distances.min(axis=1).sum())
     assert_array_equal(model.predict(with_zero), model.labels_)
+
+
+def test_the_history_keeps_its_digits_beside_a_distant_group(rng):
+    model = KMeans(8, tol=0, random_state=0).fit(rng.normal(size=(2000, 2)) + 1e9 * (np.arange(2000) < 500)[:, None])
+    assert_allclose(model.history_[-1], model.inertia_)

@@ -1,4 +1,5 @@
 import json
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -153,3 +154,29 @@ def test_positive_coefficients(shape, alpha, rng):
     assert model.coef_.min() == 0
     assert_allclose(model.coef_, expected, atol=1e-6)
     assert_allclose(model.predict(X).mean(), y.mean())
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+@pytest.mark.parametrize(("dtype", "spread", "offset"), [(np.float64, 1e3, 1.7e9), (np.float32, 5, 273.15)])
+def test_a_rounded_sum_is_dependent_beside_an_offset(dtype, spread, offset, extra, rng):
+    start, duration, y = spread * rng.normal(size=200), 5 * rng.normal(size=200), rng.normal(size=200)
+    others = (rng.normal(size=(200, 1)) + 1e-3 * rng.normal(size=(200, 2)))[:, : 2 * extra]
+    X = np.column_stack([start, duration, start + duration, others])
+    model = LinearRegression().fit((X + offset * np.array([1, 0, 1, *[0, 0] * extra])).astype(dtype), y + duration)
+    assert model.rank_ == 2 + 2 * extra
+    assert_allclose(model.coef_, least_norm(X, y + duration), atol=5e-3)  # float32 rounds X by 1e-5
+
+
+def test_wide_data_beside_an_offset(rng):
+    X, y = np.round(64 * rng.normal(size=(20, 50))) / 64 * [2**17, *[1] * 49], rng.normal(size=20)
+    model = LinearRegression().fit(X + 1e7, y)
+    assert model.rank_ == 19
+    assert_allclose(model.coef_, least_norm(X, y), atol=1e-9)
+    assert_allclose(model.singular_, np.linalg.svd(X - X.mean(axis=0))[1], atol=1e-7)
+
+
+def test_a_stored_model_is_small(rng):
+    model = LinearRegression().fit(rng.normal(size=(300, 200)), rng.normal(size=300))
+    stored = pickle.dumps(model)
+    assert len(stored) < 5000
+    assert_allclose(pickle.loads(stored).singular_, model.singular_)

@@ -46,3 +46,17 @@ def test_agrees_with_scikit_learn(params, shape, storage, rng):
 def test_impossible_requests(params):
     with pytest.raises(ValueError, match="alpha"):
         RidgeCV(**params).fit(np.eye(6), np.arange(6))
+
+
+def test_a_wide_sparse_matrix_with_timestamps(rng):
+    X, y = rng.normal(size=(100, 300)) * (rng.random((100, 300)) < 0.05), rng.normal(size=100)
+    X[:, 0] = np.round(64 * rng.normal(size=100)) / 64
+    expected = peer.RidgeCV(ALPHAS, store_cv_results=True).fit(X, y).cv_results_
+    X[:, 0] += 1.7e9
+    assert_allclose(RidgeCV(ALPHAS, store_cv_results=True).fit(sparse.csr_array(X), y).cv_results_, expected, atol=1e-6)
+
+
+def test_a_tiny_penalty_leaves_the_others_alone(rng):
+    X, y = np.hstack([rng.normal(size=(60, 5)), np.eye(3)[np.arange(60) % 3]]), rng.normal(size=60)
+    expected = peer.RidgeCV([1, 100], store_cv_results=True).fit(X, y).cv_results_
+    assert_allclose(RidgeCV([1e-14, 1, 100], store_cv_results=True).fit(X, y).cv_results_[:, 1:], expected)

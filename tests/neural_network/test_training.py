@@ -6,6 +6,7 @@ from sklearn import linear_model
 from sklearn import neural_network as peer
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 
 from fastml import MLPClassifier, MLPRegressor
 
@@ -142,3 +143,32 @@ def test_divergence_is_an_error_with_the_cure():
 def test_lbfgs_refuses_dropout():
     with pytest.raises(ValueError, match="dropout needs"):
         MLPRegressor(solver="lbfgs", dropout=0.1).fit(X, DIGITS)
+
+
+def test_targets_in_different_units_are_all_learnt(rng):
+    Z = rng.normal(size=(1000, 3))
+    Y = np.column_stack([1000 * Z[:, 0], Z[:, 1], np.full(1000, 7)])
+    assert (abs(MLPRegressor(random_state=0).fit(Z, Y).predict(Z) - Y).mean(axis=0) < [100, 0.1, 1e-4]).all()
+
+
+@pytest.mark.parametrize("first", [0, 1e-3, 30])
+def test_a_stream_that_starts_with_one_row(first, rng):
+    Z = rng.normal(size=(2000, 3))
+    model = MLPRegressor(random_state=0).partial_fit(Z[:1], [first])
+    for _ in range(30):
+        model.partial_fit(Z, Z @ [1, 2, 3])
+    assert model.score(Z, Z @ [1, 2, 3]) > 0.98
+
+
+def test_a_class_of_zero_weight_is_absent():
+    model = MLPClassifier(class_weight={9: 0}, max_iter=2).fit(X, DIGITS)
+    assert model.classes_.tolist() == list(range(9))
+    before = model.coefs_[0]
+    assert_array_equal(model.partial_fit(X[DIGITS == 9], DIGITS[DIGITS == 9]).coefs_[0], before)
+
+
+@pytest.mark.parametrize("seed", range(4))  # some end with dead units, and some stall on a slope
+def test_a_stuck_lbfgs_warns(seed, rng):
+    Z = rng.normal(size=(300, 3))
+    with pytest.warns(ConvergenceWarning, match="scale the features"):
+        MLPClassifier((10,), solver="lbfgs", random_state=seed).fit(Z + np.array([0, 0, 1e6]), Z[:, 0] > 0)

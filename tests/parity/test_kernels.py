@@ -6,7 +6,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import fastml
+from fastml._backend import serial_blas
 from fastml.selfcheck.exercises import EXERCISES, Case
+
+
+@pytest.fixture(scope="module", autouse=True)
+def twins_leave_the_cores_free():
+    with serial_blas():
+        yield
 
 
 def sizes(*edges):

@@ -1,16 +1,26 @@
 """A process loads one instruction set, so each of the others is tested in a process of its own."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from fastml._compiled import VARIANT, VARIANTS
 
+OTHERS = [name for name in VARIANTS if name != VARIANT]
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != VARIANT])
-def test_every_kernel_on_another_variant(variant, python):
-    kernels = Path(__file__).with_name("test_kernels.py")
-    done = python("-m", "pytest", "-qx", "-p", "no:cacheprovider", str(kernels), FASTML_ISA=variant)
+
+@pytest.fixture(scope="module")
+def parity_runs(python):
+    """They run at once, so no idle thread may spin."""
+    arguments = "-m", "pytest", "-qx", "-p", "no:cacheprovider", str(Path(__file__).with_name("test_kernels.py"))
+    with ThreadPoolExecutor() as pool:
+        return {name: pool.submit(python, *arguments, FASTML_ISA=name, OMP_WAIT_POLICY="passive") for name in OTHERS}
+
+
+@pytest.mark.parametrize("variant", OTHERS)
+def test_every_kernel_on_another_variant(variant, parity_runs):
+    done = parity_runs[variant].result()
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import svm as peer
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import scale
@@ -104,3 +105,26 @@ def test_the_prediction_is_the_most_probable_class(classes, rng):
 def test_coupling_recovers_consistent_probabilities(rng):
     p, (i, j) = rng.dirichlet(np.ones(5), 20), np.triu_indices(5, 1)
     assert_allclose(couple(p[:, i] / (p[:, i] + p[:, j]), 5), p)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_calibration_on_tiny_classes_keeps_the_accuracy(rows):
+    X, y = load_digits(return_X_y=True)
+    few = np.concatenate([np.flatnonzero(y == digit)[:rows] for digit in range(10)])
+    expected = peer.SVC().fit(X[few], y[few]).score(X, y)
+    assert SVC(probability=True, random_state=0).fit(X[few], y[few]).score(X, y) > expected - 0.05
+
+
+def test_weights_that_sum_to_one_give_the_same_probabilities(rng):
+    (X, y), model = overlapping(rng, 150, 3), SVC(probability=True, tol=1e-8, random_state=0)
+    expected = model.fit(X, y).predict_proba(X)
+    assert_allclose(model.set_params(C=150).fit(X, y, np.full(150, 1 / 150)).predict_proba(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, np.ndarray.tolist])
+def test_a_callable_kernel_gets_the_samples_as_they_are(container, rng):
+    X, y = overlapping(rng, 60, 2)
+    K, places = rbf_kernel(X), container(np.arange(60)[:, None])
+    model = SVC(kernel=lambda left, right: K[np.ix_(np.ravel(left), np.ravel(right))]).fit(places, y)
+    assert type(model.support_vectors_) is type(places)
+    assert_array_equal(model.predict(places), peer.SVC(kernel="precomputed").fit(K, y).predict(K))

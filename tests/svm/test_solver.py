@@ -75,7 +75,7 @@ def test_an_offset_changes_nothing(kernel, dtype, offset, rng):
     assert_allclose(model.fit(shifted, y > X[:, 0]).decision_function(shifted), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("unit", [1e-6, 1e6, 1e13])
 def test_regression_in_any_unit_of_the_target(unit, rng):
     X, y = noisy(rng, 300, 3)
     found = SVR(C=unit, epsilon=0.1 * unit).fit(X, (y + 1e4) * unit).predict(X) / unit - 1e4

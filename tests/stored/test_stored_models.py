@@ -1,0 +1,72 @@
+"""Models stored by each released format must keep opening, with the answers that they gave then.
+
+To add a new class's model to the present format's folder, run this file. It never replaces a stored one.
+"""
+
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator
+from sklearn.datasets import load_iris
+from sklearn.preprocessing import scale
+
+import fastml
+from fastml._base.estimator import FORMAT
+
+HERE = Path(__file__).parent
+X, Y = scale(load_iris().data[::3]), load_iris().target[::3]
+CLASSES = {
+    name for name, member in vars(fastml).items() if isinstance(member, type) and issubclass(member, BaseEstimator)
+}
+SETTINGS = {
+    "SVC": {"probability": True},
+    "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
+    "MLPRegressor": {"hidden_layer_sizes": (5,), "tol": 0.01},
+}
+METHODS = ["predict", "predict_proba", "decision_function", "transform"]
+
+
+def fitted(name):
+    return getattr(fastml, name)(**SETTINGS.get(name, {})).fit(X, Y)
+
+
+def answers(model):
+    return {method: getattr(model, method)(X).tolist() for method in METHODS if hasattr(model, method)}
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("format-*/*.pickle")), ids=lambda path: path.stem)
+def test_a_stored_model_opens_whole(path):
+    model, expected = pickle.loads(path.read_bytes())
+    for method, values in expected.items():
+        assert_allclose(getattr(model, method)(X), values, rtol=1e-9, atol=1e-9)
+    assert set(vars(model)) == set(vars(fitted(path.stem)))
+    if hasattr(model, "partial_fit"):
+        assert np.isfinite(model.partial_fit(X, Y).predict(X)).all()
+
+
+def test_every_class_has_a_stored_model():
+    assert {path.stem for path in HERE.glob(f"format-{FORMAT}/*.pickle")} == CLASSES
+
+
+@pytest.mark.parametrize("name", sorted(CLASSES))
+def test_a_stored_model_names_nothing_private(name):
+    texts = [text for _, text, _ in pickletools.genops(pickle.dumps(fitted(name))) if isinstance(text, str)]
+    (module,) = {text for text in texts if text.startswith("fastml")}
+    assert "._" not in module
+
+
+def test_a_newer_format_is_refused():
+    with pytest.raises(ValueError, match="Upgrade fastml"):
+        fastml.Ridge().__setstate__({"_format": FORMAT + 1})
+
+
+if __name__ == "__main__":
+    for name in CLASSES:
+        if not (path := HERE / f"format-{FORMAT}/{name}.pickle").exists():
+            path.parent.mkdir(exist_ok=True)
+            model = fitted(name)
+            path.write_bytes(pickle.dumps((model, answers(model)), protocol=5))
