@@ -98,3 +98,30 @@ def survey(n: int, levels: tuple[int, ...] = (5, 8, 5, 16, 5, 7, 14, 6, 5, 2, 2,
     X = sparse.hstack([sparse.eye(count, format="csr")[given] for count, given in zip(levels, answers, strict=True)])
     score = X @ rng.normal(size=sum(levels)) + np.sqrt(len(levels)) / 2 * rng.normal(size=rows)
     return _split(X.tocsr(), (score > np.quantile(score, 0.75)).astype(int))
+
+
+def outcomes(n: int, d: int, kind: str) -> Data:
+    """The columns of ``regression``, with a "binary" or a "count" target."""
+    X, rng = regression(n, d).X, np.random.default_rng(2)
+    signal = X @ (rng.normal(size=d) / np.geomspace(0.3, 3, d))
+    signal = (signal - signal.mean()) / signal.std()
+    return Data(
+        X, (2 * signal + rng.logistic(size=n) > 0).astype(int) if kind == "binary" else rng.poisson(np.exp(signal / 2))
+    )
+
+
+def few_causes(n: int, d: int) -> Data:
+    """The columns of ``regression``, of which one in a hundred moves the target."""
+    X, rng = regression(n, d).X, np.random.default_rng(2)
+    signal = X[:, ::100] @ rng.normal(size=len(range(0, d, 100)))
+    return Data(X, signal / signal.std() + rng.normal(size=n))
+
+
+def texts(n: int, words: int) -> Data:
+    """Counts of 100 words for each row, drawn by Zipf's law, and a label that the words mostly decide."""
+    rng = np.random.default_rng(1)
+    drawn = (words ** rng.random(100 * n)).astype(np.int32) - 1
+    X = sparse.csr_matrix((np.ones(len(drawn)), drawn, np.arange(0, len(drawn) + 1, 100)), (n, words))
+    X.sum_duplicates()
+    score = X @ rng.normal(size=words) + 3 * rng.logistic(size=n)
+    return Data(X, (score > np.median(score)).astype(int))

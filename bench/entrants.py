@@ -38,6 +38,30 @@ def same_call(path: str, how: Callable[..., Job] = fit, *, intel: bool = True, *
     return {name: partial(how, name, path, params) for name in ["fastml", "sklearn", *["sklearnex"] * intel]}
 
 
+def to_convergence(path: str, solvers: list[str], params: dict[str, Any], **others: Entrant) -> dict[str, Entrant]:
+    """fastml on its defaults; scikit-learn's solvers with the iterations and tolerance that convergence takes."""
+    patient = params | {"max_iter": 5000, "tol": 1e-5}
+    entrants: dict[str, Entrant] = {
+        "fastml": partial(fit, "fastml", path, params),
+        "sklearn": partial(fit, "sklearn", path, patient),
+    }
+    return (
+        entrants
+        | {f"sklearn-{name}": partial(fit, "sklearn", path, patient | {"solver": name}) for name in solvers}
+        | others
+    )
+
+
+def by_glum(family: str, alpha: float, data: Data) -> Job:
+    model = import_module("glum").GeneralizedLinearRegressor
+    return lambda: model(family=family, alpha=alpha).fit(data.X, data.y)
+
+
+def by_skglm(alpha: float, data: Data) -> Job:
+    model = import_module("skglm").Lasso
+    return lambda: model(alpha=alpha).fit(data.X, data.y)
+
+
 def _rbf(library: str, data: Data) -> Job:
     return partial(_find(library, "metrics.pairwise.rbf_kernel"), data.X, data.X_test, gamma=1 / 64)
 

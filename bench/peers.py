@@ -1,4 +1,4 @@
-"""Time fastml against every installed peer, at equal quality: ``python -m bench.peers [headline|spread|NAME ...]``.
+"""Time fastml against every installed peer, at equal quality: ``python -m bench.peers [GROUP|NAME ...]``.
 
 Each library has a process of its own, so thread pools never meet. They take turns, so a noisy spell hits them all, and
 each one's best time counts. The exit status is 1 if fastml's answer was worse than a peer's.

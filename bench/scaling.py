@@ -1,4 +1,4 @@
-"""How fastml's time and memory follow threads and rows: ``python -m bench.scaling [headline|spread|NAME ...]``."""
+"""How fastml's time and memory follow threads and rows: ``python -m bench.scaling [GROUP|NAME ...]``."""
 
 import sys
 import time

@@ -7,10 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 
 from bench import data
 from bench.data import Data
-from bench.entrants import RBF, Entrant, adam_epochs, fit, lloyd_steps, predict, predict_singly, same_call
+from bench.entrants import (
+    RBF,
+    Entrant,
+    adam_epochs,
+    by_glum,
+    by_skglm,
+    fit,
+    lloyd_steps,
+    predict,
+    predict_singly,
+    same_call,
+    to_convergence,
+)
 
 
 class Work(NamedTuple):
@@ -80,6 +93,35 @@ def _kernel_error(K: Any, data: Data) -> float:
     return abs(K[::100] - np.exp(cdist(data.X[::100], data.X_test, "sqeuclidean") / -64)).max()
 
 
+def _scores(model: Any, data: Data) -> Any:
+    return (data.X @ np.transpose(model.coef_) + model.intercept_).squeeze()
+
+
+def _logistic_cost(model: Any, data: Data) -> float:
+    z = _scores(model, data)
+    losses = np.logaddexp(0, z) - data.y * z if z.ndim == 1 else logsumexp(z, axis=1) - np.choose(data.y, z.T)
+    return np.log(losses.sum() + np.square(model.coef_).sum() / 2)
+
+
+def _poisson_cost(model: Any, data: Data) -> float:
+    z = _scores(model, data)
+    return np.mean(np.exp(z) - data.y * z) + 1e-4 / 2 * np.square(model.coef_).sum()
+
+
+def _lasso_cost(model: Any, data: Data) -> float:
+    return np.log(np.mean((_scores(model, data) - data.y) ** 2) / 2 + model.alpha * abs(model.coef_).sum())
+
+
+def _hinge_cost(model: Any, data: Data) -> float:
+    gaps = (1 - (2 * data.y - 1) * _scores(model, data)).clip(0) ** (1 if model.loss == "hinge" else 2)
+    return np.log(gaps.sum() + (np.square(model.coef_).sum() + np.square(model.intercept_).sum()) / 2)
+
+
+def _newton_work(model: Any, data: Data) -> Work:
+    """X read once for each iteration."""
+    return Work(0, len(model.history_) * data.nbytes())
+
+
 def _two_samples(n: int, dtype: type) -> Data:
     X = data.clusters(n + 8000, 32, 10, dtype).X
     return Data(X[8000:], None, X[:8000])
@@ -95,6 +137,7 @@ NETWORK_ERRORS = ERRORS._replace(slack=0.02, work=_network_work)
 OLS = same_call("linear_model.LinearRegression") | {
     "sklearn-cholesky": partial(fit, "sklearn", "linear_model.Ridge", {"alpha": 1e-12, "solver": "cholesky"})
 }
+logistic = partial(to_convergence, "linear_model.LogisticRegression", params={})
 svc, F32 = partial(same_call, "svm.SVC"), np.float32
 
 # fmt: off
@@ -126,6 +169,26 @@ HEADLINE = {
                          NETWORK_ERRORS),
     "one-row": Workload("2,000 one-row SVC predictions", 500, lambda n: data.surface(n, 20, 0.5), svc(predict_singly),
                         WRONG_LABELS),
+}
+
+LINEAR = {
+    "logistic-tall": Workload("Logistic, 500,000 x 100", 500_000, lambda n: data.outcomes(n, 100, "binary"),
+                              logistic(["newton-cholesky"], glum=partial(by_glum, "binomial", 1 / 500_000)),
+                              Measure(_logistic_cost, 1e-5, _newton_work)),
+    "logistic-fashion": Workload("Softmax, 10,000 Fashion-MNIST images", 10_000,
+                                 lambda n: Data(data.fashion(n).X.astype(float), data.fashion(n).y),
+                                 logistic(["newton-cg"]), Measure(_logistic_cost, 1e-3)),
+    "logistic-text": Workload("Logistic, sparse 100,000 x 50,000", 100_000, lambda n: data.texts(n, 50_000),
+                              logistic(["newton-cg", "liblinear"]), Measure(_logistic_cost, 1e-3)),
+    "poisson": Workload("Poisson, 500,000 x 50", 500_000, lambda n: data.outcomes(n, 50, "count"),
+                        to_convergence("linear_model.PoissonRegressor", ["newton-cholesky"], {"alpha": 1e-4},
+                                       glum=partial(by_glum, "poisson", 1e-4)),
+                        Measure(_poisson_cost, 1e-6, _newton_work)),
+    "lasso": Workload("Lasso, 2,000 x 10,000", 2000, lambda n: data.few_causes(n, 10_000),
+                      same_call("linear_model.Lasso", intel=False, alpha=0.05, max_iter=10_000)
+                      | {"skglm": partial(by_skglm, 0.05)}, Measure(_lasso_cost, 1e-4, _newton_work)),
+    "linear-svc": Workload("LinearSVC, 200,000 x 100", 200_000, lambda n: data.outcomes(n, 100, "binary"),
+                           same_call("svm.LinearSVC", intel=False), Measure(_hinge_cost, 1e-4, _newton_work)),
 }
 
 SPREAD = {
@@ -174,6 +237,19 @@ SPREAD = {
     "mlp-lbfgs": Workload("Network 784-50-10, 30 L-BFGS steps", 10_000, data.fashion,
                           same_call("neural_network.MLPClassifier", intel=False, hidden_layer_sizes=50, solver="lbfgs",
                                     max_iter=30, random_state=0), NETWORK_ERRORS),
+    "hinge": Workload("LinearSVC, hinge, 50,000 x 50", 50_000, lambda n: data.outcomes(n, 50, "binary"),
+                      same_call("svm.LinearSVC", intel=False, loss="hinge"), Measure(_hinge_cost, 1e-3)),
+    "hinge-text": Workload("LinearSVC, sparse 50,000 x 50,000", 50_000, lambda n: data.texts(n, 50_000),
+                           same_call("svm.LinearSVC", intel=False), Measure(_hinge_cost, 1e-3)),
+    "path": Workload("LassoCV, 5,000 x 500", 5000, lambda n: data.few_causes(n, 500),
+                     same_call("linear_model.LassoCV", intel=False), Measure(SQUARES.loss, 1e-3)),
+    "sgd": Workload("SGD, 10 classes, 200,000 x 50, 5 epochs", 200_000, lambda n: data.clusters(n, 50, 10),
+                    same_call("linear_model.SGDClassifier", intel=False, max_iter=5, tol=None, n_jobs=2),
+                    Measure(ERRORS.loss, 0.01)),
+    "small-logistic": Workload("Softmax, 150 x 4", 150, data.iris, logistic(["newton-cholesky"]),
+                               Measure(_logistic_cost, 1e-5)),
+    "small-lasso": Workload("Lasso, 150 x 4", 150, data.iris, same_call("linear_model.Lasso", intel=False, alpha=0.01),
+                            Measure(_lasso_cost, 1e-4)),
     "small-linreg": Workload("Least squares, 150 x 4", 150, data.iris, OLS, SQUARES),
     "small-ridge-cv": Workload("RidgeCV, 150 x 4", 150, data.iris, same_call("linear_model.RidgeCV", intel=False),
                                SQUARES),
@@ -185,12 +261,12 @@ SPREAD = {
                           same_call("neural_network.MLPClassifier", intel=False, random_state=0), NETWORK_ERRORS),
 }
 # fmt: on
-WORKLOADS = HEADLINE | SPREAD
+WORKLOADS = HEADLINE | LINEAR | SPREAD
 
 
 def select(prefixes: list[str]) -> dict[str, Workload]:
-    """By the start of their names, or by "headline" (the default) or "spread"."""
-    groups = {"headline": HEADLINE, "spread": SPREAD}
+    """By the start of their names, or by "headline" (the default), "linear" or "spread"."""
+    groups = {"headline": HEADLINE, "linear": LINEAR, "spread": SPREAD}
     chosen: dict[str, Workload] = {}
     for prefix in prefixes or ["headline"]:
         found = groups.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}

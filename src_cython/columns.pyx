@@ -1,4 +1,4 @@
-"""Single passes that describe a matrix: column sums, finiteness, and the product that conjugate gradients need."""
+"""Single passes that describe a matrix: column sums, and finiteness."""
 
 import numpy as np
 
@@ -84,52 +84,3 @@ def all_finite(const floating[::1] values):
     for stretch in prange(ceil_div(n, STRETCH), nogil=True, num_threads=threads, schedule="static"):
         faults += not stretch_is_finite(&values[stretch * STRETCH], min(<Py_ssize_t>STRETCH, n - stretch * STRETCH))
     return faults == 0
-
-
-cdef void add_normal_terms(const Rows* X, const double* weights, const double* y, const double* v, double shift,
-                           Py_ssize_t start, Py_ssize_t stop, const floating* values, double* sums) noexcept nogil:
-    cdef Py_ssize_t row, j, d = X.d
-    cdef double error, weighted, summed = 0, squares = 0
-    for row in range(start, stop):
-        error = shift - (0 if y == NULL else y[row])
-        if X.columns == NULL:
-            for j in range(d):
-                error += values[row * d + j] * v[j]
-        else:
-            for j in range(X.starts[row], X.starts[row + 1]):
-                error += values[j] * v[X.columns[j]]
-        weighted = error if weights == NULL else weights[row] * error
-        if X.columns == NULL:
-            for j in range(d):
-                sums[j] += weighted * values[row * d + j]
-        else:
-            for j in range(X.starts[row], X.starts[row + 1]):
-                sums[X.columns[j]] += weighted * values[j]
-        summed += weighted
-        squares += weighted * error
-    sums[d], sums[d + 1] = summed, squares
-
-
-def normal_product(X, const double[::1] weights, const double[::1] y, const double[::1] v, double shift,
-                   const floating[::1] like):
-    """[X'r, sum(r), e'r] for e = X v + shift - y and r = weights * e, reading X once. `y` may be None.
-
-    `like` is any array of X's dtype.
-    """
-    cdef Arena arena = Arena()
-    cdef Rows rows
-    view_rows(&rows, X, &like[0], arena.blocks)
-    if len(v) != rows.d or (weights is not None and len(weights) != rows.n) or (y is not None and len(y) != rows.n):
-        raise ValueError("the vectors must match X")
-    cdef Py_ssize_t part, n = rows.n, pitch = round_up(rows.d + 2, 16)
-    cdef Py_ssize_t parts = count_parts(n, 256, rows.row_length * (sizeof(floating) + 4), pitch * sizeof(double))
-    cdef const double* weight = or_null(weights)
-    cdef const double* target = or_null(y)
-    cdef double* sums = <double*>arena.zeros(parts * pitch, sizeof(double))
-    cdef double[::1] result = np.zeros(rows.d + 2)
-    cdef int threads = team_size(4 * n * (rows.row_length + 4), parts)
-    for part in prange(parts, nogil=True, num_threads=threads, schedule="static"):
-        add_normal_terms(&rows, weight, target, &v[0], shift, part_start(n, parts, part),
-                         part_start(n, parts, part + 1), <const floating*>rows.values, sums + part * pitch)
-    merge_parts(sums, parts, pitch, rows.d + 2, &result[0])
-    return result.base

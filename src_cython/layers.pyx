@@ -1,7 +1,6 @@
 """A multilayer perceptron's layers, forwards and backwards, for a block of rows on one thread."""
 
 from cython cimport floating
-from libc.math cimport INFINITY, log
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
@@ -14,7 +13,6 @@ from fastml._compiled.simd cimport (
     ceil_div,
     count_up,
     exponential,
-    greatest,
     hyperbolic_tangent,
     if_less,
     lanes,
@@ -24,6 +22,7 @@ from fastml._compiled.simd cimport (
     maximum,
     padded,
     pitch_of,
+    softmax,
     splat,
     store,
     total,
@@ -189,25 +188,6 @@ cdef void propagate(const Network* net, Choice rows, Py_ssize_t top, const float
                 drop_units(net, index, chosen(rows, i), values + i * pitch, <floating*>layer.kept + (top + i) * pitch)
             values[i * pitch + layer.size] = 1
         inputs = values
-
-
-cdef double softmax(floating* row, Py_ssize_t size) noexcept nogil:
-    """Turn scores into probabilities, and return the log of their normaliser."""
-    cdef Py_ssize_t j, step = lanes(row), vectors = ceil_div(size, step)
-    cdef floating* last = row + (vectors - 1) * step
-    cdef Vec[floating] values = splat(<floating>-INFINITY), sums = splat(<floating>0)
-    store(last, if_less(count_up(<floating>(last - row)), splat(<floating>size), load(last), values))
-    for j in range(vectors):
-        values = maximum(values, load(row + j * step))
-    cdef floating highest = greatest(values)
-    for j in range(vectors):
-        values = exponential(load(row + j * step) - splat(highest))
-        sums = sums + values
-        store(row + j * step, values)
-    cdef floating normaliser = total(sums)
-    for j in range(vectors):
-        store(row + j * step, load(row + j * step) * splat(<floating>1 / normaliser))
-    return highest + log(normaliser)
 
 
 cdef double apply_output(const Network* net, floating* row, const floating* target) noexcept nogil:

@@ -51,6 +51,7 @@ cdef void add_part(const Fit* fit, Py_ssize_t start, Py_ssize_t stop, double* sc
         residual, excess = splat(0.0), splat(0.0)
         add_product(&residual, &excess, weight, high)
         add_product(&residual, &excess, weight, low)
+        add_product(sums + 2 * d + 2, sums + 2 * d + 3, residual + excess, high + low)
         for j in range(d + 1):
             column = load(columns + j * step)
             add_product(sums + 2 * j, sums + 2 * j + 1, column, residual)
@@ -68,7 +69,7 @@ cdef void add_lanes(Vec[double]* high, Vec[double]* low, const Vec[double]* pair
 
 def residual_gradient(X, const double[::1] y, const double[::1] weights, const double[::1] coefficients,
                       const double[::1] mean, double alpha, const floating[::1] like):
-    """[(X - mean)' r - alpha w, sum(r)] for r = weights * (y - X w - b), where `coefficients` is [w, b].
+    """[(X - mean)' r - alpha w, sum(r), e'r] for e = y - X w - b and r = weights * e, where `coefficients` is [w, b].
 
     `like` is any array of X's dtype.
     """
@@ -81,7 +82,7 @@ def residual_gradient(X, const double[::1] y, const double[::1] weights, const d
         raise ValueError("the target, weights, coefficients and mean must match X")
     fit.y, fit.weights, fit.coefficients = &y[0], or_null(weights), &coefficients[0]
 
-    cdef Py_ssize_t size = 2 * (d + 1), length = 2 * step * pitch_of(&y[0], d + 1)
+    cdef Py_ssize_t size = 2 * (d + 2), length = 2 * step * pitch_of(&y[0], d + 1)
     cdef Py_ssize_t parts = count_parts(n, 2048, d * sizeof(floating), size * 64)
     cdef int threads = team_size(2.0 * n * (d + 4), parts)
     cdef Vec[double]* sums = <Vec[double]*>arena.zeros(parts * size * step, sizeof(double))
@@ -91,11 +92,13 @@ def residual_gradient(X, const double[::1] y, const double[::1] weights, const d
                  sums + part * size, &like[0], pulse)
     pulse.check()
 
-    cdef double[::1] result = np.empty(d + 1)
+    cdef double[::1] result = np.empty(d + 2)
     cdef Vec[double] high, low, total_high = splat(0.0), total_low = splat(0.0)
+    high, low = splat(0.0), splat(0.0)
     for part in range(parts):
+        add_lanes(&high, &low, sums + part * size + 2 * d + 2)
         add_lanes(&total_high, &total_low, sums + part * size + 2 * d)
-    result[d] = least(total_high + total_low)
+    result[d], result[d + 1] = least(total_high + total_low), least(high + low)
     for j in range(d):
         high, low = splat(0.0), splat(0.0)
         for part in range(parts):

@@ -5,6 +5,7 @@ rejects the explicit `load[floating](pointer)`. The build makes `inline` binding
 """
 
 from cython cimport floating
+from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t
 
 
@@ -123,3 +124,22 @@ cdef inline void add_scaled(floating* to, floating scale, const floating* values
     cdef Py_ssize_t j, step = lanes(values)
     for j in range(count // step):
         store(to + j * step, load(to + j * step) + splat(scale) * load(values + j * step))
+
+
+cdef inline double softmax(floating* row, Py_ssize_t size) noexcept nogil:
+    """Turn a padded row of scores into probabilities, and return the log of their normaliser."""
+    cdef Py_ssize_t j, step = lanes(row), vectors = ceil_div(size, step)
+    cdef floating* last = row + (vectors - 1) * step
+    cdef Vec[floating] values = splat(<floating>-INFINITY), sums = splat(<floating>0)
+    store(last, if_less(count_up(<floating>(last - row)), splat(<floating>size), load(last), values))
+    for j in range(vectors):
+        values = maximum(values, load(row + j * step))
+    cdef floating highest = greatest(values)
+    for j in range(vectors):
+        values = exponential(load(row + j * step) - splat(highest))
+        sums = sums + values
+        store(row + j * step, values)
+    cdef floating normaliser = total(sums)
+    for j in range(vectors):
+        store(row + j * step, load(row + j * step) * splat(<floating>1 / normaliser))
+    return highest + log(normaliser)

@@ -6,7 +6,20 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 import fastml
 
+
+def line(X, slope, level):
+    return slope * X[:, 0] + level
+
+
 SETTINGS = {
+    "NonlinearRegression": [{"function": line}],
+    "LogisticRegression": [{}, {"l1_ratio": 0.5, "tol": 1e-7}, {"multi_class": "ovr"}],
+    "LogisticRegressionCV": [{"Cs": 3, "cv": 3, "use_legacy_attributes": False}],
+    "LinearSVC": [{}, {"loss": "hinge", "tol": 1e-12}],
+    "GeneralizedLinearModel": [{}, {"family": "poisson", "alpha": 0.1, "l1_ratio": 0.5}],
+    "SGDRegressor": [{}, {"loss": "epsilon_insensitive"}],
+    "LassoCV": [{"alphas": 5}],
+    "ElasticNetCV": [{"alphas": 5}],
     "SVC": [{"tol": 1e-10}, {"kernel": "linear", "tol": 1e-10}, {"kernel": "precomputed"}, {"probability": True}],
     "SVR": [{"tol": 1e-10}],
     "OneClassSVM": [{"tol": 1e-10}],
@@ -28,10 +41,20 @@ def expected_failures(estimator):
     reason = None
     if isinstance(estimator, fastml.KMeans | fastml.KMedians | fastml.MiniBatchKMeans):
         reason = "the check shuffles the weighted rows, so the same seed draws other starts"
+    elif isinstance(estimator, fastml.SGDClassifier | fastml.SGDRegressor):
+        reason = "a weighted row takes one long step, and repeated rows several short ones"
     elif getattr(estimator, "probability", False):
         reason = "repeated rows fall in different calibration folds, but a weighted row falls in one"
+    elif type(estimator) is fastml.GeneralizedLinearModel and not estimator.alpha:
+        reason = "the check has more columns than rows, so without a penalty the optimum is not unique"
     forms = ["dense", "sparse"] if estimator.__sklearn_tags__().input_tags.sparse else ["dense"]
-    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in forms} if reason else {}
+    failures = {f"check_sample_weight_equivalence_on_{form}_data": reason for form in forms if reason}
+    if isinstance(estimator, fastml.SGDRegressor) and estimator.loss == "squared_error":
+        unscaled = ["check_fit_idempotent", "check_fit_check_is_fitted", "check_n_features_in"]
+        failures |= dict.fromkeys(
+            unscaled, "on columns near 100 it diverges, and says so where scikit-learn's does not"
+        )
+    return failures
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

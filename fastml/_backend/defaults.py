@@ -4,9 +4,12 @@ from fastml._compiled import assignment as assignment
 from fastml._compiled import backprop as backprop
 from fastml._compiled import centers as centers
 from fastml._compiled import columns as columns
+from fastml._compiled import descent as descent
+from fastml._compiled import glm as glm
 from fastml._compiled import lapack as lapack
 from fastml._compiled import medians as medians
 from fastml._compiled import moments as moments
+from fastml._compiled import online as online
 from fastml._compiled import pairwise as pairwise
 from fastml._compiled import residuals as residuals
 from fastml._compiled import seeding as seeding

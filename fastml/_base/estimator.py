@@ -38,6 +38,10 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _check_parameters(self) -> None:
+        for name, rule in self._rules.items():
+            rule.check(name, getattr(self, name))
+
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
@@ -54,8 +58,7 @@ def fitting(method: Method) -> Method:
 
     @wraps(method)
     def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
-        for name, rule in self._rules.items():
-            rule.check(name, getattr(self, name))
+        self._check_parameters()
         before = vars(self).copy()
         try:
             return method(self, *args, **kwargs)

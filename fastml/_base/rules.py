@@ -34,6 +34,13 @@ def one_of(*names: str) -> Rule:
     return Rule(f"one of {', '.join(map(repr, names))}", lambda value: isinstance(value, str) and value in names)
 
 
+def each(rule: Rule) -> Rule:
+    def allows(values: Any) -> bool:
+        return np.ndim(values) == 1 and len(values) > 0 and all(map(rule.allows, np.asarray(values).tolist()))
+
+    return Rule(f"a list in which each is {rule.wanted}", allows)
+
+
 def instance(wanted: str, *types: type) -> Rule:
     return Rule(wanted, lambda value: isinstance(value, types))
 
@@ -46,6 +53,8 @@ REAL = number("a finite number", lambda value: True)
 POSITIVE = number("a finite number > 0", lambda value: value > 0)
 NON_NEGATIVE = number("a finite number >= 0", lambda value: value >= 0)
 FRACTION = number("a number in [0, 1)", lambda value: 0 <= value < 1)
+SHARE = number("a number in [0, 1]", lambda value: 0 <= value <= 1)
+INFINITY = Rule("infinity", lambda value: isinstance(value, float) and value == math.inf)
 VERBOSE = FLAG | integer(0)
 SEED = NONE | integer(0) | instance("a numpy.random.RandomState", np.random.RandomState)
 CLASS_WEIGHT = NONE | one_of("balanced") | instance("a dict from class to weight", Mapping)

@@ -1,7 +1,7 @@
 """Targets, labels and weights as users hold them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -68,13 +68,21 @@ def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
     return labels
 
 
+def per_row(values: Data, n: int, name: str) -> Array | None:
+    """An optional float64 vector of shape (n,); one number stands for all rows."""
+    if values is None:
+        return None
+    vector = _as_floats(np.full(n, values) if np.isscalar(values) else values, n, name)
+    if vector.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional; got shape {vector.shape}.")
+    return vector
+
+
 def sample_weights(sample_weight: Data, n: int) -> Array | None:
     """float64 of shape (n,), or None for equal weights."""
-    if sample_weight is None:
+    weights = per_row(sample_weight, n, "sample_weight")
+    if weights is None:
         return None
-    weights = _as_floats(np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight, n, "sample_weight")
-    if weights.ndim != 1:
-        raise ValueError(f"sample_weight must be one-dimensional; got shape {weights.shape}.")
     if weights.min() < 0:
         raise ValueError(f"Negative values in sample_weight, first at row {(weights < 0).argmax()}.")
     if not weights.any():
@@ -99,3 +107,41 @@ def class_weights(
     if not (np.isfinite(factors).all() and factors.min() >= 0):
         raise ValueError(f"class_weight must hold finite numbers >= 0; got {class_weight!r}.")
     return factors
+
+
+class Classes(NamedTuple):
+    labels: Array  # those that have any weight
+    factors: Array  # their class weights
+    codes: Array  # each row's place among the labels; 0 for a row without weight
+    weights: Array | None  # the sample weights times the class weights
+
+
+def weighted_classes(y: Data, n: int, weights: Array | None, class_weight: Mapping[Any, float] | str | None) -> Classes:
+    labels, codes = np.unique(class_labels(y, n), return_inverse=True)
+    factors = class_weights(class_weight, labels, codes, weights)
+    if class_weight is not None:
+        weights = factors[codes] * (1 if weights is None else weights)
+    present = np.bincount(codes, weights) > 0
+    if present.sum() < 2:
+        raise ValueError(f"A classifier needs at least two classes of positive weight; got {present.sum()} class.")
+    return Classes(labels[present], factors[present], ((present.cumsum() - 1) * present)[codes], weights)
+
+
+def check_stream(known: Array | None, classes: Data, class_weight: object) -> None:
+    """What ``partial_fit`` needs of its ``classes``, given those that the model already knows."""
+    if isinstance(class_weight, str):
+        raise ValueError("partial_fit cannot balance classes that it has not all seen. Give class_weight as a dict.")
+    if known is None and classes is None:
+        raise ValueError("classes must be passed on the first call to partial_fit.")
+    if known is not None and classes is not None and not np.array_equal(np.unique(classes), np.sort(known)):
+        raise ValueError(f"classes={classes!r} is not the same as on the first call: {known!r}.")
+
+
+def stream_codes(labels: Array, classes: Array, weights: Array | None) -> Array:
+    """Each label's place among classes that are already fixed. A row without weight may have any label."""
+    order = classes.argsort()
+    codes = order[classes.searchsorted(labels, sorter=order) % len(order)]
+    unknown = (classes[codes] != labels) & (True if weights is None else weights > 0)
+    if unknown.any():
+        raise ValueError(f"y has labels that are not in classes_: {np.unique(labels[unknown]).tolist()}.")
+    return np.asarray(codes)

@@ -9,14 +9,18 @@ import numpy as np
 from fastml._backend import serial_blas
 from fastml._base.features import to_dense
 from fastml._solvers import normal_equations
-from fastml._solvers.conjugate_gradients import ImplicitDesign
+from fastml._solvers.implicit import solve_implicitly, target_objective
+from fastml._solvers.linear import TEXTBOOK_SOLVERS, solve
+from fastml._solvers.newton import Control
 from fastml._solvers.normal_equations import Design, Factor, factorise
+from fastml._solvers.objective import Penalty
 from fastml._solvers.wide import WideDesign
 from fastml._typing import Array
 
 SMALL_GRAM = 1024  # columns up to which a Gram matrix is cheap, whatever the shape and storage
 SERIAL_SIZES = range(32, 2048)  # LAPACK would use threads here, and gain less than their spinning costs
 SMALL_MATRIX = 2**20  # values up to which a wide sparse matrix may be made dense
+DEFAULTS = Control("Least squares", 1e-6, 0)
 
 
 class Solution(NamedTuple):
@@ -25,7 +29,7 @@ class Solution(NamedTuple):
     rank: int | None = None
     factor: Factor | None = None  # of the last penalty, on the direct routes
     gram: Array | None = None  # of the rows, on the dual route
-    iterations: Array | None = None
+    histories: list[list[float]] | None = None  # for each target, on the iterative routes
 
 
 def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
@@ -54,17 +58,32 @@ def _solve_wide(design: Design, alphas: Array) -> Solution:
     return Solution(with_intercepts(W), "dual", len(wide.roots) - design.intercept, gram=wide.gram)
 
 
-def least_squares(
-    design: Design, alphas: Array, *, positive: bool = False, tol: float = 1, max_iter: int | None = None
-) -> Solution:
-    """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite."""
+def _solve_iteratively(design: Design, alphas: Array, positive: bool, control: Control) -> Solution:
+    rows, histories, route = [], [], "sparse_cg"
+    for target, alpha in enumerate(alphas):
+        objective = target_objective(design, target)
+        if positive or control.solver != "auto":
+            fit = solve(objective, Penalty(0, alpha, positive), control)
+            coefficients, history, route = objective.to_raw(fit.W)[0], fit.history, fit.route
+        else:
+            coefficients, history = solve_implicitly(objective, alpha, control.tol, control.max_iter)
+        rows.append(coefficients)
+        histories.append(history)
+    return Solution(np.array(rows), route, histories=histories)
+
+
+def least_squares(design: Design, alphas: Array, *, positive: bool = False, control: Control = DEFAULTS) -> Solution:
+    """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite.
+
+    A ``max_iter`` of 0 leaves the limit to the route.
+    """
     (n, d), is_dense = design.X.shape, isinstance(design.X, np.ndarray)
+    control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
+    if control.solver in (*TEXTBOOK_SOLVERS, "newton"):
+        return _solve_iteratively(design, alphas, positive, control)
     if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)
     if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):
         return _solve_wide(replace(design, X=to_dense(design.X)), alphas)
-    implicit = ImplicitDesign(design)
-    fits = [implicit.solve(alpha, target, positive, tol, max_iter) for target, alpha in enumerate(alphas)]
-    coefficients, iterations = map(np.array, zip(*fits, strict=True))
-    return Solution(coefficients, "lbfgs" if positive else "sparse_cg", iterations=iterations)
+    return _solve_iteratively(design, alphas, positive, control._replace(solver="auto"))

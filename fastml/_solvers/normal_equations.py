@@ -191,7 +191,7 @@ def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients
     for _ in range(MOST_REFINEMENTS):
         gradient = kernels.residuals.residual_gradient(
             design.X, y, design.weights, coefficients, mean, alpha, design.origins[0]
-        )
+        )[:-1]
         step = factor.solve((gradient[:-1] - gradient[-1] * mean_error)[:, None])[:, 0]
         size = abs(step * factor.scale).max()
         if not size < previous:
@@ -230,3 +230,17 @@ def solve(design: Design, factor: Factor, alpha: float, target: int, positive: b
         excess = null @ np.linalg.lstsq(null, coefficients[:-1])[0]
         coefficients -= np.append(excess, -mean @ excess)
     return coefficients
+
+
+def residual_squares(design: Design, factor: Factor, target: int, coefficients: Array) -> float:
+    """The unpenalised fit's sum of squared residuals: from the moments, unless the fit is so close that they cancel."""
+    d = design.X.shape[1]
+    total = design.moments.scatter[d + target, d + target]
+    squares = total - factor.projected[:, target] @ factor.projected[:, target]
+    if squares * WANTED_ERROR > 100 * EPSILON * total and factor.reciprocal_condition > np.sqrt(CHOLESKY_LIMIT):
+        return float(squares)
+    y, like = np.ascontiguousarray(design.Y[:, target]), design.origins[0]
+    sums = kernels.residuals.residual_gradient(
+        design.X, y, design.weights, coefficients, design.moments.mean[:d], 0, like
+    )
+    return float(sums[-1])

@@ -1,9 +1,8 @@
-"""SciPy's L-BFGS-B, with the history, progress bar and warning of the iteration driver."""
+"""SciPy's L-BFGS, BFGS and conjugate gradient, with the history, progress bar and warning of the iteration driver."""
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from scipy import optimize
 
 from fastml._backend import serial_blas
@@ -23,7 +22,7 @@ def minimize(
     label: str,
     cure: str,
     max_calls: int = 2**31 - 1,
-    floor: float | None = None,
+    method: str = "L-BFGS-B",
     verbose: int = 0,
 ) -> tuple[Array, list[float]]:
     """The minimiser and the cost after each iteration. It stops when no slope exceeds ``tol``, or none can be used."""
@@ -34,17 +33,12 @@ def minimize(
             history.append(float(intermediate_result.fun))
             report(len(history), history[-1])
 
-        result = optimize.minimize(
-            objective,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=None if floor is None else optimize.Bounds(floor, np.inf),
-            callback=record,
-            options={"maxiter": max_iter, "maxfun": max_calls, "gtol": tol, "ftol": min(2e-9, tol**2), "maxls": 40},
-        )
+        options = {"maxiter": max_iter, "gtol": tol}
+        if method == "L-BFGS-B":
+            options |= {"maxfun": max_calls, "ftol": min(2e-9, tol**2), "maxls": 40}
+        result = optimize.minimize(objective, start, jac=True, method=method, callback=record, options=options)
     if result.status == OUT_OF_ITERATIONS:
         warn(f"{label} had not converged after {result.nit} iterations and {result.nfev} evaluations. {cure}")
-    elif abs(result.jac if floor is None else np.minimum(result.jac, result.x - floor)).max() > max(STEEP, 100 * tol):
+    elif abs(result.jac).max() > max(STEEP, 100 * tol):
         warn(f"{label} stalled after {result.nit} iterations, far from a minimum. {cure}")
     return result.x, history or [float(result.fun)]

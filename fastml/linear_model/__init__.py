@@ -1,6 +1,37 @@
 """Linear models."""
 
+from fastml._base.inference import Summary
+from fastml.linear_model._bayes import BayesianRidge
+from fastml.linear_model._glm import GammaRegressor, GeneralizedLinearModel, PoissonRegressor, TweedieRegressor
+from fastml.linear_model._lasso import ElasticNet, Lasso
+from fastml.linear_model._lasso_path import ElasticNetCV, LassoCV, enet_path, lasso_path
 from fastml.linear_model._least_squares import LinearRegression, Ridge
+from fastml.linear_model._logistic import LogisticRegression
+from fastml.linear_model._logistic_cv import LogisticRegressionCV
+from fastml.linear_model._nonlinear import NonlinearRegression
 from fastml.linear_model._ridge_cv import RidgeCV
+from fastml.linear_model._sgd import Perceptron, SGDClassifier, SGDRegressor
 
-__all__ = ["LinearRegression", "Ridge", "RidgeCV"]
+__all__ = [
+    "BayesianRidge",
+    "ElasticNet",
+    "ElasticNetCV",
+    "GammaRegressor",
+    "GeneralizedLinearModel",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "NonlinearRegression",
+    "Perceptron",
+    "PoissonRegressor",
+    "Ridge",
+    "RidgeCV",
+    "SGDClassifier",
+    "SGDRegressor",
+    "Summary",
+    "TweedieRegressor",
+    "enet_path",
+    "lasso_path",
+]

@@ -5,11 +5,26 @@ from typing import Any
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from fastml._base import rules
 from fastml._base.estimator import Estimator
 from fastml._base.features import fit_features, known_features
+from fastml._base.linear import padded_history
 from fastml._base.targets import real_targets, sample_weights
+from fastml._solvers.implicit import target_objective
+from fastml._solvers.newton import Control
 from fastml._solvers.normal_equations import Design
+from fastml._solvers.objective import Objective
 from fastml._typing import Array, Data
+
+SOLVERS = ("auto", "newton", "newton-cholesky", "newton-cg", "lbfgs", "bfgs", "cg", "gd")
+SOLVER_RULES = {
+    "fit_intercept": rules.FLAG,
+    "solver": rules.one_of(*SOLVERS),
+    "learning_rate": rules.POSITIVE,
+    "max_iter": rules.integer(1),
+    "tol": rules.NON_NEGATIVE,
+    "verbose": rules.VERBOSE,
+}
 
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
@@ -24,12 +39,22 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         y = real_targets(y, n, several=True)
         return Design(X, y.reshape(n, -1), sample_weights(sample_weight, n), bool(self.fit_intercept)), y.ndim == 1
 
+    def _one_target(self, X: Data, y: Data, sample_weight: Data) -> Objective:
+        design = self._design(X, y, sample_weight)[0]
+        if design.Y.shape[1] > 1:
+            raise ValueError(f"y must be a single target here; got {design.Y.shape[1]}.")
+        return target_objective(design, 0)
+
     def _keep(self, design: Design, coefficients: Array, *, flat_coef: bool, flat_intercept: bool) -> None:
         coefficients = coefficients.astype(design.X.dtype)
         self.coef_ = np.ascontiguousarray(coefficients[0 if flat_coef else slice(None), :-1])
         self.intercept_ = coefficients[0, -1] if flat_intercept else coefficients[:, -1].copy()
         if not self.fit_intercept:
             self.intercept_ = 0.0
+
+    def _keep_histories(self, histories: list[list[float]] | None) -> None:
+        if histories is not None:
+            self.history_ = padded_history(histories)
 
     def predict(self, X: Data) -> Array:
         """Predict ``X @ coef_.T + intercept_``.
@@ -43,3 +68,21 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
         return np.asarray(known_features(self, X) @ self.coef_.T + self.intercept_)
+
+
+def control_of(model: Any, *, solver: str | None = None) -> Control:
+    """The solver's settings, from the parameters that the model has."""
+    name = solver or getattr(model, "solver", "auto")
+    return Control(
+        type(model).__name__,
+        model.tol,
+        model.max_iter or 0,
+        getattr(model, "verbose", 0),
+        "newton" if name == "newton-cholesky" else name,
+        getattr(model, "learning_rate", 0),
+    )
+
+
+def fold_weights(weights: Array | None, train: Array, n: int) -> Array:
+    """Rows are held out by a weight of zero, so that no fold copies X."""
+    return np.asarray(np.bincount(np.arange(n)[train], minlength=n) * (1.0 if weights is None else weights))

@@ -3,15 +3,24 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.linalg import eigvalsh, svdvals
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.inference import Summary, parameter_names, summarise
+from fastml._solvers.findings import findings_of, settle
 from fastml._solvers.least_squares import least_squares
+from fastml._solvers.objective import Objective, Penalty
 from fastml._typing import Array, Data, Seed
-from fastml.linear_model._base import LinearRegressor
+from fastml.linear_model._base import LinearRegressor, control_of
 
-SHARED_RULES = {"fit_intercept": rules.FLAG, "copy_X": rules.FLAG, "positive": rules.FLAG, "tol": rules.NON_NEGATIVE}
+SHARED_RULES = {
+    **dict.fromkeys(["fit_intercept", "copy_X", "positive"], rules.FLAG),
+    "tol": rules.NON_NEGATIVE,
+    "max_iter": rules.NONE | rules.integer(1),
+    "learning_rate": rules.POSITIVE,
+}
+ITERATIVE = ("newton", "lbfgs", "bfgs", "cg", "gd")
 
 
 class LinearRegression(LinearRegressor):
@@ -33,6 +42,13 @@ class LinearRegression(LinearRegressor):
         Has no effect: :func:`fastml.config` sets the threads.
     positive : bool, default=False
         Keep the coefficients at or above zero.
+    solver : {"auto", "newton", "lbfgs", "bfgs", "cg", "gd"}, default="auto"
+        "auto" is the fastest and most accurate. The others iterate until a step promises about ``tol ** 2`` of the
+        cost. "gd" is plain batch gradient descent from zero, on the columns as they are.
+    learning_rate : float, default=0.01
+        For "gd", the factor on the gradient of the mean cost.
+    max_iter : int, optional
+        The most iterations of an iterative route; by default at least 1,000.
 
     Attributes
     ----------
@@ -42,6 +58,10 @@ class LinearRegression(LinearRegressor):
         The rank of the centred X. Not set by the iterative routes.
     singular_ : ndarray of shape (min(n_samples, n_features),)
         The singular values of the centred X, computed when asked for. Not set by the iterative routes.
+    n_iter_ : int
+        1 on a direct route.
+    history_ : ndarray
+        The cost per unit of weight after each iteration. Only on the iterative routes.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -54,7 +74,7 @@ class LinearRegression(LinearRegressor):
     (array([1., 2.]), array([16.]))
     """
 
-    _rules: ClassVar = SHARED_RULES
+    _rules: ClassVar = SHARED_RULES | {"solver": rules.one_of("auto", *ITERATIVE)}
 
     def __init__(
         self,
@@ -64,12 +84,21 @@ class LinearRegression(LinearRegressor):
         tol: float = 1e-6,
         n_jobs: int | None = None,
         positive: bool = False,
+        solver: str = "auto",
+        learning_rate: float = 0.01,
+        max_iter: int | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
         self.tol = tol
         self.n_jobs = n_jobs
         self.positive = positive
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+
+    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+        return self._one_target(X, y, sample_weight), Penalty()
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -86,27 +115,48 @@ class LinearRegression(LinearRegressor):
         self
         """
         design, flat = self._design(X, y, sample_weight)
-        solution = least_squares(design, np.zeros(design.Y.shape[1]), positive=self.positive, tol=self.tol)
+        alphas = np.zeros(design.Y.shape[1])
+        solution = least_squares(design, alphas, positive=self.positive, control=control_of(self))
         self._keep(design, solution.coefficients, flat_coef=flat, flat_intercept=flat)
+        self._keep_histories(solution.histories)
+        self.n_iter_ = len(self.history_) if solution.histories else 1
         if solution.rank is not None:
             self.rank_ = solution.rank
-        # The singular values cost more than the fit, so they wait in a triangle, or in the Gram matrix of the rows.
-        root = solution.factor.root() if solution.factor else None
-        self._spectrum: dict[str, Any] = {"root": root, "gram": solution.gram, "count": min(design.X.shape)}
+        self._findings = findings_of(design, solution, bounded=bool(self.positive))
         return self
+
+    def _settled(self) -> dict[str, Any]:
+        """The singular values and variances cost more than the fit, so they wait until they are wanted."""
+        self._findings = settle(self._findings)
+        return self._findings
 
     @property
     def singular_(self) -> Array:
-        rank, spectrum = self.rank_, self._spectrum
-        if "values" not in spectrum:
-            gram = spectrum["gram"]
-            values = svdvals(spectrum["root"]) if gram is None else np.sqrt(eigvalsh(gram)[::-1][:rank].clip(0))
-            self._spectrum = {"values": np.pad(values, (0, spectrum["count"] - rank)).astype(self.coef_.dtype)}
-        return np.asarray(self._spectrum["values"])
+        if not hasattr(self, "rank_"):
+            raise AttributeError("singular_ exists only after a fit by a direct route.")
+        return np.asarray(self._settled()["singular"], self.coef_.dtype)
+
+    def summary(self, level: float = 0.95, target: int = 0) -> Summary:
+        """Standard errors, tests and confidence intervals, for a fit without a penalty.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the confidence intervals.
+        target : int, default=0
+            Which of several targets.
+
+        Returns
+        -------
+        Summary
+        """
+        check_is_fitted(self)
+        findings = self._settled()
+        evidence = findings if "refusal" in findings else findings | findings["targets"][target]
+        return summarise("LinearRegression", parameter_names(self), evidence, level)
 
     def __getstate__(self) -> dict[str, Any]:
-        small = {"_spectrum": {"values": self.singular_}} if hasattr(self, "rank_") else {}
-        return super().__getstate__() | small
+        return super().__getstate__() | ({"_findings": self._settled()} if hasattr(self, "coef_") else {})
 
 
 class Ridge(LinearRegressor):
@@ -126,12 +176,15 @@ class Ridge(LinearRegressor):
         An iterative route stops when the gradient has fallen to this share of its first size, or to 1e-9 if that is
         less.
     solver : str, default="auto"
-        scikit-learn's names are accepted, but all have the same optimum and the route follows from X: Cholesky or QR
-        for tall data, the dual for wide data, and conjugate gradients for sparse data with over 1,024 columns.
+        "auto" follows from X: Cholesky or QR for tall data, the dual for wide data, and conjugate gradients for sparse
+        data with over 1,024 columns. scikit-learn's names for routes to the same optimum mean "auto". "newton",
+        "lbfgs", "bfgs", "cg" and "gd" are as in :class:`LinearRegression`.
     positive : bool, default=False
         Keep the coefficients at or above zero.
     random_state : int or RandomState, optional
         Has no effect: no route is random.
+    learning_rate : float, default=0.01
+        For "gd", the factor on the gradient of the mean cost.
 
     Attributes
     ----------
@@ -139,8 +192,10 @@ class Ridge(LinearRegressor):
     intercept_ : float or ndarray of shape (n_targets,)
     n_iter_ : ndarray of shape (n_targets,)
         The iterations for each target: 1 on a direct route.
-    solver_ : {"cholesky", "qr", "dual", "sparse_cg", "lbfgs"}
-        The route that ran.
+    solver_ : str
+        The route that ran, such as "cholesky", "qr", "dual" or "sparse_cg".
+    history_ : ndarray
+        The cost per unit of weight after each iteration. Only on the iterative routes.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -154,8 +209,7 @@ class Ridge(LinearRegressor):
 
     _rules: ClassVar = SHARED_RULES | {
         "alpha": rules.NON_NEGATIVE | rules.ARRAY,
-        "max_iter": rules.NONE | rules.integer(1),
-        "solver": rules.one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+        "solver": rules.one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", *ITERATIVE),
         "random_state": rules.SEED,
     }
 
@@ -170,6 +224,7 @@ class Ridge(LinearRegressor):
         solver: str = "auto",
         positive: bool = False,
         random_state: Seed = None,
+        learning_rate: float = 0.01,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -179,6 +234,10 @@ class Ridge(LinearRegressor):
         self.solver = solver
         self.positive = positive
         self.random_state = random_state
+        self.learning_rate = learning_rate
+
+    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+        return self._one_target(X, y, sample_weight), Penalty(l2=float(self.alpha))
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -198,10 +257,11 @@ class Ridge(LinearRegressor):
         targets, alphas = design.Y.shape[1], np.asarray(self.alpha, float).ravel()
         if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
             raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
-        solution = least_squares(
-            design, alphas * np.ones(targets), positive=self.positive, tol=self.tol, max_iter=self.max_iter
-        )
+        # scikit-learn's "lbfgs" is its route for bounds, which ours is not.
+        control = control_of(self, solver="auto" if self.positive and self.solver == "lbfgs" else None)
+        solution = least_squares(design, alphas * np.ones(targets), positive=self.positive, control=control)
         self._keep(design, solution.coefficients, flat_coef=targets == 1, flat_intercept=flat)
         self.solver_ = solution.route
-        self.n_iter_ = np.ones(targets, int) if solution.iterations is None else solution.iterations
+        self._keep_histories(solution.histories)
+        self.n_iter_ = np.array([len(history) for history in solution.histories or [[0]] * targets])
         return self

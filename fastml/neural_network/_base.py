@@ -1,6 +1,6 @@
 """What the two perceptrons share: their weights, and the three ways to train them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,6 +14,7 @@ from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features
+from fastml._base.targets import sample_weights
 from fastml._solvers.quasi_newton import minimize
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neural_network._training import Training
@@ -40,8 +41,8 @@ class Network(Estimator):
         "solver": rules.one_of("adam", "sgd", "lbfgs"),
         "batch_size": rules.one_of("auto") | rules.integer(1),
         "learning_rate": rules.one_of("constant", "invscaling", "adaptive"),
-        "momentum": rules.number("a number in [0, 1]", lambda value: 0 <= value <= 1),
-        "n_iter_no_change": rules.integer(1) | rules.Rule("infinity", lambda value: value == np.inf),
+        "momentum": rules.SHARE,
+        "n_iter_no_change": rules.integer(1) | rules.INFINITY,
         "random_state": rules.SEED,
         "verbose": rules.VERBOSE,
         **dict.fromkeys(["alpha", "power_t", "tol"], rules.NON_NEGATIVE),
@@ -182,6 +183,21 @@ class Network(Estimator):
         self.loss_curve_ = self.loss_curve_ + [loss * self._loss_unit() for loss in losses]
         self.loss_, self.n_iter_ = self.loss_curve_[-1], len(losses)
         self.best_loss_ = min(self.loss_curve_) if self.validation_scores_ is None else None
+
+    def _plain_targets(self, y: Data, n: int, weights: Array | None) -> tuple[Array, Array | None, int]:
+        """Y as the kernel takes it, the rows' weights, and the number of outputs. It sets ``out_activation_``."""
+        raise NotImplementedError
+
+    def _network_cost(
+        self, X: Data, y: Data, sample_weight: Data
+    ) -> tuple[Callable[[Array], tuple[float, Array]], int]:
+        """The cost and gradient at any parameters, in float64, and how many parameters there are."""
+        X = fit_features(self, X).astype(float, copy=False)
+        Y, weights, outputs = self._plain_targets(y, X.shape[0], sample_weights(sample_weight, X.shape[0]))
+        sizes, start = self._initialise(X, outputs, np.random.RandomState(0))
+        net = Architecture(sizes, Activation[self.activation.upper()], Activation[self.out_activation_.upper()])
+        Y = np.ascontiguousarray(Y, float)
+        return lambda theta: kernels.backprop.loss_gradient(X, Y, weights, net, theta, self.alpha), len(start)
 
     def _warn_if_blind(self, X: Matrix, Y: Array, net: Architecture, parameters: Array) -> None:
         """Dead or saturated units leave no slope, so the solver takes such a network for a minimum."""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.targets import class_labels, class_weights, sample_weights
+from fastml._base.targets import check_stream, class_labels, class_weights, sample_weights, stream_codes
 from fastml._typing import Array, Data, Seed
 from fastml.neural_network._base import Network, is_stochastic
 
@@ -214,21 +214,25 @@ class MLPClassifier(ClassifierMixin, Network):
         -------
         self
         """
-        if isinstance(self.class_weight, str):
-            raise ValueError(
-                "partial_fit cannot balance classes that it has not all seen. Give class_weight as a dict."
-            )
-        if hasattr(self, "coefs_"):
-            if classes is not None and not np.array_equal(np.unique(classes), np.sort(self.classes_)):
-                raise ValueError(f"classes={classes!r} is not the same as on the first call: {self.classes_!r}.")
-        elif classes is None and np.shape(y)[1:] in ((), (1,)):
-            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if np.shape(y)[1:] in ((), (1,)):  # a matrix of labels names its classes by its columns
+            check_stream(getattr(self, "classes_", None), classes, self.class_weight)
         return self._fit(X, y, sample_weight, classes, one_epoch=True)
 
     def _fit(self, X: Data, y: Data, sample_weight: Data, classes: Data, *, one_epoch: bool) -> Self:
         resume = (one_epoch or self.warm_start) and hasattr(self, "coefs_")
         X = self._features(X, resume)
-        labels, weights = class_labels(y, X.shape[0], several=True), sample_weights(sample_weight, X.shape[0])
+        n, weights = X.shape[0], sample_weights(sample_weight, X.shape[0])
+        Y, weights, outputs = self._plain_targets(y, n, weights, classes, resume=resume)
+        if weights is None or weights.any():
+            self._train(X, Y, weights, outputs, one_epoch=one_epoch)
+        elif not resume:
+            raise ValueError("class_weight gives every row a weight of zero.")
+        return self
+
+    def _plain_targets(
+        self, y: Data, n: int, weights: Array | None, classes: Data = None, *, resume: bool = False
+    ) -> tuple[Array, Array | None, int]:
+        labels = class_labels(y, n, several=True)
         if resume and (labels.ndim == 2) != self._is_multilabel():
             raise ValueError("Cannot resume: y must be a matrix of labels if and only if it was before.")
         if labels.ndim == 2:
@@ -236,28 +240,24 @@ class MLPClassifier(ClassifierMixin, Network):
                 raise ValueError("class_weight needs one label for each row. For several, use sample_weight.")
             if not resume:
                 self.classes_, self.out_activation_ = np.arange(labels.shape[1]), "logistic"
-            self._train(X, labels, weights, labels.shape[1], one_epoch=one_epoch)
-            return self
+            return labels, weights, labels.shape[1]
 
         if isinstance(self.class_weight, Mapping):
             ignored = np.isin(labels, [label for label, factor in self.class_weight.items() if factor == 0])
-            if resume and ignored.all():
-                return self
-            weights = sample_weights(~ignored * (1 if weights is None else weights), len(labels))
-        present = slice(None) if weights is None else weights > 0
+            weights = ~ignored * (1.0 if weights is None else weights)
+            if not weights.any():
+                return labels, weights, 0
         if not resume:
-            self.classes_ = np.unique(labels[present] if classes is None else classes)
+            self.classes_ = np.unique(
+                labels[slice(None) if weights is None else weights > 0] if classes is None else classes
+            )
             self.out_activation_ = "softmax" if len(self.classes_) > 2 else "logistic"
-        order = self.classes_.argsort()
-        codes = order[self.classes_.searchsorted(labels, sorter=order) % len(order)]
-        if (unknown := (self.classes_[codes] != labels)[present]).any():
-            raise ValueError(f"y has labels that are not in classes_: {np.unique(labels[present][unknown]).tolist()}.")
+        codes = stream_codes(labels, self.classes_, weights)
         if self.class_weight is not None:
-            factors = class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-            weights = sample_weights(factors if weights is None else factors * weights, len(codes))
-        outputs = len(self.classes_) if self.out_activation_ == "softmax" else 1
-        self._train(X, codes[:, None], weights, outputs, one_epoch=one_epoch)
-        return self
+            weights = class_weights(self.class_weight, self.classes_, codes, weights)[codes] * (
+                1 if weights is None else weights
+            )
+        return codes[:, None], weights, len(self.classes_) if self.out_activation_ == "softmax" else 1
 
     def _is_multilabel(self) -> bool:
         return self.out_activation_ == "logistic" and self.n_outputs_ > 1

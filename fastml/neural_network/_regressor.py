@@ -218,6 +218,10 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
         self._train(X, Y, weights, Y.shape[1], one_epoch=one_epoch)
         return self
 
+    def _plain_targets(self, y: Data, n: int, weights: Array | None) -> tuple[Array, Array | None, int]:
+        Y, self.out_activation_ = real_targets(y, n, several=True).reshape(n, -1), OUTPUTS[self.loss]
+        return Y, weights, Y.shape[1]
+
     def _measure_targets(self, Y: Array, weights: Array | None) -> None:
         """Add Y to the targets' running moments, and take the training unit from them."""
         rows, before, old_mean, old_variance = self._seen

@@ -21,8 +21,9 @@ def _same_gradient(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
 def residual_gradient(
     X: Matrix, y: Array, weights: Array | None, coefficients: Array, mean: Array, alpha: float, like: Array
 ) -> Array:
-    """[(X - mean)' r - alpha w, sum(r)] for r = weights * (y - X w - b), where ``coefficients`` is [w, b]."""
+    """[(X - mean)' r - alpha w, sum(r), e'r] for e = y - X w - b and r = weights * e; coefficients are [w, b]."""
     # With the mean taken out first, the intercept no longer cancels against X w in every row.
     Z, w = dense(X).astype(np.longdouble) - mean, coefficients[:-1].astype(np.longdouble)
-    r = weights_or_ones(weights, X) * (y - (mean @ w + coefficients[-1]) - Z @ w)
-    return np.append(r @ Z - alpha * w, r.sum()).astype(float)
+    errors = y - (mean @ w + coefficients[-1]) - Z @ w
+    r = weights_or_ones(weights, X) * errors
+    return np.append(r @ Z - alpha * w, [r.sum(), errors @ r]).astype(float)

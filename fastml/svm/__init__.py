@@ -1,7 +1,8 @@
 """Support vector machines."""
 
 from fastml.svm._classifier import SVC
+from fastml.svm._linear import LinearSVC
 from fastml.svm._one_class import OneClassSVM
 from fastml.svm._regressor import SVR
 
-__all__ = ["SVC", "SVR", "OneClassSVM"]
+__all__ = ["SVC", "SVR", "LinearSVC", "OneClassSVM"]

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.targets import class_labels, class_weights, sample_weights
+from fastml._base.targets import sample_weights, weighted_classes
 from fastml._solvers.box_qp import BoxQP, Problem, Solved
 from fastml._typing import Array, Data, Seed
 from fastml.svm._base import KernelMachine, only_support
@@ -186,16 +186,10 @@ class SVC(ClassifierMixin, KernelMachine):
         self
         """
         samples, X = self._training_data(X)
-        classes, codes = np.unique(class_labels(y, X.shape[0]), return_inverse=True)
-        weights = sample_weights(sample_weight, len(codes))
-        factors = class_weights(self.class_weight, classes, codes, weights)
-        bounds = self.C * factors[codes] * (1 if weights is None else weights)
-        members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(classes))]
-        present = [code for code, rows in enumerate(members) if len(rows)]
-        if len(present) < 2:
-            raise ValueError(f"SVC needs at least two classes of positive weight; got {len(present)} class.")
-        self.classes_, self.class_weight_ = classes[present], factors[present]
-        members = [members[code] for code in present]
+        weights = sample_weights(sample_weight, X.shape[0])
+        self.classes_, self.class_weight_, codes, shares = weighted_classes(y, X.shape[0], weights, self.class_weight)
+        bounds = self.C * (np.ones(len(codes)) if shares is None else shares)
+        members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(self.classes_))]
 
         solver = self._solver(X, weights)
         solved = [only_support(one) for one in solver.solve(_pair_problems(members, bounds))]

@@ -15,6 +15,12 @@ from fastml._compiled import VARIANT
 MODELS = [
     (fastml.LinearRegression(), "predict"),
     (fastml.RidgeCV(), "predict"),
+    (fastml.LogisticRegression(), "predict_proba"),
+    (fastml.LogisticRegression(solver="newton-cg", tol=1e-9), "predict_proba"),
+    (fastml.GeneralizedLinearModel("poisson"), "predict"),
+    (fastml.Lasso(0.01), "predict"),
+    (fastml.LinearSVC(loss="hinge", tol=1e-10), "decision_function"),
+    (fastml.SGDRegressor(penalty="elasticnet", average=True, tol=0.01, random_state=0), "predict"),
     (fastml.SVC(tol=1e-8), "decision_function"),
     (fastml.SVR(tol=1e-8), "predict"),
     (fastml.OneClassSVM(tol=1e-8), "decision_function"),

@@ -31,6 +31,11 @@ def problem(n, d, classes, density=1):
         (fastml.LinearRegression(), "coef_", (30_000, 30, 3)),
         (fastml.Ridge(), "coef_", (900, 300, 3)),
         (fastml.Ridge(), "coef_", (8000, 1100, 3, 0.02)),
+        (fastml.LogisticRegression(), "coef_", (30_000, 30, 2)),
+        (fastml.LogisticRegression(), "coef_", (5000, 300, 5)),
+        (fastml.LogisticRegression(), "coef_", (20_000, 1100, 3, 0.02)),
+        (fastml.Lasso(0.01), "coef_", (2000, 1000, 3)),
+        (fastml.SGDClassifier(random_state=0), "coef_", (5000, 20, 5)),
         (fastml.SVC(), "dual_coef_", (5000, 8, 2)),
         (fastml.SVC(), "dual_coef_", (3000, 60, 7)),
         (fastml.SVC(cache_size=7), "dual_coef_", (3000, 60, 5)),  # side by side on some thread counts only

@@ -23,6 +23,12 @@ MODELS = [
     fastml.SVC(tol=1e-8),
     fastml.SVR(tol=1e-8),
     fastml.KMeans(2, init=X[:2] + np.pi / 100),
+    fastml.LogisticRegression(),
+    fastml.PoissonRegressor(),
+    fastml.Lasso(0.01),
+    fastml.LinearSVC(),
+    fastml.BayesianRidge(),
+    fastml.SGDRegressor(random_state=0),
     fastml.MLPRegressor(hidden_layer_sizes=(4,), tol=0.05, random_state=0),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
@@ -88,17 +94,28 @@ def test_float32_stays_float32(dtype):
     single = X.astype(dtype)
     kept = [
         fastml.Ridge().fit(single, Y).predict(single),
+        fastml.LogisticRegression().fit(single, Y).predict_proba(single),
+        fastml.PoissonRegressor().fit(single, Y).predict(single),
+        fastml.Lasso().fit(single, Y).predict(single),
         fastml.SVC().fit(single, Y).support_vectors_,
         fastml.KMeans(2).fit(single).cluster_centers_,
         clone(MODELS[-1]).fit(single, Y).predict(single),
         fastml.metrics.pairwise.rbf_kernel(single),
     ]
-    assert [array.dtype for array in kept] == [np.float32] * 5
+    assert [array.dtype for array in kept] == [np.float32] * 8
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
-    "model", [fastml.Ridge(), fastml.KMeans(3, max_iter=2), fastml.MLPRegressor(max_iter=1)], ids=str
+    "model",
+    [
+        fastml.Ridge(),
+        fastml.Lasso(),
+        fastml.TweedieRegressor(),
+        fastml.KMeans(3, max_iter=2),
+        fastml.MLPRegressor(max_iter=1),
+    ],
+    ids=str,
 )
 def test_a_c_ordered_matrix_is_not_copied(model, rng):
     big = rng.normal(size=(40_000, 100)).astype(np.float32)
@@ -204,7 +221,7 @@ def test_the_warning_points_at_the_callers_line():
     assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize(("model", "shown"), [(MODELS[2], "KKT gap="), (MODELS[4], "cost="), (MODELS[5], "cost=")])
+@pytest.mark.parametrize(("model", "shown"), [(MODELS[2], "KKT gap="), (MODELS[4], "cost="), (MODELS[-1], "cost=")])
 def test_only_verbose_draws_a_progress_bar(model, shown, capsys):
     clone(model).fit(X, Y)
     assert capsys.readouterr() == ("", "")

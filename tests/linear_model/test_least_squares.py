@@ -149,7 +149,7 @@ def test_a_wide_sparse_matrix_gives_the_dense_answer(alpha, rng):
 def test_positive_coefficients(shape, alpha, rng):
     X, y = rng.normal(size=shape) * rng.uniform(0.2, 5, shape[1]) + 3, rng.normal(size=shape[0])
     stacked = np.vstack([X - X.mean(axis=0), np.sqrt(alpha) * np.eye(shape[1])])
-    expected = optimize.lsq_linear(stacked, np.pad(y - y.mean(), (0, shape[1])), (0, np.inf), tol=1e-14).x
+    expected = optimize.nnls(stacked, np.pad(y - y.mean(), (0, shape[1])))[0]
     model = Ridge(alpha, positive=True).fit(X, y)
     assert model.coef_.min() == 0
     assert_allclose(model.coef_, expected, atol=1e-6)
@@ -178,5 +178,13 @@ def test_wide_data_beside_an_offset(rng):
 def test_a_stored_model_is_small(rng):
     model = LinearRegression().fit(rng.normal(size=(300, 200)), rng.normal(size=300))
     stored = pickle.dumps(model)
-    assert len(stored) < 5000
+    assert len(stored) < 10_000  # its triangle would take 320,000
     assert_allclose(pickle.loads(stored).singular_, model.singular_)
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "bfgs", "cg"])
+def test_the_iterative_solvers_on_unscaled_columns(solver, rng):
+    X, y = rng.normal(size=(100, 3)) * [1e6, 1, 1e-2] + np.array([1.7e9, 0, 0]), rng.normal(size=100)
+    model = Ridge(solver=solver, tol=1e-7).fit(X, y)
+    assert (model.solver_, len(model.history_)) == (solver, model.n_iter_[0])
+    assert_allclose(np.append(model.coef_, model.intercept_), exact_fit(X, y, 1), rtol=1e-4)

@@ -59,3 +59,10 @@ def test_the_course_network_has_its_published_cost(penalty, published, data_fold
         batch_size=5000,
     )
     assert_allclose(model.partial_fit(digits["X"], digits["y"] == np.arange(1, 11)).loss_, published, atol=1e-6)
+
+
+def test_the_course_network_has_its_published_accuracy(data_folder):
+    digits, given = loadmat(data_folder / "course/ex3data1_rebuilt.mat"), loadmat(data_folder / "course/ex3weights.mat")
+    weights, biases = zip(*((given[name][:, 1:].T, given[name][:, 0]) for name in ("Theta1", "Theta2")), strict=True)
+    model = MLPClassifier.from_weights(weights, biases, classes=range(1, 11), activation="logistic")
+    assert_allclose(model.score(digits["X"], digits["y"].ravel()), 0.975, atol=5e-4)

@@ -3,6 +3,7 @@
 To add a new class's model to the present format's folder, run this file. It never replaces a stored one.
 """
 
+import operator
 import pickle
 import pickletools
 from pathlib import Path
@@ -23,6 +24,8 @@ CLASSES = {
     name for name, member in vars(fastml).items() if isinstance(member, type) and issubclass(member, BaseEstimator)
 }
 SETTINGS = {
+    "NonlinearRegression": {"function": operator.mul, "p0": [1]},
+    "LinearSVC": {"C": 0.1},
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
     "MLPRegressor": {"hidden_layer_sizes": (5,), "tol": 0.01},
@@ -30,19 +33,24 @@ SETTINGS = {
 METHODS = ["predict", "predict_proba", "decision_function", "transform"]
 
 
+def features(name):
+    return X[:, 2:3] if name == "NonlinearRegression" else X
+
+
 def fitted(name):
-    return getattr(fastml, name)(**SETTINGS.get(name, {})).fit(X, Y)
+    return getattr(fastml, name)(**SETTINGS.get(name, {})).fit(features(name), Y + (name == "GammaRegressor"))
 
 
 def answers(model):
-    return {method: getattr(model, method)(X).tolist() for method in METHODS if hasattr(model, method)}
+    rows = features(type(model).__name__)
+    return {method: getattr(model, method)(rows).tolist() for method in METHODS if hasattr(model, method)}
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("format-*/*.pickle")), ids=lambda path: path.stem)
 def test_a_stored_model_opens_whole(path):
     model, expected = pickle.loads(path.read_bytes())
     for method, values in expected.items():
-        assert_allclose(getattr(model, method)(X), values, rtol=1e-9, atol=1e-9)
+        assert_allclose(getattr(model, method)(features(path.stem)), values, rtol=1e-9, atol=1e-9)
     assert set(vars(model)) == set(vars(fitted(path.stem)))
     if hasattr(model, "partial_fit"):
         assert np.isfinite(model.partial_fit(X, Y).predict(X)).all()

@@ -1,0 +1,1 @@
+from fastml.reference.descent import sweep_coordinates as sweep_coordinates

@@ -1,0 +1,2 @@
+from fastml.reference.glm import hessian_product as hessian_product
+from fastml.reference.glm import loss_and_gradient as loss_and_gradient

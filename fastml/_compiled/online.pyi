@@ -1,0 +1,1 @@
+from fastml.reference.online import epoch as epoch

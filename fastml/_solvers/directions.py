@@ -1,0 +1,169 @@
+"""Three ways to a Newton step: by factorising the Hessian, by products with it, and under an L1 penalty."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._solvers.conjugate_gradients import conjugate_gradients, inner
+from fastml._solvers.objective import Objective, Penalty, Point, factor_of
+from fastml._typing import Array
+
+ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the gain
+SAMPLED_PROGRESS = 0.5  # if the gain falls by less than this factor, the sample is not good enough
+PRECONDITIONER_COLUMNS = 1024  # up to which a whole Gram matrix repays its cost as a preconditioner
+MOST_PRODUCTS = 500  # for one step
+FIRST_COLUMNS = 128  # in a working set, which then doubles with the support
+MOST_UNKNOWNS = 4096  # in a working set, whose Hessian is held; a larger support is improved a part at a time
+
+
+class Direction(NamedTuple):
+    step: Array
+    gain: float  # the cost's fall along the step, to first order: twice the distance from the optimum, near it
+    exact: bool  # whether the whole step leaves nothing to gain in the quadratic model
+
+
+class Factorised:
+    """On tall data the Hessian comes from rows drawn by their curvature, for as long as that serves.
+
+    The gradient always uses every row, so the optimum is the same.
+    """
+
+    def __init__(self, objective: Objective, penalty: Penalty) -> None:
+        self.objective, self.l2 = objective, objective.strengths(penalty)[1]
+        n, d = objective.X.shape
+        self.rows = ROWS_PER_COLUMN * max(d, 20)
+        self.sampling = objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
+        self.gain = np.inf
+
+    def _sampled_hessian(self, point: Point) -> Array:
+        ends = point.curvatures[:, 0].cumsum()
+        rows = ends.searchsorted((np.arange(self.rows) + 0.5) * (ends[-1] / self.rows))
+        return self.objective.scatter(np.full(self.rows, ends[-1] / self.rows), rows=rows)
+
+    def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
+        H = self._sampled_hessian(point) if self.sampling else self.objective.hessian(point)
+        missed = (H.diagonal() == 0) & (gradient.ravel() != 0)  # a column that only rare rows have
+        H[np.diag_indices_from(H)] += np.tile(self.l2, len(gradient))
+        step = -factor_of(H)(gradient.reshape(1, -1)).reshape(gradient.shape)
+        gain = -inner(gradient, step)
+        if self.sampling and (missed.any() or not gain < min(SAMPLED_PROGRESS * self.gain, 4 * cost)):
+            self.sampling = False
+            return self(point, gradient, cost)
+        self.gain = gain
+        if missed.any():  # the loss is straight along these, so any length will do for the line search to cut
+            step.ravel()[missed] -= (
+                gradient.ravel()[missed] * (cost / inner(gradient, gradient)) * (H.diagonal()[missed] == 0)
+            )
+        return Direction(step, -inner(gradient, step), not self.sampling)
+
+
+def preconditioner(objective: Objective, point: Point, l2: Array, *, whole: bool) -> Callable[[Array], Array]:
+    """An approximate inverse of the Hessian, the same for each class: a Gram matrix, or its centred diagonal."""
+    if whole:
+        return factor_of(objective.scatter(objective.typical_curvatures(point)) + np.diag(l2))
+    return diagonal_solver(*objective.column_scales(point, l2))
+
+
+def diagonal_solver(center: Array, diagonal: Array) -> Callable[[Array], Array]:
+    inverse, center = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0), np.append(center, 0)
+
+    def apply(gradient: Array) -> Array:
+        step = (gradient - gradient[:, -1:] * center) * inverse
+        step[:, -1] -= np.einsum("cj,j", step, center)
+        return np.asarray(step)
+
+    return apply
+
+
+class HessianFree:
+    """Preconditioned conjugate gradients, stopped sooner the further the optimum is."""
+
+    def __init__(self, objective: Objective, penalty: Penalty) -> None:
+        self.objective, self.l2 = objective, objective.strengths(penalty)[1]
+        n, d = objective.X.shape
+        self.whole = d <= min(n, PRECONDITIONER_COLUMNS) and objective.X.size > n * d / 10
+
+    def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
+        solve = preconditioner(self.objective, point, self.l2, whole=self.whole)
+        step, gain = np.zeros_like(gradient), 0.0
+        steps = conjugate_gradients(lambda V: self.objective.product(point, V) + self.l2 * V, solve, step, gradient)
+        for count, (fall, _) in enumerate(steps, start=1):
+            gain += 2 * fall
+            # Nash's rule: stop when a product adds little beside the average of those before it.
+            if count >= MOST_PRODUCTS or 2 * fall * count < gain * min(0.3, max(0.02, np.sqrt(gain / cost))):
+                break
+        step = step if step.any() else -solve(gradient)
+        return Direction(step, -inner(gradient, step), False)
+
+
+def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor: Array, enough: float) -> Array:
+    """Coordinate descent finds the signs; given those, the optimum solves a linear system, however correlated H is."""
+    w, gradient, kinked, crossing = w.copy(), gradient.copy(), (l1 > 0) | (floor == 0), np.zeros(1, bool)
+    for _ in range(100 + 20 * len(w)):
+        if not crossing.any():  # otherwise it would bring back what the last step has just dropped
+            kernels.descent.sweep_coordinates(H, l1, floor, w, gradient, 10 + len(w) // 20, enough)
+        support = np.flatnonzero((w != 0) | ~kinked)
+        if not len(support):
+            if not crossing.any():
+                break
+            crossing[:] = False
+            continue
+        rows, now = H[support], w[support]
+        slopes = gradient[support] + l1[support] * np.sign(now)
+        step = -factor_of(rows[:, support])(slopes[None])[0]
+        crossing = kinked[support] & (now * (now + step) < 0)
+        if crossing.any():  # stop them all at zero if that gains, or else stop at the first
+            clipped = np.where(crossing, -now, step)
+            if slopes @ clipped + clipped @ rows[:, support] @ clipped / 2 >= 0:
+                shares = np.where(crossing, -now / np.where(crossing, step, 1), np.inf)
+                clipped = np.where(shares == shares.min(), -now, shares.min() * step)
+            step = clipped
+        w[support] += step
+        gradient += step @ rows
+        excess = np.where(floor == 0, -gradient, abs(gradient)) - l1
+        if not crossing.any() and (excess.clip(0) ** 2 / H.diagonal())[w == 0].sum() <= enough:
+            break
+    return w
+
+
+class Proximal:
+    """The Newton model with the L1 penalty, minimised over the support and the columns that most want to join it."""
+
+    def __init__(self, objective: Objective, penalty: Penalty) -> None:
+        self.objective = objective
+        self.l1, self.l2 = objective.strengths(penalty)
+        self.floor = np.append(np.full(len(self.l1) - 1, 0 if penalty.positive else -np.inf), -np.inf)
+        self.solved: Array | None = None  # the columns over which a quadratic loss is at its minimum
+
+    def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
+        W, k = point.W, len(point.W)
+        pulls = (np.where(self.floor == 0, -gradient, abs(gradient)) - self.l1).clip(0)
+        violations = (np.where(W == 0, pulls, gradient + self.l1 * np.sign(W))[:, :-1] ** 2).sum(axis=0)
+        if self.solved is not None and not np.delete(violations, self.solved).any():
+            return Direction(np.zeros_like(W), 0, True)
+
+        used, limit = W[:, :-1].any(axis=0), MOST_UNKNOWNS // k
+        size = min(max(FIRST_COLUMNS, 2 * used.sum()), max(limit, 1))
+        columns = np.flatnonzero(used | (violations > 0))
+        whole, in_parts = len(columns) <= size, used.sum() >= limit * 3 // 4
+        if not whole:
+            merits = np.where(used & ~in_parts, np.inf, violations)[columns]
+            columns = np.sort(columns[np.argpartition(-merits, size)[:size]])
+            whole = in_parts and violations[columns].sum() > violations.sum() / 10  # its gain then stands for all
+
+        own = np.append(columns, -1)
+        H = self.objective.hessian(point, None if len(columns) == len(used) else columns)
+        H[np.diag_indices_from(H)] += np.tile(self.l2[own], k)
+        slopes, before = gradient[:, own].ravel(), W[:, own].ravel()
+        flat = np.flatnonzero(H.diagonal() <= 0)
+        H[flat, flat] = (abs(slopes[flat]) + np.tile(self.l1[own], k)[flat]) ** 2 / cost + 1e-300
+        after = minimise_l1_quadratic(
+            H, slopes, before, np.tile(self.l1[own], k), np.tile(self.floor[own], k), 1e-18 * cost
+        )
+        step = np.zeros_like(W)
+        step[:, own] = (after - before).reshape(k, -1)
+        self.solved = columns if self.objective.is_quadratic else None
+        gain = -inner(gradient, step) - float((self.l1 * (abs(W + step) - abs(W))).sum())
+        return Direction(step, gain, whole)

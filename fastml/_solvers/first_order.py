@@ -1,0 +1,71 @@
+"""The textbook optimisers for a smooth cost: batch gradient descent, conjugate gradient, BFGS and L-BFGS."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastml._base.driver import Step, iterate
+from fastml._solvers.conjugate_gradients import inner
+from fastml._solvers.directions import preconditioner
+from fastml._solvers.newton import Control, Fit, cost_of
+from fastml._solvers.objective import Objective, Penalty, Point
+from fastml._solvers.quasi_newton import minimize
+
+SCIPY_METHODS = {"cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
+EXPLOSION = 1e6  # times the first cost
+
+
+def gradient_descent(objective: Objective, penalty: Penalty, start: Point, control: Control) -> Fit:
+    """theta -= learning_rate * gradient of the mean cost, for all of theta at once, on the columns as they are."""
+    cost_at, point = cost_of(objective, penalty), start
+    solve = preconditioner(objective, start, objective.strengths(penalty)[1], whole=False)
+    first, gradient = cost_at(start)
+    diverged = ValueError(
+        f"Gradient descent diverged: the cost rose from {first / objective.weight:.4g}. Lower "
+        f"learning_rate={control.learning_rate}, or scale the features, for example with StandardScaler."
+    )
+
+    def steps() -> Iterator[Step]:
+        nonlocal point, gradient
+        theta = objective.to_raw(start.W)
+        for left in reversed(range(control.max_iter)):
+            theta -= control.learning_rate / objective.weight * objective.raw_gradient(gradient)
+            point = objective.evaluate(objective.from_raw(theta))
+            cost, gradient = cost_at(point)
+            if not cost <= (EXPLOSION if left else 1 + 1e-12) * first:
+                raise diverged
+            yield Step(cost / objective.weight, inner(gradient, solve(gradient)) < control.tol**2 * cost)
+
+    cure = "Raise max_iter or learning_rate, or scale the features." if control.tol else None
+    history = iterate(steps(), max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure)
+    return Fit(point.W, point, history, "gd")
+
+
+def by_scipy(objective: Objective, penalty: Penalty, start: Point, control: Control) -> Fit:
+    """The method sees centred columns of equal curvature and a first cost of 1, so units do not reach it."""
+    cost_at = cost_of(objective, penalty)
+    center, diagonal = objective.column_scales(start, objective.strengths(penalty)[1])
+    size, center = cost_at(start)[0] or 1.0, np.append(center, 0)
+    units = np.sqrt(np.divide(size, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0))
+
+    def point_at(moves: np.ndarray) -> Point:
+        step = units * moves.reshape(start.W.shape)
+        step[:, -1] -= step @ center
+        return objective.evaluate(start.W + step)
+
+    def scaled(moves: np.ndarray) -> tuple[float, np.ndarray]:
+        cost, gradient = cost_at(point_at(moves))
+        return cost / size, (units * (gradient - gradient[:, -1:] * center)).ravel() / size
+
+    moves, history = minimize(
+        scaled,
+        np.zeros(start.W.size),
+        method=SCIPY_METHODS[control.solver],
+        tol=control.tol / 10,
+        max_iter=control.max_iter,
+        label=control.label,
+        cure="Raise max_iter, or use solver='auto'.",
+        verbose=control.verbose,
+    )
+    point = point_at(moves)
+    return Fit(point.W, point, [cost * size / objective.weight for cost in history], control.solver)

@@ -1,0 +1,79 @@
+"""What an unpenalised likelihood fit keeps for its summary."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import entr, gammaln, xlogy
+
+from fastml._backend import kernels
+from fastml._base.inference import gaussian_evidence, intercept_first, spread_from_root
+from fastml._solvers.newton import Fit, can_factorise
+from fastml._solvers.normal_equations import CHOLESKY_LIMIT
+from fastml._solvers.objective import Objective, Penalty
+from fastml._typing import Array
+from fastml.reference.glm import Family, mean_of
+
+PENALISED = {"refusal": "a penalty biases the coefficients, so their tests would mislead. Fit without one."}
+DEPENDENT = {"refusal": "its columns are linearly dependent. Drop one of each such set, such as a one-hot level."}
+
+
+def _figures(objective: Objective, loss: float, scores: Array, parameters: int) -> dict[str, Any]:
+    y, n, (family, link, power, _) = objective.y, objective.weight, objective.loss
+
+    def total(terms: Array) -> float:
+        return n * float(np.average(terms, weights=objective.weights))
+
+    figures: dict[str, Any] = {"n": n, "deviance": 2 * loss, "dispersion": 1.0, "likelihood": -loss, "statistic": "z"}
+    if family == Family.BERNOULLI and ((y > 0) & (y < 1)).any():
+        figures["deviance"] -= 2 * total(entr(y) + entr(1 - y))
+    elif family == Family.TWEEDIE and power == 0:
+        figures = gaussian_evidence(2 * loss, n, parameters) | {"statistic": "z"}
+    elif family == Family.TWEEDIE and power == 1:
+        large = np.where((y == 0) | (y == 1), 0, y).nonzero()[0]  # most counts need no logarithm
+        saturated = -y
+        saturated[large] += xlogy(y[large], y[large]) - gammaln(y[large] + 1)
+        figures["likelihood"] += total(saturated)
+    elif family == Family.TWEEDIE and n > parameters:
+        present = True if objective.weights is None else objective.weights > 0
+        mean = mean_of(np.where(present, scores[:, 0], 1), link)
+        dispersion = total((y - mean) ** 2 / mean**power) / (n - parameters)
+        shape = 1 / max(dispersion, 1e-300)
+        figures |= {"dispersion": dispersion, "likelihood": None}
+        if power == 2:
+            figures["likelihood"] = n * (xlogy(shape, shape) - shape - gammaln(shape)) - shape * loss - total(np.log(y))
+    return figures
+
+
+def has_no_maximum(objective: Objective, fit: Fit) -> bool:
+    """A wrong label costs at least log 2, so a smaller loss proves that the classes are separable."""
+    if objective.loss.family == Family.TWEEDIE:
+        return fit.runaway
+    lightest = 1 if objective.weights is None else objective.weights[objective.weights > 0].min()
+    return bool(fit.runaway or (fit.point.loss < lightest * np.log(2) and (objective.y % 1 == 0).all()))
+
+
+def evidence_of(objective: Objective, penalty: Penalty, fit: Fit) -> dict[str, Any]:
+    """From Fisher's information at the optimum. Several classes are each compared with the first."""
+    if any(penalty):
+        return PENALISED
+    if not can_factorise(objective) and fit.route != "newton":
+        return {"refusal": "it has too many parameters for the fit to have formed their Hessian. Use solver='newton'."}
+    if has_no_maximum(objective, fit):
+        return {"refusal": "its likelihood has no maximum, since some rows can be fitted perfectly."}
+    scores = np.empty((len(objective.y), objective.outputs))
+    point = replace(objective, loss=objective.loss._replace(expected=True)).evaluate(fit.W, scores)
+    (k, width), raw = fit.W.shape, objective.to_raw(fit.W)
+    kept = np.arange(k * width).reshape(k, width)[min(1, k - 1) :, : width - (not objective.intercept)]
+    H = objective.hessian(point)[np.ix_(kept.ravel(), kept.ravel())]
+    lengths = np.sqrt(H.diagonal())
+    R, reciprocal = kernels.lapack.cholesky(H / lengths / lengths[:, None]) if lengths.all() else (H, 0)
+    if reciprocal < CHOLESKY_LIMIT / 100:
+        return DEPENDENT
+    raw = np.roll(raw if k == 1 else raw[1:] - raw[0], 1, axis=1)[:, int(not objective.intercept) :]
+    to_raw = np.kron(np.eye(len(kept)), intercept_first(objective.origin, objective.intercept))
+    return (
+        {"coefficients": raw.ravel()}
+        | spread_from_root(R * lengths, to_raw)
+        | _figures(objective, point.loss, scores, raw.size)
+    )

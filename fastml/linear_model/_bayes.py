@@ -1,0 +1,215 @@
+"""Bayesian linear regression, with the precisions that maximise the evidence."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.linalg import svd
+
+from fastml._base import rules
+from fastml._base.driver import Step, iterate
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.statistics import column_spread
+from fastml._base.targets import real_targets, sample_weights
+from fastml._solvers import normal_equations
+from fastml._solvers.normal_equations import Design, factorise, residual_squares
+from fastml._solvers.objective import factor_of
+from fastml._typing import Data
+from fastml.linear_model._base import LinearRegressor
+
+TINY = 1e-100  # keeps a precision finite when its prior is flat and the fit is perfect
+
+
+class BayesianRidge(LinearRegressor):
+    """Ridge regression as a posterior: it learns the noise's precision and the weights' own, and gives error bars.
+
+    The precisions maximise the marginal likelihood, by MacKay's updates. X is read once.
+
+    Parameters
+    ----------
+    max_iter : int, default=300
+    tol : float, default=1e-3
+        Stop when neither precision changes by more than ``tol ** 2`` of itself.
+    alpha_1, alpha_2 : float, default=1e-6
+        The shape and rate of the gamma prior on the noise's precision.
+    lambda_1, lambda_2 : float, default=1e-6
+        Likewise for the weights' precision.
+    alpha_init, lambda_init : float, optional
+        By default one over y's variance, and 1.
+    compute_score : bool, default=False
+        Keep ``scores_``.
+    fit_intercept : bool, default=True
+    copy_X : bool, default=True
+        Has no effect: X is never changed.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The posterior's mean, which is also its mode.
+    intercept_ : float
+    alpha_, lambda_ : float
+        The precisions of the noise and of the weights.
+    sigma_ : ndarray of shape (n_features, n_features)
+        The posterior's covariance.
+    scores_ : ndarray of shape (n_iter_ + 1,)
+        The log marginal likelihood at the start and after each update; empty without ``compute_score``.
+    history_ : ndarray of shape (n_iter_,)
+        Minus that after each update, per unit of weight.
+    X_offset_, X_scale_ : ndarray of shape (n_features,)
+        The columns' means, and ones.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.linear_model import BayesianRidge
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 1))
+    >>> model = BayesianRidge().fit(X, 2 * X[:, 0] + rng.normal(0, 0.5, 5000))
+    >>> np.round(model.predict([[1]], return_std=True), 1).ravel()
+    array([2. , 0.5])
+    """
+
+    _rules: ClassVar = {
+        "max_iter": rules.integer(1),
+        "tol": rules.POSITIVE,
+        "verbose": rules.VERBOSE,
+        **dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], rules.NON_NEGATIVE),
+        **dict.fromkeys(["alpha_init", "lambda_init"], rules.NONE | rules.POSITIVE),
+        **dict.fromkeys(["compute_score", "fit_intercept", "copy_X"], rules.FLAG),
+    }
+
+    def __init__(
+        self,
+        *,
+        max_iter: int = 300,
+        tol: float = 1e-3,
+        alpha_1: float = 1e-6,
+        alpha_2: float = 1e-6,
+        lambda_1: float = 1e-6,
+        lambda_2: float = 1e-6,
+        alpha_init: float | None = None,
+        lambda_init: float | None = None,
+        compute_score: bool = False,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        verbose: bool = False,
+    ) -> None:
+        self.max_iter = max_iter
+        self.tol = tol
+        self.alpha_1 = alpha_1
+        self.alpha_2 = alpha_2
+        self.lambda_1 = lambda_1
+        self.lambda_2 = lambda_2
+        self.alpha_init = alpha_init
+        self.lambda_init = lambda_init
+        self.compute_score = compute_score
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
+    def _maximise_evidence(self, design: Design) -> None:
+        """In the basis of X's singular vectors, each update takes a few operations for each column."""
+        n, factor = design.moments.weight, factorise(design, 0)
+        U, strengths, _ = svd(factor.root(), full_matrices=False)
+        squares, parts = strengths**2, U.T @ factor.projected[:, 0]
+        unexplained = residual_squares(design, factor, 0, normal_equations.solve(design, factor, 0, 0, False))
+        variance = column_spread(design.Y, design.weights).variance.item()
+        alpha, lambda_ = self.alpha_init or 1 / (variance or 1), self.lambda_init or 1.0
+
+        def posterior() -> tuple[float, float, float, float]:
+            """The effective number of weights, |w|^2, the squared error, and the log evidence."""
+            kept = squares / (squares + lambda_ / alpha)
+            norm = ((strengths * parts / (squares + lambda_ / alpha)) ** 2).sum()
+            error = unexplained + (((1 - kept) * parts) ** 2).sum()
+            fit = (
+                n * np.log(alpha / (2 * np.pi))
+                - alpha * error
+                - lambda_ * norm
+                - np.log1p(alpha * squares / lambda_).sum()
+            )
+            priors = (
+                self.lambda_1 * np.log(lambda_)
+                - self.lambda_2 * lambda_
+                + self.alpha_1 * np.log(alpha)
+                - self.alpha_2 * alpha
+            )
+            return kept.sum(), norm, error, fit / 2 + priors
+
+        def updates() -> Iterator[Step]:
+            nonlocal alpha, lambda_
+            while True:
+                (count, norm, error, _), before = posterior(), np.array([alpha, lambda_])
+                lambda_ = max(count + 2 * self.lambda_1, TINY) / max(norm + 2 * self.lambda_2, TINY)
+                alpha = max(n - count + 2 * self.alpha_1, TINY) / max(error + 2 * self.alpha_2, TINY)
+                yield Step(-posterior()[3] / n, abs(before / [alpha, lambda_] - 1).max() <= self.tol**2)
+
+        first = posterior()[3]
+        history = iterate(
+            updates(), max_iter=self.max_iter, label="BayesianRidge", verbose=self.verbose, cure="Raise max_iter."
+        )
+        self.alpha_, self.lambda_, self.history_, self.n_iter_ = alpha, lambda_, np.array(history), len(history)
+        self.scores_ = np.append(first, -n * self.history_) if self.compute_score else np.empty(0)
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X = fit_features(self, X, finite=False)
+        n, d = X.shape
+        y = real_targets(y, n, several=False)
+        design = Design(X, y[:, None], sample_weights(sample_weight, n), bool(self.fit_intercept))
+        self._maximise_evidence(design)
+        penalty = self.lambda_ / self.alpha_
+        factor = factorise(design, penalty)
+        self._keep(
+            design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
+        )
+        self.sigma_ = (factor_of(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d)) / self.alpha_).astype(
+            X.dtype
+        )
+        self.X_offset_, self.X_scale_ = design.moments.mean[:d].astype(X.dtype), np.ones(d, X.dtype)
+        return self
+
+    def predict(self, X: Data, return_std: bool = False) -> Any:
+        """The predictive distribution's mean, and on request its standard deviation, which includes the noise.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        return_std : bool, default=False
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+        std : ndarray of shape (n_samples,)
+            Only with ``return_std``.
+        """
+        X = known_features(self, X)
+        mean = X @ self.coef_ + self.intercept_
+        if not return_std:
+            return mean
+        blocks = (to_dense(X[rows]) - self.X_offset_ for rows in row_blocks(len(mean), len(self.coef_)))
+        variances = np.concatenate([(Z @ self.sigma_ * Z).sum(axis=1) for Z in blocks])
+        return mean, np.sqrt(variances.clip(0) + 1 / float(self.alpha_))

@@ -1,0 +1,378 @@
+"""Generalised linear models."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import rel_entr
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base import rules
+from fastml._base.driver import warn
+from fastml._base.estimator import Estimator, fitting
+from fastml._base.features import fit_features, known_features
+from fastml._base.inference import Summary, parameter_names, summarise
+from fastml._base.targets import per_row, real_targets, sample_weights
+from fastml._solvers.likelihood import evidence_of, has_no_maximum
+from fastml._solvers.linear import solve
+from fastml._solvers.objective import Objective, Penalty
+from fastml._typing import Array, Data
+from fastml.linear_model._base import SOLVER_RULES, control_of
+from fastml.reference.glm import Family, Link, Loss, half_deviance, mean_of
+
+POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
+POWER = rules.number("a number <= 0 or >= 1", lambda power: power <= 0 or power >= 1)
+SHARED_RULES = {name: rule for name, rule in SOLVER_RULES.items() if name != "learning_rate"}
+SHARED_RULES |= {"alpha": rules.NON_NEGATIVE, "warm_start": rules.FLAG}
+
+
+def _check_range(y: Array, loss: Loss) -> None:
+    if loss.family == Family.BERNOULLI:
+        wrong, wanted = (y < 0) | (y > 1), "between 0 and 1"
+    else:
+        wrong, wanted = (y <= 0, "> 0") if loss.shape >= 2 else ((y < 0) & (loss.shape >= 1), ">= 0")
+    if wrong.any():
+        raise ValueError(f"This family needs every y {wanted}, but row {wrong.argmax()} has {y[wrong.argmax()]:g}.")
+
+
+class GeneralizedLinearModel(RegressorMixin, Estimator):
+    """A model in which a link function of y's mean is linear in X.
+
+    It minimises half the mean deviance plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
+
+    Parameters
+    ----------
+    family : {"gaussian", "bernoulli", "poisson", "gamma", "tweedie"}, default="gaussian"
+        For "bernoulli", y may be a share of successes, with the number of trials as its weight.
+    link : {"auto", "identity", "log", "inverse", "logit"}, default="auto"
+        "auto" is the identity for Gaussian, the logit for Bernoulli (its only link), and otherwise the log.
+    power : float, default=1.5
+        For "tweedie": the variance is the mean to this power.
+    alpha : float, default=0.0
+    l1_ratio : float, default=0.0
+    fit_intercept : bool, default=True
+    solver : {"auto", "newton", "newton-cg", "lbfgs", "bfgs", "cg", "gd"}, default="auto"
+        "auto" is Newton's method: with a factorised Hessian where that is cheap ("newton", also known as
+        "newton-cholesky"), and otherwise with conjugate gradients ("newton-cg"). Only these handle an L1 penalty. "gd"
+        is plain batch gradient descent, on the columns as they are.
+    learning_rate : float, default=0.01
+        For "gd", the factor on the gradient of the mean cost.
+    max_iter : int, default=100
+    tol : float, default=1e-4
+        Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
+    warm_start : bool, default=False
+        Start from the present coefficients.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    n_iter_ : int
+    solver_ : str
+        The method that ran.
+    history_ : ndarray
+        The cost per unit of weight after each iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    Two claims in four years without an alarm, and one in ten years with one:
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import GeneralizedLinearModel
+    >>> model = GeneralizedLinearModel("poisson").fit([[0], [1]], [2, 1], offset=np.log([4, 10]))
+    >>> model.predict([[0], [1]]).round(6)
+    array([0.5, 0.1])
+    """
+
+    _rules: ClassVar = SHARED_RULES | {
+        "family": rules.one_of(*POWERS, "bernoulli", "tweedie"),
+        "link": rules.one_of("auto", "identity", "log", "inverse", "logit"),
+        "power": POWER,
+        "l1_ratio": rules.SHARE,
+        "learning_rate": rules.POSITIVE,
+    }
+    # What the forms with fewer parameters have.
+    link, l1_ratio, learning_rate, power = "auto", 0.0, 0.01, 1.5
+    coef_: Array
+    intercept_: Any
+
+    def __init__(
+        self,
+        family: str = "gaussian",
+        *,
+        link: str = "auto",
+        power: float = 1.5,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        verbose: int = 0,
+        learning_rate: float = 0.01,
+    ) -> None:
+        self.family = family
+        self.link = link
+        self.power = power
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.learning_rate = learning_rate
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family in ("poisson", "gamma") or (
+            self.family == "tweedie" and self.power != 0
+        )
+        return tags
+
+    def _loss(self) -> Loss:
+        if (self.family == "bernoulli") != (self.link == "logit") and self.link != "auto":
+            raise ValueError(f"link={self.link!r} does not suit family={self.family!r}: the logit is Bernoulli's link.")
+        if self.family == "bernoulli":
+            return Loss(Family.BERNOULLI, Link.LOGIT)
+        power = POWERS.get(self.family, self.power)
+        usual = Link.LOG if power > 0 else Link.IDENTITY
+        return Loss(Family.TWEEDIE, usual if self.link == "auto" else Link[self.link.upper()], power)
+
+    def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[Objective, Penalty]:
+        X, loss = fit_features(self, X, finite=False), self._loss()
+        n = X.shape[0]
+        y, weights = real_targets(y, n, several=False), sample_weights(sample_weight, n)
+        _check_range(y, loss)
+        if loss.link != Link.LOGIT and (loss.shape or loss.link) and not np.average(y, weights=weights) > 0:
+            raise ValueError("This family and link model a positive mean, but the mean of y is not positive.")
+        objective = Objective(X, y, weights, loss, bool(self.fit_intercept), offset=per_row(offset, n, "offset"))
+        strength = self.alpha * objective.weight
+        return objective, Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like of shape (n_samples,), optional
+            Added to the linear predictor: under the log link, the logarithm of each row's exposure.
+
+        Returns
+        -------
+        self
+        """
+        start = (
+            np.append(self.coef_, float(self.intercept_))[None] if self.warm_start and hasattr(self, "coef_") else None
+        )
+        objective, penalty = self._problem(X, y, sample_weight, offset)
+        if start is not None and start.size != self.n_features_in_ + 1:
+            raise ValueError("warm_start needs the same number of columns as the last fit.")
+        fit = solve(objective, penalty, control_of(self), start)
+        W = objective.to_raw(fit.W)[0].astype(objective.X.dtype)
+        self.coef_, self.intercept_ = W[:-1], W[-1]
+        self.history_, self.n_iter_, self.solver_ = np.array(fit.history), len(fit.history), fit.route
+        self._evidence = evidence_of(objective, penalty, fit)
+        if not any(penalty) and has_no_maximum(objective, fit):
+            warn(
+                "Some rows are separable from the rest, such as a group whose y is always 0, so without a penalty the "
+                "likelihood has no maximum and their coefficients grow without bound. Use alpha > 0."
+            )
+        return self
+
+    def predict(self, X: Data, offset: Data = None) -> Array:
+        """The mean of y.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        offset : array-like of shape (n_samples,), optional
+            Added to the linear predictor: under the log link, the logarithm of each row's exposure.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        scores = known_features(self, X) @ self.coef_ + self.intercept_
+        return mean_of(scores if offset is None else scores + per_row(offset, len(scores), "offset"), self._loss().link)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
+        """D², the share of the deviance about y's mean that the model explains. For the Gaussian family it is R².
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like of shape (n_samples,), optional
+            Added to the linear predictor: under the log link, the logarithm of each row's exposure.
+
+        Returns
+        -------
+        float
+        """
+        predicted, loss = self.predict(X, offset).astype(float), self._loss()
+        y, weights = real_targets(y, len(predicted), several=False), sample_weights(sample_weight, len(predicted))
+        _check_range(y, loss)
+
+        def deviance(mean: Array) -> float:
+            if loss.family != Family.BERNOULLI:
+                return float(np.average(half_deviance(y, mean, loss.shape), weights=weights))
+            return float(np.average(rel_entr(y, mean) + rel_entr(1 - y, 1 - mean), weights=weights))
+
+        baseline = deviance(np.asarray(np.average(y, weights=weights)))
+        return 1 - deviance(predicted) / baseline if baseline else np.nan
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Standard errors, tests and confidence intervals, for a fit with ``alpha=0``.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        Summary
+        """
+        check_is_fitted(self)
+        return summarise(type(self).__name__, parameter_names(self), self._evidence, level)
+
+
+class PoissonRegressor(GeneralizedLinearModel):
+    """Poisson regression with the log link, for counts and rates.
+
+    A form of :class:`GeneralizedLinearModel`, which describes the other parameters and the attributes.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The L2 penalty.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import PoissonRegressor
+    >>> PoissonRegressor(alpha=0).fit([[0], [1], [2]], [1, 2, 4]).predict([[3]]).round(6)
+    array([8.])
+    """
+
+    _rules: ClassVar = SHARED_RULES
+    family = "poisson"
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+
+class GammaRegressor(GeneralizedLinearModel):
+    """Gamma regression with the log link, for positive amounts.
+
+    A form of :class:`GeneralizedLinearModel`, which describes the other parameters and the attributes.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The L2 penalty.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import GammaRegressor
+    >>> GammaRegressor(alpha=0).fit([[0], [1], [2]], [1, 2, 4]).predict([[3]]).round(6)
+    array([8.])
+    """
+
+    _rules: ClassVar = SHARED_RULES
+    family = "gamma"
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+
+class TweedieRegressor(GeneralizedLinearModel):
+    """Regression in which y's variance is a power of its mean.
+
+    A form of :class:`GeneralizedLinearModel`, which describes the other parameters and the attributes.
+
+    Parameters
+    ----------
+    power : float, default=0.0
+        0 is Gaussian, 1 Poisson, 2 gamma and 3 inverse Gaussian. Between 1 and 2 it suits amounts that are often zero.
+    link : {"auto", "identity", "log"}, default="auto"
+        "auto" is the log for a positive power.
+    alpha : float, default=1.0
+        The L2 penalty.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import TweedieRegressor
+    >>> TweedieRegressor(power=1.5, alpha=0).fit([[0], [1], [2]], [1, 2, 4]).predict([[3]]).round(6)
+    array([8.])
+    """
+
+    _rules: ClassVar = SHARED_RULES | {"power": POWER, "link": rules.one_of("auto", "identity", "log")}
+    family = "tweedie"
+
+    def __init__(
+        self,
+        *,
+        power: float = 0.0,
+        link: str = "auto",
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.power = power
+        self.link = link
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose

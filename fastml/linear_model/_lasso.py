@@ -1,0 +1,176 @@
+"""The lasso and the elastic net."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._solvers.elastic_net import path, penalty_of
+from fastml._solvers.implicit import target_objective
+from fastml._solvers.objective import Objective, Penalty
+from fastml._typing import Data, Seed
+from fastml.linear_model._base import LinearRegressor, control_of
+
+SHARED_RULES = {
+    **dict.fromkeys(["fit_intercept", "copy_X", "positive"], rules.FLAG),
+    "max_iter": rules.integer(1),
+    "tol": rules.NON_NEGATIVE,
+    "selection": rules.one_of("cyclic", "random"),
+}
+
+
+class ElasticNet(LinearRegressor):
+    """Least squares with L1 and L2 penalties, solved exactly over growing working sets of columns.
+
+    It minimises half the mean squared error plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    l1_ratio : float, default=0.5
+    fit_intercept : bool, default=True
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    max_iter : int, default=1000
+        The most working sets. Each is solved exactly, so a fit needs about ten.
+    tol : float, default=1e-4
+        Stop when a step promises less than ``tol ** 2`` of the cost.
+    precompute, copy_X, selection, random_state
+        Have no effect: the route follows from the shape of X, which is never changed.
+    warm_start : bool, default=False
+        Start from the present coefficients.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    sparse_coef_ : sparse matrix of shape (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    dual_gap_ : float or ndarray of shape (n_targets,)
+        A bound on how far the cost is above the optimum; NaN with ``alpha=0``.
+    n_iter_ : int or list of int
+    history_ : ndarray
+        The cost per unit of weight after each iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import ElasticNet
+    >>> ElasticNet(alpha=1).fit([[-1, 0.1], [1, -0.1]], [-2, 2]).coef_.round(6)
+    array([1., 0.])
+    """
+
+    _rules: ClassVar = SHARED_RULES | {"alpha": rules.NON_NEGATIVE, "l1_ratio": rules.SHARE, "warm_start": rules.FLAG}
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        positive: bool = False,
+        random_state: Seed = None,
+        selection: str = "cyclic",
+        warm_start: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.warm_start = warm_start
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+        objective = self._one_target(X, y, sample_weight)
+        return objective, penalty_of(objective, self.alpha, self.l1_ratio)
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model; each of several targets on its own.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        last = np.atleast_2d(self.coef_) if self.warm_start and hasattr(self, "coef_") else None
+        starts = None if last is None else np.column_stack([last, np.resize(self.intercept_, len(last))]).astype(float)
+        design, flat = self._design(X, y, sample_weight)
+        targets = design.Y.shape[1]
+        if last is not None and last.shape != (targets, self.n_features_in_):
+            raise ValueError("warm_start needs the same number of columns and targets as the last fit.")
+        settings = np.array([self.alpha]), self.l1_ratio, self.positive, control_of(self)
+        stops = [
+            next(path(target_objective(design, target), *settings, None if starts is None else starts[target]))
+            for target in range(targets)
+        ]
+        self._keep(design, np.array([stop.coefficients for stop in stops]), flat_coef=targets == 1, flat_intercept=flat)
+        self._keep_histories([stop.history for stop in stops])
+        steps, gaps = [len(stop.history) for stop in stops], np.array([stop.gap for stop in stops])
+        self.n_iter_, self.dual_gap_ = (steps[0], gaps[0]) if targets == 1 else (steps, gaps)
+        return self
+
+
+class Lasso(ElasticNet):
+    """Least squares with an L1 penalty: half the mean squared error plus ``alpha |w|_1``.
+
+    It is :class:`ElasticNet` with ``l1_ratio=1``, and has that class's other parameters and its attributes.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+
+    Examples
+    --------
+    >>> from fastml.linear_model import Lasso
+    >>> Lasso(alpha=0.5).fit([[-1, 0.1], [1, -0.1]], [-2, 2]).coef_.round(6)
+    array([1.5, 0. ])
+    """
+
+    l1_ratio = 1.0
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        positive: bool = False,
+        random_state: Seed = None,
+        selection: str = "cyclic",
+        warm_start: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.warm_start = warm_start

@@ -1,0 +1,261 @@
+"""Logistic and softmax regression."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base import rules
+from fastml._base.driver import warn
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features
+from fastml._base.inference import Summary, parameter_names, summarise
+from fastml._base.linear import LinearClassifier, one_against_rest, padded_history
+from fastml._base.targets import sample_weights, weighted_classes
+from fastml._solvers.likelihood import evidence_of, has_no_maximum
+from fastml._solvers.linear import solve
+from fastml._solvers.newton import Fit
+from fastml._solvers.objective import Objective, Penalty
+from fastml._typing import Array, Data, Seed
+from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
+from fastml.reference.glm import Family, Link, Loss
+
+BERNOULLI = Loss(Family.BERNOULLI, Link.LOGIT)
+ONE_AGAINST_REST = {"refusal": "it is several models. Use multi_class='multinomial', or fit y == label."}
+
+
+def penalty_of(C: float, l1_ratio: float) -> Penalty:
+    return Penalty(l1_ratio / C, (1 - l1_ratio) / C)
+
+
+class LogisticModel(LinearClassifier):
+    _rules: ClassVar = SOLVER_RULES | {
+        "solver": rules.one_of(*SOLVERS, "liblinear", "sag", "saga"),
+        "intercept_scaling": rules.POSITIVE,
+        "class_weight": rules.CLASS_WEIGHT,
+        "multi_class": rules.one_of("multinomial", "ovr"),
+    }
+    fit_intercept: bool
+    intercept_scaling: float
+    class_weight: Mapping[Any, float] | str | None
+    multi_class: str
+    solver: str
+
+    def _joint_objective(self, X: Data, y: Data, sample_weight: Data) -> Objective:
+        X = fit_features(self, X, finite=False)
+        n = X.shape[0]
+        self.classes_, _, codes, weights = weighted_classes(y, n, sample_weights(sample_weight, n), self.class_weight)
+        loss, k = (
+            (BERNOULLI, 1) if len(self.classes_) == 2 else (Loss(Family.MULTINOMIAL, Link.LOGIT), len(self.classes_))
+        )
+        scaling = self.intercept_scaling if self.solver == "liblinear" and self.fit_intercept else None
+        return Objective(X, codes.astype(float), weights, loss, bool(self.fit_intercept), k, None, scaling)
+
+    def _objectives(self, joint: Objective) -> list[Objective]:
+        if joint.outputs == 1 or self.multi_class != "ovr":
+            return [joint]
+        return [replace(joint, y=y, loss=BERNOULLI, outputs=1) for y in one_against_rest(joint.y, joint.outputs)]
+
+    def _solve(self, objectives: list[Objective], penalty: Penalty, starts: Sequence[Any] | None) -> list[Fit]:
+        pairs = zip(objectives, starts or [None] * len(objectives), strict=True)
+        return [solve(objective, penalty, control_of(self), start) for objective, start in pairs]
+
+    def _coefficients(self, objectives: list[Objective], fits: list[Fit], penalty: Penalty) -> Array:
+        W = np.vstack([objective.to_raw(fit.W) for objective, fit in zip(objectives, fits, strict=True)])
+        if objectives[0].outputs > 1:  # a softmax ignores what its classes share, unless a penalty has settled that
+            l1, l2 = objectives[0].strengths(penalty)
+            W -= W.mean(axis=0) * (l1 + l2 == 0)
+        return W
+
+    def _train(self, objectives: list[Objective], penalty: Penalty, start: Array | None) -> list[Fit]:
+        fits = self._solve(objectives, penalty, None if start is None else np.split(start, len(objectives)))
+        self._keep(self._coefficients(objectives, fits, penalty), objectives[0].X.dtype)
+        self.history_, self.solver_ = padded_history([fit.history for fit in fits]), fits[0].route
+        return fits
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithm of ``predict_proba``, accurate even where that underflows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(log_expit(np.column_stack([-scores, scores])))
+        return np.asarray(log_softmax(log_expit(scores) if self.multi_class == "ovr" else scores, axis=1))
+
+    def predict_proba(self, X: Data) -> Array:
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return np.asarray(np.exp(self.predict_log_proba(X)))
+
+
+class LogisticRegression(LogisticModel):
+    """Logistic regression, or for several classes softmax regression. It reaches the optimum on unscaled columns.
+
+    It minimises the summed log loss plus ``(l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2) / C``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        ``np.inf`` for no penalty, which ``summary`` needs. Separable classes then give a warning.
+    l1_ratio : float, default=0.0
+        0 for an L2 penalty, 1 for L1, and between them the elastic net.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows. "balanced" gives every class the same total.
+    multi_class : {"multinomial", "ovr"}, default="multinomial"
+        For more than two classes: one softmax model, or one binary model for each class against the rest.
+    solver : {"auto", "newton", "newton-cg", "lbfgs", "bfgs", "cg", "gd"}, default="auto"
+        "auto" is Newton's method: with a factorised Hessian where that is cheap ("newton", also known as
+        "newton-cholesky"), and otherwise with conjugate gradients ("newton-cg"). Only these handle an L1 penalty. "gd"
+        is plain batch gradient descent from zero, on the columns as they are. "sag" and "saga" mean "auto"; so does
+        "liblinear", but it also penalises the intercept over ``intercept_scaling``.
+    learning_rate : float, default=0.01
+        For "gd", the factor on the gradient of the mean cost.
+    tol : float, default=1e-4
+        Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
+    max_iter : int, default=100
+    intercept_scaling : float, default=1
+    verbose : int, default=0
+        Show a progress bar.
+    dual, n_jobs, random_state
+        Have no effect.
+    warm_start : bool, default=False
+        Start from the present coefficients.
+
+    Attributes
+    ----------
+    n_iter_ : ndarray of shape (1,), or (n_classes,) for "ovr"
+    classes_ : ndarray of shape (n_classes,)
+        The labels that have any weight.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    solver_ : str
+        The method that ran.
+    history_ : ndarray
+        The cost per unit of weight after each iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fastml.linear_model import LogisticRegression
+    >>> X, y = load_breast_cancer(return_X_y=True)  # its columns' scales differ by 100,000
+    >>> round(LogisticRegression().fit(X, y).score(X, y), 3)
+    0.958
+    """
+
+    _rules: ClassVar = LogisticModel._rules | {
+        "C": rules.POSITIVE | rules.INFINITY,
+        "l1_ratio": rules.SHARE,
+        "warm_start": rules.FLAG,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: Seed = None,
+        solver: str = "auto",
+        max_iter: int = 100,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        multi_class: str = "multinomial",
+        learning_rate: float = 0.01,
+        warm_start: bool = False,
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.multi_class = multi_class
+        self.learning_rate = learning_rate
+        self.warm_start = warm_start
+
+    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+        objective, *others = self._objectives(self._joint_objective(X, y, sample_weight))
+        if others:
+            raise ValueError("One against the rest has a cost for each class. Ask for one, with y == label.")
+        return objective, penalty_of(self.C, self.l1_ratio)
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        start = np.column_stack([self.coef_, self.intercept_]) if self.warm_start and hasattr(self, "coef_") else None
+        joint, penalty = self._joint_objective(X, y, sample_weight), penalty_of(self.C, self.l1_ratio)
+        if start is not None and start.shape != (joint.outputs, self.n_features_in_ + 1):
+            raise ValueError("warm_start needs the same number of columns and classes as the last fit.")
+        objectives = self._objectives(joint)
+        fits = self._train(objectives, penalty, None if start is None else start.astype(float))
+        self.n_iter_ = np.array([len(fit.history) for fit in fits], np.int32)
+        self._evidence = evidence_of(objectives[0], penalty, fits[0]) if len(fits) == 1 else ONE_AGAINST_REST
+        if not any(penalty) and any(map(has_no_maximum, objectives, fits)):
+            warn(
+                "The classes are separable, at least in part, so without a penalty the likelihood has no maximum and "
+                "the coefficients grow without bound. Use a finite C."
+            )
+        return self
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Standard errors, tests and confidence intervals, for a fit with ``C=np.inf``.
+
+        With more than two classes, each is compared with the first.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        Summary
+        """
+        check_is_fitted(self)
+        names = parameter_names(self)
+        if len(self.classes_) > 2:
+            names = [f"{label}: {name}" for label in self.classes_[1:] for name in names]
+        return summarise("LogisticRegression", names, self._evidence, level)

@@ -1,0 +1,225 @@
+"""Logistic regression that chooses its own penalty."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.targets import sample_weights
+from fastml._solvers.objective import Objective
+from fastml._typing import Array, Data, Seed
+from fastml.linear_model._base import fold_weights
+from fastml.linear_model._logistic import LogisticModel, LogisticRegression, penalty_of
+
+
+class LogisticRegressionCV(LogisticModel):
+    """:class:`LogisticRegression` with C and l1_ratio chosen by cross-validation. Each fit starts from the last.
+
+    Parameters
+    ----------
+    Cs : int or array-like, default=10
+        The values to try, or how many from 1e-4 to 1e4.
+    l1_ratios : array-like, optional
+        By default only 0, the L2 penalty.
+    cv : int, splitter or iterable, optional
+        By default five stratified folds.
+    scoring : str or callable, optional
+        By default the accuracy. ``score`` uses it too.
+    refit : bool, default=True
+        Fit all rows with the best mean score's penalty. Otherwise average each fold's best coefficients.
+    use_legacy_attributes : bool, default=True
+        Lay the attributes out as scikit-learn 1.9 does by default: ``C_`` and ``l1_ratio_`` repeated for each row of
+        ``coef_``, and ``scores_`` and ``coefs_paths_`` as dicts by class, with the l1_ratio axis after that of C and
+        only if ``l1_ratios`` is given. The shapes below are for False.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows. "balanced" gives every class the same total.
+    multi_class : {"multinomial", "ovr"}, default="multinomial"
+        For more than two classes: one softmax model, or one binary model for each class against the rest.
+    solver : {"auto", "newton", "newton-cg", "lbfgs", "bfgs", "cg", "gd"}, default="auto"
+        "auto" is Newton's method: with a factorised Hessian where that is cheap ("newton", also known as
+        "newton-cholesky"), and otherwise with conjugate gradients ("newton-cg"). Only these handle an L1 penalty. "gd"
+        is plain batch gradient descent from zero, on the columns as they are. "sag" and "saga" mean "auto"; so does
+        "liblinear", but it also penalises the intercept over ``intercept_scaling``.
+    learning_rate : float, default=0.01
+        For "gd", the factor on the gradient of the mean cost.
+    tol : float, default=1e-4
+        Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
+    max_iter : int, default=100
+    intercept_scaling : float, default=1
+    verbose : int, default=0
+        Show a progress bar.
+    dual, n_jobs, random_state
+        Have no effect.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : float
+    Cs_, l1_ratios_ : ndarray
+    scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
+    coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, len(coef_), n_features + fit_intercept)
+    classes_ : ndarray of shape (n_classes,)
+        The labels that have any weight.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    solver_ : str
+        The method that ran.
+    history_ : ndarray
+        The cost per unit of weight after each iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastml.linear_model import LogisticRegressionCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LogisticRegressionCV(Cs=[0.01, 1, 10], scoring="neg_log_loss").fit(X, y).C_
+    array([10., 10., 10.])
+    """
+
+    _rules: ClassVar = LogisticModel._rules | {
+        "Cs": rules.integer(1) | rules.each(rules.POSITIVE | rules.INFINITY),
+        "l1_ratios": rules.NONE | rules.each(rules.SHARE),
+        "refit": rules.FLAG,
+        "use_legacy_attributes": rules.FLAG,
+    }
+
+    def __init__(
+        self,
+        *,
+        Cs: int | Data = 10,
+        l1_ratios: Data = None,
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        refit: bool = True,
+        use_legacy_attributes: bool = True,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: Seed = None,
+        solver: str = "auto",
+        max_iter: int = 100,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        multi_class: str = "multinomial",
+        learning_rate: float = 0.01,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.use_legacy_attributes = use_legacy_attributes
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.multi_class = multi_class
+        self.learning_rate = learning_rate
+
+    def _score_fold(self, joint: Objective, train: Array, test: Array, weights: Array | None) -> tuple[Array, ...]:
+        """The scores, iterations and coefficients for every penalty."""
+        objectives = self._objectives(replace(joint, weights=fold_weights(joint.weights, train, len(joint.y))))
+        judge = LogisticRegression(multi_class=self.multi_class)
+        judge.classes_, judge.n_features_in_ = self.classes_, self.n_features_in_
+        scorer, held = check_scoring(judge, self.scoring), (joint.X[test], self.classes_[joint.y[test].astype(int)])
+        options = {} if weights is None else {"sample_weight": weights[test]}
+        shape = len(self.l1_ratios_), len(self.Cs_)
+        scores, steps, paths = (
+            np.empty(shape),
+            np.empty(shape, np.int32),
+            np.empty((*shape, joint.outputs, held[0].shape[1] + 1)),
+        )
+        for i, ratio in enumerate(self.l1_ratios_):
+            starts = None
+            for j in self.Cs_.argsort():  # from the strongest penalty, whose answer is nearest zero
+                penalty = penalty_of(self.Cs_[j], ratio)
+                fits = self._solve(objectives, penalty, starts)
+                starts, steps[i, j] = [fit.point for fit in fits], max(len(fit.history) for fit in fits)
+                paths[i, j] = self._coefficients(objectives, fits, penalty)
+                judge._keep(paths[i, j], joint.X.dtype)
+                scores[i, j] = scorer(judge, *held, **options)
+        return scores, steps, paths
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Choose the penalty, and fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        joint = self._joint_objective(X, y, sample_weight)
+        weights = sample_weights(sample_weight, len(joint.y))
+        if joint.weights is not None and not joint.weights.all():  # a row of a class without weight is absent too
+            weights = (joint.weights > 0) * (1.0 if weights is None else weights)
+        self.Cs_ = np.logspace(-4, 4, self.Cs) if np.ndim(self.Cs) == 0 else np.array(self.Cs, float)
+        self.l1_ratios_ = np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
+        splits = check_cv(self.cv, joint.y, classifier=True).split(joint.X, joint.y)
+        scores, steps, paths = map(
+            np.array, zip(*(self._score_fold(joint, *split, weights) for split in splits), strict=True)
+        )
+
+        merits = np.nan_to_num(scores, nan=-np.inf).reshape(len(scores), -1)
+        best = np.full(len(scores), merits.sum(axis=0).argmax()) if self.refit else merits.argmax(axis=1)
+        ratios, Cs = np.unravel_index(best, scores.shape[1:])
+        W, chosen = paths[np.arange(len(paths)), ratios, Cs].mean(axis=0), slice(1 if self.refit else None)
+        C, ratio = float(self.Cs_[Cs[chosen]].mean()), float(self.l1_ratios_[ratios[chosen]].mean())
+        if self.refit:
+            self._train(self._objectives(joint), penalty_of(C, ratio), W)
+        else:
+            self._keep(W, joint.X.dtype)
+        self._keep_search(C, ratio, scores, steps, paths if self.fit_intercept else paths[..., :-1])
+        return self
+
+    def _keep_search(self, C: float, ratio: float, scores: Array, steps: Array, paths: Array) -> None:
+        kept: tuple[Any, ...] = C, ratio, scores, steps, paths
+        if self.use_legacy_attributes:
+            scores, steps, paths = (one[:, 0] if self.l1_ratios is None else one.swapaxes(1, 2) for one in kept[2:])
+            labels = self.classes_[-len(self.coef_) :].tolist()
+            by_class = {label: paths[..., index, :] for index, label in enumerate(labels)}
+            kept = (
+                np.full(len(labels), C),
+                np.full(len(labels), ratio),
+                dict.fromkeys(labels, scores),
+                steps[None],
+                by_class,
+            )
+        self.C_, self.l1_ratio_, self.scores_, self.n_iter_, self.coefs_paths_ = kept
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The score by ``scoring``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(check_scoring(self, self.scoring or "accuracy")(self, X, y, **options))

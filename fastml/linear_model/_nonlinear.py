@@ -1,0 +1,207 @@
+"""Least squares for a model function that the user writes."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.optimize import least_squares
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base import rules
+from fastml._base.driver import progress, warn
+from fastml._base.estimator import Estimator, fitting
+from fastml._base.features import fit_features, known_features, to_dense
+from fastml._base.inference import Summary, gaussian_evidence, spread_from_root, summarise
+from fastml._base.targets import real_targets, sample_weights
+from fastml._typing import Array, Data
+
+STEP = 6e-6  # of a central difference, relative to the parameter: the cube root of the rounding
+INDISTINCT = 1e-9  # differences cannot tell a smaller effect of a parameter from those of the others
+OUT_OF_BOUNDS = 1e100  # the residual where the function is not finite, which sends the search back
+
+
+class NonlinearRegression(RegressorMixin, Estimator):
+    """Fit ``y = function(X, *params)`` by Levenberg and Marquardt's method, with standard errors.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(X, a, b, ...)`` gives a prediction for each row of X, a dense float64 array with two dimensions.
+    p0 : array-like, optional
+        The parameters to start from, by default all 1. The method is local, so a fair guess matters.
+    jacobian : callable, optional
+        Takes the same arguments, and gives the (n_samples, n_parameters) derivatives. By default, central differences.
+    max_iter : int, default=10000
+        The most trial steps.
+    tol : float, default=1e-12
+        Stop when the cost or the parameters change by less than this share.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    params_, standard_errors_ : ndarray of shape (n_parameters,)
+    covariance_ : ndarray of shape (n_parameters, n_parameters)
+        It and the errors are infinite if the data cannot tell the parameters apart, or has no rows to spare.
+    n_iter_ : int
+    history_ : ndarray of shape (n_iter_,)
+        Half the mean squared error at each accepted point.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.linear_model import NonlinearRegression
+    >>> def decay(t, start, half_life):
+    ...     return start * 0.5 ** (t / half_life)
+    >>> model = NonlinearRegression(decay, p0=[50, 1]).fit([[0], [2], [4], [6]], [80, 40, 20, 10])
+    >>> model.params_.round(6), model.summary().names
+    (array([80.,  2.]), ['start', 'half_life'])
+    """
+
+    _rules: ClassVar = {
+        "function": rules.CALLABLE,
+        "p0": rules.NONE | rules.each(rules.REAL),
+        "jacobian": rules.NONE | rules.CALLABLE,
+        "max_iter": rules.integer(1),
+        "tol": rules.number("a number >= 1e-15", lambda tol: tol >= 1e-15),
+        "verbose": rules.VERBOSE,
+    }
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        p0: Data = None,
+        *,
+        jacobian: Callable[..., Any] | None = None,
+        max_iter: int = 10_000,
+        tol: float = 1e-12,
+        verbose: bool = False,
+    ) -> None:
+        self.function = function
+        self.p0 = p0
+        self.jacobian = jacobian
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def _names(self) -> list[str]:
+        """From the function's signature, if it spells its parameters out."""
+        arguments = list(inspect.signature(self.function).parameters.values())[1:]
+        names = [one.name for one in arguments if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        if self.p0 is None and not names:
+            raise ValueError("Give p0: the function's signature does not say how many parameters it has.")
+        count = len(names if self.p0 is None else self.p0)
+        return (names + [f"p{index}" for index in range(len(names), count)])[:count]
+
+    def _values(self, X: Array, params: Array) -> Array:
+        values = np.asarray(self.function(X, *params), float)
+        if values.size != len(X):
+            raise ValueError(f"function must give one value for each of the {len(X)} rows; got shape {values.shape}.")
+        return values.ravel()
+
+    def _derivatives(self, X: Array, params: Array, start: Array) -> Array:
+        if self.jacobian is not None:
+            return np.reshape(self.jacobian(X, *params), (len(X), len(params)))
+        steps = STEP * np.maximum(abs(params), 1e-3 * np.where(start != 0, abs(start), 1))
+        sides = [(self._values(X, params + move), self._values(X, params - move)) for move in np.diag(steps)]
+        return np.asarray(np.column_stack([above - below for above, below in sides]) / (2 * steps))
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the parameters.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X = to_dense(fit_features(self, X)).astype(float, copy=False)
+        y, weights = real_targets(y, len(X), several=False), sample_weights(sample_weight, len(X))
+        if weights is not None:
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+        roots, count = np.ones(len(y)) if weights is None else np.sqrt(weights), len(self._names())
+        start, weight = np.ones(count) if self.p0 is None else np.array(self.p0, float), float(roots @ roots)
+        if len(y) < count:
+            raise ValueError(f"{count} parameters need at least as many rows; got n_samples={len(y)}.")
+        history: list[float] = []
+
+        with np.errstate(all="ignore"), progress("NonlinearRegression", None, self.verbose) as report:
+            if not np.isfinite(self._values(X, start)).all():
+                raise ValueError(f"function is not finite at the start, {start.tolist()}. Give a better p0.")
+
+            def residuals(params: Array) -> Array:
+                errors = roots * (self._values(X, params) - y)
+                if not abs(errors).max() < OUT_OF_BOUNDS:
+                    return np.full(len(y), OUT_OF_BOUNDS)
+                cost = float(errors @ errors) / (2 * weight)
+                if not history or cost < history[-1]:
+                    history.append(cost)
+                    report(len(history), cost)
+                return np.asarray(errors)
+
+            def jacobian(params: Array) -> Array:
+                return np.asarray(
+                    roots[:, None] * np.nan_to_num(self._derivatives(X, params, start), posinf=0, neginf=0)
+                )
+
+            limits = {"ftol": self.tol, "xtol": self.tol, "gtol": self.tol, "max_nfev": self.max_iter}
+            result = least_squares(residuals, start, jacobian, method="lm", x_scale="jac", **limits)
+        if not result.success:
+            warn(f"NonlinearRegression had not converged after max_iter={self.max_iter} steps. Give a better p0.")
+        self.params_, self.history_, self.n_iter_ = result.x, np.array(history), len(history)
+        self._keep_errors(result.jac, 2 * result.cost, weight)
+        return self
+
+    def _keep_errors(self, J: Array, squares: float, weight: float) -> None:
+        count, lengths = len(self.params_), np.linalg.norm(J, axis=0)
+        R = qr(J, mode="r")[0][:count]
+        self.covariance_ = np.full((count, count), np.inf)
+        self._evidence: dict[str, Any] = {"refusal": "the data cannot tell its parameters apart."}
+        if (abs(R.diagonal()) > INDISTINCT * lengths).all():
+            self._evidence = gaussian_evidence(squares, weight, count) | spread_from_root(R, np.eye(count))
+            self._evidence["coefficients"] = self.params_
+            if weight > count:
+                inverse = solve_triangular(R, np.eye(count))
+                self.covariance_ = self._evidence["dispersion"] * inverse @ inverse.T
+        else:
+            warn("At the fitted point some parameter has no effect of its own. Give a better p0, or drop a parameter.")
+        self.standard_errors_ = np.sqrt(self.covariance_.diagonal())
+
+    def predict(self, X: Data) -> Array:
+        """The function at the fitted parameters.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._values(to_dense(known_features(self, X)).astype(float, copy=False), self.params_)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Standard errors, tests and confidence intervals, from the linearised model.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        Summary
+        """
+        check_is_fitted(self)
+        return summarise("NonlinearRegression", self._names(), self._evidence, level)

@@ -1,0 +1,153 @@
+"""The linear support vector classifier, solved in the primal."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features
+from fastml._base.linear import LinearClassifier, one_against_rest, padded_history
+from fastml._base.targets import sample_weights, weighted_classes
+from fastml._solvers.linear import solve, solve_hinge
+from fastml._solvers.newton import Control
+from fastml._solvers.objective import Objective, Penalty
+from fastml._typing import Data, Seed
+from fastml.reference.glm import Family, Loss
+
+
+class LinearSVC(LinearClassifier):
+    """A linear support vector classifier for many rows, with each class against the rest.
+
+    It minimises C times the summed loss plus ``|w|^2 / 2`` or ``|w|_1``. As in scikit-learn, the intercept over
+    ``intercept_scaling`` counts as one of the coefficients.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    tol : float, default=1e-4
+        The squared hinge stops as :class:`~fastml.linear_model.LogisticRegression` does; the hinge, when the duality
+        gap is this share of the cost.
+    C : float, default=1.0
+    multi_class : {"ovr"}, default="ovr"
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        Raise it to free the intercept from the penalty.
+    class_weight : dict or "balanced", optional
+        Multiplies C for each class's rows; with more than two classes, only in that class's own problem.
+    verbose : int, default=0
+        Show a progress bar.
+    max_iter : int, default=1000
+    dual, random_state
+        Have no effect: Newton's method solves the primal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : int
+        The most for any class.
+    history_ : ndarray
+        The cost over C, per unit of weight after each iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.svm import LinearSVC
+    >>> LinearSVC(loss="hinge").fit([[-2], [2]], ["no", "yes"]).coef_.round(3)
+    array([[0.5]])
+    """
+
+    _rules: ClassVar = {
+        "penalty": rules.one_of("l2", "l1"),
+        "loss": rules.one_of("squared_hinge", "hinge"),
+        "dual": rules.FLAG | rules.one_of("auto"),
+        "multi_class": rules.one_of("ovr"),
+        "fit_intercept": rules.FLAG,
+        "class_weight": rules.CLASS_WEIGHT,
+        "verbose": rules.VERBOSE,
+        "max_iter": rules.integer(1),
+        **dict.fromkeys(["tol", "C", "intercept_scaling"], rules.POSITIVE),
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+
+    def _problems(self, X: Data, y: Data, sample_weight: Data) -> tuple[list[Objective], Penalty]:
+        X = fit_features(self, X, finite=False)
+        own = sample_weights(sample_weight, X.shape[0])
+        self.classes_, _, codes, weights = weighted_classes(y, X.shape[0], own, self.class_weight)
+        loss = Loss(Family.SMOOTH_HINGE, shape=1e-300) if self.loss == "hinge" else Loss(Family.SQUARED_HINGE)
+        scaling = self.intercept_scaling if self.fit_intercept else None
+        objectives = [
+            Objective(X, target, weights, loss, bool(self.fit_intercept), intercept_scaling=scaling)
+            for target in one_against_rest(codes, len(self.classes_))
+        ]
+        if len(objectives) > 1 and weights is not None:
+            rest = (weights > 0) * (1.0 if own is None else own)
+            objectives = [replace(one, weights=np.where(one.y > 0, weights, rest)) for one in objectives]
+        return objectives, Penalty(l1=1 / self.C) if self.penalty == "l1" else Penalty(l2=1 / self.C)
+
+    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+        (objective, *others), penalty = self._problems(X, y, sample_weight)
+        if others:
+            raise ValueError("One against the rest has a cost for each class. Ask for one, with y == label.")
+        return objective, penalty
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        if (self.penalty, self.loss) == ("l1", "hinge"):
+            raise ValueError("penalty='l1' needs loss='squared_hinge'.")
+        objectives, penalty = self._problems(X, y, sample_weight)
+        control = Control("LinearSVC", self.tol, self.max_iter, self.verbose)
+        fits = [
+            (solve_hinge if self.loss == "hinge" else solve)(objective, penalty, control) for objective in objectives
+        ]
+        self._keep(np.vstack([fit.W for fit in fits]), objectives[0].X.dtype)  # a penalised intercept has no origin
+        self.history_ = padded_history([fit.history for fit in fits])
+        self.n_iter_ = len(self.history_)
+        return self

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+from sklearn import linear_model as peer
+
+from fastml import BayesianRidge
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_agrees_with_scikit_learn(intercept, storage, rng):
+    X, weights = rng.normal(size=(80, 10)), rng.integers(3, size=80)
+    X -= np.average(X, 0, weights)  # scikit-learn's error bars assume centred columns
+    y = X[:, 0] + rng.normal(size=80) + 0.5
+    model = BayesianRidge(fit_intercept=intercept).fit(storage(X), y, weights)
+    expected = peer.BayesianRidge(fit_intercept=intercept, tol=1e-12).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    for name in ["coef_", "intercept_", "alpha_", "lambda_", "sigma_"]:
+        assert_allclose(getattr(model, name), getattr(expected, name), rtol=1e-5, atol=1e-9, err_msg=name)
+    assert_allclose(model.predict(storage(X), return_std=True), expected.predict(X, return_std=True), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (20, 35)])
+def test_it_is_the_gaussian_process_of_greatest_evidence(shape, rng):
+    X, new = rng.normal(size=shape), rng.normal(size=(5, shape[1]))
+    y, flat = X[:, 0] + 2 * rng.normal(size=len(X)), dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
+    model = BayesianRidge(fit_intercept=False, compute_score=True, max_iter=3000, **flat).fit(X, y)
+
+    def covariance(noise=1, prior=1):
+        return X @ X.T * prior / model.lambda_ + np.eye(len(X)) * noise / model.alpha_
+
+    def evidence(*factors):
+        return stats.multivariate_normal(cov=covariance(*factors)).logpdf(y)
+
+    assert_allclose(model.scores_[-1], evidence())
+    assert evidence() > max(evidence(1.01, 1), evidence(0.99, 1), evidence(1, 1.01), evidence(1, 0.99))
+    cross = new @ X.T / model.lambda_
+    gain = np.linalg.solve(covariance(), cross.T).T
+    variances = (new**2).sum(axis=1) / model.lambda_ - (gain * cross).sum(axis=1) + 1 / model.alpha_
+    assert_allclose(model.predict(new, return_std=True), [gain @ y, np.sqrt(variances)])
+
+
+def test_error_bars_ignore_an_offset(rng):
+    X = np.round(64 * rng.normal(size=(50, 2))) / 64
+    y = X[:, 0] + rng.normal(size=50)
+    expected = BayesianRidge().fit(X, y).predict(X, return_std=True)
+    assert_allclose(BayesianRidge().fit(X + 1.7e9, y).predict(X + 1.7e9, return_std=True), expected, atol=1e-5)

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model as peer
+
+from fastml import ElasticNet, Lasso, LinearRegression, linear_model
+
+TIGHT = {"tol": 1e-12, "max_iter": 1_000_000}
+
+
+def draw(rng, n, d):
+    X = rng.normal(size=(n, d)) + 0.5 * rng.normal(size=(n, 1)) + 2
+    return X, X[:, :5] @ [3, -2, 1, 0.5, -0.5] + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(200, 20), (60, 500), (400, 300)])
+@pytest.mark.parametrize(
+    "params",
+    [{"l1_ratio": 1}, {"l1_ratio": 0.3}, {"l1_ratio": 1, "positive": True}, {"fit_intercept": False}],
+    ids=str,
+)
+def test_agrees_with_scikit_learn(params, shape, storage, rng):
+    (X, y), weights = draw(rng, *shape), rng.integers(3, size=shape[0])
+    model = ElasticNet(0.05, **params).fit(storage(X), y, weights)
+    expected = peer.ElasticNet(0.05, **params, **TIGHT).fit(X, y, weights)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(model.intercept_, expected.intercept_, atol=1e-5)
+    assert np.count_nonzero(model.coef_) == np.count_nonzero(expected.coef_)
+    assert 0 <= model.dual_gap_ < 1e-7
+
+
+def test_orthogonal_columns_are_soft_thresholded(rng):
+    X, Y = 10 * np.linalg.qr(rng.normal(size=(100, 8)))[0], rng.normal(size=(100, 2))
+    plain = Y.T @ X / 100
+    assert_allclose(
+        Lasso(0.1, fit_intercept=False).fit(X, Y).coef_, np.sign(plain) * (abs(plain) - 0.1).clip(0), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("closeness", [0.02, 1e-4])
+def test_strongly_correlated_columns_beside_an_offset(closeness, rng):
+    X = 100 * (rng.normal(size=(300, 1)) + closeness * rng.normal(size=(300, 3)))
+    y, signs, Z = X @ [300, -200, 100] + rng.normal(size=300), np.array([1, -1, 1]), X - X.mean(axis=0)
+    expected = np.linalg.solve(Z.T @ Z, Z.T @ y - 300 * 1e-3 * signs)
+    assert_allclose(Lasso(1e-3).fit(X + 1e6, y).coef_, expected, rtol=1e-4)
+
+
+def test_the_extremes_of_the_penalty(rng):
+    X, y = draw(rng, 100, 8)
+    assert_allclose(Lasso(0).fit(X, y).coef_, LinearRegression().fit(X, y).coef_)
+    assert_allclose(ElasticNet(0.1, l1_ratio=0).fit(X, y).coef_, peer.Ridge(10).fit(X, y).coef_)
+    assert_allclose(Lasso(1e3).fit(X, y).predict(X), y.mean())
+
+
+def test_a_tiny_penalty_on_wide_data_with_repeated_columns(rng):
+    X, y = draw(rng, 40, 300)
+    X[:, 100:200] = X[:, :100]
+    model = Lasso(1e-5).fit(X, y)
+    assert abs((y - model.predict(X)) @ X / 40).max() < 1.001e-5
+    assert model.dual_gap_ < 1e-4 * model.history_[-1]
+
+
+def test_the_duality_gap_bounds_an_early_stop(rng):
+    X, y = draw(rng, 100, 2000)
+    with pytest.warns(UserWarning, match="had not converged"):
+        early = Lasso(0.01, max_iter=1).fit(X, y)
+    assert early.dual_gap_ >= early.history_[-1] - Lasso(0.01).fit(X, y).history_[-1] > 0
+
+
+@pytest.mark.parametrize("shape", [(100, 15), (40, 90)])
+@pytest.mark.parametrize("name", ["lasso_path", "enet_path"])
+def test_paths_agree_with_scikit_learn(name, shape, rng):
+    X, y = draw(rng, *shape)
+    alphas, coefs, gaps = getattr(linear_model, name)(X, y, alphas=12, eps=0.01)
+    assert_allclose(alphas[0] * (1 if name == "lasso_path" else 0.5), abs(y @ X).max() / len(y))
+    assert_allclose(coefs, getattr(peer, name)(X, y, alphas=alphas, **TIGHT)[1], atol=1e-6)
+    assert gaps.max() < 1e-6
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("name", "params"), [("LassoCV", {}), ("ElasticNetCV", {"l1_ratio": [0.3, 0.9]})])
+def test_cross_validation_agrees_with_scikit_learn(name, params, storage, rng):
+    (X, y), weights = draw(rng, 90, 30), rng.uniform(0.5, 2, 90)
+    model = getattr(linear_model, name)(cv=3, **params).fit(storage(X), y, weights)
+    expected = getattr(peer, name)(cv=3, **params, **TIGHT).fit(X, y, weights)
+    for attribute in ["alphas_", "mse_path_", "alpha_", "coef_", "intercept_"]:
+        assert_allclose(getattr(model, attribute), getattr(expected, attribute), atol=1e-5, err_msg=attribute)
