@@ -18,8 +18,7 @@ from bench import limits
 from bench.chart import draw
 from bench.workloads import WORKLOADS, Work, select
 
-TURNS = 4
-TURN_SECONDS = 0.8  # a quick job is repeated for this long in each turn
+TURN_SECONDS = 0.6  # a quick job is repeated for this long in each turn
 OUTCLASSED = 2.5  # a peer this many times slower than another gets no more turns
 IDLE_SECONDS = 0.15  # for the last library's threads to stop spinning
 
@@ -65,7 +64,7 @@ class Standing(NamedTuple):
     work: Work | None
 
 
-def race(name: str) -> Standing:
+def race(name: str, turns: int) -> Standing:
     with ExitStack() as stack:
         workers = {}
         for entrant in WORKLOADS[name].entrants:
@@ -73,10 +72,10 @@ def race(name: str) -> Standing:
             if worker.submit(_set_up, name, entrant).result():
                 workers[entrant] = worker
         best = dict.fromkeys(workers, float("inf"))
-        for turn in range(TURNS):
+        for turn in range(turns):
             fastest = min(seconds for entrant, seconds in best.items() if entrant != "fastml")
             for entrant, worker in workers.items():
-                if turn == 0 or entrant == "fastml" or best[entrant] < min(OUTCLASSED * fastest, 20):
+                if turn == 0 or entrant == "fastml" or best[entrant] < min(OUTCLASSED * fastest, 10):
                     time.sleep(IDLE_SECONDS)
                     best[entrant] = min(best[entrant], worker.submit(_take_turn).result())
         verdicts = {entrant: one.submit(_judge, name, entrant == "fastml").result() for entrant, one in workers.items()}
@@ -105,6 +104,7 @@ def _cells(standing: Standing, machine: limits.Limits | None) -> Iterator[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*")
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--limits", action="store_true", help="add each job's share of the machine's limit")
     parser.add_argument("--chart", type=Path, help="draw the ratios in this image file")
     options = parser.parse_args()
@@ -113,7 +113,7 @@ def main() -> int:
     print(f"{machine}\n\n" if machine else "", "| ", " | ".join(heads), " |\n", "|---" * len(heads), "|", sep="")
     standings = []
     for name in chosen:
-        standings.append(race(name))
+        standings.append(race(name, options.turns))
         print("|", " | ".join(_cells(standings[-1], machine)), "|", flush=True)
     if options.chart:
         draw([(chosen[one.name].about, one.rival, one.rival_seconds / one.seconds) for one in standings], options.chart)

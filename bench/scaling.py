@@ -9,7 +9,7 @@ import fastml
 from bench.entrants import Job
 from bench.workloads import select
 
-SECONDS = 6  # spent on each comparison, in turns
+SECONDS = 4  # spent on each comparison, in turns
 
 
 def best_times(*jobs: tuple[Job, int]) -> list[float]:

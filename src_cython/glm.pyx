@@ -23,14 +23,14 @@ from fastml._compiled.simd cimport (
     prefetch,
     round_up,
     softmax,
-    splat,
     store,
 )
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
-from fastml._compiled.tile cimport by_columns, by_rows, multiply
+from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, by_rows, multiply
 
 cdef enum:
-    BLOCK = 24  # rows at a time: whole tiles and vectors, and in the first-level cache up to 200 columns
+    BLOCK = 24  # rows at a time, at most: whole tiles and vectors
+    BLOCK_VALUES = 1 << 15  # fewer rows are taken if more would not stay in the second-level cache
 
 
 cdef struct Pass:
@@ -43,6 +43,7 @@ cdef struct Pass:
     double* scores  # (n, k), or NULL
     const double* W  # transposed: (d + 1, classes)
     Loss loss
+    Py_ssize_t block
     Py_ssize_t k, classes, pitch  # `classes` is k padded, unless k is 1; `pitch` is that of Z
 
 
@@ -54,11 +55,12 @@ cdef void find_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const f
     cdef const floating* row
     cdef double* out
     cdef double even, odd
+    cdef Py_ssize_t reach = 4096 // sizeof(floating)  # a page on, where the hardware's own prefetching stops
     for i in range(count):
         if job.X.columns == NULL:
             row, out = X + (top + i) * d, Z + i * job.pitch
             for j in range(d // step):
-                prefetch(row + BLOCK * d + j * step)
+                prefetch(row + reach + j * step)
                 store(out + j * step, load_double(row + j * step) - load(origin + j * step))
             for j in range(d - d % step, d):
                 out[j] = row[j] - origin[j]
@@ -76,8 +78,9 @@ cdef void find_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const f
                 add_scaled(scores + i * classes, <double>X[j], W + job.X.columns[j] * classes, classes)
     if job.X.columns != NULL:
         return
+    cdef Ahead ahead = ahead_of(X + (top + count) * d, count * d // 2, NULL)  # `add_products` fetches the other half
     if classes > 1:
-        multiply(count, job.k, d + 1, by_rows(Z, job.pitch), W, classes, scores, classes, False, NULL)
+        multiply(count, job.k, d + 1, by_rows(Z, job.pitch), W, classes, scores, classes, False, &ahead)
     else:
         for i in range(count):
             scores[i] = dot(Z + i * job.pitch, W, d + 1)
@@ -132,8 +135,10 @@ cdef void add_products(const Pass* job, Py_ssize_t top, Py_ssize_t count, const 
     """sums += slopes' Z: of shape (k, pitch) for a dense X, and (d + 1, classes) for a sparse one."""
     cdef Py_ssize_t i, j, d = job.X.d, classes = job.classes
     cdef double slope
+    cdef Ahead ahead
     if job.X.columns == NULL:
-        multiply(job.k, d + 1, count, by_columns(slopes, classes), Z, job.pitch, sums, job.pitch, True, NULL)
+        ahead = ahead_of(X + (top + count) * d + (count * d // 2 if job.k > 1 else 0), count * d // 2, NULL)
+        multiply(job.k, d + 1, count, by_columns(slopes, classes), Z, job.pitch, sums, job.pitch, True, &ahead)
         return
     for i in range(count):
         if classes > 1:
@@ -153,7 +158,7 @@ cdef double sweep_part(const Pass* job, Py_ssize_t start, Py_ssize_t stop, const
     cdef double loss = 0
     cdef Py_ssize_t count
     while start < stop:
-        count = min(<Py_ssize_t>BLOCK, stop - start)
+        count = min(job.block, stop - start)
         find_scores(job, start, count, X, Z, scratch)
         if job.y == NULL:
             bend_scores(job, start, count, scratch)
@@ -186,8 +191,9 @@ cdef tuple run(Pass* job, X, const floating[::1] origin, const double[:, ::1] W,
             turned[d * job.classes + c] -= dot(center, &W[c, 0], d)
 
     cdef Py_ssize_t size = (d + 1) * job.classes if sparse else k * job.pitch, pitch = round_up(size + 1, 16)
-    cdef Py_ssize_t length = round_up(BLOCK * (job.classes + (0 if sparse else job.pitch)), 16)
-    cdef Py_ssize_t parts = count_parts(n, 512, (job.X.row_length + 2) * sizeof(floating), pitch * sizeof(double))
+    job.block = BLOCK if sparse or k > 1 else max(2, min(<Py_ssize_t>BLOCK, BLOCK_VALUES // job.pitch))
+    cdef Py_ssize_t length = round_up(BLOCK * job.classes + (0 if sparse else job.block * job.pitch), 16)
+    cdef Py_ssize_t parts = count_parts(n, 128, (job.X.row_length + 2) * sizeof(floating), pitch * sizeof(double))
     cdef int threads = team_size(n * (job.X.row_length + 20.0) * (3 if sparse else 1) * (1 + k / 4.0), parts)
     cdef double* sums = <double*>arena.zeros(parts * pitch, sizeof(double))
     cdef double* scratch = <double*>arena.zeros(threads * length, sizeof(double))

@@ -1,6 +1,5 @@
 """Three ways to a Newton step: by factorising the Hessian, by products with it, and under an L1 penalty."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +7,19 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._solvers.conjugate_gradients import conjugate_gradients, inner
 from fastml._solvers.objective import Objective, Penalty, Point, factor_of
+from fastml._solvers.preconditioners import (
+    Solver,
+    class_gram_solver,
+    diagonal_solver,
+    sampled_scatter,
+    shared_gram_solver,
+)
 from fastml._typing import Array
 
 ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the gain
 SAMPLED_PROGRESS = 0.5  # if the gain falls by less than this factor, the sample is not good enough
 PRECONDITIONER_COLUMNS = 1024  # up to which a whole Gram matrix repays its cost as a preconditioner
+FACTOR_VALUES = 2**23  # that the classes' own preconditioners may take, however small X is
 MOST_PRODUCTS = 500  # for one step
 FIRST_COLUMNS = 128  # in a working set, which then doubles with the support
 MOST_UNKNOWNS = 4096  # in a working set, whose Hessian is held; a larger support is improved a part at a time
@@ -37,13 +44,12 @@ class Factorised:
         self.sampling = objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
         self.gain = np.inf
 
-    def _sampled_hessian(self, point: Point) -> Array:
-        ends = point.curvatures[:, 0].cumsum()
-        rows = ends.searchsorted((np.arange(self.rows) + 0.5) * (ends[-1] / self.rows))
-        return self.objective.scatter(np.full(self.rows, ends[-1] / self.rows), rows=rows)
-
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        H = self._sampled_hessian(point) if self.sampling else self.objective.hessian(point)
+        H = (
+            sampled_scatter(self.objective, point.curvatures[:, 0], self.rows)
+            if self.sampling
+            else self.objective.hessian(point)
+        )
         missed = (H.diagonal() == 0) & (gradient.ravel() != 0)  # a column that only rare rows have
         H[np.diag_indices_from(H)] += np.tile(self.l2, len(gradient))
         step = -factor_of(H)(gradient.reshape(1, -1)).reshape(gradient.shape)
@@ -59,40 +65,35 @@ class Factorised:
         return Direction(step, -inner(gradient, step), not self.sampling)
 
 
-def preconditioner(objective: Objective, point: Point, l2: Array, *, whole: bool) -> Callable[[Array], Array]:
-    """An approximate inverse of the Hessian, the same for each class: a Gram matrix, or its centred diagonal."""
-    if whole:
-        return factor_of(objective.scatter(objective.typical_curvatures(point)) + np.diag(l2))
-    return diagonal_solver(*objective.column_scales(point, l2))
-
-
-def diagonal_solver(center: Array, diagonal: Array) -> Callable[[Array], Array]:
-    inverse, center = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0), np.append(center, 0)
-
-    def apply(gradient: Array) -> Array:
-        step = (gradient - gradient[:, -1:] * center) * inverse
-        step[:, -1] -= np.einsum("cj,j", step, center)
-        return np.asarray(step)
-
-    return apply
-
-
 class HessianFree:
     """Preconditioned conjugate gradients, stopped sooner the further the optimum is."""
 
     def __init__(self, objective: Objective, penalty: Penalty) -> None:
         self.objective, self.l2 = objective, objective.strengths(penalty)[1]
-        n, d = objective.X.shape
+        (n, d), k = objective.X.shape, objective.outputs
         self.whole = d <= min(n, PRECONDITIONER_COLUMNS) and objective.X.size > n * d / 10
+        self.by_class = k > 1 and k * d * d <= max(objective.X.size / 4, FACTOR_VALUES)
+        self.solve: Solver | None = None
+        self.products = 0  # since the preconditioner was made
+
+    def _preconditioner(self, point: Point) -> Solver:
+        """Gram matrices are kept until the products have cost about as much as new ones would."""
+        if not self.whole:
+            return diagonal_solver(*self.objective.column_scales(point, self.l2))
+        if self.solve is None or self.products > 2 * self.objective.outputs:
+            make = class_gram_solver if self.by_class and self.solve else shared_gram_solver
+            self.solve = None  # frees the old factors first
+            self.solve, self.products = make(self.objective, point, self.l2), 0
+        return self.solve
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        solve = preconditioner(self.objective, point, self.l2, whole=self.whole)
-        step, gain = np.zeros_like(gradient), 0.0
+        solve, step, gain = self._preconditioner(point), np.zeros_like(gradient), 0.0
         steps = conjugate_gradients(lambda V: self.objective.product(point, V) + self.l2 * V, solve, step, gradient)
         for count, (fall, _) in enumerate(steps, start=1):
             gain += 2 * fall
+            self.products += 1
             # Nash's rule: stop when a product adds little beside the average of those before it.
-            if count >= MOST_PRODUCTS or 2 * fall * count < gain * min(0.3, max(0.02, np.sqrt(gain / cost))):
+            if count >= MOST_PRODUCTS or 2 * fall * count < gain * min(0.3, max(0.05, np.sqrt(gain / cost))):
                 break
         step = step if step.any() else -solve(gradient)
         return Direction(step, -inner(gradient, step), False)
@@ -154,7 +155,7 @@ class Proximal:
             whole = in_parts and violations[columns].sum() > violations.sum() / 10  # its gain then stands for all
 
         own = np.append(columns, -1)
-        H = self.objective.hessian(point, None if len(columns) == len(used) else columns)
+        H = self.objective.hessian(point, None if len(columns) == W.shape[1] - 1 else columns)
         H[np.diag_indices_from(H)] += np.tile(self.l2[own], k)
         slopes, before = gradient[:, own].ravel(), W[:, own].ravel()
         flat = np.flatnonzero(H.diagonal() <= 0)

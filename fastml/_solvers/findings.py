@@ -40,7 +40,7 @@ def settle(findings: dict[str, Any]) -> dict[str, Any]:
     """Replace the matrix by the few numbers that are wanted of it."""
     if "rank" not in findings:
         return findings
-    settled = {key: findings[key] for key in ("refusal", "targets") if key in findings}
+    settled: dict[str, Any] = {key: findings[key] for key in ("refusal", "targets") if key in findings}
     rank, root = findings["rank"], findings.get("root")
     values = np.sqrt(eigvalsh(findings["gram"])[::-1][:rank].clip(0)) if root is None else svdvals(root)
     if "targets" in findings:

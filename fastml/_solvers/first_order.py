@@ -6,9 +6,9 @@ import numpy as np
 
 from fastml._base.driver import Step, iterate
 from fastml._solvers.conjugate_gradients import inner
-from fastml._solvers.directions import preconditioner
 from fastml._solvers.newton import Control, Fit, cost_of
 from fastml._solvers.objective import Objective, Penalty, Point
+from fastml._solvers.preconditioners import diagonal_solver
 from fastml._solvers.quasi_newton import minimize
 
 SCIPY_METHODS = {"cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
@@ -18,7 +18,7 @@ EXPLOSION = 1e6  # times the first cost
 def gradient_descent(objective: Objective, penalty: Penalty, start: Point, control: Control) -> Fit:
     """theta -= learning_rate * gradient of the mean cost, for all of theta at once, on the columns as they are."""
     cost_at, point = cost_of(objective, penalty), start
-    solve = preconditioner(objective, start, objective.strengths(penalty)[1], whole=False)
+    solve = diagonal_solver(*objective.column_scales(start, objective.strengths(penalty)[1]))
     first, gradient = cost_at(start)
     diverged = ValueError(
         f"Gradient descent diverged: the cost rose from {first / objective.weight:.4g}. Lower "

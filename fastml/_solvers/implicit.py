@@ -6,9 +6,9 @@ import numpy as np
 
 from fastml._base.driver import Step, iterate
 from fastml._solvers.conjugate_gradients import conjugate_gradients, inner
-from fastml._solvers.directions import diagonal_solver
 from fastml._solvers.normal_equations import Design
 from fastml._solvers.objective import SQUARED_ERROR, Objective, Penalty
+from fastml._solvers.preconditioners import diagonal_solver
 from fastml._typing import Array
 
 LOOSEST = 1e-9  # on the relative gradient, so that a sparse matrix gives the answer that its dense copy does

@@ -42,7 +42,8 @@ def factor_of(H: Array) -> Callable[[Array], Array]:
     """Solves H x = b for each row b, whatever the units of H's columns, and even if H is singular."""
     lengths = np.sqrt(H.diagonal())
     inverse = np.divide(1, lengths, out=np.zeros(len(H)), where=lengths > 0)
-    scaled, jitter = np.multiply(H * inverse, inverse[:, None], order="C"), JITTER
+    scaled, jitter = np.multiply(H, inverse, order="C"), JITTER
+    scaled *= inverse[:, None]
     while True:
         np.fill_diagonal(scaled, 1 + jitter)
         R, reciprocal = kernels.lapack.cholesky(scaled)
@@ -144,7 +145,7 @@ class Objective:
         whole = columns is None and rows is None
         total = np.zeros((len(origin) + 1, len(origin) + 1))
         width = len(origin) if isinstance(self.X, np.ndarray) else self.X.nnz // len(self.y)
-        for block in [slice(None)] if whole else row_blocks(len(weights), width, max(2**19, 2 * total.size)):
+        for block in [slice(None)] if whole else row_blocks(len(weights), width, max(2**19, 4 * total.size)):
             X = self.X if whole else self.X[block if rows is None else rows[block]]
             if columns is not None:
                 X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
@@ -208,6 +209,6 @@ class GramObjective(Objective):
 
     def hessian(self, point: Point, columns: Array | None = None) -> Array:
         wanted = np.append(np.arange(len(self.origin)) if columns is None else columns, len(self.origin))
-        H = self._moments[1][np.ix_(wanted, wanted)]
+        H: Array = self._moments[1][np.ix_(wanted, wanted)]
         H[-1] = H[:, -1] = H[-1] * self.intercept
         return H

@@ -64,6 +64,8 @@ class ElasticNet(LinearRegressor):
     """
 
     _rules: ClassVar = SHARED_RULES | {"alpha": rules.NON_NEGATIVE, "l1_ratio": rules.SHARE, "warm_start": rules.FLAG}
+    n_iter_: Any
+    dual_gap_: Any
 
     def __init__(
         self,

@@ -238,7 +238,7 @@ class ElasticNetCV(LinearRegressor):
         grids = np.array([_falling_alphas(objective, self.alphas, ratio, self.eps) for ratio in ratios])
         errors = np.array(
             [
-                np.column_stack([self._fold_errors(objective, *split, grid, ratio) for split in splits])
+                np.column_stack([self._fold_errors(objective, train, test, grid, ratio) for train, test in splits])
                 for ratio, grid in zip(ratios, grids, strict=True)
             ]
         )

@@ -178,7 +178,7 @@ class LogisticRegressionCV(LogisticModel):
         self.l1_ratios_ = np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
         splits = check_cv(self.cv, joint.y, classifier=True).split(joint.X, joint.y)
         scores, steps, paths = map(
-            np.array, zip(*(self._score_fold(joint, *split, weights) for split in splits), strict=True)
+            np.array, zip(*(self._score_fold(joint, train, test, weights) for train, test in splits), strict=True)
         )
 
         merits = np.nan_to_num(scores, nan=-np.inf).reshape(len(scores), -1)

@@ -23,6 +23,7 @@ def draw(rng, n, d):
 )
 def test_agrees_with_scikit_learn(params, shape, storage, rng):
     (X, y), weights = draw(rng, *shape), rng.integers(3, size=shape[0])
+    X -= 1.7 * ("fit_intercept" in params)  # without an intercept, scikit-learn crawls along the columns' common mean
     model = ElasticNet(0.05, **params).fit(storage(X), y, weights)
     expected = peer.ElasticNet(0.05, **params, **TIGHT).fit(X, y, weights)
     assert_allclose(model.coef_, expected.coef_, atol=1e-6)

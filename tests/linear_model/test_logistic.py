@@ -166,3 +166,14 @@ def test_cross_validation_prefers_l1_when_few_columns_matter(rng):
     assert_array_equal(model.l1_ratio_, [1])
     assert model.scores_[True].shape == (5, 3, 2)
     assert_allclose(model.coef_, LogisticRegression(C=model.C_[0], l1_ratio=1).fit(X, y).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("params", [{}, {"fit_intercept": False}, {"C": np.inf}], ids=str)
+def test_a_softmax_with_many_columns_goes_hessian_free(params, rng):
+    X, y = draw(rng, 6000, 90, 8)
+    X[:, -1] = np.arange(6000) < 80  # a rare column
+    y[:80] = np.arange(80) % 9 % 8
+    model = LogisticRegression(solver="newton-cg", **params).fit(X, y)
+    assert_allclose(
+        model.predict_proba(X), LogisticRegression(solver="newton", **params).fit(X, y).predict_proba(X), atol=2e-3
+    )
