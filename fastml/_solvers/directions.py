@@ -68,8 +68,9 @@ class Factorised:
 class HessianFree:
     """Preconditioned conjugate gradients, stopped sooner the further the optimum is."""
 
-    def __init__(self, objective: Objective, penalty: Penalty) -> None:
-        self.objective, self.l2 = objective, objective.strengths(penalty)[1]
+    def __init__(self, objective: Objective, penalty: Penalty, share: float) -> None:
+        """A gain of twice ``share`` of the cost would end the fit, so such a step is solved more closely."""
+        self.objective, self.l2, self.share = objective, objective.strengths(penalty)[1], share
         (n, d), k = objective.X.shape, objective.outputs
         self.whole = d <= min(n, PRECONDITIONER_COLUMNS) and objective.X.size > n * d / 10
         self.by_class = k > 1 and k * d * d <= max(objective.X.size / 4, FACTOR_VALUES)
@@ -93,7 +94,8 @@ class HessianFree:
             gain += 2 * fall
             self.products += 1
             # Nash's rule: stop when a product adds little beside the average of those before it.
-            if count >= MOST_PRODUCTS or 2 * fall * count < gain * min(0.3, max(0.05, np.sqrt(gain / cost))):
+            little = 1e-3 if gain <= 2 * self.share * cost else min(0.3, max(0.05, np.sqrt(gain / cost)))
+            if count >= MOST_PRODUCTS or 2 * fall * count < little * gain:
                 break
         step = step if step.any() else -solve(gradient)
         return Direction(step, -inner(gradient, step), False)

@@ -47,7 +47,7 @@ def path(
     objective: Objective, alphas: Array, l1_ratio: float, positive: bool, control: Control, start: Array | None = None
 ) -> Iterator[Stop]:
     """Each fit starts from the one before."""
-    n, d = objective.X.shape
+    (n, d), plain = objective.X.shape, objective
     if d < n and d <= (GRAM_COLUMNS if len(alphas) == 1 else PATH_GRAM_COLUMNS):
         objective = GramObjective(objective.X, objective.y, objective.weights, objective.loss, objective.intercept)
         control = control._replace(solver="newton")
@@ -55,5 +55,8 @@ def path(
     for alpha in alphas:
         penalty = penalty_of(objective, alpha, l1_ratio, positive)
         fit = solve(objective, penalty, control, point)
+        if isinstance(objective, GramObjective) and objective.cancels(fit.point):
+            objective = plain
+            fit = solve(objective, penalty, control, objective.to_raw(fit.W))
         point = fit.point if (fit.point.W == fit.W).all() else objective.evaluate(fit.W)
         yield Stop(objective.to_raw(fit.W)[0], duality_gap(point, penalty) / objective.weight, fit.history)

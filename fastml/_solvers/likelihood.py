@@ -48,7 +48,7 @@ def _figures(objective: Objective, loss: float, scores: Array, parameters: int) 
 def has_no_maximum(objective: Objective, fit: Fit) -> bool:
     """A wrong label costs at least log 2, so a smaller loss proves that the classes are separable."""
     if objective.loss.family == Family.TWEEDIE:
-        return fit.runaway
+        return bool(fit.runaway and objective.y.min() <= 0)
     lightest = 1 if objective.weights is None else objective.weights[objective.weights > 0].min()
     return bool(fit.runaway or (fit.point.loss < lightest * np.log(2) and (objective.y % 1 == 0).all()))
 

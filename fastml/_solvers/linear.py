@@ -21,7 +21,7 @@ def solve(objective: Objective, penalty: Penalty, control: Control, start: Array
     if control.solver in TEXTBOOK_SOLVERS and (penalty.l1 or penalty.positive):
         raise ValueError(f"solver={control.solver!r} cannot handle an L1 penalty or a bound. Use solver='auto'.")
     if start is None and control.solver == "gd" and objective.loss.link.name in ("IDENTITY", "LOGIT"):
-        start = np.zeros((objective.outputs, objective.X.shape[1] + 1))  # as the textbooks do
+        start = objective.evaluate(np.zeros_like(objective.first_point().W))  # as the textbooks do
     if not isinstance(start, Point):
         start = objective.first_point(None if start is None else objective.from_raw(start))
     method = gradient_descent if control.solver == "gd" else by_scipy if control.solver in SCIPY_METHODS else newton

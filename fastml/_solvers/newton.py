@@ -19,6 +19,7 @@ from fastml._typing import Array
 SUFFICIENT = 1e-4  # the share of the promised gain that a step must deliver
 MOST_TRIALS = 60
 ROUNDING = 1e-14  # of the first cost: a gain below it cannot be seen
+LONG_MOVE = 0.5  # of a score; along a ray, each Newton step moves one by at least 1
 CURE = "Raise max_iter, or the penalty."
 
 
@@ -62,7 +63,7 @@ def newton(objective: Objective, penalty: Penalty, start: Point, control: Contro
     cost_at, point, W, gains, runaway = cost_of(objective, penalty), start, start.W, [np.inf], False
     find: Callable[[Point, Array, float], Direction]
     # An inexact step sees less of the gain, but conjugate gradients also pay for every further digit.
-    route, find, share = "newton-cg", HessianFree(objective, penalty), control.tol / 10
+    route, find, share = "newton-cg", HessianFree(objective, penalty, control.tol / 10), control.tol / 10
     if penalty.l1 or penalty.positive:
         route, find, share = "proximal-newton", Proximal(objective, penalty), control.tol**2
     elif control.solver == "newton" or (control.solver != "newton-cg" and can_factorise(objective)):
@@ -71,15 +72,20 @@ def newton(objective: Objective, penalty: Penalty, start: Point, control: Contro
     def steps() -> Iterator[Step]:
         nonlocal point, W, runaway
         cost, gradient = cost_at(point)
-        floor = ROUNDING * cost
+        first, floor = cost, ROUNDING * cost
         while cost > floor:
             step, gain, exact = find(point, gradient, cost)
             gains.append(gain)
             if gain <= 2 * max(share * cost, floor) and (exact or route != "proximal-newton" or gain <= floor):
-                # Newton's gains fall quadratically near a minimum, but only geometrically along a ray.
-                runaway = route == "newton" and exact and len(gains) > 8 and gain > gains[-2] / 10
-                W = point.W + step
-                yield Step((cost - max(gain, 0) / 2) / objective.weight, True)
+                # A row that is being pushed far out hides what else could be gained, until its curvature has faded.
+                # Gains fall quadratically near a minimum, but only geometrically along such a ray.
+                pushing = objective.largest_move(step) > LONG_MOVE
+                runaway = pushing and gain > gains[-2] / 10
+                if not pushing or gain <= 10 * floor:
+                    W = point.W + step
+                    yield Step((cost - max(gain, 0) / 2) / objective.weight, True)
+            else:
+                runaway = False
             length = 1.0
             for _ in range(MOST_TRIALS):
                 trial = objective.evaluate(point.W + length * step)
@@ -94,6 +100,8 @@ def newton(objective: Objective, penalty: Penalty, start: Point, control: Contro
                     warn(f"{control.label} stalled before the optimum, which may lie at the edge of the loss's domain.")
                 break
             point, W, cost, gradient = trial, trial.W, trial_cost, trial_gradient
+            if objective.is_quadratic:  # residuals are rounded, and only then squared
+                floor = ROUNDING / 10 * np.sqrt(first * cost)
             yield Step(cost / objective.weight, False)
         yield Step(cost / objective.weight, True)
 

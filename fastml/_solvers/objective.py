@@ -121,18 +121,27 @@ class Objective:
             gradient[:, -1] = 0
         return Point(W, loss, gradient, curvatures)
 
-    def first_point(self, W: Array | None = None) -> Point:
-        """Clean data needs no pass of its own to show that it is."""
-        point = self.evaluate(self.start() if W is None else W)
+    def first_point(self, guess: Array | None = None) -> Point:
+        """The guess, unless a constant is better. Clean data needs no pass of its own to show that it is."""
+        point = self.evaluate(self.start())
         if not np.isfinite(point.loss + point.gradient.sum()):
             require_finite(self.X)
-            if W is not None:
-                return self.first_point()
             raise ValueError(
                 "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
                 "an intercept, to keep every mean positive."
             )
-        return point
+        warm = point if guess is None else self.evaluate(guess)
+        return warm if warm.loss < point.loss else point
+
+    def largest_move(self, step: Array) -> float:
+        """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
+        if self.loss.link not in (Link.LOG, Link.LOGIT):
+            return 0
+        moves = np.empty((len(self.y), self.outputs))
+        scratch = np.empty_like(moves)
+        kernels.glm.loss_and_gradient(self.X, self.origin, self.y, self.weights, None, self.loss, step, scratch, moves)
+        sizes = abs(moves[:, 0]) if self.outputs == 1 else np.ptp(moves, axis=1)
+        return float(sizes.max(where=True if self.weights is None else self.weights > 0, initial=0))
 
     def product(self, point: Point, V: Array) -> Array:
         product = kernels.glm.hessian_product(self.X, self.origin, point.curvatures, self.weights, V)
@@ -199,6 +208,10 @@ class GramObjective(Objective):
             require_representable(sums.diagonal(), np.float64)
         order = [*range(len(self.origin)), -1, -2]
         return level.item(), sums[np.ix_(order, order)]
+
+    def cancels(self, point: Point) -> bool:
+        """Whether the fit is so close that the moments no longer give its loss."""
+        return bool(point.loss < 1e-7 * self._moments[1][-1, -1])
 
     def evaluate(self, W: Array, scores: Array | None = None) -> Point:
         level, sums = self._moments

@@ -36,7 +36,7 @@ class BayesianRidge(LinearRegressor):
     lambda_1, lambda_2 : float, default=1e-6
         Likewise for the weights' precision.
     alpha_init, lambda_init : float, optional
-        By default one over y's variance, and 1.
+        By default, the precisions at which either the noise or the weights alone would explain y's variance.
     compute_score : bool, default=False
         Keep ``scores_``.
     fit_intercept : bool, default=True
@@ -126,7 +126,10 @@ class BayesianRidge(LinearRegressor):
         squares, parts = strengths**2, U.T @ factor.projected[:, 0]
         unexplained = residual_squares(design, factor, 0, normal_equations.solve(design, factor, 0, 0, False))
         variance = column_spread(design.Y, design.weights).variance.item()
-        alpha, lambda_ = self.alpha_init or 1 / (variance or 1), self.lambda_init or 1.0
+        alpha, lambda_ = (
+            self.alpha_init or 1 / (variance or 1),
+            self.lambda_init or squares.sum() / n / (variance or 1) or 1.0,
+        )
 
         def posterior() -> tuple[float, float, float, float]:
             """The effective number of weights, |w|^2, the squared error, and the log evidence."""

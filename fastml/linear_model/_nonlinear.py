@@ -19,6 +19,8 @@ from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
 
 STEP = 6e-6  # of a central difference, relative to the parameter: the cube root of the rounding
+BEND = 1e-3  # a step is shortened until the second difference is this share of the first
+MOST_SHORTENINGS = 8
 INDISTINCT = 1e-9  # differences cannot tell a smaller effect of a parameter from those of the others
 OUT_OF_BOUNDS = 1e100  # the residual where the function is not finite, which sends the search back
 
@@ -109,8 +111,16 @@ class NonlinearRegression(RegressorMixin, Estimator):
         if self.jacobian is not None:
             return np.reshape(self.jacobian(X, *params), (len(X), len(params)))
         steps = STEP * np.maximum(abs(params), 1e-3 * np.where(start != 0, abs(start), 1))
-        sides = [(self._values(X, params + move), self._values(X, params - move)) for move in np.diag(steps)]
-        return np.asarray(np.column_stack([above - below for above, below in sides]) / (2 * steps))
+        here, columns = self._values(X, params), []
+        for axis, step in zip(np.eye(len(params)), steps, strict=True):
+            for _ in range(MOST_SHORTENINGS):  # a parameter's size may say nothing of its scale, as with a date
+                higher, lower = params + step * axis, params - step * axis
+                above, below = self._values(X, higher), self._values(X, lower)
+                if abs(above - 2 * here + below).max() <= BEND * abs(above - below).max() + 1e-13 * abs(here).max():
+                    break
+                step /= 10
+            columns.append((above - below) / (higher - lower).sum())
+        return np.column_stack(columns)
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

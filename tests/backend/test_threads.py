@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,7 +108,9 @@ def test_python_threads_fit_at_once_and_blas_gets_its_threads_back():
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model(model, rng):
+def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model(model, rng, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     X, y = rng.normal(size=(20_000, 10)), rng.integers(4, size=20_000)
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

@@ -45,3 +45,9 @@ def test_error_bars_ignore_an_offset(rng):
     y = X[:, 0] + rng.normal(size=50)
     expected = BayesianRidge().fit(X, y).predict(X, return_std=True)
     assert_allclose(BayesianRidge().fit(X + 1.7e9, y).predict(X + 1.7e9, return_std=True), expected, atol=1e-5)
+
+
+def test_a_target_in_large_units(rng):
+    X = rng.normal(size=(200, 3))
+    y = X[:, 0] + rng.normal(size=200)
+    assert_allclose(BayesianRidge().fit(X, 1e6 * y).coef_ / 1e6, BayesianRidge().fit(X, y).coef_, rtol=1e-4)

@@ -144,3 +144,19 @@ def test_claim_frequency_with_exposure(data_folder):
     assert_allclose([summary.deviance, summary.aic], [expected.deviance, expected.aic], rtol=1e-9)
     rates = fastml.PoissonRegressor(alpha=0).fit(X, y / policies["expo"], policies["expo"])
     assert_allclose((rates.coef_ - expected.params[1:]) / expected.bse[1:], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "params", [{"link": "log"}, {"family": "gamma", "link": "identity"}, {"family": "tweedie", "power": 3}], ids=str
+)
+def test_slow_fisher_scoring_is_not_taken_for_separation(params, rng):
+    for _ in range(10):
+        X = rng.normal(size=(100, 3))
+        y = rng.gamma(3, np.exp(1 + 0.2 * X[:, 0]) / 3)
+        assert np.isfinite(GeneralizedLinearModel(**params).fit(X, y).summary().standard_errors).all()
+
+
+def test_a_bad_warm_start_is_dropped(rng):
+    (X, y), model = draw(rng, "poisson"), GeneralizedLinearModel("poisson", warm_start=True)
+    expected = model.fit(X, y).coef_ / 100
+    assert_allclose(model.fit(100 * X, y).coef_, expected, rtol=1e-6)

@@ -88,3 +88,15 @@ def test_cross_validation_agrees_with_scikit_learn(name, params, storage, rng):
     expected = getattr(peer, name)(cv=3, **params, **TIGHT).fit(X, y, weights)
     for attribute in ["alphas_", "mse_path_", "alpha_", "coef_", "intercept_"]:
         assert_allclose(getattr(model, attribute), getattr(expected, attribute), atol=1e-5, err_msg=attribute)
+
+
+@pytest.mark.parametrize("d", [8, 400])
+def test_a_column_that_dominates_the_target_hides_no_other(d, rng):
+    X, y = draw(rng, 300, d)
+    expected = peer.Lasso(0.1, **TIGHT).fit(X * [1e3, *[1] * (d - 1)], y)
+    X[:, 0] *= 1e8
+    model = Lasso(0.1).fit(X, y + X[:, 0])
+    assert_allclose(model.coef_[1:], expected.coef_[1:], atol=1e-3)
+    assert_allclose(
+        model.history_[-1], np.mean((model.predict(X) - y - X[:, 0]) ** 2) / 2 + 0.1 * abs(model.coef_).sum(), rtol=1e-4
+    )

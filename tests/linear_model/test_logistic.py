@@ -177,3 +177,29 @@ def test_a_softmax_with_many_columns_goes_hessian_free(params, rng):
     assert_allclose(
         model.predict_proba(X), LogisticRegression(solver="newton", **params).fit(X, y).predict_proba(X), atol=2e-3
     )
+
+
+@pytest.mark.parametrize("params", [{}, {"C": np.inf}, {"l1_ratio": 1}, {"solver": "newton-cg"}], ids=str)
+def test_one_extreme_cell_on_the_right_side_is_as_good_as_absent(params, rng):
+    X = rng.normal(size=(300, 3))
+    y = rng.random(300) < expit(X[:, 0] - 2 * X[:, 1])
+    X[0, 1], y[0] = 999_999_999, False
+    expected = LogisticRegression(**params).fit(X[1:], y[1:]).coef_
+    assert_allclose(LogisticRegression(**params).fit(X, y).coef_, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton-cg"])
+def test_three_separable_rows_among_many_warn(solver, rng):
+    X = np.column_stack([rng.normal(size=100_000), np.arange(100_000) < 3])
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        LogisticRegression(C=np.inf, solver=solver).fit(X, (rng.random(100_000) < 0.01) & (X[:, 1] == 0))
+
+
+def test_start_and_end_times_beside_sparse_columns(rng):
+    words, duration = sparse.random_array((3000, 1200), density=0.01, rng=rng), rng.exponential(3600, 3000)
+    start = 1.7e9 + 3e7 * rng.random(3000)
+    X = sparse.hstack([np.column_stack([start, start + duration]), words]).tocsr()
+    y = words @ rng.normal(size=1200) + 0.2 * duration / 3600 + rng.logistic(size=3000) > 0
+    model = LogisticRegression().fit(X, y)
+    assert model.solver_ == "newton-cg"
+    assert_allclose(model.history_[-1], LogisticRegression(solver="newton").fit(X, y).history_[-1], rtol=2e-5)

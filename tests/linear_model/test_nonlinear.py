@@ -99,3 +99,15 @@ def test_faults_are_named():
         NonlinearRegression(lambda x, a: a).fit(x, y)
     with pytest.raises(ValueError, match="Give p0"):
         NonlinearRegression(exponentials).fit(x, y)
+
+
+def test_a_peak_at_a_date(rng):
+    def peak(t, height, center, width):
+        return height * exp(-(((t - center) / width) ** 2))
+
+    t = np.arange(-400.0, 400, 4)
+    y = peak(t, 2, 10, 100) + 0.05 * rng.normal(size=200)
+    params, covariance = curve_fit(peak, t, y, [1, 30, 80])
+    model = NonlinearRegression(peak, [1, 1.7e9 + 30, 80]).fit(t[:, None] + 1.7e9, y)
+    assert_allclose(model.params_ - [0, 1.7e9, 0], params, atol=1e-3)
+    assert_allclose(model.standard_errors_, np.sqrt(covariance.diagonal()), rtol=1e-4)
