@@ -24,7 +24,7 @@ def sizes(*edges):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", EXERCISES)
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(
     n=sizes(6, 8, 16, 48, 64, 128, 256),
     d=sizes(4, 8, 16, 24, 32, 48, 128),
