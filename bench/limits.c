@@ -16,11 +16,15 @@ double operations_per_second(float factor) {
 #pragma omp parallel
     {
         Vector sums[CHAINS], sum = {0};
-        for (int i = 0; i < CHAINS; i++) sums[i] = sum + (float)i;
+        for (int i = 0; i < CHAINS; i++)  // were the lanes or chains equal, the compiler would compute only one
+            for (unsigned lane = 0; lane < sizeof(Vector) / sizeof(float); lane++)
+                sums[i][lane] = factor * (i + lane * CHAINS);
         for (long step = 0; step < STEPS; step++)
             for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor;
         for (int i = 0; i < CHAINS; i++) sum += sums[i];
-        volatile Vector keep = sum;
+        for (unsigned lane = 0; lane < sizeof(Vector) / sizeof(float); lane++) {
+            volatile float keep = sum[lane];
+        }
     }
     return 2.0 * STEPS * CHAINS * sizeof(Vector) / sizeof(float) * omp_get_max_threads() / (omp_get_wtime() - start);
 }
