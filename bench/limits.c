@@ -11,6 +11,8 @@ typedef float Vector __attribute__((vector_size(16)));
 
 enum { CHAINS = 12, STEPS = 4000000 };
 
+Vector result;  // seen from outside, so that the work cannot be dropped
+
 double operations_per_second(float factor) {
     double start = omp_get_wtime();
 #pragma omp parallel
@@ -22,9 +24,8 @@ double operations_per_second(float factor) {
         for (long step = 0; step < STEPS; step++)
             for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor;
         for (int i = 0; i < CHAINS; i++) sum += sums[i];
-        for (unsigned lane = 0; lane < sizeof(Vector) / sizeof(float); lane++) {
-            volatile float keep = sum[lane];
-        }
+#pragma omp critical
+        result += sum;
     }
     return 2.0 * STEPS * CHAINS * sizeof(Vector) / sizeof(float) * omp_get_max_threads() / (omp_get_wtime() - start);
 }

@@ -12,14 +12,14 @@ from fastml._solvers.normal_equations import Design, residual_squares
 
 
 def findings_of(design: Design, solution: Solution, *, bounded: bool) -> dict[str, Any]:
-    """Under "root" is a matrix with X's singular values, or under "gram" the Gram matrix of its rows."""
+    """X's singular values wait under "factor", or under "gram" in the Gram matrix of its rows."""
     (n, d), factor = design.X.shape, solution.factor
     if solution.rank is None:
         return {
             "refusal": f"an iterative route keeps no factor. Use solver='auto', on dense X if it has {d:,} columns."
         }
     findings: dict[str, Any] = {"rank": solution.rank, "count": min(n, d)}
-    findings |= {"gram": solution.gram} if factor is None else {"root": factor.root()}
+    findings |= {"gram": solution.gram} if factor is None else {"factor": factor}
     if bounded:
         return findings | {"refusal": "the usual tests do not hold for coefficients kept positive."}
     if factor is None or solution.rank < d or n <= d:
@@ -41,7 +41,7 @@ def settle(findings: dict[str, Any]) -> dict[str, Any]:
     if "rank" not in findings:
         return findings
     settled: dict[str, Any] = {key: findings[key] for key in ("refusal", "targets") if key in findings}
-    rank, root = findings["rank"], findings.get("root")
+    rank, root = findings["rank"], findings["factor"].root() if "factor" in findings else None
     values = np.sqrt(eigvalsh(findings["gram"])[::-1][:rank].clip(0)) if root is None else svdvals(root)
     if "targets" in findings:
         R = block_diag(qr(root, mode="r")[0], *findings["ones"])

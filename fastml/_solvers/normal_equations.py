@@ -65,7 +65,8 @@ class Design:
             require_representable(sums.diagonal(), np.float64)
         weight, scatter = sums[-1, -1], sums[:-1, :-1]
         shift = sums[-1, :-1] / weight * self.intercept
-        scatter -= np.outer(weight * shift, shift)
+        for rows in row_blocks(len(shift), len(shift), values=2**15):  # a whole outer product would leave the cache
+            scatter[rows] -= np.outer(weight * shift[rows], shift)
         origin = np.concatenate(self.origins)
         mean = origin + shift
         return Moments(weight, mean, origin - mean + shift, scatter)
