@@ -50,3 +50,12 @@ def column_spread(X: Matrix, weights: Array | None) -> Spread:
 def require_representable(squares: Array, dtype: type | np.dtype[np.floating]) -> None:
     if not squares.sum() < float(np.finfo(dtype).max) / 1e4:
         raise ValueError(f"The data's values are too large: their squares overflow {np.dtype(dtype)}. Scale them down.")
+
+
+def finite_scatter(X: Matrix, Y: Array, weights: Array | None, origin: Array, target_origin: Array) -> Array:
+    """The scatter of [X, Y, 1]. Its diagonal shows NaN and infinity, so clean data needs no pass of its own."""
+    sums = kernels.moments.scatter(X, Y, weights, origin, target_origin)
+    if not np.isfinite(sums.trace()):
+        require_finite(X)
+        require_representable(sums.diagonal(), np.float64)
+    return sums

@@ -12,8 +12,8 @@ from scipy.linalg import lapack, qr, solve_triangular
 from scipy.optimize import nnls
 
 from fastml._backend import kernels
-from fastml._base.features import require_finite, row_blocks, to_dense
-from fastml._base.statistics import median_of, require_representable, sample_rows
+from fastml._base.features import row_blocks, to_dense
+from fastml._base.statistics import finite_scatter, median_of, sample_rows
 from fastml._typing import Array, Matrix
 
 EPSILON = float(np.finfo(float).eps)
@@ -59,10 +59,7 @@ class Design:
 
     @cached_property
     def moments(self) -> Moments:
-        sums = kernels.moments.scatter(self.X, self.Y, self.weights, *self.origins)
-        if not np.isfinite(sums.trace()):  # so that clean data needs no pass of its own to show that it is
-            require_finite(self.X)
-            require_representable(sums.diagonal(), np.float64)
+        sums = finite_scatter(self.X, self.Y, self.weights, *self.origins)
         weight, scatter = sums[-1, -1], sums[:-1, :-1]
         shift = sums[-1, :-1] / weight * self.intercept
         for rows in row_blocks(len(shift), len(shift), values=2**15):  # a whole outer product would leave the cache

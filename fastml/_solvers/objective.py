@@ -13,7 +13,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.features import require_finite, row_blocks
-from fastml._base.statistics import column_spread, median_of, require_representable, sample_rows
+from fastml._base.statistics import column_spread, finite_scatter, median_of, require_representable, sample_rows
 from fastml._typing import Array, Matrix
 from fastml.reference.glm import Family, Link, Loss
 
@@ -202,10 +202,7 @@ class GramObjective(Objective):
     def _moments(self) -> tuple[float, Array]:
         """The targets' origin, and the scatter of [X, 1, y]."""
         level = super().start()[0, -1:]
-        sums = kernels.moments.scatter(self.X, self.y[:, None], self.weights, self.origin, level)
-        if not np.isfinite(sums.trace()):
-            require_finite(self.X)
-            require_representable(sums.diagonal(), np.float64)
+        sums = finite_scatter(self.X, self.y[:, None], self.weights, self.origin, level)
         order = [*range(len(self.origin)), -1, -2]
         return level.item(), sums[np.ix_(order, order)]
 
