@@ -2,9 +2,26 @@
 
 from importlib.metadata import version
 
-from fastml import cluster, linear_model, metrics, neural_network, optimize, svm
+from fastml import (
+    anomaly,
+    cluster,
+    decomposition,
+    discriminant_analysis,
+    hmm,
+    linear_model,
+    metrics,
+    mixture,
+    naive_bayes,
+    neural_network,
+    optimize,
+    svm,
+)
 from fastml._backend import ParityError, config, show_config
+from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import KMeans, KMedians, MiniBatchKMeans
+from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
+from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from fastml.hmm import CategoricalHMM, GaussianHMM
 from fastml.linear_model import (
     BayesianRidge,
     ElasticNet,
@@ -23,25 +40,40 @@ from fastml.linear_model import (
     RidgeCV,
     SGDClassifier,
     SGDRegressor,
+    Summary,
     TweedieRegressor,
 )
+from fastml.mixture import GaussianMixture
+from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 from fastml.neural_network import MLPClassifier, MLPRegressor
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
 
 __version__ = version("fastml")
 
 __all__ = [
+    "PCA",
     "SVC",
     "SVR",
     "BayesianRidge",
+    "BernoulliNB",
+    "CategoricalHMM",
+    "CategoricalNB",
     "ElasticNet",
     "ElasticNetCV",
+    "FactorAnalysis",
+    "FastICA",
     "GammaRegressor",
+    "GaussianAnomalyDetector",
+    "GaussianHMM",
+    "GaussianMixture",
+    "GaussianNB",
     "GeneralizedLinearModel",
     "KMeans",
     "KMedians",
+    "KernelPCA",
     "Lasso",
     "LassoCV",
+    "LinearDiscriminantAnalysis",
     "LinearRegression",
     "LinearSVC",
     "LogisticRegression",
@@ -49,20 +81,29 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "MiniBatchKMeans",
+    "MultinomialNB",
     "NonlinearRegression",
     "OneClassSVM",
     "ParityError",
     "Perceptron",
     "PoissonRegressor",
+    "QuadraticDiscriminantAnalysis",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",
     "SGDRegressor",
+    "Summary",
     "TweedieRegressor",
+    "anomaly",
     "cluster",
     "config",
+    "decomposition",
+    "discriminant_analysis",
+    "hmm",
     "linear_model",
     "metrics",
+    "mixture",
+    "naive_bayes",
     "neural_network",
     "optimize",
     "show_config",

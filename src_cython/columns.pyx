@@ -5,6 +5,7 @@ import numpy as np
 from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport isfinite
+from libc.stdint cimport int32_t
 
 from fastml._compiled.rows cimport Rows, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, team_size
@@ -15,58 +16,71 @@ cdef enum:
     STRETCH = 1 << 14  # values checked for finiteness at a time
 
 
-cdef void add_columns(const Rows* X, const double* weights, const double* origin, Py_ssize_t start, Py_ssize_t stop,
-                      const floating* values, double* sums) noexcept nogil:
-    """Rows of `sums`: the weight of the stored entries, their sum about the origin, and their sum of squares."""
-    cdef Py_ssize_t row, entry, j, d = X.d, step = lanes(sums)
-    cdef double weight, gap, mass = 0
+cdef void add_columns(const Rows* X, const double* weights, const int32_t* codes, const double* origins, Py_ssize_t k,
+                      Py_ssize_t start, Py_ssize_t stop, const floating* values, double* groups) noexcept nogil:
+    """For each group: the sums about its origin, the sums of squares, the weight of stored entries, and its weight."""
+    cdef Py_ssize_t row, entry, j, group, d = X.d, step = lanes(groups)
+    cdef const double* origin
+    cdef double* sums
+    cdef double weight, gap
     cdef Vec[double] gaps, weighted
     for row in range(start, stop):
         weight = 1 if weights == NULL else weights[row]
-        mass += weight
+        group = 0 if codes == NULL else codes[row]
+        origin, sums = origins + group * d, groups + group * (3 * d + 1)
+        sums[3 * d] += weight
         if X.columns != NULL:
             for entry in range(X.starts[row], X.starts[row + 1]):
                 j = X.columns[entry]
                 gap = values[entry] - origin[j]
-                sums[j] += weight
-                sums[d + j] += weight * gap
-                sums[2 * d + j] += weight * gap * gap
+                sums[j] += weight * gap
+                sums[d + j] += weight * gap * gap
+                sums[2 * d + j] += weight
             continue
         for entry in range(d // step):
             j = entry * step
             gaps = load_double(values + row * d + j) - load(origin + j)
             weighted = splat(weight) * gaps
-            store(sums + d + j, load(sums + d + j) + weighted)
-            store(sums + 2 * d + j, load(sums + 2 * d + j) + weighted * gaps)
+            store(sums + j, load(sums + j) + weighted)
+            store(sums + d + j, load(sums + d + j) + weighted * gaps)
         for j in range(d - d % step, d):
             gap = values[row * d + j] - origin[j]
-            sums[d + j] += weight * gap
-            sums[2 * d + j] += weight * gap * gap
-    if X.columns != NULL:
+            sums[j] += weight * gap
+            sums[d + j] += weight * gap * gap
+    for group in range(k if X.columns != NULL else 0):
+        origin, sums = origins + group * d, groups + group * (3 * d + 1)
         for j in range(d):
-            sums[d + j] -= (mass - sums[j]) * origin[j]
-            sums[2 * d + j] += (mass - sums[j]) * origin[j] * origin[j]
+            weight = sums[3 * d] - sums[2 * d + j]
+            sums[j] -= weight * origin[j]
+            sums[d + j] += weight * origin[j] * origin[j]
 
 
-def column_sums(X, const double[::1] weights, const floating[::1] origin):
-    """The weighted sums of X - origin and of its square, down each column: shape (2, d)."""
+def column_sums(X, const double[::1] weights, const int32_t[::1] codes, const floating[:, ::1] origins):
+    """The weighted sums of X - origin and of its square, down each column, for each group of rows: shape (2, k, d).
+
+    Row i is in group codes[i], which has the origin origins[codes[i]]. Without codes, all are in group 0.
+    """
     cdef Arena arena = Arena()
     cdef Rows rows
-    view_rows(&rows, X, &origin[0], arena.blocks)
-    if len(origin) != rows.d or (weights is not None and len(weights) != rows.n):
-        raise ValueError("the weights and origin must match X")
-    cdef Py_ssize_t part, n = rows.n, pitch = round_up(3 * rows.d, 16)
+    view_rows(&rows, X, &origins[0, 0], arena.blocks)
+    if (origins.shape[1] != rows.d or (weights is not None and len(weights) != rows.n)
+            or (codes is not None and len(codes) != rows.n)):
+        raise ValueError("the weights, codes and origins must match X")
+    cdef Py_ssize_t part, n = rows.n, k = len(origins), size = k * (3 * rows.d + 1), pitch = round_up(size, 16)
     cdef Py_ssize_t parts = count_parts(n, 256, rows.row_length * sizeof(floating), pitch * sizeof(double))
-    cdef const double[::1] center = np.asarray(origin, float)
+    cdef const double[:, ::1] centers = np.asarray(origins, float)
     cdef const double* weight = or_null(weights)
+    cdef const int32_t* code = NULL
+    if codes is not None:
+        code = &codes[0]
     cdef double* sums = <double*>arena.zeros(parts * pitch, sizeof(double))
-    cdef double[:, ::1] result = np.zeros((2, rows.d))
+    cdef double[:, ::1] result = np.zeros((k, 3 * rows.d + 1))
     cdef int threads = team_size(n * (rows.row_length + 4), parts)
     for part in prange(parts, nogil=True, num_threads=threads, schedule="static"):
-        add_columns(&rows, weight, &center[0], part_start(n, parts, part), part_start(n, parts, part + 1),
+        add_columns(&rows, weight, code, &centers[0, 0], k, part_start(n, parts, part), part_start(n, parts, part + 1),
                     <const floating*>rows.values, sums + part * pitch)
-    merge_parts(sums + rows.d, parts, pitch, 2 * rows.d, &result[0, 0])
-    return result.base
+    merge_parts(sums, parts, pitch, size, &result[0, 0])
+    return result.base[:, :2 * rows.d].reshape(k, 2, rows.d).swapaxes(0, 1)
 
 
 cdef bint stretch_is_finite(const floating* values, Py_ssize_t count) noexcept nogil:

@@ -11,6 +11,7 @@ cdef struct Rows:
     const Py_ssize_t* starts
     Py_ssize_t n, d
     double row_length  # stored values per row, on average
+    bint single  # the values are float32
 
 
 cdef struct Choice:
@@ -56,6 +57,7 @@ cdef void pack_lanes(const Rows* X, Choice choice, const floating* origin, float
                      floating* norms) noexcept nogil
 cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* like) noexcept nogil
 cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except -1
+cdef int view_any_rows(Rows* rows, object X, list keep) except -1
 cdef void find_origin(const Rows* X, Choice choice, floating* origin) noexcept nogil
 cdef void stage_rows(const Rows* X, Choice choice, const floating* origin, floating* out, Py_ssize_t pitch,
                      floating* norms) noexcept nogil

@@ -34,12 +34,20 @@ cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except
     cdef const Py_ssize_t[::1] starts
     if isinstance(X, np.ndarray):
         dense = X
-        rows[0] = Rows(&dense[0, 0], NULL, NULL, dense.shape[0], dense.shape[1], dense.shape[1])
+        rows[0] = Rows(&dense[0, 0], NULL, NULL, dense.shape[0], dense.shape[1], dense.shape[1], sizeof(floating) == 4)
         return 0
     keep += [X.indices.astype(np.int32, copy=False), X.indptr.astype(np.intp, copy=False)]
     values, columns, starts = X.data, keep[len(keep) - 2], keep[len(keep) - 1]
-    rows[0] = Rows(&values[0], &columns[0], &starts[0], X.shape[0], X.shape[1], X.nnz / max(1, X.shape[0]))
+    rows[0] = Rows(&values[0], &columns[0], &starts[0], X.shape[0], X.shape[1], X.nnz / max(1, X.shape[0]),
+                   sizeof(floating) == 4)
     return 0
+
+
+cdef int view_any_rows(Rows* rows, object X, list keep) except -1:
+    """For a kernel that computes in float64 whatever X holds, and so has no argument of X's type."""
+    if X.dtype == np.float32:
+        return view_rows(rows, X, <const float*>NULL, keep)
+    return view_rows(rows, X, <const double*>NULL, keep)
 
 
 cdef inline floating median(floating a, floating b, floating c) noexcept nogil:

@@ -12,7 +12,32 @@ def line(X, slope, level):
     return slope * X[:, 4 % X.shape[1]] + level
 
 
+class OneSequenceHMM(fastml.GaussianHMM):
+    """The checks pass y where hmmlearn's signatures have lengths."""
+
+    def fit(self, X, y=None):
+        return super().fit(X)
+
+    def score(self, X, y=None):
+        return super().score(X)
+
+    def score_samples(self, X):
+        return self.predict_proba(X).max(axis=1)
+
+    def predict_proba(self, X, lengths=None):
+        return super().score_samples(X)[1]
+
+
 SETTINGS = {
+    "GaussianHMM": [],
+    "CategoricalHMM": [],  # it takes one column, which no check gives; the input path is GaussianHMM's
+    "GaussianMixture": [{}, {"covariance_type": "diag"}],
+    "GaussianAnomalyDetector": [{}, {"contamination": 0.1}],
+    "LinearDiscriminantAnalysis": [{}, {"solver": "eigen", "shrinkage": "auto"}],
+    "QuadraticDiscriminantAnalysis": [{"shrinkage": "auto"}, {"reg_param": 0.01}],
+    "PCA": [{"n_components": 1}, {"n_components": 0.9, "whiten": True}],
+    "KernelPCA": [{}, {"kernel": "rbf", "n_components": 2}],
+    "FactorAnalysis": [{"n_components": 1, "tol": 1e-9}],
     "NonlinearRegression": [{"function": line}],
     "LogisticRegression": [{}, {"l1_ratio": 0.5, "tol": 1e-7}, {"multi_class": "ovr"}],
     "LogisticRegressionCV": [{"Cs": 3, "cv": 3, "use_legacy_attributes": False}],
@@ -35,7 +60,7 @@ ESTIMATORS = [
     for name, member in EXPORTS.items()
     if isinstance(member, type) and issubclass(member, BaseEstimator)
     for params in SETTINGS.get(name, [{}])
-]
+] + [OneSequenceHMM()]
 
 
 def expected_failures(estimator):
@@ -55,6 +80,9 @@ def expected_failures(estimator):
         failures |= dict.fromkeys(
             unscaled, "on columns near 100 it diverges, and says so where scikit-learn's does not"
         )
+    if getattr(estimator, "contamination", None) == "auto":
+        clean = "the check wants outliers among clean rows, and the automatic threshold finds none"
+        failures |= dict.fromkeys(["check_outliers_train", "check_outliers_fit_predict"], clean)
     return failures
 
 

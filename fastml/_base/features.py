@@ -89,22 +89,32 @@ def fit_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matri
     return matrix
 
 
-def known_features(estimator: Estimator, X: Data) -> Matrix:
+def known_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
     """Features for a fitted estimator. A plain array of the fitted width takes a path of a few microseconds."""
     state = vars(estimator)
     if _is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
-        return as_matrix(X)
+        return as_matrix(X, finite=finite)
     check_is_fitted(estimator)
     if hasattr(X, "columns"):  # a frame with the wrong names often has NaN because of them
         validate_data(estimator, X, reset=False, skip_check_array=True)
-        return as_matrix(X)
-    matrix = as_matrix(X)
+        return as_matrix(X, finite=finite)
+    matrix = as_matrix(X, finite=finite)
     validate_data(estimator, matrix, reset=False, skip_check_array=True)
     return matrix
 
 
 def to_dense(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else np.asarray(X.toarray())
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """A copy with each row scaled to length 1; a row of zeros stays as it is."""
+    if isinstance(X, np.ndarray):
+        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float))
+        return np.divide(X, np.where(lengths > 0, lengths, 1)[:, None], out=np.empty_like(X), casting="same_kind")
+    X, lengths = X.copy(), np.sqrt(X.power(2, dtype=float).sum(axis=1))
+    X.data /= np.where(lengths > 0, lengths, 1).repeat(np.diff(X.indptr))
+    return X
 
 
 def row_blocks(n: int, width: int, values: int = 2**20) -> list[slice]:

@@ -40,11 +40,22 @@ def column_spread(X: Matrix, weights: Array | None) -> Spread:
     """The total weight, and each column's weighted mean and variance, in float64. It refuses NaN and infinity."""
     origin = median_of(X, sample_rows(X.shape[0], weights))
     weight = float(X.shape[0] if weights is None else weights.sum())
-    shift, squares = kernels.columns.column_sums(X, weights, origin) / weight
+    shift, squares = kernels.columns.column_sums(X, weights, None, origin[None])[:, 0] / weight
     if not np.isfinite(squares.sum()):  # so that clean data needs no pass of its own to show that it is
         require_finite(X)
     require_representable(squares, np.float64)
     return Spread(weight, origin + shift, np.maximum(squares - shift**2, 0))
+
+
+def group_totals(X: Matrix, weights: Array | None, origin: Array, labels: Array, count: int) -> Array:
+    """For each group: the weighted sum of its rows less the origin, its weight, and its number of rows."""
+    totals = np.zeros((count, X.shape[1] + 2))
+    kernels.centers.transfer(X, weights, origin, np.full(len(labels), -1, np.int32), labels, totals)
+    return totals
+
+
+def weighted_sum(values: Array, weights: Array | None) -> float:
+    return float(values.sum() if weights is None else np.einsum("i,i", values, weights))
 
 
 def require_representable(squares: Array, dtype: type | np.dtype[np.floating]) -> None:
@@ -52,9 +63,11 @@ def require_representable(squares: Array, dtype: type | np.dtype[np.floating]) -
         raise ValueError(f"The data's values are too large: their squares overflow {np.dtype(dtype)}. Scale them down.")
 
 
-def finite_scatter(X: Matrix, Y: Array, weights: Array | None, origin: Array, target_origin: Array) -> Array:
+def finite_scatter(
+    X: Matrix, Y: Array, weights: Array | None, origin: Array, target_origin: Array, rough: bool = False
+) -> Array:
     """The scatter of [X, Y, 1]. Its diagonal shows NaN and infinity, so clean data needs no pass of its own."""
-    sums = kernels.moments.scatter(X, Y, weights, origin, target_origin)
+    sums = kernels.moments.scatter(X, Y, weights, origin, target_origin, rough)
     if not np.isfinite(sums.trace()):
         require_finite(X)
         require_representable(sums.diagonal(), np.float64)

@@ -116,15 +116,37 @@ class Classes(NamedTuple):
     weights: Array | None  # the sample weights times the class weights
 
 
-def weighted_classes(y: Data, n: int, weights: Array | None, class_weight: Mapping[Any, float] | str | None) -> Classes:
-    labels, codes = np.unique(class_labels(y, n), return_inverse=True)
+def encode(values: Array) -> tuple[Array, Array]:
+    """The distinct values in order, and each one's place among them. Small whole numbers need no sort."""
+    if values.dtype.kind in "iub" and values.min() >= 0 and values.max() <= len(values):
+        numbers = values.astype(np.intp, copy=False)
+        present = np.bincount(numbers) > 0
+        return np.flatnonzero(present).astype(values.dtype), (present.cumsum() - 1)[numbers]
+    return np.unique(values, return_inverse=True)
+
+
+def weighted_classes(
+    y: Data, n: int, weights: Array | None, class_weight: Mapping[Any, float] | str | None, *, lone: bool = False
+) -> Classes:
+    """``lone`` allows a single class."""
+    labels, codes = encode(class_labels(y, n))
     factors = class_weights(class_weight, labels, codes, weights)
     if class_weight is not None:
         weights = factors[codes] * (1 if weights is None else weights)
     present = np.bincount(codes, weights) > 0
-    if present.sum() < 2:
+    if present.sum() < 2 and not lone:
         raise ValueError(f"A classifier needs at least two classes of positive weight; got {present.sum()} class.")
     return Classes(labels[present], factors[present], ((present.cumsum() - 1) * present)[codes], weights)
+
+
+def probabilities(values: Data, shape: tuple[int, ...], name: str) -> Array:
+    """Given probabilities, which must add up to 1 along their last axis."""
+    array = np.array(values, float, order="C")
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
+    if not (array.min() >= 0 and np.allclose(array.sum(axis=-1), 1)):
+        raise ValueError(f"{name} must be non-negative and sum to 1{' in each row' * (len(shape) > 1)}; got {array}.")
+    return array
 
 
 def check_stream(known: Array | None, classes: Data, class_weight: object) -> None:

@@ -1,1 +1,2 @@
 from fastml.reference.moments import scatter as scatter
+from fastml.reference.moments import scatter_within as scatter_within

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.driver import Step, iterate
-from fastml._base.features import to_dense
-from fastml._base.statistics import column_spread, median_of, require_representable, sample_rows
+from fastml._base.features import to_dense, unit_rows
+from fastml._base.statistics import column_spread, median_of, require_representable, sample_rows, weighted_sum
 from fastml._typing import Array, Matrix
 
 # Distant clusters make the variance huge, so a move must also be this small beside the mean squared cluster radius.
@@ -24,27 +24,6 @@ class Clustering(NamedTuple):
     cost: float
     history: list[float]
     masses: Array  # the clusters' weights, up to the last that has rows
-
-
-def weighted_sum(values: Array, weights: Array | None) -> float:
-    return float(values.sum() if weights is None else np.einsum("i,i", values, weights))
-
-
-def unit_rows(X: Matrix) -> Matrix:
-    """A copy with each row scaled to length 1; a row of zeros stays as it is."""
-    if isinstance(X, np.ndarray):
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float))
-        return np.divide(X, np.where(lengths > 0, lengths, 1)[:, None], out=np.empty_like(X), casting="same_kind")
-    X, lengths = X.copy(), np.sqrt(X.power(2, dtype=float).sum(axis=1))
-    X.data /= np.where(lengths > 0, lengths, 1).repeat(np.diff(X.indptr))
-    return X
-
-
-def cluster_totals(X: Matrix, weights: Array | None, origin: Array, labels: Array, count: int) -> Array:
-    """For each cluster: the weighted sum of its rows less the origin, its weight, and its number of rows."""
-    totals = np.zeros((count, X.shape[1] + 2))
-    kernels.centers.transfer(X, weights, origin, np.full(len(labels), -1, np.int32), labels, totals)
-    return totals
 
 
 def farthest_rows(X: Matrix, distances: Array, count: int) -> Array:

@@ -49,6 +49,7 @@ class Design:
     Y: Array  # (n, t) float64
     weights: Array | None
     intercept: bool
+    rough: bool = False  # a float32 X may be multiplied in float32
 
     @cached_property
     def origins(self) -> tuple[Array, Array]:
@@ -59,7 +60,7 @@ class Design:
 
     @cached_property
     def moments(self) -> Moments:
-        sums = finite_scatter(self.X, self.Y, self.weights, *self.origins)
+        sums = finite_scatter(self.X, self.Y, self.weights, *self.origins, self.rough)
         weight, scatter = sums[-1, -1], sums[:-1, :-1]
         shift = sums[-1, :-1] / weight * self.intercept
         for rows in row_blocks(len(shift), len(shift), values=2**15):  # a whole outer product would leave the cache

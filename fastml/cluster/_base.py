@@ -12,8 +12,9 @@ from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.statistics import weighted_sum
 from fastml._base.targets import sample_weights
-from fastml._solvers.lloyd import Clustering, weighted_sum
+from fastml._solvers.lloyd import Clustering
 from fastml._solvers.seeding import plus_plus
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics.pairwise import euclidean_distances

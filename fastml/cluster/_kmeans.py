@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._solvers.lloyd import Lloyd, unit_rows
+from fastml._base.features import unit_rows
+from fastml._solvers.lloyd import Lloyd
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer
 from fastml.metrics.pairwise import euclidean_distances

@@ -11,9 +11,8 @@ from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
 from fastml._base.features import known_features, to_dense
-from fastml._base.statistics import column_spread, require_representable
+from fastml._base.statistics import column_spread, group_totals, require_representable, weighted_sum
 from fastml._base.targets import sample_weights
-from fastml._solvers.lloyd import cluster_totals, weighted_sum
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer
 
@@ -134,7 +133,7 @@ class MiniBatchKMeans(CenterClusterer):
         labels = self._labels(X, centers)
         inertia = weighted_sum(kernels.centers.own_distances(X, centers, labels), weights)
         origin = centers[0] * isinstance(X, np.ndarray)
-        totals = cluster_totals(X, weights, origin, labels, len(centers))
+        totals = group_totals(X, weights, origin, labels, len(centers))
         self._masses = self._masses + totals[:, -2]
         pull = totals[:, :-2] - totals[:, -2:-1] * (before - origin)
         self._means = before + pull / np.where(self._masses > 0, self._masses, 1)[:, None]

@@ -14,10 +14,11 @@ def _same_sums(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
 
 
 @twin(_same_sums)
-def column_sums(X: Matrix, weights: Array | None, origin: Array) -> Array:
-    """The weighted sums of X - origin and of its square, down each column: shape (2, d)."""
-    gaps, w = dense(X) - origin, weights_or_ones(weights, X)
-    return np.array([w @ gaps, w @ gaps**2])
+def column_sums(X: Matrix, weights: Array | None, codes: Array | None, origins: Array) -> Array:
+    """The weighted sums of X - origin and of its square, down each column, for each group of rows: shape (2, k, d)."""
+    codes = np.zeros(X.shape[0], int) if codes is None else codes
+    gaps, shares = dense(X) - origins[codes], weights_or_ones(weights, X) * (codes == np.arange(len(origins))[:, None])
+    return np.array([shares @ gaps, shares @ gaps**2])
 
 
 @twin(lambda given, compiled, expected: [Claim("answer", compiled.result, expected.result)])

@@ -25,6 +25,11 @@ CLASSES = {
 }
 SETTINGS = {
     "NonlinearRegression": {"function": operator.mul, "p0": [1]},
+    "FastICA": {"n_components": 2, "random_state": 0},
+    "KernelPCA": {"n_components": 2, "kernel": "rbf"},
+    "GaussianMixture": {"n_components": 2, "random_state": 0},
+    "GaussianHMM": {"n_components": 2, "random_state": 0},
+    "CategoricalHMM": {"n_components": 2, "random_state": 0},
     "LinearSVC": {"C": 0.1},
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
@@ -34,11 +39,14 @@ METHODS = ["predict", "predict_proba", "decision_function", "transform"]
 
 
 def features(name):
+    if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM"):
+        return np.floor(X + 3)[:, : 1 if name == "CategoricalHMM" else None]
     return X[:, 2:3] if name == "NonlinearRegression" else X
 
 
 def fitted(name):
-    return getattr(fastml, name)(**SETTINGS.get(name, {})).fit(features(name), Y + (name == "GammaRegressor"))
+    y = None if name.endswith("HMM") else Y + (name == "GammaRegressor")
+    return getattr(fastml, name)(**SETTINGS.get(name, {})).fit(features(name), y)
 
 
 def answers(model):
@@ -53,7 +61,7 @@ def test_a_stored_model_opens_whole(path):
         assert_allclose(getattr(model, method)(features(path.stem)), values, rtol=1e-9, atol=1e-9)
     assert set(vars(model)) == set(vars(fitted(path.stem)))
     if hasattr(model, "partial_fit"):
-        assert np.isfinite(model.partial_fit(X, Y).predict(X)).all()
+        assert all(np.isfinite(values).all() for values in answers(model.partial_fit(features(path.stem), Y)).values())
 
 
 def test_every_class_has_a_stored_model():

@@ -1,0 +1,64 @@
+"""What the classifiers that apply Bayes' rule share."""
+
+from abc import ABCMeta, abstractmethod
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from fastml._backend import kernels
+from fastml._base.estimator import Estimator
+from fastml._base.features import known_features
+from fastml._typing import Array, Data, Matrix
+
+
+class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
+    classes_: Array
+
+    @abstractmethod
+    def _joint(self, X: Matrix) -> Array:
+        """log p(x, class), up to a term for each row: a new C-ordered float64 array."""
+
+    def predict(self, X: Data) -> Array:
+        """The most probable class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        best = self._joint(known_features(self, X)).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithm of each class's probability, accurate where the probability underflows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        X = known_features(self, X)
+        scores = self._joint(X)
+        kernels.densities.normalize(scores)
+        with np.errstate(over="ignore"):
+            return scores.astype(X.dtype, copy=False)
+
+    def predict_proba(self, X: Data) -> Array:
+        """Each class's probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        logs = self.predict_log_proba(X)
+        return np.asarray(np.exp(logs, out=logs))

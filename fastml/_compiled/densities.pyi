@@ -1,0 +1,2 @@
+from fastml.reference.densities import log_densities as log_densities
+from fastml.reference.densities import normalize as normalize

@@ -1,0 +1,67 @@
+"""The largest eigenpairs of a symmetric matrix: by LAPACK, or by block Lanczos when few of many are wanted."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.linalg import eigh, qr
+
+from fastml._base.driver import Step, iterate
+from fastml._typing import Array
+
+SPARE = 8  # vectors in a block beyond those wanted, which widen the gap that convergence depends on
+MOST_BLOCKS, KEPT_BLOCKS = 10, 3  # in the basis before and after a restart
+MOST_PRODUCTS = 1000
+RELATIVE_RESIDUAL = 1e-8  # an eigenvalue's error is about the square of this
+
+
+def prefers_lanczos(size: int, count: int) -> bool:
+    return size > 500 + 25 * count
+
+
+def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The values in falling order, and the vectors as columns."""
+    size = len(matrix)
+    if prefers_lanczos(size, count):
+        return lanczos(lambda V: matrix @ V.astype(matrix.dtype), size, count, float(np.finfo(matrix.dtype).eps))
+    if count > size // 5:
+        values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    else:
+        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+        if len(values) < count:  # LAPACK's bisection can lose its place among equal values
+            values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def lanczos(multiply: Callable[[Array], Array], size: int, count: int, epsilon: float) -> tuple[Array, Array]:
+    """``top_eigenpairs`` of a matrix that is known by its products, whose relative rounding is ``epsilon``.
+
+    The basis grows by the residuals of the leading Ritz pairs, and shrinks to the best of them when it is full.
+    """
+    block = count + SPARE
+    values, vectors = np.empty(0), np.empty((size, 0))
+
+    def steps() -> Iterator[Step]:
+        nonlocal values, vectors
+        basis, images, projected = vectors, vectors, np.empty((0, 0))
+        fresh = np.random.default_rng(0).standard_normal((size, block))  # the answer does not depend on it
+        while True:
+            for _ in range(2):  # twice is enough
+                fresh = qr(fresh - basis @ (basis.T @ fresh), mode="economic", check_finite=False)[0]
+            basis, images = np.hstack([basis, fresh]), np.hstack([images, multiply(fresh)])
+            projected = np.pad(projected, (0, fresh.shape[1]))
+            projected[-fresh.shape[1] :] = images[:, -fresh.shape[1] :].T @ basis
+            ritz, rotation = eigh(projected, lower=True, driver="evd", check_finite=False)
+            largest, ritz, rotation = abs(ritz).max(), ritz[::-1], rotation[:, ::-1].copy()
+            values, vectors = ritz[:block], basis @ rotation[:, :block]
+            residuals = images @ rotation[:, :block] - vectors * values
+            lengths = np.linalg.norm(residuals, axis=0)
+            unsettled = lengths > RELATIVE_RESIDUAL * abs(values) + 16 * epsilon * largest
+            yield Step(lengths[:count].max(), not unsettled[:count].any())
+            fresh = residuals[:, unsettled] / lengths[unsettled]
+            if len(ritz) + block > min(size, MOST_BLOCKS * block):
+                kept = rotation[:, : KEPT_BLOCKS * block]
+                basis, images, projected = basis @ kept, images @ kept, np.diag(ritz[: kept.shape[1]])
+
+    cure = "The components are too alike in size to tell apart; ask for another number of them."
+    iterate(steps(), max_iter=MOST_PRODUCTS, label="The eigensolver", verbose=0, cure=cure)
+    return values[:count], vectors[:, :count]

@@ -1,0 +1,5 @@
+"""Anomaly detection by density."""
+
+from fastml.anomaly._gaussian import GaussianAnomalyDetector
+
+__all__ = ["GaussianAnomalyDetector"]

@@ -1,0 +1,225 @@
+"""Factor analysis."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fastml._backend import serial_blas
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features, known_features
+from fastml._base.gaussians import LOG_ROOT_TWO_PI
+from fastml._base.projection import project, signs_of
+from fastml._base.targets import sample_weights
+from fastml._solvers.axes import centered, root_of
+from fastml._solvers.eigen import top_eigenpairs
+from fastml._solvers.em import EM
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.decomposition._low_rank import LowRankGaussian, Shape
+
+LEAST_NOISE = 1e-9  # as a share of a column's variance; the log-likelihood's rounding grows with its reciprocal
+LONGEST_LEAP = 3.0  # in the logarithm of a noise variance
+MOST_ROTATIONS = 1000
+
+
+class FactorAnalysis(LowRankGaussian):
+    """Factor analysis: x = mean + z W + noise, with z standard normal and a noise variance for each column.
+
+    One pass gives the correlations, and the iterations use only those, so no column's unit or offset matters.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, n_features.
+    tol : float, default=1e-2
+        Stop when an iteration adds less to the log-likelihood of all rows.
+    max_iter : int, default=1000
+    noise_variance_init : array-like of shape (n_features,), optional
+        By default, the columns' variances.
+    rotation : {"varimax", "quartimax"}, optional
+        Rotate the factors so that each loads on few columns, or each column on few factors.
+    copy, svd_method, iterated_power, random_state
+        Have no effect: every iteration is exact.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The loadings W.
+    noise_variance_, mean_ : ndarray of shape (n_features,)
+    loglike_ : list of float
+        The log-likelihood at each iteration.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.decomposition import FactorAnalysis
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(50_000, 1)) * [3, 2, 1, 0.5] + rng.normal(size=(50_000, 4))
+    >>> FactorAnalysis(n_components=1).fit(X).components_.round(1)
+    array([[3. , 2. , 1. , 0.5]])
+    """
+
+    _rules: ClassVar = {
+        "n_components": rules.NONE | rules.integer(1),
+        "tol": rules.NON_NEGATIVE,
+        "max_iter": rules.integer(1),
+        "noise_variance_init": rules.NONE | rules.each(rules.POSITIVE),
+        "svd_method": rules.one_of("randomized", "lapack"),
+        "rotation": rules.NONE | rules.one_of("varimax", "quartimax"),
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        tol: float = 1e-2,
+        copy: bool = True,
+        max_iter: int = 1000,
+        noise_variance_init: Data = None,
+        svd_method: str = "randomized",
+        iterated_power: int = 3,
+        rotation: str | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.tol = tol
+        self.copy = copy
+        self.max_iter = max_iter
+        self.noise_variance_init = noise_variance_init
+        self.svd_method = svd_method
+        self.iterated_power = iterated_power
+        self.rotation = rotation
+        self.random_state = random_state
+
+    @fitting
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find the loadings and noise variances of greatest likelihood.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X = fit_features(self, X, finite=False)
+        d, count = X.shape[1], self.n_components or X.shape[1]
+        if count > d:
+            raise ValueError(f"n_components={count} must be at most n_features={d}.")
+        if self.noise_variance_init is not None and len(self.noise_variance_init) != d:
+            raise ValueError(f"noise_variance_init must have {d} entries; got {len(self.noise_variance_init)}.")
+        problem = _Problem(X, sample_weights(sample_weight, X.shape[0]), count)
+        given = problem.units if self.noise_variance_init is None else np.asarray(self.noise_variance_init, float)
+        with serial_blas():
+            em = EM(problem.step, self.tol, self.max_iter, "FactorAnalysis")
+            climb = em.best([problem.fit_loadings(np.log(given / problem.units))], "Raise max_iter or tol.")
+        W = climb.model.loadings * np.sqrt(problem.units)
+        if self.rotation is not None:
+            W = _rotate(W, 1.0 if self.rotation == "varimax" else 0.0)
+        self.components_ = W * signs_of(W / np.sqrt(problem.units))[:, None]
+        self.mean_, self.noise_variance_ = problem.mean, np.exp(climb.model.log_noise) * problem.units
+        self.loglike_, self.n_iter_ = [*climb.history[1:], climb.model.likelihood], len(climb.history)
+        return self
+
+    def _shape(self) -> Shape:
+        noise = np.sqrt(self.noise_variance_)
+        _, lengths, axes = np.linalg.svd(self.components_ / noise, full_matrices=False)
+        return Shape(noise, axes, 1 + lengths**2)
+
+    def transform(self, X: Data) -> Array:
+        """The expected factors, given each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        X = known_features(self, X)
+        weighted = self.components_ / self.noise_variance_
+        return project(
+            X, self.mean_, np.linalg.solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T
+        )
+
+
+class _Factors(NamedTuple):
+    log_noise: Array
+    loadings: Array  # the best for that noise
+    likelihood: float
+
+
+class _Problem:
+    """The likelihood of standardised columns, as a function of the noise alone."""
+
+    def __init__(self, X: Matrix, weights: Array | None, count: int) -> None:
+        design, d = centered(X, weights), X.shape[1]
+        self.count, self.weight = count, float(X.shape[0] if weights is None else weights.sum())
+        self.eigenpairs: Callable[[Array], tuple[Array, Array]]
+        if X.shape[0] > d:
+            self.mean, self.table = design.moments.mean[:d], design.moments.scatter[:d, :d] / self.weight
+            variances, self.eigenpairs = self.table.diagonal(), self._of_covariance
+        else:
+            self.mean, root = root_of(design)
+            self.table = root / np.sqrt(self.weight)
+            variances, self.eigenpairs = (self.table**2).sum(axis=0), self._of_rows
+        self.live, self.units = variances > 0, np.where(variances > 0, variances, 1)
+
+    def _of_covariance(self, scale: Array) -> tuple[Array, Array]:
+        values, vectors = top_eigenpairs(self.table / scale / scale[:, None], self.count)
+        return values, vectors.T
+
+    def _of_rows(self, scale: Array) -> tuple[Array, Array]:
+        Z = self.table / scale
+        values, left = top_eigenpairs(Z @ Z.T, min(self.count, len(Z)))
+        missing = (0, self.count - len(values))
+        return np.pad(values, missing), np.pad((left / np.sqrt(values.clip(1))).T @ Z, (missing, (0, 0)))
+
+    def fit_loadings(self, log_noise: Array) -> _Factors:
+        """Given the noise, they are the axes along which the data varies more than it."""
+        log_noise = log_noise.clip(np.log(LEAST_NOISE), None)
+        noise = np.exp(log_noise)
+        values, axes = self.eigenpairs(np.sqrt(noise * self.units))
+        values = values.clip(1)
+        cost = (np.log(values) + 1 - values).sum() + (log_noise + np.log(self.units) + self.live / noise).sum()
+        likelihood = -self.weight * (cost / 2 + len(noise) * LOG_ROOT_TWO_PI)
+        return _Factors(log_noise, np.sqrt(values - 1)[:, None] * axes * np.sqrt(noise), float(likelihood))
+
+    def _fit_noise(self, factors: _Factors) -> Array:
+        """Given the loadings, it is the variance that they leave."""
+        return np.asarray(np.log(np.maximum(self.live - (factors.loadings**2).sum(axis=0), LEAST_NOISE)))
+
+    def step(self, factors: _Factors) -> tuple[float, _Factors]:
+        """Two alternations, and a leap along their path if that gains more (Varadhan and Roland's SQUAREM)."""
+        middle = self.fit_loadings(self._fit_noise(factors))
+        second = self._fit_noise(middle)
+        move, bend = middle.log_noise - factors.log_noise, second - 2 * middle.log_noise + factors.log_noise
+        stride = max(1.0, float(np.linalg.norm(move) / (np.linalg.norm(bend) or np.inf)))
+        while stride > 2:
+            leap = (2 * stride * move + stride**2 * bend).clip(-LONGEST_LEAP, LONGEST_LEAP)
+            landed = self.fit_loadings(self._fit_noise(self.fit_loadings(factors.log_noise + leap)))
+            if landed.likelihood > middle.likelihood:
+                return factors.likelihood, landed
+            stride /= 4
+        return factors.likelihood, self.fit_loadings(second)
+
+
+def _rotate(W: Array, gamma: float) -> Array:
+    """The rotation of the loadings that maximises sum W^4 - gamma / d sum (sum W^2)^2, by repeated polar steps."""
+    rotated, reached = W, 0.0
+    for _ in range(MOST_ROTATIONS):
+        slope = rotated * (rotated**2 - gamma * (rotated**2).mean(axis=1, keepdims=True))
+        left, values, right = np.linalg.svd(slope @ W.T)
+        if values.sum() <= reached * (1 + 1e-12):
+            break
+        rotated, reached = left @ right @ W, values.sum()
+    return rotated

@@ -1,0 +1,228 @@
+"""Independent component analysis."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._backend import kernels, serial_blas
+from fastml._base import rules
+from fastml._base.driver import Step, iterate, warn
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features, known_features, to_dense
+from fastml._base.projection import Projector, project
+from fastml._solvers.axes import centered, root_of
+from fastml._solvers.normal_equations import dependence_limit
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.reference.projections import Contrast
+
+CONTRASTS = {"logcosh": Contrast.LOG_COSH, "exp": Contrast.GAUSSIAN, "cube": Contrast.QUARTIC}
+MIXED_UNITS = 1e4  # columns whose spreads differ by more are standardised before they are whitened
+CURE = "Raise max_iter or tol. Sources that are nearly Gaussian cannot be told apart; if so, lower n_components."
+
+
+class FastICA(Projector):
+    """Independent component analysis, by Hyvärinen's fixed-point iteration on a whitened copy of X.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, the rank of X: constant and redundant columns add no source.
+    algorithm : {"parallel", "deflation"}, default="parallel"
+        Find the sources together, or one after another.
+    whiten : {"unit-variance", "arbitrary-variance"} or False, default="unit-variance"
+        The sources have variance 1, or a sum of squares of 1. False says that X is white already.
+    fun : {"logcosh", "exp", "cube"} or callable, default="logcosh"
+        The contrast. A callable takes sources of shape (n_components, n_samples), and returns the contrast's slope at
+        each and the mean of its second derivative along each row.
+    fun_args : dict, optional
+        Keywords for a callable; or for "logcosh", ``alpha`` between 1 and 2.
+    max_iter : int, default=200
+    tol : float, default=1e-4
+        Stop when every direction's cosine with its last value is this close to 1.
+    w_init : array-like of shape (n_components, n_components), optional
+        The first unmixing matrix; by default, a random one.
+    whiten_solver : {"svd", "eigh"}, default="svd"
+        Has no effect: the condition of X chooses the route.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Maps centred rows to sources.
+    mixing_ : ndarray of shape (n_features, n_components)
+        Maps sources back.
+    mean_ : ndarray of shape (n_features,)
+        Zero if ``whiten=False``.
+    whitening_ : ndarray of shape (n_components, n_features)
+        Absent if ``whiten=False``.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.decomposition import FastICA
+    >>> sources = np.random.default_rng(0).uniform(size=(20_000, 2))
+    >>> found = FastICA(random_state=0).fit_transform(sources @ [[1, 1], [0.5, 2]])
+    >>> abs(np.corrcoef(sources.T, found.T)[:2, 2:]).max(axis=1).round(2)
+    array([1., 1.])
+    """
+
+    _rules: ClassVar = {
+        "n_components": rules.NONE | rules.integer(1),
+        "algorithm": rules.one_of("parallel", "deflation"),
+        "whiten": rules.one_of("unit-variance", "arbitrary-variance") | rules.Rule("False", lambda flag: flag is False),
+        "fun": rules.one_of(*CONTRASTS) | rules.CALLABLE,
+        "fun_args": rules.NONE | rules.instance("a dict", Mapping),
+        "max_iter": rules.integer(1),
+        "tol": rules.NON_NEGATIVE,
+        "w_init": rules.NONE | rules.ARRAY,
+        "whiten_solver": rules.one_of("svd", "eigh"),
+        "random_state": rules.SEED,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        algorithm: str = "parallel",
+        whiten: str | bool = "unit-variance",
+        fun: str | Callable[..., tuple[Array, Array]] = "logcosh",
+        fun_args: Mapping[str, Any] | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        w_init: Data = None,
+        whiten_solver: str = "svd",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.algorithm = algorithm
+        self.whiten = whiten
+        self.fun = fun
+        self.fun_args = fun_args
+        self.max_iter = max_iter
+        self.tol = tol
+        self.w_init = w_init
+        self.whiten_solver = whiten_solver
+        self.random_state = random_state
+
+    @fitting
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find the unmixing matrix.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        X = fit_features(self, X, finite=not self.whiten)
+        n, d = X.shape
+        with serial_blas():
+            if self.whiten:
+                mean, whitening, coloring = _whitening(X, self.n_components)
+                Z, self.whitening_ = project(X, mean, np.sqrt(n) * whitening.T), whitening.astype(X.dtype)
+            else:
+                if self.n_components not in (None, d):
+                    raise ValueError("n_components needs whitening, which reduces the dimension. Leave it unset.")
+                Z, mean, whitening, coloring = to_dense(X), np.zeros(d), np.eye(d), np.eye(d)
+            W = self._unmix(Z, self._start(Z.shape[1]))
+        scale = np.sqrt(n) if self.whiten == "unit-variance" else 1
+        self.mean_, self.components_ = mean, (scale * W @ whitening).astype(X.dtype)
+        self.mixing_ = (coloring @ W.T / scale).astype(X.dtype)
+        return self
+
+    def _start(self, count: int) -> Array:
+        if self.w_init is None:
+            return np.asarray(check_random_state(self.random_state).normal(size=(count, count)))
+        W = np.array(self.w_init, float)
+        if W.shape != (count, count) or not (np.isfinite(W).all() and W.any(axis=1).all()):
+            raise ValueError(f"w_init must have shape {(count, count)}, and finite rows that are not zero.")
+        return W
+
+    def _newton(self, Z: Array, W: Array) -> Array:
+        """mean(g(W z) z) - mean(g'(W z)) W, up to a factor."""
+        options = self.fun_args or {}
+        if callable(self.fun):
+            slopes, bends = self.fun(W @ Z.T, **options)
+            return np.asarray(slopes @ Z - len(Z) * np.reshape(bends, (-1, 1)) * W)
+        rules.number("between 1 and 2", lambda value: 1 <= value <= 2).check("alpha", alpha := options.get("alpha", 1))
+        origin, directions = np.zeros(Z.shape[1], Z.dtype), np.ascontiguousarray(W.T, Z.dtype)
+        products, _, bends = kernels.projections.contrast_sums(Z, None, origin, directions, CONTRASTS[self.fun], alpha)
+        return np.asarray(products - bends[:, None] * W)
+
+    def _unmix(self, Z: Array, W: Array) -> Array:
+        def steps(rows: slice) -> Iterator[Step]:
+            others = np.linalg.svd(W[: rows.start])[2][rows.start :] if rows.start else np.eye(len(W))
+            W[rows] = _orthonormal(W[rows] @ others.T) @ others
+            while True:
+                new = _orthonormal(self._newton(Z, W[rows]) @ others.T) @ others
+                turn, W[rows] = abs(abs((new * W[rows]).sum(axis=1)) - 1).max(), new
+                yield Step(turn, turn < self.tol)
+
+        size = len(W) if self.algorithm == "parallel" else 1
+        self.n_iter_ = max(
+            len(iterate(steps(slice(top, top + size)), max_iter=self.max_iter, label="FastICA", verbose=0, cure=CURE))
+            for top in range(0, len(W), size)
+        )
+        return W
+
+    def transform(self, X: Data) -> Array:
+        """The sources in each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return project(known_features(self, X), self.mean_, self.components_.T)
+
+    def inverse_transform(self, X: Data) -> Array:
+        """Mix sources into rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        return np.asarray(self._coordinates(X) @ self.mixing_.T + self.mean_.astype(self.mixing_.dtype))
+
+
+def _orthonormal(W: Array) -> Array:
+    """The nearest matrix with orthonormal rows."""
+    left, _, right = np.linalg.svd(W, full_matrices=False)
+    return np.asarray(left @ right)
+
+
+def _whitening(X: Matrix, wanted: int | None) -> tuple[Array, Array, Array]:
+    """The mean; K, whose rows give (X - mean) K' orthonormal columns; and the way back."""
+    mean, root = root_of(centered(X, None))
+    spreads = np.linalg.norm(root, axis=0)
+    if not spreads.any():
+        raise ValueError(f"The rows of X are all the same (n_samples={X.shape[0]}), so there are no sources to find.")
+    scale = np.where(spreads > 0, spreads, 1)
+    standard = np.linalg.svd(root / scale, compute_uv=False)
+    rank = min(int(np.sum(standard > dependence_limit(X) * standard[0])), X.shape[0] - 1)
+    if wanted is not None and wanted > rank:
+        warn(f"X has only {rank} independent directions, so n_components={wanted} is lowered to that.", UserWarning)
+    count = min(wanted or rank, rank)
+    if count < rank or spreads.max() < MIXED_UNITS * spreads[spreads > 0].min():
+        scale = np.ones_like(scale)
+    _, lengths, axes = np.linalg.svd(root / scale, full_matrices=False)
+    lengths, axes = lengths[:count, None], axes[:count] * np.where(axes[:count, :1] < 0, -1, 1)
+    return mean, axes / lengths / scale, (axes * lengths * scale).T

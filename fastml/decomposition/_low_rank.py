@@ -1,0 +1,90 @@
+"""The Gaussian that probabilistic PCA and factor analysis both describe: a few directions, plus noise."""
+
+from abc import ABCMeta, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base.features import known_features, row_blocks, to_dense
+from fastml._base.gaussians import LOG_ROOT_TWO_PI
+from fastml._base.projection import Projector
+from fastml._typing import Array, Data
+
+
+class Shape(NamedTuple):
+    """(x - mean) / noise has these variances along these orthonormal axes, and variance 1 across them."""
+
+    noise: Array  # (d,) standard deviations
+    axes: Array  # (k, d)
+    variances: Array  # (k,)
+
+    def covariance(self, power: int) -> Array:
+        """The covariance or, with a power of -1, its inverse."""
+        k, d = self.axes.shape
+        inner = self.axes.T * self.variances**power @ self.axes + (k < d) * (np.eye(d) - self.axes.T @ self.axes)
+        return np.asarray(inner * np.outer(self.noise, self.noise) ** power)
+
+
+class LowRankGaussian(Projector, metaclass=ABCMeta):
+    mean_: Array
+
+    @abstractmethod
+    def _shape(self) -> Shape: ...
+
+    def get_covariance(self) -> Array:
+        """The model's covariance: that of its components, plus the noise.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+        """
+        check_is_fitted(self)
+        return self._shape().covariance(1)
+
+    def get_precision(self) -> Array:
+        """The inverse of the model's covariance.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+        """
+        check_is_fitted(self)
+        return self._shape().covariance(-1)
+
+    def score_samples(self, X: Data) -> Array:
+        """Each row's log-density under the model's Gaussian.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        X = known_features(self, X)
+        noise, axes, variances = self._shape()
+        squares = np.empty(X.shape[0])
+        for rows in row_blocks(X.shape[0], X.shape[1], values=2**17):
+            Z = (to_dense(X[rows]) - self.mean_.astype(float)) / noise
+            along = Z @ axes.T
+            squares[rows] = along**2 @ (1 / variances)
+            if len(axes) < len(noise):
+                Z -= along @ axes
+                squares[rows] += np.einsum("ij,ij->i", Z, Z)
+        return np.asarray(-(squares + np.log(variances).sum()) / 2 - (np.log(noise) + LOG_ROOT_TWO_PI).sum())
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """The rows' mean log-density.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
+        return float(self.score_samples(X).mean())

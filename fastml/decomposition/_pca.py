@@ -1,0 +1,236 @@
+"""Principal component analysis."""
+
+from numbers import Integral
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.special import gammaln
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features, known_features
+from fastml._base.projection import project, signs_of
+from fastml._base.targets import sample_weights
+from fastml._solvers.axes import Axes, axes_of_root, centered, principal_axes, root_of
+from fastml._typing import Array, Data, Seed
+from fastml.decomposition._low_rank import LowRankGaussian, Shape
+
+
+class PCA(LowRankGaussian):
+    """Principal component analysis: the orthogonal directions of greatest variance.
+
+    The route follows the data. Tall X goes through its covariance and wide X through its rows' products; a few
+    components of a large or sparse X come from Lanczos iterations, run to convergence. If the smallest variance kept is
+    lost in the rounding of the largest, an SVD takes over. X is not copied, and an offset costs no digits.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        A count; a share of the variance to exceed, between 0 and 1; or Minka's estimate of the dimension. By default,
+        min(n_samples, n_features).
+    whiten : bool, default=False
+        Scale the output to unit variance. A component with no variance gives zeros.
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Have no effect: they choose among routes to the same answer.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        Unit vectors, each with its largest entry positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray of shape (n_components_,)
+    mean_ : ndarray of shape (n_features,)
+    noise_variance_ : float
+        The mean variance of the components left out.
+    n_components_, n_samples_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.decomposition import PCA
+    >>> model = PCA(n_components=0.9).fit([[0, 0], [3, 4], [6, 8]])
+    >>> model.components_, model.explained_variance_
+    (array([[0.6, 0.8]]), array([25.]))
+    """
+
+    _rules: ClassVar = {
+        "n_components": rules.NONE
+        | rules.integer(1)
+        | rules.number("a share between 0 and 1", lambda value: 0 < value < 1)
+        | rules.one_of("mle"),
+        "whiten": rules.FLAG,
+        "svd_solver": rules.one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
+    }
+    _root: Array | None
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    @fitting
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X = fit_features(self, X, finite=False)
+        weights = sample_weights(sample_weight, X.shape[0])
+        self._tally, self._root = _tally(weights, X.shape[0]), None
+        count = self._most_components()
+        if isinstance(self.n_components, Integral) and count < self.n_components:
+            raise ValueError(
+                f"n_components={self.n_components} must be at most min(n_samples={X.shape[0]}, n_features="
+                f"{X.shape[1]}), and rows without weight do not count."
+            )
+        self._keep(principal_axes(X, weights, count, self._choose), X.dtype)
+        return self
+
+    @fitting
+    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Add rows. The result equals a fit to all the rows so far, with fewer components until there are enough.
+
+        The model keeps a square root of the scatter for this, of up to n_features rows. ``fit`` does not, so after it
+        the earlier rows count only by their kept components.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        fresh = not hasattr(self, "components_")
+        X = fit_features(self, X, finite=False) if fresh else known_features(self, X, finite=False)
+        if isinstance(self.n_components, Integral) and X.shape[1] < self.n_components:
+            raise ValueError(f"n_components={self.n_components} must be at most n_features={X.shape[1]}.")
+        weights = sample_weights(sample_weight, X.shape[0])
+        (mean, root), tally = root_of(centered(X, weights)), _tally(weights, X.shape[0])
+        total = (root**2).sum()
+        if not fresh:
+            earlier = self.singular_values_[:, None] * self.components_ if self._root is None else self._root
+            gap, share = mean - self._mean, tally[0] / (tally[0] + self._tally[0])
+            between = np.sqrt(self._tally[0] * share) * gap
+            mean, root = self._mean + share * gap, np.vstack([earlier, root, between])
+            total, tally = total + self._total + between @ between, tally + self._tally
+        root = np.asarray(np.linalg.qr(root, mode="r")) if len(root) > len(mean) else root
+        self._tally, self._root = tally, root
+        axes = axes_of_root(mean, root, self._most_components(), lambda squares, _: self._choose(squares, total))
+        self._keep(axes._replace(total=total), X.dtype)
+        return self
+
+    def _most_components(self) -> int:
+        weight, _, rows = self._tally
+        most = int(min(max(rows, weight), self.n_features_in_))  # whole weights stand for repeated rows
+        return min(most, int(self.n_components)) if isinstance(self.n_components, Integral) else most
+
+    def _choose(self, squares: Array, total: float) -> int:
+        if self.n_components == "mle":
+            if len(squares) < self.n_features_in_:
+                raise ValueError("n_components='mle' needs at least as many rows as columns.")
+            return _likeliest_dimension(squares, self._tally[0])
+        if isinstance(self.n_components, Integral | None):
+            return len(squares)
+        return min(len(squares), 1 + int(np.sum(squares.cumsum() <= float(self.n_components) * total)))
+
+    def _keep(self, axes: Axes, dtype: np.dtype[np.floating]) -> None:
+        weight, squared_weight, rows = self._tally
+        freedom = weight - min(1, squared_weight / weight) or np.inf  # n - 1, also for weights that add up to 1
+        self.n_samples_, self.n_components_ = int(rows), len(axes.squares)
+        self._mean, self._total, self.mean_ = axes.mean, axes.total, axes.mean.astype(dtype)
+        self.components_ = (axes.vectors * signs_of(axes.vectors)[:, None]).astype(dtype, order="C")
+        self.singular_values_ = np.sqrt(axes.squares).astype(dtype)
+        self.explained_variance_ = (axes.squares / freedom).astype(dtype)
+        self.explained_variance_ratio_ = (axes.squares / (axes.total or np.inf)).astype(dtype)
+        left_out = int(min(max(rows, weight), self.n_features_in_)) - self.n_components_
+        self.noise_variance_ = float(max(0, axes.total - axes.squares.sum()) / freedom / (left_out or np.inf))
+
+    def _shape(self) -> Shape:
+        variances = self.explained_variance_.astype(float)
+        least = variances[0] * float(np.finfo(self.components_.dtype).eps) ** 2 or 1  # for data that lies in a plane
+        noise = max(self.noise_variance_, least)
+        axes = self.components_.astype(float)
+        return Shape(np.full(axes.shape[1], np.sqrt(noise)), axes, np.maximum(variances / noise, 1))
+
+    def _spreads(self) -> Array:
+        return np.sqrt(self.explained_variance_) if self.whiten else np.ones_like(self.explained_variance_)
+
+    def transform(self, X: Data) -> Array:
+        """Each row's coordinates along the components.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        X, spreads = known_features(self, X), self._spreads()
+        return project(X, self._mean, self.components_.T / np.where(spreads > 0, spreads, np.inf))
+
+    def inverse_transform(self, X: Data) -> Array:
+        """The rows that have these coordinates.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        return np.asarray(self._coordinates(X) @ (self._spreads()[:, None] * self.components_) + self.mean_)
+
+
+def _tally(weights: Array | None, n: int) -> Array:
+    """The sums of the weights and of their squares, and the rows that have any."""
+    return np.array([n] * 3 if weights is None else [weights.sum(), (weights**2).sum(), (weights > 0).sum()], float)
+
+
+def _likeliest_dimension(squares: Array, n: float) -> int:
+    """The rank with the greatest evidence under Laplace's approximation (Minka, 2000)."""
+    d, rank = len(squares), np.count_nonzero(squares > 1e-14 * squares[0])
+    if rank < d or d == 1:
+        return max(1, int(rank))
+    spectrum, evidence, halves = squares / squares[0], [], np.arange(d, 0, -1) / 2
+    for k in range(1, d):
+        fitted = np.append(spectrum[:k], np.full(d - k, spectrum[k:].mean()))
+        i, j = np.triu_indices(k, 1, d)
+        curvatures = n * (spectrum[i] - spectrum[j]) * (1 / fitted[j] - 1 / fitted[i])
+        prior = (gammaln(halves[:k]) - halves[:k] * np.log(np.pi) - np.log(2)).sum()
+        volume = (len(i) + k) * np.log(2 * np.pi) - np.log(curvatures.clip(1e-300)).sum() - k * np.log(n)
+        evidence.append(prior + (volume - n * np.log(fitted).sum()) / 2)
+    return 1 + int(np.argmax(evidence))

@@ -1,0 +1,6 @@
+"""Classifiers that fit a Gaussian to each class."""
+
+from fastml.discriminant_analysis._linear import LinearDiscriminantAnalysis
+from fastml.discriminant_analysis._quadratic import QuadraticDiscriminantAnalysis
+
+__all__ = ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"]

@@ -1,0 +1,177 @@
+"""Gaussian discriminant analysis with one covariance for all classes."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastml._backend import serial_blas
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.features import known_features, to_dense
+from fastml._base.gaussians import log_of, scatter_within
+from fastml._base.projection import Projector, project, signs_of
+from fastml._typing import Array, Data, Matrix
+from fastml.discriminant_analysis._base import Discriminant, Training, shrink
+
+
+class LinearDiscriminantAnalysis(Discriminant, Projector):
+    """Gaussian discriminant analysis with a shared covariance, and Fisher's projection.
+
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default="svd"
+        All take one route, and allow shrinkage and ``transform``. With given ``priors``, "svd" pools the classes'
+        covariances by their sizes and the others by the priors.
+    shrinkage : float or "auto", optional
+        The share by which the covariance moves towards a multiple of the identity. "auto" is Ledoit and Wolf's choice
+        for each class, on standardised columns.
+    priors : array-like of shape (n_classes,), optional
+        By default, the classes' shares of the weight.
+    n_components : int, optional
+        The columns that ``transform`` gives; at most, and by default, min(n_classes - 1, n_features).
+    store_covariance : bool, default=False
+        Keep ``covariance_`` under "svd" too.
+    tol : float, default=1e-4
+        A direction of the standardised columns with less spread within the classes has none. It is ignored, unless the
+        classes differ along it: then it is given this spread, and decides.
+    covariance_estimator : estimator, optional
+        Fitted to each class for its ``covariance_``, in place of shrinkage.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    means_ : ndarray of shape (n_classes, n_features)
+    priors_, classes_ : ndarray of shape (n_classes,)
+    xbar_ : ndarray of shape (n_features,)
+        The overall mean.
+    scalings_ : ndarray of shape (n_features, min(n_classes - 1, n_features))
+        Fisher's directions, scaled to unit variance within the classes.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Their shares of the variance between the classes.
+    covariance_ : ndarray of shape (n_features, n_features)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastml.discriminant_analysis import LinearDiscriminantAnalysis
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LinearDiscriminantAnalysis().fit(X, y)
+    >>> model.score(X, y), model.explained_variance_ratio_.round(4)
+    (0.98, array([0.9912, 0.0088]))
+    """
+
+    _rules: ClassVar = Discriminant._rules | {"n_components": rules.NONE | rules.integer(1)}
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Data = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.explained_variance_ratio_)
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Estimate the means, the priors and the shared covariance.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        training = self._training(X, y, sample_weight)
+        most = min(len(self.classes_) - 1, self.n_features_in_)
+        if (self.n_components or 0) > most:
+            raise ValueError(f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}.")
+        with serial_blas():
+            self.xbar_ = self.means_[0] + self.priors_ @ (self.means_ - self.means_[0])
+            whitening = self._whitening(training)
+            centers = (self.means_ - self.xbar_) @ whitening
+            _, spreads, directions = np.linalg.svd(np.sqrt(self.priors_)[:, None] * centers, full_matrices=False)
+            scalings, coefficients = directions[:most] @ whitening.T, centers @ whitening.T
+        missing = (0, most - len(scalings))
+        signs = signs_of(scalings * np.sqrt(training.moments.units()))
+        self.scalings_ = np.pad(scalings.T * signs, ((0, 0), missing))
+        shares = np.pad(spreads[:most] ** 2 / (spreads @ spreads or 1), missing)
+        self.explained_variance_ratio_ = shares[: self.n_components]
+        self._levels = log_of(self.priors_) - (centers**2).sum(axis=1) / 2  # the scores at xbar_
+        if len(coefficients) == 2:
+            coefficients, self._levels = np.diff(coefficients, axis=0), np.diff(self._levels)
+        self.coef_, self.intercept_ = coefficients, self._levels - coefficients @ self.xbar_
+        return self
+
+    def _spectrum(self, training: Training, scale: Array, wide: bool) -> tuple[Array, Array]:
+        """The variances and axes of the pooled covariance of the standardised columns."""
+        X, weights, codes, moments = training
+        shares = moments.mass / moments.mass.sum() if self.solver == "svd" else self.priors_
+        weights = (shares / moments.mass)[codes] * (1 if weights is None else weights)
+        kept = self.store_covariance or self.solver != "svd"
+        if wide and not kept:
+            Z = np.sqrt(weights)[:, None] * (to_dense(X) - moments.means[codes]) / scale
+            _, lengths, axes = np.linalg.svd(Z, full_matrices=False)
+            return lengths**2, axes.T
+        if isinstance(self.shrinkage, str) or self.covariance_estimator is not None:
+            covariance = np.asarray(sum(map(np.multiply, shares, self._class_covariances(training))))
+        else:
+            covariance = scatter_within(X, None, weights, codes, moments.means)
+            covariance = shrink(covariance, self.shrinkage or 0, np.ones(len(scale)))
+        if kept:
+            self.covariance_ = covariance
+        if self.shrinkage or self.covariance_estimator is not None:
+            scale[:] = np.where(covariance.diagonal() > 0, np.sqrt(covariance.diagonal()), scale)
+        return np.linalg.eigh(covariance / scale / scale[:, None])
+
+    def _whitening(self, training: Training) -> Array:
+        """K with K' covariance K = I, over the directions that tell anything."""
+        X, weights, _, moments = training
+        scale, varying = np.sqrt(moments.units()), moments.pooled_variances() > 0
+        rows = X.shape[0] if weights is None else np.count_nonzero(weights)
+        # With too few rows, most directions lack spread by necessity, and only a constant column shows a real lack.
+        wide = rows - len(self.classes_) < varying.sum() and not self.shrinkage and self.covariance_estimator is None
+        variances, axes = self._spectrum(training, scale, wide)
+        spread, gaps = variances > self.tol**2, (self.means_ - self.xbar_) / scale
+        across = gaps * ~varying if wide else gaps @ axes[:, ~spread] @ axes[:, ~spread].T
+        _, separations, deciding = np.linalg.svd(across, full_matrices=False)
+        deciding = deciding[separations > self.tol * (1 + np.linalg.norm(gaps, axis=1).max())]
+        axes = np.hstack([axes[:, spread] / np.sqrt(variances[spread]), deciding.T / self.tol])
+        return np.asarray(axes / scale[:, None] * (moments.total_variances() > 0)[:, None])
+
+    def _joint(self, X: Matrix) -> Array:
+        scores = project(X, self.xbar_, self.coef_.T) + self._levels.clip(-1e300, 1e300)
+        return np.hstack([np.zeros_like(scores), scores]) if len(self.coef_) == 1 else np.ascontiguousarray(scores)
+
+    def transform(self, X: Data) -> Array:
+        """Each row's coordinates along the directions that best separate the classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return project(known_features(self, X), self.xbar_, self.scalings_[:, : self._n_features_out])

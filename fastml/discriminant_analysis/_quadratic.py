@@ -1,0 +1,129 @@
+"""Gaussian discriminant analysis with a covariance for each class."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastml._backend import serial_blas
+from fastml._base import rules
+from fastml._base.driver import warn
+from fastml._base.estimator import fitting
+from fastml._base.gaussians import Gaussians, diagonals, whiteners_of
+from fastml._typing import Array, Data, Matrix
+from fastml.discriminant_analysis._base import Discriminant
+
+FLOOR = 1e-9  # of a column's pooled variance. It is the same for all classes, so a redundant column favours none.
+
+
+class QuadraticDiscriminantAnalysis(Discriminant):
+    """Gaussian discriminant analysis with a covariance for each class, and so a quadratic boundary.
+
+    Constant and redundant columns are allowed: each variance is raised by 1e-9 of the column's own.
+
+    Parameters
+    ----------
+    solver : {"svd", "eigen"}, default="svd"
+        Has no effect: both take one route, and allow shrinkage.
+    shrinkage : float or "auto", optional
+        The share by which each covariance moves towards a multiple of the identity. "auto" is Ledoit and Wolf's
+        choice, on standardised columns.
+    priors : array-like of shape (n_classes,), optional
+        By default, the classes' shares of the weight.
+    reg_param : float, default=0.0
+        The share by which each covariance moves towards the identity itself.
+    store_covariance : bool, default=False
+    tol : float, default=1e-4
+        Has no effect. A class with too few rows for its covariance gets a warning.
+    covariance_estimator : estimator, optional
+        Fitted to each class for its ``covariance_``, in place of shrinkage.
+
+    Attributes
+    ----------
+    means_ : ndarray of shape (n_classes, n_features)
+    priors_, classes_ : ndarray of shape (n_classes,)
+    rotations_, scalings_ : list of ndarray
+        The eigenvectors (as columns) and eigenvalues of each covariance, computed when they are read.
+    covariance_ : list of ndarray of shape (n_features, n_features)
+        If ``store_covariance``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.discriminant_analysis import QuadraticDiscriminantAnalysis
+    >>> X, y = [[-1], [0], [1], [-9], [0], [9]], ["narrow"] * 3 + ["wide"] * 3
+    >>> QuadraticDiscriminantAnalysis().fit(X, y).predict([[-5], [0], [5]]).tolist()
+    ['wide', 'narrow', 'wide']
+    """
+
+    _rules: ClassVar = Discriminant._rules | {"solver": rules.one_of("svd", "eigen"), "reg_param": rules.SHARE}
+
+    def __init__(
+        self,
+        *,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Data = None,
+        reg_param: float = 0.0,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.reg_param = reg_param
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Estimate each class's prior, mean and covariance.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        training = self._training(X, y, sample_weight)
+        self._varying = training.moments.total_variances() > 0
+        if not (self.shrinkage or self.reg_param or self.covariance_estimator is not None):
+            rows = np.bincount(training.codes, None if training.weights is None else training.weights > 0)
+            if rows.min() <= self._varying.sum():
+                warn(
+                    f"Class {self.classes_.tolist()[rows.argmin()]!r} has {rows.min():.0f} rows, too few for a "
+                    f"covariance of {self._varying.sum()} columns, so it will hardly be predicted. Set "
+                    "shrinkage='auto', or use LinearDiscriminantAnalysis.",
+                    UserWarning,
+                )
+        with serial_blas():
+            covariances = (1 - self.reg_param) * np.array(list(self._class_covariances(training)))
+            diagonals(covariances)[:] += self.reg_param
+            if self.store_covariance:
+                self.covariance_ = list(covariances.copy())
+            diagonals(covariances)[:] += FLOOR * training.moments.units()
+            self._whiteners = whiteners_of(covariances, "Set shrinkage or reg_param.")
+        return self
+
+    def _spectra(self) -> tuple[Array, Array]:
+        axes, lengths, _ = np.linalg.svd(np.linalg.inv(self._whiteners).swapaxes(1, 2))
+        return axes, lengths**2
+
+    @property
+    def rotations_(self) -> list[Array]:
+        return list(self._spectra()[0])
+
+    @property
+    def scalings_(self) -> list[Array]:
+        return list(self._spectra()[1])
+
+    def _joint(self, X: Matrix) -> Array:
+        whiteners = self._whiteners if self._varying.all() else self._whiteners * self._varying[:, None]
+        return Gaussians.of(self.means_, whiteners, self.priors_).log_densities(X)

@@ -1,0 +1,142 @@
+"""Gaussian emissions. Missing values are integrated out, so a partly missing row still counts for what it has."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base import covariance_types
+from fastml._base.gaussians import Gaussians, Moments, group_moments, members, outer_squares, per_mass, whiteners_of
+from fastml._solvers.partitions import kmeans_partitions, nearest_labels
+from fastml._typing import Array
+from fastml.hmm._training import WINDOW, Emissions, Parameters, window_labels
+
+PRIOR_SHARE = 1e-2  # of each column's variance in the tightest starting state
+START_FLOOR = 1e-3  # likewise
+CURE = "A state has collapsed onto too few distinct rows. Raise covars_prior, or lower n_components."
+
+
+class Settings(NamedTuple):
+    states: int
+    kind: str
+    min_covar: float | None
+    means_prior: Any
+    means_weight: float
+    covars_prior: Any
+    covars_weight: float
+
+
+class Piece(NamedTuple):
+    """Some rows, and the columns that they all have."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class GaussianEmissions(Emissions):
+    def __init__(self, X: Array, settings: Settings) -> None:
+        self.X, self.n, self.settings, self.full = X, len(X), settings, covariance_types.is_full(settings.kind)
+        self.complete = kernels.columns.all_finite(X.ravel())
+        self.units: Array | None = None
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """By the pattern of what is missing; or one for each column, where columns are independent."""
+        seen = ~np.isnan(self.X)
+        if self.full:
+            patterns, codes = np.unique(seen, axis=0, return_inverse=True)
+            places = zip(members(codes.ravel(), len(patterns)), map(np.flatnonzero, patterns), strict=True)
+        else:
+            places = zip(map(np.flatnonzero, seen.T), np.arange(seen.shape[1])[:, None], strict=True)
+        return [Piece(rows, kept, self.X[np.ix_(rows, kept)]) for rows, kept in places if len(rows) and len(kept)]
+
+    def _marginal(self, covariances: Array, columns: Array) -> Array:
+        return (covariances[:, columns] if self.full else covariances)[:, :, columns]
+
+    def log_likelihoods(self, model: Parameters, out: Array) -> Array:
+        if self.complete:
+            return Gaussians.of(model["m"], whiteners_of(model["c"], CURE)).log_densities(self.X, out)
+        out[:] = 0
+        for rows, columns, values in self.pieces:
+            whiteners = whiteners_of(self._marginal(model["c"], columns), CURE)
+            out[rows] += Gaussians.of(model["m"][:, columns], whiteners).log_densities(values)
+        return out
+
+    def _sums(self, means: Array, covariances: Array, posteriors: Array) -> tuple[Array, Array, Array]:
+        """``soft_moments``, in expectation over the missing values. Rows with nothing at all do not count."""
+        if self.complete:
+            return kernels.mixtures.soft_moments(self.X, posteriors, means, self.full)
+        mass = posteriors[~np.isnan(self.X).all(axis=1)].sum(axis=0)
+        first, second = np.zeros_like(means), mass[:, None, None] * covariances
+        for rows, columns, values in self.pieces:
+            known, marginal = np.ascontiguousarray(means[:, columns]), self._marginal(covariances, columns)
+            weight, sums, squares = kernels.mixtures.soft_moments(values, posteriors[rows], known, True)
+            surprise = squares - weight[:, None, None] * marginal
+            if self.full:  # each column's regression on those that were seen
+                slopes = np.linalg.solve(marginal, covariances[:, columns])
+                first += np.einsum("ki,kij->kj", sums, slopes)
+                second += slopes.swapaxes(1, 2) @ surprise @ slopes
+            else:
+                first[:, columns] += sums
+                second[:, :, columns] += surprise
+        return mass, first, second
+
+    def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
+        _, kind, _, means_prior, means_weight, prior, covars_weight = self.settings
+        mass, first, second = self._sums(model["m"], model["c"], posteriors)
+        moments, means = Moments.about(model["m"], mass, first, second), model["m"]
+        if "m" in letters:
+            means = means + per_mass(first + means_weight * (means_prior - means), mass + means_weight)
+        scatter = moments.scatter + mass[:, None, None] * outer_squares(moments.means - means, second)
+        scatter += means_weight * outer_squares(means - means_prior, second)
+        if prior is None:
+            if self.units is None:
+                labels = nearest_labels(self._filled[0], model["m"])
+                self.units = group_moments(*self._filled, labels, len(means), full=False).finest_units()
+            prior = covariance_types.as_diagonal(kind, PRIOR_SHARE * self.units)
+        elif not self.full:
+            prior = np.broadcast_to(prior, means.shape)[:, None]
+        extra = max(covars_weight - (means.shape[1] if self.full else 1), 0)
+        covariances = covariance_types.estimate(kind, scatter, mass.clip(1e-5), prior, extra)
+        return {"m": means, "c": covariances}
+
+    @cached_property
+    def _filled(self) -> tuple[Array, Array | None]:
+        """For a start: X with means in its gaps, and weights that prefer complete rows."""
+        if self.complete:
+            return self.X, None
+        missing = np.isnan(self.X)
+        whole = ~missing.any(axis=1)
+        usable = whole if whole.sum() >= 20 * self.settings.states else ~missing.all(axis=1)
+        return np.where(missing, np.nanmean(self.X, axis=0, dtype=float), self.X), usable.astype(float)
+
+    def _labelings(self, given: Parameters, random: np.random.RandomState) -> Iterator[Array]:
+        (X, weights), count = self._filled, self.settings.states
+        if "m" in given:
+            yield nearest_labels(X, given["m"])
+            return
+        if self.n < count:
+            raise ValueError(f"n_samples={self.n} should be >= n_components={count}.")
+        for _ in range(2):
+            yield from (partition.labels for partition in kmeans_partitions(X, weights, count, random, self.n))
+        if count > 1 and self.n >= 4 * WINDOW * count:  # states that overlap, or differ only in their spread
+            windows = group_moments(X, None, np.arange(self.n) // WINDOW, -(-self.n // WINDOW), full=False)
+            units = windows.units()
+            levels = (windows.means - windows.means[0]) / np.sqrt(units)
+            spreads = np.log(windows.covariances()[:, 0] / units + PRIOR_SHARE) / np.sqrt(2)  # equally noisy
+            yield window_labels(np.hstack([levels, spreads]), self.n, count, random)
+
+    def guesses(self, given: Parameters, random: np.random.RandomState) -> Iterator[tuple[Array, Parameters]]:
+        kind, floor = self.settings.kind, self.settings.min_covar
+        labelings = list(self._labelings(given, random))
+        found = [group_moments(*self._filled, labels, self.settings.states, full=self.full) for labels in labelings]
+        if self.units is None:
+            self.units = np.min([moments.finest_units() for moments in found], axis=0)
+        floors = START_FLOOR * self.units if floor is None else np.full(len(self.units), floor)
+        for labels, moments in zip(labelings, found, strict=True):
+            typical = covariance_types.as_diagonal(kind, moments.units())  # so that a state with few rows can get more
+            covariances = covariance_types.estimate(kind, moments.scatter, moments.mass, typical, 1)
+            yield labels, {"m": moments.means, "c": covariances + covariance_types.as_diagonal(kind, floors)}

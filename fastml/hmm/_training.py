@@ -1,0 +1,92 @@
+"""Baum-Welch, for any kind of emissions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._solvers.partitions import kmeans_labels
+from fastml._typing import Array, Matrix
+
+WINDOW = 16  # steps that are summarised together, to find states that only a stretch of steps reveals
+DOUBT = 0.02  # of a start's labels, spread over the other states so that no probability begins at zero
+
+Parameters = dict[str, Array]  # by hmmlearn's letters: "s" for the start, "t" for the transitions, and so on
+
+
+class Emissions(ABC):
+    """The observations, and what a kind of model knows about them."""
+
+    n: int
+
+    @abstractmethod
+    def log_likelihoods(self, model: Parameters, out: Array) -> Array:
+        """Fill ``out`` (n, k). What is missing has a likelihood of 1."""
+
+    @abstractmethod
+    def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
+        """The best emission parameters, of those that have these letters."""
+
+    @abstractmethod
+    def guesses(self, given: Parameters, random: np.random.RandomState) -> Iterator[tuple[Array, Parameters]]:
+        """Ways to start: a state for each step, and emission parameters to match."""
+
+
+class Priors(NamedTuple):
+    """Dirichlet parameters."""
+
+    start: Any
+    transitions: Any
+
+
+def likeliest_shares(counts: Array, prior: Any, before: Array) -> Array:
+    """Each row's mode under a Dirichlet prior. A zero stays zero, and a row without counts stays as it was."""
+    counts = np.maximum(counts + np.asarray(prior) - 1, 0) * (before > 0) if np.any(prior != 1) else counts
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.asarray(np.divide(counts, totals, out=before.copy(), where=totals > 0))
+
+
+def window_labels(summaries: Matrix, n: int, count: int, random: np.random.RandomState) -> Array:
+    """A state for each step, from a row that summarises each window."""
+    return kmeans_labels(summaries, None, count, random).repeat(WINDOW)[:n]
+
+
+def doubtful(labels: Array, count: int) -> Array:
+    """Posteriors that mostly believe the labels."""
+    return np.asarray(((1 - DOUBT) * np.eye(count) + DOUBT / count)[labels])
+
+
+def require_possible(likelihoods: Array) -> None:
+    if np.isneginf(likelihoods).any():
+        raise ValueError(
+            f"Sequence {likelihoods.argmin()} is impossible under the model: it needs a start, transition or symbol "
+            "whose probability is 0. A prior above 1 keeps fitted probabilities positive."
+        )
+
+
+class BaumWelch:
+    def __init__(self, emissions: Emissions, bounds: Array, count: int, priors: Priors, letters: str) -> None:
+        self.emissions, self.bounds, self.count, self.priors, self.letters = emissions, bounds, count, priors, letters
+        self.likelihoods, self.posteriors = np.empty((emissions.n, count)), np.empty((emissions.n, count))
+
+    def starts(self, given: Parameters, random: np.random.RandomState) -> Iterator[Parameters]:
+        k = self.count
+        for labels, emitting in self.emissions.guesses(given, random):
+            moves = 1 + np.bincount(labels[:-1].astype(np.intp) * k + labels[1:], minlength=k * k).reshape(k, k)
+            transitions = (1 - DOUBT) * moves / moves.sum(axis=1, keepdims=True) + DOUBT / k
+            yield {"s": np.full(k, 1 / k), "t": transitions} | emitting | given
+
+    def step(self, model: Parameters) -> tuple[float, Parameters]:
+        """The log-likelihood, and the next model."""
+        self.emissions.log_likelihoods(model, self.likelihoods)
+        likelihoods, counts = kernels.chains.forward_backward(
+            self.likelihoods, self.bounds, model["s"], model["t"], self.posteriors
+        )
+        require_possible(likelihoods)
+        better = self.emissions.maximise(model, self.posteriors, self.letters) | {
+            "s": likeliest_shares(self.posteriors[self.bounds[:-1]].sum(axis=0), self.priors.start, model["s"]),
+            "t": likeliest_shares(counts, self.priors.transitions, model["t"]),
+        }
+        return float(likelihoods.sum()), model | {key: value for key, value in better.items() if key in self.letters}

@@ -1,0 +1,336 @@
+"""The Gaussian mixture estimator."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._backend import kernels, serial_blas
+from fastml._base import covariance_types, rules
+from fastml._base.estimator import Estimator, fitting
+from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, to_dense
+from fastml._base.gaussians import Gaussians, draw, whiteners_of
+from fastml._base.targets import probabilities, sample_weights
+from fastml._solvers.em import EM
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.mixture._em import Mixture, MixtureFit
+
+TRIAL_STEPS = 3  # that choose between the starts from raw and from standardised columns
+
+
+class GaussianMixture(DensityMixin, Estimator):
+    """A mixture of Gaussians, fitted by EM. Each step is one pass over X that stores no responsibilities.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        Each component has its own matrix, all share one, each has a variance for each column, or one for all columns.
+    tol : float, default=1e-3
+        Stop when a step adds less to the mean log-likelihood. With 0, take ``max_iter`` steps.
+    reg_covar : float, optional
+        Added to every variance. By default each column gets 1e-6 of its own variance in the tightest starting group,
+        so that units do not matter.
+    max_iter : int, default=100
+    n_init : int, default=1
+        Starts, of which the best is kept.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        How rows are grouped for a start. If the columns differ in spread, "kmeans" also tries standardised ones (of up
+        to 20,000 rows), and goes on from the likelier grouping.
+    weights_init : array-like of shape (n_components,), optional
+    means_init : array-like of shape (n_components, n_features), optional
+        If given, rows are grouped by the nearest of these.
+    precisions_init : array-like, optional
+        Inverse covariances, in the shape of ``covariances_``.
+    random_state : int or RandomState, optional
+    warm_start : bool, default=False
+        Go on from the last fit.
+    verbose : int, default=0
+        Show a progress bar.
+    verbose_interval : int, default=10
+        Has no effect.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    means_ : ndarray of shape (n_components, n_features)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        For k components and d columns, of shape (k, d, d), (d, d), (k, d) or (k,), by ``covariance_type``.
+    converged_ : bool
+    n_iter_ : int
+    lower_bounds_ : list of float
+        The mean log-likelihood that each step began with.
+    lower_bound_ : float
+        The last of them.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.mixture import GaussianMixture
+    >>> model = GaussianMixture(2, random_state=0).fit([[0], [2], [100], [104]])
+    >>> sorted(model.means_.ravel().tolist()), sorted(model.covariances_.ravel().round(3).tolist())
+    ([1.0, 102.0], [1.0, 4.0])
+    """
+
+    _rules: ClassVar = {
+        "n_components": rules.integer(1),
+        "covariance_type": covariance_types.RULE,
+        "tol": rules.NON_NEGATIVE,
+        "reg_covar": rules.NONE | rules.NON_NEGATIVE,
+        "max_iter": rules.integer(0),
+        "n_init": rules.integer(1),
+        "init_params": rules.one_of("kmeans", "k-means++", "random", "random_from_data"),
+        "weights_init": rules.NONE | rules.ARRAY,
+        "means_init": rules.NONE | rules.ARRAY,
+        "precisions_init": rules.NONE | rules.ARRAY,
+        "random_state": rules.SEED,
+        "warm_start": rules.FLAG,
+        "verbose": rules.VERBOSE,
+    }
+    weights_: Array
+    means_: Array
+    covariances_: Array
+    lower_bound_: float
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float | None = None,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Data = None,
+        means_init: Data = None,
+        precisions_init: Data = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+
+    @fitting
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find a mixture of high likelihood.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        warm = self.warm_start and hasattr(self, "converged_")
+        X, kind = known_features(self, X) if warm else fit_features(self, X), self.covariance_type
+        weights = sample_weights(sample_weight, X.shape[0])
+        rows = X.shape[0] if weights is None else np.count_nonzero(weights)
+        if rows < max(2, self.n_components):
+            raise ValueError(f"Expected n_samples >= max(2, n_components={self.n_components}); got n_samples={rows}.")
+        problem = MixtureFit(X, weights, self.n_components, kind, self.reg_covar)
+        em = EM(problem.step, self.tol, self.max_iter, "GaussianMixture", self.verbose)
+        with serial_blas():
+            if warm:
+                starts = iter([self._given(problem, self.weights_, self.means_, self._expand("covariances_"))])
+            else:
+                starts = self._starts(problem, em)
+            climb = em.best(starts, "Raise max_iter or tol.", self.lower_bound_ if warm else -np.inf)
+            whiteners = climb.model.gaussians().whiteners
+            precisions = whiteners**2 if whiteners.shape[1] == 1 else whiteners @ whiteners.swapaxes(1, 2)
+        self.weights_, self.means_ = climb.model.weights, climb.model.means
+        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
+            covariance_types.compact(kind, matrices) for matrices in (climb.model.covariances, precisions, whiteners)
+        )
+        self.converged_, self.n_iter_ = bool(climb.converged), len(climb.history)
+        self.lower_bounds_, self.lower_bound_ = climb.history, climb.history[-1] if climb.history else -np.inf
+        return self
+
+    def _expand(self, name: str) -> Array:
+        d = self.means_.shape[1] if name.endswith("_") else self.n_features_in_
+        return covariance_types.expand(self.covariance_type, getattr(self, name), self.n_components, d, name)
+
+    def _given(self, problem: MixtureFit, weights: Data, means: Data, covariances: Array | None) -> Mixture:
+        """A start at these means. The rows nearest to each supply what is not given."""
+        means, shape = to_dense(as_matrix(means, "means_init")).astype(float), (self.n_components, self.n_features_in_)
+        if means.shape != shape:
+            raise ValueError(f"means_init must have shape {shape}; got {means.shape}.")
+        (found,) = problem.starts([problem.around(means)], covariances)
+        if covariances is None:  # a mean that is nearest to few rows, or none, must still be able to attract some
+            pooled = np.einsum("k,kij->ij", found.weights, found.covariances)
+            found.covariances[found.weights * problem.X.shape[0] <= shape[1]] = pooled
+        shares = found.weights + 1 / problem.X.shape[0] * (found.weights == 0)
+        return Mixture(shares / shares.sum() if weights is None else weights, means, found.covariances)
+
+    def _starts(self, problem: MixtureFit, em: EM[Mixture]) -> Iterator[Mixture]:
+        random, weights, covariances = check_random_state(self.random_state), self.weights_init, None
+        if weights is not None:
+            weights = probabilities(weights, (self.n_components,), "weights_init")
+        if self.precisions_init is not None:
+            roots = whiteners_of(self._expand("precisions_init"), "It is the inverse of one in precisions_init.")
+            covariances = roots**2 if roots.shape[1] == 1 else roots @ roots.swapaxes(1, 2)
+        if self.means_init is not None:
+            yield self._given(problem, weights, self.means_init, covariances)
+            return
+        for _ in range(self.n_init):
+            starts = problem.starts(problem.partitions(self.init_params, random), covariances)
+            start = em.most_promising(starts, TRIAL_STEPS)
+            yield start if weights is None else start._replace(weights=weights)
+
+    def _scores(self, X: Matrix) -> Iterator[Array]:
+        """log p(x, component), a block of rows at a time."""
+        gaussians = Gaussians.of(self.means_, self._expand("precisions_cholesky_"), self.weights_)
+        return (gaussians.log_densities(X[rows]) for rows in row_blocks(X.shape[0], self.n_components))
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
+        """Fit, and give each row's most probable component.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def predict(self, X: Data) -> Array:
+        """Each row's most probable component.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return np.concatenate([scores.argmax(axis=1) for scores in self._scores(known_features(self, X))])
+
+    def predict_proba(self, X: Data) -> Array:
+        """The responsibilities: each component's probability, given each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        X = known_features(self, X)
+        out = np.empty((X.shape[0], self.n_components), X.dtype)
+        for rows, scores in zip(row_blocks(*out.shape), self._scores(X), strict=True):
+            kernels.densities.normalize(scores)
+            np.exp(scores, out=out[rows], casting="same_kind")
+        return out
+
+    def score_samples(self, X: Data) -> Array:
+        """Each row's log-density.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return np.concatenate([kernels.densities.normalize(scores) for scores in self._scores(known_features(self, X))])
+
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """The rows' mean log-density.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        densities = self.score_samples(X)
+        return float(np.average(densities, weights=sample_weights(sample_weight, len(densities))))
+
+    def _deviance(self, X: Data, sample_weight: Data) -> tuple[float, float, int]:
+        """-2 log L, the rows' weight, and the free parameters."""
+        densities = self.score_samples(X)
+        weights, (k, d) = sample_weights(sample_weight, len(densities)), self.means_.shape
+        mean, weight = np.average(densities, weights=weights, returned=True)
+        return -2 * mean * weight, weight, k - 1 + k * d + covariance_types.free_parameters(self.covariance_type, k, d)
+
+    def bic(self, X: Data, sample_weight: Data = None) -> float:
+        """The Bayesian information criterion; lower is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        deviance, weight, parameters = self._deviance(X, sample_weight)
+        return float(deviance + parameters * np.log(weight))
+
+    def aic(self, X: Data, sample_weight: Data = None) -> float:
+        """Akaike's information criterion; lower is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        deviance, _, parameters = self._deviance(X, sample_weight)
+        return float(deviance + 2 * parameters)
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Draw rows from the mixture, in the order of their components.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+        y : ndarray of shape (n_samples,)
+            Each row's component.
+        """
+        check_is_fitted(self)
+        rules.integer(1).check("n_samples", n_samples)
+        random = check_random_state(self.random_state)
+        codes = np.arange(self.n_components).repeat(random.multinomial(n_samples, self.weights_))
+        return draw(self.means_, self._expand("covariances_"), codes, random), codes

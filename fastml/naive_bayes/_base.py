@@ -1,0 +1,146 @@
+"""What the naive Bayes classifiers share: a fit is a sum over rows, so a stream gives the same model."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.features import fit_features, known_features
+from fastml._base.gaussians import log_of
+from fastml._base.generative import BayesClassifier
+from fastml._base.statistics import group_totals
+from fastml._base.targets import (
+    check_stream,
+    class_labels,
+    probabilities,
+    sample_weights,
+    stream_codes,
+    weighted_classes,
+)
+from fastml._typing import Array, Data, Matrix
+
+LEAST_LOG = float(np.log(np.finfo(float).tiny))  # stands in for log 0, so that a count of 0 times it is 0
+LEAST_ALPHA = 1e-10  # unless it is forced lower
+
+
+class NaiveBayes(BayesClassifier):
+    class_count_: Array
+
+    @abstractmethod
+    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
+        """Count these rows, and update the model. X may still hold NaN or infinity, which this must refuse."""
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Estimate each class's prior, and each column's distribution within it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X = fit_features(self, X, finite=False)
+        weights = sample_weights(sample_weight, X.shape[0])
+        self.classes_, _, codes, _ = weighted_classes(y, X.shape[0], weights, None, lone=True)
+        self._add(X, codes.astype(np.int32), weights, True)
+        return self
+
+    @fitting
+    def partial_fit(self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None) -> Self:
+        """Add rows. The result equals a fit to all the rows so far.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like of shape (n_classes,), optional
+            Every class that may appear. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        known = getattr(self, "classes_", None)
+        check_stream(known, classes, None)
+        if known is None:
+            X, self.classes_ = fit_features(self, X, finite=False), np.unique(classes)
+        else:
+            X = known_features(self, X, finite=False)
+        weights = sample_weights(sample_weight, X.shape[0])
+        codes = stream_codes(class_labels(y, X.shape[0]), self.classes_, weights)
+        self._add(X, codes.astype(np.int32), weights, known is None)
+        return self
+
+    def predict_joint_log_proba(self, X: Data) -> Array:
+        """log p(x, class) for each row and class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._joint(known_features(self, X))
+
+
+class DiscreteNaiveBayes(NaiveBayes):
+    """Each is linear in some counts, which it makes from X."""
+
+    _rules: ClassVar = {
+        "alpha": rules.NON_NEGATIVE | rules.each(rules.NON_NEGATIVE),
+        "force_alpha": rules.FLAG,
+        "fit_prior": rules.FLAG,
+        "class_prior": rules.NONE | rules.each(rules.NON_NEGATIVE),
+    }
+    alpha: Data
+    force_alpha: bool
+    fit_prior: bool
+    class_prior: Data
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on the checks' continuous data
+        return tags
+
+    def _smoothing(self) -> Array:
+        """For each column."""
+        alpha = np.asarray(self.alpha, float)
+        if alpha.shape not in ((), (self.n_features_in_,)):
+            raise ValueError(f"alpha must be one number, or one for each of {self.n_features_in_} columns.")
+        return np.broadcast_to(alpha.clip(0 if self.force_alpha else LEAST_ALPHA), self.n_features_in_)
+
+    def _totals(self, counts: Matrix, codes: Array, weights: Array | None) -> Array:
+        """Each class's sum of these rows."""
+        origin = np.zeros(counts.shape[1], counts.dtype)
+        return group_totals(counts, weights, origin, codes, len(self.classes_))[:, :-2]
+
+    def _count_classes(self, codes: Array, weights: Array | None, fresh: bool) -> None:
+        self.class_count_ = np.bincount(codes, weights, len(self.classes_)) + (0.0 if fresh else self.class_count_)
+        shares = self.class_count_ if self.fit_prior else np.ones(len(self.classes_))
+        shares = shares if self.class_prior is None else np.asarray(self.class_prior, float)
+        self.class_log_prior_ = log_of(probabilities(shares / (shares.sum() or 1), self.classes_.shape, "class_prior"))
+
+
+def log_shares(counts: Array, totals: Array) -> Array:
+    """log(counts / totals), in place. A class without counts makes everything impossible."""
+    counts /= np.where(totals > 0, totals, 1)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(counts, out=counts))
+
+
+def require_non_negative(X: Matrix, model: object) -> None:
+    if (X if isinstance(X, np.ndarray) else X.data).min(initial=0) < 0:
+        raise ValueError(
+            f"Negative values in data passed to {type(model).__name__}, which takes counts or category numbers. "
+            "For measurements, use GaussianNB."
+        )

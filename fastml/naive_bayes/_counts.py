@@ -1,0 +1,156 @@
+"""Naive Bayes for how often, or whether, each word occurs."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fastml._base import rules
+from fastml._base.features import require_finite, row_blocks
+from fastml._base.statistics import require_representable
+from fastml._typing import Array, Data, Matrix
+from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
+
+
+class MultinomialNB(DiscreteNaiveBayes):
+    """Naive Bayes for counts: each class draws a row's words from its own distribution.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to every count; 1 is Laplace smoothing.
+    force_alpha : bool, default=True
+        If False, ``alpha`` is at least 1e-10.
+    fit_prior : bool, default=True
+        If False, the classes are equally likely.
+    class_prior : array-like of shape (n_classes,), optional
+        Given priors, which override ``fit_prior``.
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import MultinomialNB
+    >>> MultinomialNB().fit([[2, 0], [0, 2]], ["ham", "spam"]).predict_proba([[0, 1]])
+    array([[0.25, 0.75]])
+    """
+
+    feature_count_: Array
+
+    def __init__(
+        self, *, alpha: Data = 1.0, force_alpha: bool = True, fit_prior: bool = True, class_prior: Data = None
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
+        counts = self._totals(X, codes, weights)
+        if not np.isfinite(counts.sum()):
+            require_finite(X)
+            require_representable(counts, np.float64)
+        require_non_negative(X, self)
+        self._count_classes(codes, weights, fresh)
+        self.feature_count_ = counts if fresh else counts + self.feature_count_
+        smoothed = np.add(self.feature_count_, self._smoothing(), order="F")  # as a product with X reads it
+        self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
+
+    def _joint(self, X: Matrix) -> Array:
+        logs = self.feature_log_prob_ if np.all(self.alpha) else self.feature_log_prob_.clip(LEAST_LOG)
+        return np.concatenate([block @ logs.T + self.class_log_prior_ for _, block in _blocks(X)])
+
+
+class BernoulliNB(DiscreteNaiveBayes):
+    """Naive Bayes for yes-or-no columns. Unlike :class:`MultinomialNB`, it counts a word's absence as evidence.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to the counts of yes and of no; 1 is Laplace smoothing.
+    force_alpha : bool, default=True
+        If False, ``alpha`` is at least 1e-10.
+    binarize : float or None, default=0.0
+        A larger value means yes. With None, X must lie between 0 and 1 already.
+    fit_prior : bool, default=True
+        If False, the classes are equally likely.
+    class_prior : array-like of shape (n_classes,), optional
+        Given priors, which override ``fit_prior``.
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import BernoulliNB
+    >>> BernoulliNB().fit([[1, 0], [0, 1]], ["ham", "spam"]).predict_proba([[0, 1]])
+    array([[0.2, 0.8]])
+    """
+
+    _rules: ClassVar = DiscreteNaiveBayes._rules | {"binarize": rules.NONE | rules.NON_NEGATIVE}
+    feature_count_: Array
+
+    def __init__(
+        self,
+        *,
+        alpha: Data = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Data = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _answers(self, X: Matrix) -> Matrix:
+        values = X if isinstance(X, np.ndarray) else X.data
+        if self.binarize is None:
+            if values.min(initial=0) < 0 or values.max(initial=0) > 1:
+                raise ValueError("With binarize=None, X must lie between 0 and 1.")
+            return X
+        answers = (values > self.binarize).astype(np.float32)
+        return answers if isinstance(X, np.ndarray) else csr_array((answers, X.indices, X.indptr), X.shape)
+
+    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
+        require_finite(X)
+        counts = np.zeros((len(self.classes_), X.shape[1])) if fresh else self.feature_count_.copy()
+        for rows, block in _blocks(X):
+            counts += self._totals(self._answers(block), codes[rows], None if weights is None else weights[rows])
+        self._count_classes(codes, weights, fresh)
+        alpha, sizes = self._smoothing(), self.class_count_[:, None]
+        self.feature_count_, self.feature_log_prob_ = counts, log_shares(counts + alpha, sizes + 2 * alpha)
+        log_no = log_shares((sizes - counts).clip(0) + alpha, sizes + 2 * alpha).clip(LEAST_LOG)
+        self._log_odds = np.ascontiguousarray((self.feature_log_prob_.clip(LEAST_LOG) - log_no).T)
+        self._log_all_no = log_no.sum(axis=1)
+
+    def _joint(self, X: Matrix) -> Array:
+        levels = self.class_log_prior_ + self._log_all_no
+        return np.concatenate([self._answers(block) @ self._log_odds + levels for _, block in _blocks(X)])
+
+
+def _blocks(X: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    """So that a dense X is never converted whole."""
+    if isinstance(X, np.ndarray):
+        yield from ((rows, X[rows]) for rows in row_blocks(*X.shape))
+    else:
+        yield slice(None), X

@@ -1,0 +1,91 @@
+"""The recursions of a hidden Markov model, in logarithms. ``emissions[t, j]`` is step t's log-likelihood in state j."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import softmax
+
+from fastml._typing import Array
+from fastml.reference._twin import Claim, Run, twin
+
+log_sum = np.logaddexp.reduce
+
+
+def _logs(*probabilities: Array) -> list[Array]:
+    with np.errstate(divide="ignore"):
+        return [np.log(values) for values in probabilities]
+
+
+def _rounding(given: Run) -> Array:
+    """In each sequence's summed logarithms."""
+    sizes = np.nan_to_num(abs(given.emissions), posinf=0).max(axis=1)
+    return np.asarray(1e-13 * np.add.reduceat(10 + sizes, given.bounds[:-1]))
+
+
+def _same_inference(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    rounding = _rounding(given)
+    yield Claim("log-likelihoods", compiled.result[0], expected.result[0], rounding)
+    yield Claim("counts", compiled.result[1], expected.result[1], rounding.max() * (1 + expected.result[1]))
+    if given.posteriors is not None:
+        yield Claim("posteriors", compiled.posteriors, expected.posteriors, rounding.max())
+
+
+@twin(_same_inference, writes="posteriors")
+def forward_backward(
+    emissions: Array, bounds: Array, start: Array, transitions: Array, posteriors: Array | None
+) -> tuple[Array, Array]:
+    """Each sequence's log-likelihood and, if there are ``posteriors`` to fill, the expected transition counts."""
+    (log_start, log_A), likelihoods, counts = _logs(start, transitions), [], np.zeros_like(transitions)
+    for first, stop in pairwise(bounds):
+        B = emissions[first:stop]
+        alpha, beta = np.empty_like(B), np.zeros_like(B)
+        alpha[0] = log_start + B[0]
+        for t in range(1, len(B)):
+            alpha[t] = log_sum(alpha[t - 1, :, None] + log_A, axis=0) + B[t]
+        likelihoods.append(log_sum(alpha[-1]))
+        if posteriors is None:
+            continue
+        if likelihoods[-1] == -np.inf:
+            posteriors[first:stop] = 0
+            continue
+        for t in reversed(range(len(B) - 1)):
+            beta[t] = log_sum(log_A + B[t + 1] + beta[t + 1], axis=1)
+            counts += softmax(alpha[t, :, None] + log_A + B[t + 1] + beta[t + 1])
+        posteriors[first:stop] = softmax(alpha + beta, axis=1)
+    return np.array(likelihoods), counts
+
+
+def _as_likely(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    """Paths can tie, so the kernel's is judged by its probability."""
+    (log_start, log_A), path, firsts = _logs(given.start, given.transitions), compiled.result[1], given.bounds[:-1]
+    moves = log_A[np.roll(path, 1), path]
+    moves[firsts] = log_start[path[firsts]]
+    reached = np.add.reduceat(moves + given.emissions[np.arange(len(path)), path], firsts)
+    yield Claim("log-probabilities", compiled.result[0], expected.result[0], _rounding(given))
+    yield Claim("paths' log-probabilities", reached, expected.result[0], _rounding(given))
+
+
+@twin(_as_likely)
+def viterbi(emissions: Array, bounds: Array, start: Array, transitions: Array) -> tuple[Array, Array]:
+    """The log-probability of each sequence's likeliest path of states, and the paths."""
+    (log_start, log_A), scores, path = _logs(start, transitions), [], np.empty(len(emissions), np.intp)
+    for first, stop in pairwise(bounds):
+        best, sources = log_start + emissions[first], {}
+        for t in range(first + 1, stop):
+            arriving = best[:, None] + log_A
+            best, sources[t] = arriving.max(axis=0) + emissions[t], arriving.argmax(axis=0)
+        scores.append(best.max())
+        path[stop - 1] = best.argmax()
+        for t in reversed(sources):
+            path[t - 1] = sources[t][path[t]]
+    return np.array(scores), path
+
+
+@twin(lambda given, compiled, expected: [Claim("path", compiled.result, expected.result)])
+def walk(cumulative: Array, row: int, draws: Array) -> Array:
+    """A path of states. Each is the first whose cumulative probability, in the last one's row, exceeds a draw."""
+    path = np.empty(len(draws), np.intp)
+    for t, draw in enumerate(draws):
+        path[t] = row = int(np.count_nonzero(cumulative[row, :-1] <= draw))
+    return path

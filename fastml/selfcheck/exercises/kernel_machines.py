@@ -1,0 +1,47 @@
+"""Exercises for kernel matrices and the SVM solver."""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml.reference.pairwise import Formula, Kernel, values
+from fastml.reference.smo import Problems, Settings
+from fastml.selfcheck.exercises._case import Case, exercises
+
+
+@exercises("pairwise.kernel_matrix")
+def _(case: Case) -> None:
+    out = np.empty((case.n, case.k), case.dtype)
+    for formula in list(Formula)[:-1]:
+        for far in (False, True) if formula != Formula.POLYNOMIAL else (False,):
+            kernels.pairwise.kernel_matrix(
+                case.matrix(far=far), case.matrix(case.k, far=far), case.kernel(formula), out
+            )
+
+
+@exercises("pairwise.kernel_expansion")
+def _(case: Case) -> None:
+    starts = np.array([0, case.n // 3, case.n // 3, case.n])
+    terms = case.normal(2, case.n), starts, np.array([[0, 1], [0, 2], [1, 2]])
+    for formula in (Formula.RBF, Formula.POLYNOMIAL):
+        kernels.pairwise.kernel_expansion(case.matrix(case.k), case.matrix(), case.kernel(formula), *terms)
+    columns = case.random.integers(case.d, size=case.n)
+    kernels.pairwise.kernel_expansion(case.normal(case.k, case.d), columns, Kernel(Formula.PRECOMPUTED), *terms)
+
+
+@exercises("smo.solve")
+def _(case: Case) -> None:
+    """A classification, a one-class problem and a regression, on a cache that holds 40 rows or all."""
+    n = max(case.n, 2)
+    X, rows, zero = case.matrix(n), case.random.permutation(n), np.zeros(n)
+    signs, C = np.resize([1.0, -1.0], n), case.random.uniform(0.5, 2, n)
+    classes, region = (np.minimum(0, signs * C), np.maximum(0, signs * C), -signs, zero), (zero, C, zero, C / 4)
+    lower, upper, linear, beta = np.hstack([classes, region])
+    two = Problems(np.array([0, n, 2 * n]), np.tile(rows, 2), lower, upper, linear, beta, 0)
+    regression = Problems(np.array([0, n]), rows, -C, C, case.random.normal(size=n), zero, 0.1)
+    resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4)
+    origin, rbf = np.zeros(case.d, case.dtype), case.kernel(Formula.RBF)
+    for problems, kept in [(two, n), (regression, 40)]:
+        settings = Settings(1e-3, 10**6, resolution, kept * (n + 16) * X.dtype.itemsize, True)
+        kernels.smo.solve(X, origin, rbf, problems, settings)
+    K = values(X, X, rbf).astype(case.dtype)
+    kernels.smo.solve(K, zero.astype(case.dtype), Kernel(Formula.PRECOMPUTED), regression, settings)

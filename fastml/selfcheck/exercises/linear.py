@@ -1,0 +1,52 @@
+"""Exercises for the linear models."""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml.reference import online
+from fastml.reference.glm import Family, Link, Loss
+from fastml.selfcheck.exercises._case import Case, exercises
+
+
+@exercises("glm.loss_and_gradient")
+def _(case: Case) -> None:
+    X, origin, counts = case.matrix(), case.origin(), case.random.poisson(1, case.n).astype(float)
+    tweedie = [Loss(Family.TWEEDIE, link, power) for link in list(Link)[:3] for power in (0, 1, 1.5, 2, 3)]
+    others = [Loss(Family.TWEEDIE, Link.LOG, 2, True), *(Loss(family, Link.LOGIT, 0.5) for family in list(Family)[1:])]
+    for index, loss in enumerate(tweedie + others):
+        k = case.k + 1 if loss.family == Family.MULTINOMIAL else 1
+        y = counts + (loss.shape >= 2) if loss.family == Family.TWEEDIE else counts % max(k, 2)
+        W = np.column_stack([case.random.normal(size=(k, case.d)) / (5 * case.d), np.full(k, 1.1)])
+        weights, offset = (
+            (case.weights(), case.random.random(case.n) if k == 1 else None) if index % 2 else (None, None)
+        )
+        kernels.glm.loss_and_gradient(X, origin, y, weights, offset, loss, W, *np.empty((2, case.n, k)))
+
+
+@exercises("glm.hessian_product")
+def _(case: Case) -> None:
+    for k, weights in [(1, None), (case.k, case.weights())]:
+        curvatures, V = case.random.random((case.n, k)), case.random.normal(size=(k, case.d + 1))
+        kernels.glm.hessian_product(case.matrix(), case.origin(), curvatures, weights, V)
+
+
+@exercises("descent.sweep_coordinates")
+def _(case: Case) -> None:
+    w, gradient, l1 = *case.random.normal(size=(2, case.d)), case.random.random(case.d)
+    floor = case.random.choice([0, -np.inf], case.d)
+    kernels.descent.sweep_coordinates(case.positive_definite(), l1, floor, w, 3 * gradient, 3, 1e-20)
+
+
+@exercises("online.epoch")
+def _(case: Case) -> None:
+    X, order, y = case.matrix(), case.random.permutation(case.n)[:70], case.labels() % 2.0
+    for loss in online.RowLoss:
+        kinked = loss in (online.RowLoss.HINGE, online.RowLoss.EPSILON_INSENSITIVE)
+        aggression = online.Aggression((1 + (loss > 0)) * kinked)
+        l1, l2, power = 0.1 * (loss % 2), [0, 0.1, 20 * case.d][loss % 3], [0, 0.25, 1][loss // 3]
+        settings = online.Settings(loss, 0.1, l1, l2, loss != 3, 0.03 / case.d, 1, power, 2, 9, aggression)
+        labels = np.array([0.0, 1.0]) if loss <= online.RowLoss.LOG_LOSS else None
+        state = np.zeros((1 if labels is None else 2, 3, case.d + 1))
+        state[:, 0] = case.random.normal(size=case.d + 1) / case.d**0.5
+        weights, boosts = case.weights() if loss % 2 else None, np.full(len(state), 1.5)
+        kernels.online.epoch(X, y, weights, order, labels, boosts, state, settings, case.normal(1))

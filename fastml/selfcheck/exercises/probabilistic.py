@@ -1,0 +1,87 @@
+"""Exercises for the Gaussian models, the chains and the projections."""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._typing import Array
+from fastml.reference.projections import Contrast
+from fastml.selfcheck.exercises._case import Case, exercises
+
+MOST_GAUSSIANS = 9  # each is a turn of one loop, so more would only be slower
+
+
+def _gaussians(case: Case) -> list[tuple[Array, Array, Array]]:
+    k, d, normal = min(case.k, MOST_GAUSSIANS), case.d, case.random.normal
+    whiteners = [np.triu(normal(size=(k, d, d))) / d, normal(size=(k, 1, d)) / d**0.5]
+    return [(normal(size=(k, d)), one, np.append(normal(size=k - 1), -np.inf if k > 2 else 0)) for one in whiteners]
+
+
+@exercises("densities.log_densities")
+def _(case: Case) -> None:
+    for means, whiteners, offsets in _gaussians(case):
+        kernels.densities.log_densities(
+            case.matrix(far=True), means, whiteners, offsets, np.empty((case.n, len(means)))
+        )
+
+
+@exercises("densities.normalize")
+def _(case: Case) -> None:
+    kernels.densities.normalize(case.random.normal(size=(case.n, case.k)) * case.random.choice([1, 1e4], (case.n, 1)))
+
+
+@exercises("mixtures.soft_moments")
+def _(case: Case) -> None:
+    for means, whiteners, _ in _gaussians(case):
+        shares = case.random.random((case.n, len(means)))
+        kernels.mixtures.soft_moments(case.matrix(far=True), shares, means, whiteners.shape[1] > 1)
+
+
+@exercises("mixtures.mixture_moments")
+def _(case: Case) -> None:
+    for weights, gaussians in zip([case.weights(), None], _gaussians(case), strict=True):
+        kernels.mixtures.mixture_moments(case.matrix(), weights, *gaussians)
+
+
+def _chains(case: Case) -> list[tuple[Array, Array, Array, Array]]:
+    """One that mixes, and one that only moves forwards through sharp emissions and so needs logarithms."""
+    n, k, chains = min(case.n, 300), min(case.k, 33), []
+    bounds = np.unique([0, n, *case.random.integers(n, size=case.d % 4)]).astype(np.intp)
+    for sharpness, mask in [(1, np.ones((k, k))), (300, np.eye(k) + np.eye(k, k=1))]:
+        transitions = mask * case.random.random((k, k))
+        transitions /= transitions.sum(axis=1, keepdims=True)
+        chains.append((sharpness * case.random.normal(size=(n, k)), bounds, transitions[0], transitions))
+    chains[1][0][-1] -= np.inf if case.sparse and len(bounds) > 2 else 0  # an impossible sequence
+    return chains
+
+
+@exercises("chains.forward_backward")
+def _(case: Case) -> None:
+    for chain in _chains(case):
+        kernels.chains.forward_backward(*chain, np.empty_like(chain[0]))
+        kernels.chains.forward_backward(*chain, None)
+
+
+@exercises("chains.viterbi")
+def _(case: Case) -> None:
+    for chain in _chains(case):
+        kernels.chains.viterbi(*chain)
+
+
+@exercises("chains.walk")
+def _(case: Case) -> None:
+    cumulative = case.random.dirichlet(np.ones(case.k), case.k + 1).cumsum(axis=1)
+    kernels.chains.walk(cumulative, case.k, case.random.random(case.n))
+
+
+@exercises("projections.project")
+def _(case: Case) -> None:
+    kernels.projections.project(
+        case.normal(case.n, case.d), case.origin(), case.normal(case.d, case.k), case.normal(case.k)
+    )
+
+
+@exercises("projections.contrast_sums")
+def _(case: Case) -> None:
+    X, W = case.normal(case.n, case.d), case.normal(case.d, case.k) / case.dtype(case.d**0.5)
+    for contrast in Contrast:
+        kernels.projections.contrast_sums(X, case.weights() if contrast % 2 else None, case.origin(), W, contrast, 1.5)

@@ -1,0 +1,65 @@
+"""Exercises for single passes and factorisations."""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml.selfcheck.exercises._case import Case, exercises
+
+
+@exercises("columns.all_finite")
+def _(case: Case) -> None:
+    flat = case.normal(case.n * case.d)
+    for value in (1, np.nan, np.inf, -np.inf):
+        flat[case.random.integers(len(flat))] = value
+        kernels.columns.all_finite(flat)
+        flat[~np.isfinite(flat)] = 0
+
+
+@exercises("columns.column_sums")
+def _(case: Case) -> None:
+    for weights in (None, case.weights()):
+        kernels.columns.column_sums(case.matrix(), weights, None, case.origin()[None])
+        kernels.columns.column_sums(case.matrix(), weights, case.labels(), case.normal(case.k, case.d))
+
+
+@exercises("moments.scatter")
+def _(case: Case) -> None:
+    Y = case.random.normal(size=(case.n, case.k))
+    for weights in (None, case.weights()):
+        kernels.moments.scatter(case.matrix(far=True), Y, weights, case.origin(), Y[0])
+    kernels.moments.scatter(case.matrix(), Y, case.weights(), case.origin(), Y[0], True)
+
+
+@exercises("moments.scatter_within")
+def _(case: Case) -> None:
+    X, centers = case.normal(case.n, case.d), case.random.normal(size=(case.k, case.d))
+    for rows, weights in [(None, None), (case.random.permutation(case.n)[: 1 + case.n // 2], case.weights())]:
+        kernels.moments.scatter_within(X, rows, weights, case.labels(), centers)
+
+
+@exercises("residuals.residual_gradient")
+def _(case: Case) -> None:
+    X, coefficients = case.matrix(far=True), case.random.normal(size=case.d + 1)
+    y = X @ coefficients[:-1] + coefficients[-1] + 1e-9 * case.random.normal(size=case.n)  # so that residuals cancel
+    for weights, alpha in [(None, 0.0), (case.weights(), 1e-9)]:
+        mean = case.random.normal(size=case.d)
+        kernels.residuals.residual_gradient(X, y, weights, coefficients, mean, alpha, case.normal(1))
+
+
+@exercises("lapack.cholesky")
+def _(case: Case) -> None:
+    kernels.lapack.cholesky(case.positive_definite())
+    kernels.lapack.cholesky(-case.positive_definite())
+
+
+@exercises("lapack.cholesky_solve")
+def _(case: Case) -> None:
+    R = np.asfortranarray(np.linalg.cholesky(case.positive_definite()).T)
+    kernels.lapack.cholesky_solve(R, case.random.normal(size=(case.d, case.k)))
+
+
+@exercises("lapack.absorb_rows")
+def _(case: Case) -> None:
+    R = np.zeros((case.d, case.d), order="F")
+    for rows in (case.n, case.k):
+        kernels.lapack.absorb_rows(R, case.random.normal(size=(rows, case.d)))

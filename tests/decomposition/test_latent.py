@@ -1,0 +1,91 @@
+"""FastICA and factor analysis."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml import FactorAnalysis, FastICA
+
+
+def signals(rng, n=4000):
+    sources = np.column_stack([rng.uniform(-1, 1, n), rng.laplace(size=n), np.sign(np.sin(np.arange(n) / 7))])
+    return sources, sources @ rng.normal(size=(3, 3))
+
+
+def worst_match(sources, found):
+    return abs(np.corrcoef(sources.T, found.T)[: sources.shape[1], sources.shape[1] :]).max(axis=1).min()
+
+
+def cube(x):
+    return x**3, (3 * x**2).mean(axis=-1)
+
+
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
+@pytest.mark.parametrize("fun", ["logcosh", "exp", "cube", cube])
+@pytest.mark.parametrize("whiten", ["unit-variance", "arbitrary-variance"])
+def test_ica_reaches_scikit_learns_fixed_point(whiten, fun, algorithm, rng):
+    sources, X = signals(rng)
+    params = {"algorithm": algorithm, "fun": fun, "whiten": whiten, "random_state": 0, "tol": 1e-12}
+    ours, peer = FastICA(**params).fit(X), decomposition.FastICA(**params).fit(X)
+    assert worst_match(sources, ours.transform(X)) > 0.99
+    assert_allclose(abs(ours.components_ @ peer.mixing_).max(axis=1), 1, atol=1e-3)
+    assert_allclose(ours.inverse_transform(ours.transform(X)), X, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ica_ignores_units_and_constant_or_redundant_channels(dtype, rng):
+    sources, X = signals(rng)
+    X = np.column_stack([X * [1e-9, 1, 1e9] + [0, 100, 0], np.ones(len(X)), 2 * X[:, 0]]).astype(dtype)
+    found = FastICA(random_state=0).fit_transform(X)
+    assert_allclose(np.cov(found.T, bias=True), np.eye(3), atol=1e-4)
+    assert worst_match(sources, found) > 0.99
+    with pytest.warns(UserWarning, match="only 3 independent directions"):
+        FastICA(4, random_state=0).fit(X)
+
+
+def test_ica_says_why_it_may_not_converge(rng):
+    with pytest.warns(ConvergenceWarning, match="nearly Gaussian"):
+        FastICA(max_iter=2, random_state=0).fit(rng.normal(size=(200, 5)))
+
+
+def factors(rng, n=500, d=9, k=2):
+    return rng.normal(size=(n, k)) @ rng.normal(size=(k, d)) + rng.normal(size=(n, d)) * rng.uniform(0.5, 1.5, d)
+
+
+@pytest.mark.parametrize(("n", "d"), [(500, 9), (30, 60)])
+def test_factors_reach_scikit_learns_optimum(n, d, rng):
+    X = factors(rng, n, d)
+    ours = FactorAnalysis(2, tol=1e-10).fit(X)
+    peer = decomposition.FactorAnalysis(2, tol=1e-11, svd_method="lapack", max_iter=10**4).fit(X)
+    assert_allclose(ours.get_covariance(), peer.get_covariance(), atol=1e-4)
+    assert_allclose(abs(ours.transform(X)), abs(peer.transform(X)), atol=1e-4)
+    densities = stats.multivariate_normal.logpdf(X, X.mean(axis=0), ours.get_covariance())
+    assert_allclose(ours.score_samples(X), densities)
+    assert_allclose(ours.loglike_[-1], densities.sum())
+    assert_allclose(ours.get_precision() @ ours.get_covariance(), np.eye(d), atol=1e-10)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(st.integers(4, 12), st.integers(1, 4), st.integers(0, 999))
+def test_factor_iterations_never_lower_the_likelihood(d, k, seed):
+    assert np.diff(FactorAnalysis(k).fit(factors(np.random.default_rng(seed), 200, d)).loglike_).min() > -1e-6
+
+
+def test_factors_follow_units_and_ignore_a_constant_column(rng):
+    X, units = factors(rng), np.geomspace(1e-9, 1e9, 9)
+    changed = np.column_stack([X * units + 1.7e9 * (np.arange(9) == 5), np.full(500, 3)])
+    assert_allclose(FactorAnalysis(2).fit_transform(changed), FactorAnalysis(2).fit_transform(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("rotation", ["varimax", "quartimax"])
+def test_a_rotation_finds_simple_structure_and_keeps_the_model(rotation, rng):
+    loadings = np.kron(np.eye(3), np.ones(4))
+    X = rng.normal(size=(20_000, 3)) @ loadings + rng.normal(size=(20_000, 12))
+    model = FactorAnalysis(3, rotation=rotation).fit(X)
+    assert_allclose(model.components_[np.argsort(model.components_.argmax(axis=1))], loadings, atol=0.05)
+    assert_allclose(model.score(X), FactorAnalysis(3).fit(X).score(X))

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+from scipy.special import softmax
+from sklearn import discriminant_analysis as peer
+from sklearn.covariance import OAS
+from sklearn.datasets import load_wine
+
+from fastml import LinearDiscriminantAnalysis as LDA
+from fastml import QuadraticDiscriminantAnalysis as QDA
+
+X, Y = load_wine(return_X_y=True)
+SHRUNK = [{"shrinkage": 0.01}, {"shrinkage": "auto"}, {"covariance_estimator": OAS()}]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("priors", [False, True])
+@pytest.mark.parametrize("params", [{}, {"solver": "lsqr"}, *({"solver": "lsqr"} | one for one in SHRUNK)])
+def test_linear_probabilities_are_scikit_learns(params, priors, classes):
+    rows, params = classes > Y, params | {"priors": np.arange(1, classes + 1) / (3 * classes - 3) if priors else None}
+    ours, theirs = (kind(**params).fit(X[rows], Y[rows]) for kind in (LDA, peer.LinearDiscriminantAnalysis))
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)
+    assert_allclose(ours.decision_function(X), (X @ ours.coef_.T + ours.intercept_).squeeze(), atol=1e-8)
+
+
+def test_fishers_projection_is_white_within_classes_and_ordered_between_them():
+    model = LDA().fit(X, Y)
+    Z = model.transform(X)
+    means = np.array([Z[code == Y].mean(axis=0) for code in range(3)])[Y]
+    assert_allclose(np.cov((Z - means).T, bias=True), np.eye(2), atol=1e-10)
+    between = np.cov(means.T, bias=True)
+    assert_allclose(between / between.trace(), np.diag(model.explained_variance_ratio_), atol=1e-10)
+    assert_allclose(model.explained_variance_ratio_, [0.6875, 0.3125], atol=1e-4)
+
+
+def test_with_more_columns_than_rows_it_is_the_pseudoinverse(rng):
+    wide, y = rng.normal(size=(60, 200)), np.arange(60) % 3
+    expected = peer.LinearDiscriminantAnalysis().fit(wide[:30], y[:30]).predict_proba(wide)
+    for solver in ("svd", "eigen"):
+        assert_allclose(LDA(solver).fit(wide[:30], y[:30]).predict_proba(wide), expected, atol=1e-6)
+
+
+def test_quadratic_probabilities_are_bayes_rule():
+    densities = [
+        stats.multivariate_normal(X[c == Y].mean(0), np.cov(X[c == Y].T, bias=True)).logpdf(X) for c in range(3)
+    ]
+    model = QDA(store_covariance=True).fit(X, Y)
+    assert_allclose(
+        model.predict_proba(X), softmax(np.transpose(densities) + np.log(np.bincount(Y)), axis=1), atol=1e-7
+    )
+    assert_allclose(model.rotations_[1] * model.scalings_[1] @ model.rotations_[1].T, model.covariance_[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("params", [{"reg_param": 0.2}, *({"solver": "eigen"} | one for one in SHRUNK)])
+def test_quadratic_regularisation_is_scikit_learns(params):
+    expected = peer.QuadraticDiscriminantAnalysis(**params).fit(X, Y).predict_proba(X)
+    assert_allclose(QDA(**params).fit(X, Y).predict_proba(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [LDA(), QDA(), LDA(shrinkage="auto"), QDA(shrinkage="auto")], ids=repr)
+def test_units_offsets_and_storage_do_not_matter(model):
+    expected, changed = model.fit(X, Y).predict_proba(X), X * np.geomspace(1e-8, 1e8, 13) + 1.7e9 * (np.arange(13) == 9)
+    assert_allclose(model.fit(changed, Y).predict_proba(changed), expected, atol=1e-6)
+    assert_allclose(model.fit(sparse.csr_array(X), Y).predict_proba(sparse.csr_array(X)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [LDA(), QDA()], ids=repr)
+def test_constant_and_redundant_columns_change_nothing(model):
+    padded = np.column_stack([X, X[:, 0] - 3 * X[:, 4], np.full(len(X), 0.1)])
+    expected = model.fit(X, Y).predict_proba(X)
+    model.fit(padded, Y)
+    padded[:, -1] = 1e6
+    assert_allclose(model.predict_proba(padded), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [2, 300])
+def test_a_direction_without_spread_decides(columns, rng):
+    y, noise = np.arange(100) % 2, rng.normal(size=(200, columns))
+    noise[:, 0] = 1e-7 * np.tile(y, 2) + (columns == 2) * 1e-6 * noise[:, 1]
+    assert_array_equal(LDA().fit(noise[:100], y).predict(noise[100:]), y)
+
+
+def test_a_class_with_too_few_rows_is_named():
+    with pytest.warns(UserWarning, match="Class 2 has 5 rows.*shrinkage"):
+        assert np.isfinite(QDA().fit(X[:135], Y[:135]).predict_proba(X)).all()
