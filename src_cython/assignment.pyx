@@ -3,6 +3,9 @@
 Each row keeps an upper bound on the distance to its own centre and a lower bound for each group of the others. One
 group is Hamerly's method, a group for each centre is Elkan's, and between them lies Yinyang. A row whose bounds cross
 is measured against the few groups in doubt, or else joins a panel that meets all centres in the register tile.
+
+A single lower bound falls by the largest drift, and a few centres usually drift ten times as far as the rest. So a row
+that only those few unsettle meets them alone first.
 """
 
 import numpy as np
@@ -20,6 +23,7 @@ from fastml._compiled.rows cimport (
     distance_to_point,
     find_origin,
     pack_lanes,
+    prefetch_row,
     sparse_product,
     stage_rows,
     view_rows,
@@ -28,6 +32,7 @@ from fastml._compiled.runtime cimport Arena, Pulse, team_size
 from fastml._compiled.simd cimport (
     MOST_LANES,
     Vec,
+    absolute,
     ceil_div,
     count_up,
     if_less,
@@ -48,13 +53,16 @@ from fastml._compiled.simd cimport (
     store,
     store_first,
 )
-from fastml._compiled.tile cimport Ahead, by_rows, copy_transposed, multiply, strip_width
+from fastml._compiled.tile cimport Ahead, ahead_of, by_rows, copy_transposed, multiply, strip_width
 
 cdef enum:
     BLOCK = 1024  # rows screened at a time
     WIDEST = 64  # rows in a panel, at most
     LOOKAHEAD = 2  # rows between the one being measured and the one being fetched
     MANY_CENTERS = 256  # with one group and fewer centres, tightening a bound costs more than it saves
+    GRID = 8  # centres whose running minima stay in registers
+    MOVERS_FROM = 48  # centres; with fewer, packing a row twice costs more than the fast movers save
+    MOVER_SHARE = 8  # one centre in this many counts as a fast mover
 
 
 cdef struct Search:
@@ -70,6 +78,9 @@ cdef struct Search:
     void* lower  # (n, groups)
     const void* drift  # how far each centre has moved since the bounds were set
     void* group_drift
+    const Search* movers  # the same search among the centres that drifted farthest, or NULL
+    const void* mover_labels
+    double relief  # how much less the other centres drifted
 
 
 cdef inline double distance(const Search* search, Py_ssize_t row, Py_ssize_t center, const floating* like,
@@ -104,20 +115,61 @@ cdef Py_ssize_t settle_tie(const Search* search, Py_ssize_t row, const floating*
     return label
 
 
+cdef inline Vec[floating] at_least(const Search* search, Vec[floating] norm, Vec[floating] score,
+                                   const floating* like) noexcept nogil:
+    """A lower bound on the distance that gave this score."""
+    cdef Vec[floating] two = splat(<floating>2), rounding = splat(<floating>search.rounding)
+    score = (norm + two * score) * (splat(<floating>1) - two * rounding) - splat(<floating>3) * rounding * norm
+    return square_root(maximum(score, splat(<floating>0)))
+
+
+cdef inline void rank(const floating* like, Vec[floating] score, Vec[floating] place, Vec[floating]* first,
+                      Vec[floating]* runner_up, Vec[floating]* leader) noexcept nogil:
+    leader[0] = if_less(score, first[0], place, leader[0])
+    runner_up[0] = minimum(maximum(score, first[0]), runner_up[0])
+    first[0] = minimum(score, first[0])
+
+
+cdef inline void rank_grid(const floating* half_norms, const floating* scores, Py_ssize_t lines, Vec[floating]* first,
+                           Vec[floating]* runner_up, Vec[floating]* leader) noexcept nogil:
+    """`rank` over lines of GRID centres, at two comparisons each.
+
+    The least score is the least of its line and of its column, and the next least is the least of another line or of
+    another column. If two tie the label may be neither's, but a tie is settled afresh.
+    """
+    cdef Vec[floating] columns[GRID]
+    cdef Vec[floating] score, lowest, far = splat(<floating>INFINITY), place = splat(<floating>0), column = place
+    cdef Py_ssize_t line, j, wide = strip_width(scores)
+    for j in range(GRID):
+        columns[j] = far
+    for line in range(lines):
+        for j in range(GRID):
+            score = splat(<floating>half_norms[line * GRID + j]) - load(scores + (line * GRID + j) * wide)
+            columns[j] = minimum(score, columns[j])
+            lowest = minimum(score, lowest) if j else score
+        rank(scores, lowest, place, first, runner_up, leader)
+        place = place + splat(<floating>GRID)
+    lowest = far
+    for j in range(GRID):
+        rank(scores, columns[j], splat(<floating>j), &lowest, runner_up, &column)
+    leader[0] = leader[0] + column
+
+
 cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, const floating* norms,
                       const floating* scores, floating* minima) noexcept nogil:
     """Label one vector of rows from their scores |c|^2 / 2 - x.c, and set their bounds."""
     cdef const floating* half_norms = <const floating*>search.half_norms
     cdef Py_ssize_t group, j, i, step = lanes(scores), wide = strip_width(scores), groups = search.groups
+    cdef Py_ssize_t k = search.centers.n, lines = k // GRID if groups == 1 and k >= 3 * GRID else 0
     cdef Vec[floating] zero = splat(<floating>0), two = splat(<floating>2), far = splat(<floating>INFINITY)
     cdef Vec[floating] best = far, second = far, label = zero, first, runner_up, score, leader, place = zero
     for group in range(groups):
         first, runner_up, leader = far, far, zero
-        for j in range(group * search.group_size, min(search.centers.n, (group + 1) * search.group_size)):
-            score = splat(<floating>half_norms[j]) - load(scores + j * wide)
-            leader = if_less(score, first, place, leader)
-            runner_up = minimum(maximum(score, first), runner_up)
-            first = minimum(score, first)
+        if lines:
+            rank_grid(half_norms, scores, lines, &first, &runner_up, &leader)
+            place = splat(<floating>(lines * GRID))
+        for j in range(group * search.group_size + lines * GRID, min(k, (group + 1) * search.group_size)):
+            rank(scores, splat(<floating>half_norms[j]) - load(scores + j * wide), place, &first, &runner_up, &leader)
             place = place + splat(<floating>1)
         store(minima + 2 * group * step, first)
         store(minima + (2 * group + 1) * step, runner_up)
@@ -149,32 +201,77 @@ cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t c
         first = load(minima + 2 * group * step)
         # Leave out the row's own centre, unless a near tie hides which that is.
         score = if_less(best, first, first, if_less(best + error, second, load(minima + (2 * group + 1) * step), first))
-        score = (norm + two * score) * (splat(<floating>1) - two * rounding) - splat(<floating>3) * rounding * norm
-        store(bounds, square_root(maximum(score, zero)))
+        store(bounds, at_least(search, norm, score, scores))
         for i in range(count):
             (<floating*>search.lower)[rows[i] * groups + group] = bounds[i]
+
+
+cdef inline Ahead rows_ahead(const Search* search, const Py_ssize_t* rows, Py_ssize_t count,
+                             const floating* like) noexcept nogil:
+    """The next panel's rows, with those between them; or if they are far apart, nothing but a hint for each."""
+    cdef const floating* X = <const floating*>search.X.values
+    cdef Py_ssize_t i, d = search.X.d
+    if count > 0 and search.X.columns == NULL:
+        if 0 <= rows[count - 1] - rows[0] < 2 * count:
+            return ahead_of(X + rows[0] * d, (rows[count - 1] + 1 - rows[0]) * d, NULL)
+        for i in range(count):
+            prefetch_row(X + rows[i] * d, d - 1)
+    return Ahead(NULL, NULL, NULL)
 
 
 cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, floating* scratch) noexcept nogil:
     """Measure the rows against every centre."""
     cdef Py_ssize_t panel, group, first, size, wide = strip_width(scratch), step = lanes(scratch)
-    cdef const floating* X = <const floating*>search.X.values
     cdef Ahead ahead
     cdef floating* scores = scratch + wide
     cdef floating* rest = scores + search.centers.n * wide
     for panel in range(ceil_div(count, wide)):
         size = min(wide, count - panel * wide)
-        ahead, first = Ahead(NULL, NULL, NULL), (panel + 1) * wide
-        if first < count and search.X.columns == NULL:  # the next panel's rows, with those between them
-            ahead.start = <const char*>(X + rows[first] * search.X.d)
-            ahead.stop = <const char*>(X + (rows[min(count, first + wide) - 1] + 1) * search.X.d)
-            if ahead.stop - ahead.start > 4 * wide * search.X.d * <Py_ssize_t>sizeof(floating):
-                ahead.stop = ahead.start
+        ahead = rows_ahead(search, rows + (panel + 1) * wide, min(wide, count - (panel + 1) * wide), scratch)
         score_panel(search, Choice(rows, panel * wide, size), scratch, scores, rest, &ahead)
         for group in range(ceil_div(size, step)):
             first = group * step
             label_lanes(search, rows + panel * wide + first, min(step, size - first), scratch + first, scores + first,
                         rest)
+
+
+cdef Py_ssize_t meet_movers(const Search* search, Py_ssize_t* rows, Py_ssize_t count, floating* scratch) noexcept nogil:
+    """Settle the rows that only the fast movers had put in doubt. Returns how many are left in `rows`."""
+    cdef Py_ssize_t hopeful[BLOCK]
+    cdef floating found[MOST_LANES]
+    cdef Py_ssize_t i, j, row, vector, first, size, hopes = 0, left = 0, wide = strip_width(scratch)
+    cdef Py_ssize_t step = lanes(scratch)
+    cdef const floating* upper = <const floating*>search.upper
+    cdef const floating* half_norms = <const floating*>search.movers.half_norms
+    cdef const floating* labels = <const floating*>search.mover_labels
+    cdef floating* lower = <floating*>search.lower
+    cdef floating* scores = scratch + wide
+    cdef floating relief = search.relief, down = 1 - search.rounding
+    cdef Vec[floating] own, best, score, far = splat(<floating>INFINITY)
+    cdef Ahead ahead
+    cdef bint settles
+    for i in range(count):
+        row = hopeful[hopes] = rows[left] = rows[i]
+        settles = upper[row] < lower[row] + relief
+        hopes, left = hopes + settles, left + 1 - settles
+    for vector in range(ceil_div(hopes, step)):
+        first, size = vector * step, min(step, hopes - vector * step)
+        if first % wide == 0:
+            ahead = rows_ahead(search, &hopeful[0] + first + wide, min(wide, hopes - first - wide), scratch)
+            score_panel(search.movers, Choice(&hopeful[0], first, min(wide, hopes - first)), scratch, scores,
+                        scores + search.centers.n * wide, &ahead)
+        for i in range(step):
+            found[i] = search.labels[hopeful[first + min(i, size - 1)]]
+        own, best = load(&found[0]), far
+        for j in range(search.movers.centers.n):
+            score = splat(<floating>half_norms[j]) - load(scores + j * wide + first % wide)
+            best = minimum(best, if_less(absolute(own - splat(<floating>labels[j])), splat(<floating>1), far, score))
+        store(&found[0], at_least(search, load(scratch + first % wide), best, scratch))
+        for i in range(size):
+            row = rows[left] = hopeful[first + i]
+            lower[row] = min(found[i], (lower[row] + relief) * down)
+            left += not upper[row] < lower[row]
+    return left
 
 
 cdef Py_ssize_t screen(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* unsettled,
@@ -260,6 +357,8 @@ cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, 
             rows[i] = start + i
     else:
         count = screen(search, start, stop, rows, <floating*>search.upper)
+        if search.movers != NULL:
+            count = meet_movers(search, rows, count, scratch)
         if search.groups > 1 or search.centers.n >= MANY_CENTERS:
             for i in range(count):
                 rows[kept] = rows[i]
@@ -280,6 +379,7 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     search.pitch = padded(like, k) if sparse else pitch_of(like, d)
     search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * (4 + sqrt(search.X.row_length) / 2)
     search.groups, search.group_size, search.upper, search.drift = 1, k, NULL, NULL
+    search.movers = NULL
     search.norms = <double*>arena.zeros(k, sizeof(double))
 
     cdef floating* origin = <floating*>arena.take(padded(like, d) + padded(like, k), sizeof(floating))
@@ -300,6 +400,21 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
         search.centers = Rows(staged + k * search.pitch, NULL, NULL, k, search.pitch, d, search.X.single)
     for j in range(k):
         half_norms[j] = (search.norms[j] if sparse else half_norms[j]) / 2
+    return 0
+
+
+cdef int pick_movers(Search* search, Search* movers, const floating* drift, Arena arena) except -1:
+    cdef Py_ssize_t j, k = search.centers.n, count = round_up(k // MOVER_SHARE, 6), pitch = search.pitch
+    cdef const Py_ssize_t[::1] order = np.argsort([-drift[j] for j in range(k)], kind="stable")
+    cdef floating* staged = <floating*>arena.take(count * (pitch + 2), sizeof(floating))
+    cdef floating* half_norms = staged + count * pitch
+    for j in range(count):
+        memcpy(staged + j * pitch, <floating*>search.staged_centers + order[j] * pitch, pitch * sizeof(floating))
+        half_norms[j], half_norms[count + j] = (<floating*>search.half_norms)[order[j]], order[j]
+    movers[0] = search[0]
+    movers.staged_centers, movers.half_norms, movers.centers.n = staged, half_norms, count
+    search.movers, search.mover_labels = movers, half_norms + count
+    search.relief = drift[order[0]] * (1 - search.rounding) - drift[order[count]]
     return 0
 
 
@@ -339,7 +454,7 @@ def reassign(X, const floating[:, ::1] centers, const floating[::1] drift, int32
     `drift` is how far each centre has moved since the last call, or None on the first.
     """
     cdef Arena arena = Arena()
-    cdef Search search
+    cdef Search search, movers
     prepare(&search, X, centers, arena)
     cdef Py_ssize_t j, k = centers.shape[0]
     if not len(labels) == len(upper) == len(lower) == search.X.n or (drift is not None and len(drift) != k):
@@ -354,4 +469,6 @@ def reassign(X, const floating[:, ::1] centers, const floating[::1] drift, int32
             own[j] = drift[j] * (1 + search.rounding)
             shared[j // search.group_size] = max(shared[j // search.group_size], own[j])
         search.drift, search.group_drift = own, shared
+        if search.groups == 1 and k >= MOVERS_FROM and search.X.columns == NULL:
+            pick_movers(&search, &movers, own, arena)
     run(&search, &centers[0, 0], arena)

@@ -86,6 +86,8 @@ cdef inline void add_band(int band, Py_ssize_t first, Py_ssize_t d, const double
     """Add the squares of whitened columns `first` to `first + band`."""
     cdef Vec[double] sums[BAND * STRIP]
     cdef Vec[double] found
+    cdef const double* column
+    cdef const double* factors
     cdef Py_ssize_t strip, at, a, j, v, step = lanes(columns), pitch = block_rows()
     for strip in range(vectors // STRIP):
         at = strip * STRIP * step
@@ -93,9 +95,12 @@ cdef inline void add_band(int band, Py_ssize_t first, Py_ssize_t d, const double
             sums[a] = splat(<double>0)
         for j in range(first):
             add_column(0, band, columns + j * pitch + at, mean[j], whitener + j * d + first, &sums[0])
-        for a in range(band):
-            j = first + a
-            add_column(a, band, columns + j * pitch + at, mean[j], whitener + j * d + first, &sums[0])
+        column, factors = columns + first * pitch + at, whitener + first * (d + 1)
+        add_column(0, band, column, mean[first], factors, &sums[0])
+        if band == BAND:  # as a loop, this would not be unrolled, and the sums would leave the registers
+            add_column(1, band, column + pitch, mean[first + 1], factors + d, &sums[0])
+            add_column(2, band, column + 2 * pitch, mean[first + 2], factors + 2 * d, &sums[0])
+            add_column(3, band, column + 3 * pitch, mean[first + 3], factors + 3 * d, &sums[0])
         for v in range(STRIP):
             found = load(squares + at + v * step)
             for a in range(band):

@@ -78,11 +78,11 @@ cdef inline void add_tile(bint diagonal, const double* left, const double* right
             others[b] = load(right + b * pitch + v * step)
         for a in range(SIDE):
             own = others[a] if diagonal else load(left + a * pitch + v * step)
-            for b in range(a if diagonal else 0, SIDE):
+            for b in range(SIDE):
                 products[a * SIDE + b] = products[a * SIDE + b] + own * others[b]
-    for a in range(SIDE):
-        for b in range(a if diagonal else 0, SIDE):
-            sums[a * width + b] += total(products[a * SIDE + b])
+    for a in range(SIDE * SIDE):
+        if not diagonal or a % SIDE >= a // SIDE:  # the compiler drops the products that are not used
+            sums[a // SIDE * width + a % SIDE] += total(products[a])
 
 
 cdef void add_full(const Pass* work, const double* columns, Py_ssize_t vectors, const double* mean,

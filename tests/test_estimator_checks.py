@@ -1,7 +1,7 @@
 """scikit-learn's own checks, on every exported estimator."""
 
 import pytest
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import fastml
@@ -83,6 +83,15 @@ def expected_failures(estimator):
     if getattr(estimator, "contamination", None) == "auto":
         clean = "the check wants outliers among clean rows, and the automatic threshold finds none"
         failures |= dict.fromkeys(["check_outliers_train", "check_outliers_fit_predict"], clean)
+    if isinstance(estimator, fastml.CategoricalNB):
+        fractional = [
+            "classifiers_one_label_sample_weights",
+            *(f"sample_weight_equivalence_on_{x}_data" for x in forms),
+        ]
+        failures |= {f"check_{name}": "its categories are fractions, which are refused" for name in fractional}
+    if hasattr(estimator, "predict_proba") and not is_classifier(estimator):
+        mistaken = "the check takes whatever has predict_proba for a classifier"
+        failures |= dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], mistaken)
     return failures
 
 

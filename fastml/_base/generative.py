@@ -43,11 +43,9 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        X = known_features(self, X)
-        scores = self._joint(X)
+        scores = self._joint(known_features(self, X))
         kernels.densities.normalize(scores)
-        with np.errstate(over="ignore"):
-            return scores.astype(X.dtype, copy=False)
+        return scores
 
     def predict_proba(self, X: Data) -> Array:
         """Each class's probability.

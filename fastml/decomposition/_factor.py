@@ -1,6 +1,6 @@
 """Factor analysis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,8 +18,9 @@ from fastml._solvers.em import EM
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
 
-LEAST_NOISE = 1e-9  # as a share of a column's variance; the log-likelihood's rounding grows with its reciprocal
-LONGEST_LEAP = 3.0  # in the logarithm of a noise variance
+LEAST_NOISE = 1e-7  # as a share of a column's variance; the log-likelihood's rounding grows with its reciprocal
+DAMPINGS = (1e-3, 0.3, 3, 30)
+MOST_COUPLED = 500  # with more columns, each has so little leverage that the information is nearly diagonal
 MOST_ROTATIONS = 1000
 
 
@@ -155,6 +156,7 @@ class FactorAnalysis(LowRankGaussian):
 class _Factors(NamedTuple):
     log_noise: Array
     loadings: Array  # the best for that noise
+    axes: Array  # their directions, in units of the noise; zero for a factor with no loadings
     likelihood: float
 
 
@@ -186,31 +188,37 @@ class _Problem:
 
     def fit_loadings(self, log_noise: Array) -> _Factors:
         """Given the noise, they are the axes along which the data varies more than it."""
-        log_noise = log_noise.clip(np.log(LEAST_NOISE), None)
+        log_noise = np.where(self.live, log_noise, -np.inf).clip(np.log(LEAST_NOISE))
         noise = np.exp(log_noise)
         values, axes = self.eigenpairs(np.sqrt(noise * self.units))
         values = values.clip(1)
         cost = (np.log(values) + 1 - values).sum() + (log_noise + np.log(self.units) + self.live / noise).sum()
         likelihood = -self.weight * (cost / 2 + len(noise) * LOG_ROOT_TWO_PI)
-        return _Factors(log_noise, np.sqrt(values - 1)[:, None] * axes * np.sqrt(noise), float(likelihood))
+        excess = np.sqrt(values - 1)[:, None]
+        return _Factors(log_noise, excess * axes * np.sqrt(noise), axes * (excess > 1e-6), float(likelihood))
 
-    def _fit_noise(self, factors: _Factors) -> Array:
-        """Given the loadings, it is the variance that they leave."""
-        return np.asarray(np.log(np.maximum(self.live - (factors.loadings**2).sum(axis=0), LEAST_NOISE)))
+    def _scoring_steps(self, factors: _Factors, slope: Array) -> Iterator[Array]:
+        """Fisher's, in the log of the noise, ever more damped. The information is (I - V'V)^2, entry by entry."""
+        free = self.live & ((factors.log_noise > np.log(LEAST_NOISE)) | (slope > 0))
+        axes, step = factors.axes[:, free], np.zeros_like(slope)
+        for damping in DAMPINGS:
+            if free.sum() <= MOST_COUPLED:
+                information = (np.eye(free.sum()) - axes.T @ axes) ** 2
+                information[np.diag_indices_from(information)] *= 1 + damping
+                step[free] = np.linalg.solve(information + 1e-14 * np.eye(free.sum()), slope[free])
+            else:
+                step[free] = slope[free] / ((1 + damping) * (1 - (axes**2).sum(axis=0)) ** 2 + 1e-14)
+            yield np.log1p(step.clip(-0.95, 20))
 
     def step(self, factors: _Factors) -> tuple[float, _Factors]:
-        """Two alternations, and a leap along their path if that gains more (Varadhan and Roland's SQUAREM)."""
-        middle = self.fit_loadings(self._fit_noise(factors))
-        second = self._fit_noise(middle)
-        move, bend = middle.log_noise - factors.log_noise, second - 2 * middle.log_noise + factors.log_noise
-        stride = max(1.0, float(np.linalg.norm(move) / (np.linalg.norm(bend) or np.inf)))
-        while stride > 2:
-            leap = (2 * stride * move + stride**2 * bend).clip(-LONGEST_LEAP, LONGEST_LEAP)
-            landed = self.fit_loadings(self._fit_noise(self.fit_loadings(factors.log_noise + leap)))
-            if landed.likelihood > middle.likelihood:
-                return factors.likelihood, landed
-            stride /= 4
-        return factors.likelihood, self.fit_loadings(second)
+        """Fisher scoring if it gains. If not, the noise becomes the variance that the loadings leave, as in EM."""
+        left = np.maximum(self.live - (factors.loadings**2).sum(axis=0), 0)
+        for step in self._scoring_steps(factors, left / np.exp(factors.log_noise) - 1):
+            better = self.fit_loadings(factors.log_noise + step)
+            if better.likelihood >= factors.likelihood:
+                return factors.likelihood, better
+        better = self.fit_loadings(np.log(left.clip(LEAST_NOISE)))
+        return factors.likelihood, max(better, factors, key=lambda one: one.likelihood)
 
 
 def _rotate(W: Array, gamma: float) -> Array:

@@ -71,7 +71,7 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         """The attribute that has this letter, checked."""
 
     @abstractmethod
-    def _free_parameters(self, model: Parameters) -> dict[str, int]: ...
+    def _free_parameters(self, model: Parameters) -> int: ...
 
     @abstractmethod
     def _emit(self, model: Parameters, states: Array, random: np.random.RandomState) -> Array: ...
@@ -236,9 +236,7 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         return self.decode(X, lengths)[1]
 
     def _fitted_parameters(self) -> int:
-        k = self.n_components
-        counts = {"s": k - 1, "t": k * (k - 1)} | self._free_parameters(self._model())
-        return sum(count for letter, count in counts.items() if letter in self.params)
+        return self.n_components**2 - 1 + self._free_parameters(self._model())
 
     def aic(self, X: Data, lengths: Data = None) -> float:
         """Akaike's information criterion; lower is better.

@@ -136,8 +136,8 @@ class CategoricalHMM(HiddenMarkovModel):
         codes = np.where(np.isnan(X[:, 0]), symbols, X[:, 0]).astype(np.int32)
         return CategoricalEmissions(codes, symbols, self.n_components, self.emissionprob_prior)
 
-    def _free_parameters(self, model: Parameters) -> dict[str, int]:
-        return {"e": model["e"].size - len(model["e"])}
+    def _free_parameters(self, model: Parameters) -> int:
+        return model["e"].size - len(model["e"])
 
     def _emit(self, model: Parameters, states: Array, random: np.random.RandomState) -> Array:
         X = np.empty((len(states), 1), np.intp)

@@ -166,8 +166,8 @@ class GaussianHMM(HiddenMarkovModel):
         priors = np.asarray(self.means_prior), self.means_weight, self.covars_prior, self.covars_weight
         return GaussianEmissions(X, Settings(self.n_components, self.covariance_type, self.min_covar, *priors))
 
-    def _free_parameters(self, model: Parameters) -> dict[str, int]:
-        return {"m": model["m"].size, "c": covariance_types.free_parameters(self.covariance_type, *model["m"].shape)}
+    def _free_parameters(self, model: Parameters) -> int:
+        return model["m"].size + covariance_types.free_parameters(self.covariance_type, *model["m"].shape)
 
     def _emit(self, model: Parameters, states: Array, random: np.random.RandomState) -> Array:
         return draw(model["m"], model["c"], states, random)
