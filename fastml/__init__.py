@@ -4,23 +4,30 @@ from importlib.metadata import version
 
 from fastml import (
     anomaly,
+    association,
     cluster,
     decomposition,
     discriminant_analysis,
+    ensemble,
     hmm,
     linear_model,
+    mdp,
     metrics,
     mixture,
     naive_bayes,
+    neighbors,
     neural_network,
     optimize,
+    recommend,
+    semi_supervised,
     svm,
 )
 from fastml._backend import ParityError, config, show_config
 from fastml.anomaly import GaussianAnomalyDetector
-from fastml.cluster import KMeans, KMedians, MiniBatchKMeans
+from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
 from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from fastml.ensemble import AdaBoostClassifier
 from fastml.hmm import CategoricalHMM, GaussianHMM
 from fastml.linear_model import (
     BayesianRidge,
@@ -45,7 +52,10 @@ from fastml.linear_model import (
 )
 from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegression, NearestNeighbors
 from fastml.neural_network import MLPClassifier, MLPRegressor
+from fastml.recommend import CollaborativeFilter
+from fastml.semi_supervised import LabelPropagation, LabelSpreading
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
 
 __version__ = version("fastml")
@@ -54,10 +64,12 @@ __all__ = [
     "PCA",
     "SVC",
     "SVR",
+    "AdaBoostClassifier",
     "BayesianRidge",
     "BernoulliNB",
     "CategoricalHMM",
     "CategoricalNB",
+    "CollaborativeFilter",
     "ElasticNet",
     "ElasticNetCV",
     "FactorAnalysis",
@@ -70,18 +82,24 @@ __all__ = [
     "GeneralizedLinearModel",
     "KMeans",
     "KMedians",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "KernelPCA",
+    "LabelPropagation",
+    "LabelSpreading",
     "Lasso",
     "LassoCV",
     "LinearDiscriminantAnalysis",
     "LinearRegression",
     "LinearSVC",
+    "LocallyWeightedRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
     "MLPClassifier",
     "MLPRegressor",
     "MiniBatchKMeans",
     "MultinomialNB",
+    "NearestNeighbors",
     "NonlinearRegression",
     "OneClassSVM",
     "ParityError",
@@ -92,20 +110,27 @@ __all__ = [
     "RidgeCV",
     "SGDClassifier",
     "SGDRegressor",
+    "SpectralClustering",
     "Summary",
     "TweedieRegressor",
     "anomaly",
+    "association",
     "cluster",
     "config",
     "decomposition",
     "discriminant_analysis",
+    "ensemble",
     "hmm",
     "linear_model",
+    "mdp",
     "metrics",
     "mixture",
     "naive_bayes",
+    "neighbors",
     "neural_network",
     "optimize",
+    "recommend",
+    "semi_supervised",
     "show_config",
     "svm",
 ]

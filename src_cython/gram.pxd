@@ -51,5 +51,6 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
                       Py_ssize_t wanted, Arena arena) except NULL
 cdef void set_panel(Gram* gram, Choice panel, const floating* like) noexcept nogil
 cdef void set_block(Gram* gram, Choice block, const floating* like) noexcept nogil
+cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const floating* like) noexcept nogil
 cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil
 cdef void evaluate_row(Gram* gram, Py_ssize_t x, Choice columns, floating* out) noexcept nogil

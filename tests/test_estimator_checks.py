@@ -31,6 +31,12 @@ class OneSequenceHMM(fastml.GaussianHMM):
 SETTINGS = {
     "GaussianHMM": [],
     "CategoricalHMM": [],  # it takes one column, which no check gives; the input path is GaussianHMM's
+    "CollaborativeFilter": [],  # its X holds ids, not features
+    "NearestNeighbors": [{}, {"algorithm": "ivf", "metric": "cosine"}],
+    "LocallyWeightedRegression": [{}, {"span": 0.8}],
+    "SpectralClustering": [{"n_clusters": 2}, {"n_clusters": 2, "gamma": 1}],
+    "LabelPropagation": [{}, {"gamma": 1}],
+    "AdaBoostClassifier": [{"n_estimators": 5}],
     "GaussianMixture": [{}, {"covariance_type": "diag"}],
     "GaussianAnomalyDetector": [{}, {"contamination": 0.1}],
     "LinearDiscriminantAnalysis": [{}, {"solver": "eigen", "shrinkage": "auto"}],
@@ -73,6 +79,8 @@ def expected_failures(estimator):
         reason = "repeated rows fall in different calibration folds, but a weighted row falls in one"
     elif type(estimator) is fastml.GeneralizedLinearModel and not estimator.alpha:
         reason = "the check has more columns than rows, so without a penalty the optimum is not unique"
+    elif isinstance(estimator, fastml.LocallyWeightedRegression):
+        reason = "the check has more columns than rows, so the local planes rest on rounding"
     forms = ["dense", "sparse"] if estimator.__sklearn_tags__().input_tags.sparse else ["dense"]
     failures = {f"check_sample_weight_equivalence_on_{form}_data": reason for form in forms if reason}
     if isinstance(estimator, fastml.SGDRegressor) and estimator.loss == "squared_error":

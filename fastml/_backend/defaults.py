@@ -8,15 +8,21 @@ from fastml._compiled import columns as columns
 from fastml._compiled import densities as densities
 from fastml._compiled import descent as descent
 from fastml._compiled import glm as glm
+from fastml._compiled import graphs as graphs
+from fastml._compiled import itemsets as itemsets
 from fastml._compiled import lapack as lapack
+from fastml._compiled import local as local
 from fastml._compiled import medians as medians
 from fastml._compiled import mixtures as mixtures
 from fastml._compiled import moments as moments
 from fastml._compiled import online as online
 from fastml._compiled import pairwise as pairwise
 from fastml._compiled import projections as projections
+from fastml._compiled import ratings as ratings
 from fastml._compiled import residuals as residuals
 from fastml._compiled import seeding as seeding
 from fastml._compiled import smo as smo
+from fastml._compiled import stumps as stumps
+from fastml._compiled import topk as topk
 
 backend = "compiled"

@@ -23,6 +23,7 @@ if "OMP_NUM_THREADS" not in os.environ and (_allowed := joblib.cpu_count()) < ru
 os.register_at_fork(after_in_child=lambda: runtime.cap_threads(1))
 
 _blas_owner = threading.Lock()
+thread_limit = runtime.thread_limit
 
 
 @contextmanager

@@ -53,6 +53,8 @@ def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
         refuse_dates(X, name)
         if isinstance(X, np.ndarray) and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="))
+        if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":
+            X = sparse.csr_array((X.data.astype(float), X.indices, X.indptr), X.shape)  # astype would sort the rows
         X = check_array(X, accept_sparse="csr", dtype=FLOATS, order="C", ensure_all_finite=False, input_name=name)
         if sparse.issparse(X):
             X = _canonical(X, X.dtype)
@@ -105,6 +107,10 @@ def known_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Mat
 
 def to_dense(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else np.asarray(X.toarray())
+
+
+def have_direction(X: Matrix) -> Array:
+    return np.asarray(X.any(axis=1) if isinstance(X, np.ndarray) else abs(X).sum(axis=1) > 0)
 
 
 def unit_rows(X: Matrix) -> Matrix:

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from fastml._backend import kernels
 from fastml._base.features import require_finite, row_blocks, to_dense
-from fastml._base.statistics import require_representable
+from fastml._base.statistics import grouped, require_representable
 from fastml._typing import Array, Matrix
 
 LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
@@ -76,8 +76,8 @@ class Moments(NamedTuple):
 
 def members(codes: Array, count: int) -> list[Array]:
     """The rows of each group, in order."""
-    order = codes.astype(np.min_scalar_type(count)).argsort(kind="stable")  # narrow integers sort by radix
-    return np.split(order, np.bincount(codes, minlength=count).cumsum()[:-1])
+    order, starts = grouped(codes, count)
+    return np.split(order, starts[1:-1])
 
 
 def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: Array, means: Array) -> Array:

@@ -43,9 +43,13 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        scores = self._joint(known_features(self, X))
+        X = known_features(self, X)
+        scores = self._joint(X)
         kernels.densities.normalize(scores)
-        return scores
+        if X.dtype == scores.dtype:
+            return scores
+        scores[scores > -np.finfo(X.dtype).eps] = 0  # as the probability rounds to 1
+        return np.asarray(scores.clip(np.finfo(X.dtype).min), X.dtype)
 
     def predict_proba(self, X: Data) -> Array:
         """Each class's probability.

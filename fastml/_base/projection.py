@@ -10,11 +10,15 @@ from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, to_dense
 from fastml._typing import Array, Data, Matrix
 
+FEW_ROWS = 8  # for fewer, laying W out for the kernel costs more than the product
+
 
 def project(X: Matrix, mean: Array, W: Array, shift: Array | float = 0.0) -> Array:
     """(X - mean) W + shift in X's dtype, with no copy of X and no digits lost to an offset."""
     if not isinstance(X, np.ndarray):
         return np.asarray(X @ W.astype(float) + (shift - mean.astype(float) @ W), X.dtype)
+    if len(X) < FEW_ROWS:
+        return np.asarray((X - mean.astype(float)).astype(np.result_type(X, W)) @ W + shift, X.dtype)
     origin = np.ascontiguousarray(mean, X.dtype)
     shift = np.asarray(shift + np.einsum("j,jk", origin - mean.astype(float), W), X.dtype)
     if not W.shape[1]:

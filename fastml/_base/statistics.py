@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._backend import kernels
 from fastml._base.features import require_finite, to_dense
@@ -45,6 +46,12 @@ def column_spread(X: Matrix, weights: Array | None) -> Spread:
         require_finite(X)
     require_representable(squares, np.float64)
     return Spread(weight, origin + shift, np.maximum(squares - shift**2, 0))
+
+
+def grouped(codes: Array, count: int) -> tuple[Array, Array]:
+    """The rows in the order of their groups, and where each group starts and the last ends. It is a counting sort."""
+    table = csr_array((np.ones(len(codes), bool), codes, np.arange(len(codes) + 1)), (len(codes), count)).tocsc()
+    return table.indices.astype(np.intp), table.indptr.astype(np.intp)
 
 
 def group_totals(X: Matrix, weights: Array | None, origin: Array, labels: Array, count: int) -> Array:

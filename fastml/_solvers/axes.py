@@ -115,7 +115,9 @@ def _products_are_cheaper(X: Matrix, count: int) -> bool:
     side, dense = min(X.shape), isinstance(X, np.ndarray)
     gram = X.size * (side / 2 if dense else SPARSE_COST * X.size / max(X.shape) / 2)
     products = 2 * LANCZOS_PRODUCTS * (count + SPARE) * X.size * (1 if dense else SPARSE_COST / 4)
-    return prefers_lanczos(side, count) and bool(products < gram + EIGH_COST * side**3 / (10 if dense else 1))
+    if not dense:
+        return bool(side > max(500, 3 * count) and products < gram + EIGH_COST * side**3)
+    return prefers_lanczos(side, count) and bool(products < gram + EIGH_COST * side**3 / 10)
 
 
 def principal_axes(X: Matrix, weights: Array | None, count: int, keep: Keep) -> Axes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg import eigh, qr
+from scipy.linalg import eigh
 
 from fastml._base.driver import Step, iterate
 from fastml._typing import Array
@@ -46,11 +46,11 @@ def lanczos(multiply: Callable[[Array], Array], size: int, count: int, epsilon: 
         fresh = np.random.default_rng(0).standard_normal((size, block))  # the answer does not depend on it
         while True:
             for _ in range(2):  # twice is enough
-                fresh = qr(fresh - basis @ (basis.T @ fresh), mode="economic", check_finite=False)[0]
+                fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh))[0]
             basis, images = np.hstack([basis, fresh]), np.hstack([images, multiply(fresh)])
             projected = np.pad(projected, (0, fresh.shape[1]))
             projected[-fresh.shape[1] :] = images[:, -fresh.shape[1] :].T @ basis
-            ritz, rotation = eigh(projected, lower=True, driver="evd", check_finite=False)
+            ritz, rotation = np.linalg.eigh(projected)  # NumPy's, since SciPy's BLAS threads would compete with it
             largest, ritz, rotation = abs(ritz).max(), ritz[::-1], rotation[:, ::-1].copy()
             values, vectors = ritz[:block], basis @ rotation[:, :block]
             residuals = images @ rotation[:, :block] - vectors * values

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import unit_rows
+from fastml._base.features import have_direction, unit_rows
 from fastml._solvers.lloyd import Lloyd
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer
@@ -112,7 +112,7 @@ class KMeans(CenterClusterer):
         X, weights = self._training_data(X, sample_weight, finite=self.metric == "cosine")
         undirected = 0.0
         if self.metric == "cosine":
-            directed = _have_direction(X)
+            directed = have_direction(X)
             if not directed.all():
                 weights = np.ones(len(directed)) if weights is None else weights
                 undirected, weights = float(weights[~directed].sum()), weights * directed
@@ -128,13 +128,9 @@ class KMeans(CenterClusterer):
         if self.metric != "cosine":
             return super()._distances(X, centers)
         distances = euclidean_distances(X, centers, squared=True) / 2
-        distances[~_have_direction(X)] = 1
+        distances[~have_direction(X)] = 1
         return distances
 
     def _costs(self, X: Matrix, centers: Array) -> Array:
         costs = super()._costs(X, centers)
-        return np.where(_have_direction(X), costs / 2, 1) if self.metric == "cosine" else costs
-
-
-def _have_direction(X: Matrix) -> Array:
-    return np.asarray(X.any(axis=1) if isinstance(X, np.ndarray) else abs(X).sum(axis=1) > 0)
+        return np.where(have_direction(X), costs / 2, 1) if self.metric == "cosine" else costs

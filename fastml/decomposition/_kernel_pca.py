@@ -17,6 +17,8 @@ from fastml._solvers.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel
 
+RESOLVED = 100  # times the rounding of a float32 kernel; a smaller eigenvalue is found again in float64
+
 
 class KernelPCA(Projector):
     """Kernel PCA. The fit holds one n_samples x n_samples matrix; ``transform`` works a block of rows at a time.
@@ -137,6 +139,20 @@ class KernelPCA(Projector):
             return self._kernel(X, self.X_fit_)
         return self._kernel(to_dense(X) - self._origin, self.X_fit_ - self._origin)
 
+    def _decompose(self, count: int) -> tuple[Array, Array, float]:
+        """The centred kernel's eigenpairs, and how far rounding may have moved a value."""
+        X = self.X_fit_
+        # Centring cancels an offset in the linear kernel, but only after it has taken the products' digits.
+        linear = self.kernel == "linear" and isinstance(X, np.ndarray)
+        self._origin = column_spread(X, None).mean.astype(X.dtype) if linear else None
+        K = self._against_fit(X)
+        n, self._column_means, variances = column_spread(K, None)
+        size = np.sqrt(n * (variances + self._column_means**2).sum())
+        halves = (self._column_means - self._column_means.mean() / 2).astype(K.dtype)
+        K -= halves
+        K -= halves[:, None]
+        return *top_eigenpairs(K, count), 8 * float(np.finfo(K.dtype).eps) * size
+
     @fitting
     def fit(self, X: Data, y: Data = None) -> Self:
         """Find the components.
@@ -155,16 +171,10 @@ class KernelPCA(Projector):
         if self.kernel == "precomputed" and (n != X.shape[1] or self.fit_inverse_transform):
             raise ValueError(f"A precomputed kernel must be square, and has no inverse transform; got shape {X.shape}.")
         self.X_fit_, self.gamma_ = X.copy() if self.copy_X else X, 1 / X.shape[1] if self.gamma is None else self.gamma
-        # Centring cancels an offset in the linear kernel, but only after it has taken the products' digits.
-        linear = self.kernel == "linear" and isinstance(X, np.ndarray)
-        self._origin = column_spread(X, None).mean.astype(X.dtype) if linear else None
-        K = self._against_fit(self.X_fit_)
-        rounding = 4 * np.finfo(K.dtype).eps * n * max(K.max(), -K.min())
-        self._column_means = column_spread(K, None).mean
-        halves = (self._column_means - self._column_means.mean() / 2).astype(K.dtype)
-        K -= halves
-        K -= halves[:, None]
-        values, vectors = top_eigenpairs(K, min(self.n_components or n, n))
+        values, vectors, rounding = self._decompose(min(self.n_components or n, n))
+        if X.dtype == np.float32 and self.kernel != "precomputed" and values[-1] < RESOLVED * rounding:
+            self.X_fit_ = X.astype(float)
+            values, vectors, rounding = self._decompose(len(values))
         values = np.where(values > rounding, values, 0)
         kept = np.count_nonzero(values) if self.remove_zero_eig or self.n_components is None else len(values)
         self.eigenvalues_ = values[:kept].astype(X.dtype)

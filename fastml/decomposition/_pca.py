@@ -198,7 +198,8 @@ class PCA(LowRankGaussian):
         ndarray of shape (n_samples, n_components_)
         """
         X, spreads = known_features(self, X), self._spreads()
-        return project(X, self._mean, self.components_.T / np.where(spreads > 0, spreads, np.inf))
+        scores = project(X, self._mean, self.components_.T)
+        return np.divide(scores, np.where(spreads > 0, spreads, np.inf), out=scores) if self.whiten else scores
 
     def inverse_transform(self, X: Data) -> Array:
         """The rows that have these coordinates.

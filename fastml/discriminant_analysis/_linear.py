@@ -121,6 +121,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         if len(coefficients) == 2:
             coefficients, self._levels = np.diff(coefficients, axis=0), np.diff(self._levels)
         self.coef_, self.intercept_ = coefficients, self._levels - coefficients @ self.xbar_
+        self._fitted_intercept = self.intercept_.copy()
         return self
 
     def _spectrum(self, training: Training, scale: Array, wide: bool) -> tuple[Array, Array]:
@@ -160,7 +161,9 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         return np.asarray(axes / scale[:, None] * (moments.total_variances() > 0)[:, None])
 
     def _joint(self, X: Matrix) -> Array:
-        scores = project(X, self.xbar_, self.coef_.T) + self._levels.clip(-1e300, 1e300)
+        levels, edited = self._levels.clip(-1e300, 1e300), self.intercept_ != self._fitted_intercept
+        levels[edited] += self.intercept_[edited] - self._fitted_intercept[edited]
+        scores = project(X, self.xbar_, self.coef_.T) + levels
         return np.hstack([np.zeros_like(scores), scores]) if len(self.coef_) == 1 else np.ascontiguousarray(scores)
 
     def transform(self, X: Data) -> Array:

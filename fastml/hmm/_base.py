@@ -17,9 +17,10 @@ from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._training import BaumWelch, Emissions, Parameters, Priors, require_possible
 
 TRIAL_STEPS = 6  # that choose among the ways to start
-PRIOR = rules.POSITIVE | rules.Rule(
-    "an array of such", lambda value: rules.each(rules.POSITIVE).allows(np.ravel(value))
+PRIOR = rules.NON_NEGATIVE | rules.Rule(
+    "an array of such", lambda value: rules.each(rules.NON_NEGATIVE).allows(np.ravel(value))
 )
+LETTERS = rules.Rule("letters from 'stmce'", lambda value: isinstance(value, str) and set(value) <= set("stmce"))
 DECODERS = rules.one_of("viterbi", "map")
 
 
@@ -39,8 +40,8 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         "n_iter": rules.integer(0),
         "tol": rules.REAL | rules.Rule("-inf", lambda value: value == -np.inf),
         "verbose": rules.VERBOSE,
-        "params": rules.instance("a string of letters", str),
-        "init_params": rules.instance("a string of letters", str),
+        "params": LETTERS,
+        "init_params": LETTERS,
         "implementation": rules.one_of("log", "scaling"),
         "n_init": rules.integer(1),
     }
@@ -79,6 +80,12 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
     def _keep(self, model: Parameters) -> None:
         for letter, name in self._attributes.items():
             setattr(self, name, model[letter])
+
+    def _require_shapes(self, **shapes: tuple[int, ...]) -> None:
+        for name, shape in shapes.items():
+            given = np.shape(getattr(self, name))
+            if len(given) > len(shape) or any(a not in (1, b) for a, b in zip(given[::-1], shape[::-1], strict=False)):
+                raise ValueError(f"{name} must be a number, or broadcast to shape {shape}; got shape {given}.")
 
     def _given(self, skipped: str = "") -> Parameters:
         """The parameters that are set, by a fit or by hand."""
@@ -120,6 +127,7 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         X = _observations(fit_features(self, X, finite=False))
         if np.isnan(X).all(axis=0).any():
             raise ValueError(f"Column {np.isnan(X).all(axis=0).argmax()} of X holds only NaN.")
+        self._require_shapes(startprob_prior=(self.n_components,), transmat_prior=(self.n_components,) * 2)
         priors = Priors(self.startprob_prior, self.transmat_prior)
         training = BaumWelch(
             self._emissions(X, given), _bounds(lengths, len(X)), self.n_components, priors, self.params

@@ -133,6 +133,7 @@ class CategoricalHMM(HiddenMarkovModel):
                 f"X has the symbol {highest}, but the model has {min(symbols, MOST_SYMBOLS):,} symbols at most. Number "
                 "them from 0, and set n_features if some are absent from the training data."
             )
+        self._require_shapes(emissionprob_prior=(self.n_components, symbols))
         codes = np.where(np.isnan(X[:, 0]), symbols, X[:, 0]).astype(np.int32)
         return CategoricalEmissions(codes, symbols, self.n_components, self.emissionprob_prior)
 

@@ -141,8 +141,16 @@ class GaussianHMM(HiddenMarkovModel):
     def covars_(self, value: Data) -> None:
         array, kind = np.array(value, float), self.covariance_type
         if array.ndim == 3 and kind != "full":  # as this property gives it
-            array = covariance_types.compact(kind, array if kind == "tied" else np.einsum("kjj->kj", array)[:, None])
+            whole = array
+            array = covariance_types.compact(kind, whole if kind == "tied" else np.einsum("kjj->kj", whole)[:, None])
+            again = covariance_types.expand(kind, array, len(whole), whole.shape[2], "covars_")
+            if not np.array_equal(whole, again if kind == "tied" else again * np.eye(whole.shape[2])):
+                raise ValueError(f"These covars_ are not of covariance_type={kind!r}.")
         self._covars_ = array
+
+    @property
+    def n_features(self) -> int:
+        return int(np.shape(self.means_)[1])
 
     def _keep(self, model: Parameters) -> None:
         super()._keep(model | {"c": covariance_types.compact(self.covariance_type, model["c"])})
@@ -163,6 +171,9 @@ class GaussianHMM(HiddenMarkovModel):
         for letter, name in [("m", "means_"), ("c", "covars_")]:
             if letter in given and given[letter].shape[-1] != X.shape[1]:
                 raise ValueError(f"X has {X.shape[1]} features, but {name} has {given[letter].shape[-1]}.")
+        k, d = self.n_components, X.shape[1]
+        shapes = {"full": (k, d, d), "tied": (d, d)}
+        self._require_shapes(means_prior=(k, d), covars_prior=shapes.get(self.covariance_type, (k, d)))
         priors = np.asarray(self.means_prior), self.means_weight, self.covars_prior, self.covars_weight
         return GaussianEmissions(X, Settings(self.n_components, self.covariance_type, self.min_covar, *priors))
 

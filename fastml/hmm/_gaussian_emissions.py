@@ -1,4 +1,4 @@
-"""Gaussian emissions. Missing values are integrated out, so a partly missing row still counts for what it has."""
+"""Gaussian emissions: their likelihoods, M-step and starts."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,9 +8,10 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base import covariance_types
-from fastml._base.gaussians import Gaussians, Moments, group_moments, members, outer_squares, per_mass, whiteners_of
+from fastml._base.gaussians import Gaussians, Moments, group_moments, outer_squares, per_mass, whiteners_of
 from fastml._solvers.partitions import kmeans_partitions, nearest_labels
 from fastml._typing import Array
+from fastml.hmm._gaps import Gaps
 from fastml.hmm._training import WINDOW, Emissions, Parameters, window_labels
 
 PRIOR_SHARE = 1e-2  # of each column's variance in the tightest starting state
@@ -28,14 +29,6 @@ class Settings(NamedTuple):
     covars_weight: float
 
 
-class Piece(NamedTuple):
-    """Some rows, and the columns that they all have."""
-
-    rows: Array
-    columns: Array
-    values: Array
-
-
 class GaussianEmissions(Emissions):
     def __init__(self, X: Array, settings: Settings) -> None:
         self.X, self.n, self.settings, self.full = X, len(X), settings, covariance_types.is_full(settings.kind)
@@ -43,46 +36,17 @@ class GaussianEmissions(Emissions):
         self.units: Array | None = None
 
     @cached_property
-    def pieces(self) -> list[Piece]:
-        """By the pattern of what is missing; or one for each column, where columns are independent."""
-        seen = ~np.isnan(self.X)
-        if self.full:
-            patterns, codes = np.unique(seen, axis=0, return_inverse=True)
-            places = zip(members(codes.ravel(), len(patterns)), map(np.flatnonzero, patterns), strict=True)
-        else:
-            places = zip(map(np.flatnonzero, seen.T), np.arange(seen.shape[1])[:, None], strict=True)
-        return [Piece(rows, kept, self.X[np.ix_(rows, kept)]) for rows, kept in places if len(rows) and len(kept)]
-
-    def _marginal(self, covariances: Array, columns: Array) -> Array:
-        return (covariances[:, columns] if self.full else covariances)[:, :, columns]
+    def gaps(self) -> Gaps:
+        return Gaps(self.X)
 
     def log_likelihoods(self, model: Parameters, out: Array) -> Array:
-        if self.complete:
-            return Gaussians.of(model["m"], whiteners_of(model["c"], CURE)).log_densities(self.X, out)
-        out[:] = 0
-        for rows, columns, values in self.pieces:
-            whiteners = whiteners_of(self._marginal(model["c"], columns), CURE)
-            out[rows] += Gaussians.of(model["m"][:, columns], whiteners).log_densities(values)
-        return out
+        gaussians = Gaussians.of(model["m"], whiteners_of(model["c"], CURE))
+        return gaussians.log_densities(self.X, out) if self.complete else self.gaps.log_densities(gaussians, out)
 
     def _sums(self, means: Array, covariances: Array, posteriors: Array) -> tuple[Array, Array, Array]:
-        """``soft_moments``, in expectation over the missing values. Rows with nothing at all do not count."""
         if self.complete:
             return kernels.mixtures.soft_moments(self.X, posteriors, means, self.full)
-        mass = posteriors[~np.isnan(self.X).all(axis=1)].sum(axis=0)
-        first, second = np.zeros_like(means), mass[:, None, None] * covariances
-        for rows, columns, values in self.pieces:
-            known, marginal = np.ascontiguousarray(means[:, columns]), self._marginal(covariances, columns)
-            weight, sums, squares = kernels.mixtures.soft_moments(values, posteriors[rows], known, True)
-            surprise = squares - weight[:, None, None] * marginal
-            if self.full:  # each column's regression on those that were seen
-                slopes = np.linalg.solve(marginal, covariances[:, columns])
-                first += np.einsum("ki,kij->kj", sums, slopes)
-                second += slopes.swapaxes(1, 2) @ surprise @ slopes
-            else:
-                first[:, columns] += sums
-                second[:, :, columns] += surprise
-        return mass, first, second
+        return self.gaps.soft_moments(Gaussians.of(means, whiteners_of(covariances, CURE)), posteriors)
 
     def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
         _, kind, _, means_prior, means_weight, prior, covars_weight = self.settings

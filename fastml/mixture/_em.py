@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base import covariance_types
-from fastml._base.features import to_dense
+from fastml._base.features import row_blocks, to_dense
 from fastml._base.gaussians import Gaussians, Moments, diagonals, group_moments, per_mass, whiteners_of
 from fastml._solvers.partitions import Partition, kmeans_partitions, nearest_labels
 from fastml._solvers.seeding import plus_plus
@@ -56,9 +56,19 @@ class MixtureFit:
         found = [group_moments(*partition, self.count, full=full) for partition in partitions]
         if self.floors is None:
             self.floors = FLOOR * np.min([moments.finest_units() for moments in found], axis=0)
+            flat = np.flatnonzero((diagonals(found[0].scatter) == 0).any(axis=0))
+            self.floors[flat] = np.maximum(self.floors[flat], FLOOR * self._steps(flat) ** 2)
         if covariances is None:
             return [self._maximise(moments) for moments in found]
         return [Mixture(mass / mass.sum(), means, covariances) for mass, means, _ in found]
+
+    def _steps(self, columns: Array) -> Array:
+        """The least gap between each column's values. A rare indicator's variance says little about its size."""
+        steps, rows = np.zeros(len(columns)), slice(None) if self.weights is None else self.weights > 0
+        for block in row_blocks(len(columns), self.X.shape[0]):
+            gaps = np.diff(np.sort(np.ascontiguousarray(to_dense(self.X[:, columns[block]])[rows].T)))
+            steps[block] = np.nan_to_num(gaps.min(axis=1, where=gaps > 0, initial=np.inf), posinf=0)
+        return steps
 
     def _maximise(self, moments: Moments) -> Mixture:
         assert self.floors is not None

@@ -33,7 +33,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Stop when a step adds less to the mean log-likelihood. With 0, take ``max_iter`` steps.
     reg_covar : float, optional
         Added to every variance. By default each column gets 1e-6 of its own variance in the tightest starting group,
-        so that units do not matter.
+        so that units do not matter; or if it is constant in a group, at least 1e-6 of its smallest step squared.
     max_iter : int, default=100
     n_init : int, default=1
         Starts, of which the best is kept.
@@ -201,7 +201,10 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _scores(self, X: Matrix) -> Iterator[Array]:
         """log p(x, component), a block of rows at a time."""
-        gaussians = Gaussians.of(self.means_, self._expand("precisions_cholesky_"), self.weights_)
+        whiteners = (
+            self.precisions_cholesky_ if self.covariance_type == "full" else self._expand("precisions_cholesky_")
+        )
+        gaussians = Gaussians.of(self.means_, whiteners, self.weights_)
         return (gaussians.log_densities(X[rows]) for rows in row_blocks(X.shape[0], self.n_components))
 
     def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:

@@ -22,7 +22,8 @@ class GaussianNB(NaiveBayes):
         By default, the classes' shares of the weight.
     var_smoothing : float, optional
         This share of the largest column's variance is added to all variances. By default each column gets 1e-9 of its
-        own, so that units do not matter, and a constant column is ignored.
+        own, so that units do not matter; a constant column is ignored; and where a column is constant in a class of n
+        rows, the class gets the column's variance over the root of n + 1.
 
     Attributes
     ----------
@@ -63,7 +64,10 @@ class GaussianNB(NaiveBayes):
         totals = moments.total_variances()
         floors = FLOOR * totals if self.var_smoothing is None else self.var_smoothing * totals.max()
         self.epsilon_ = floors + np.zeros_like(totals)
-        self.var_ = moments.covariances()[:, 0] + self.epsilon_
+        variances = moments.covariances()[:, 0]
+        if self.var_smoothing is None:  # or a value that a class merely has not shown yet would rule it out
+            variances = np.where(variances > 0, variances, totals * (moments.mass[:, None] + 1) ** -0.5)
+        self.var_ = variances + self.epsilon_
         shares = moments.mass / moments.mass.sum() if self.priors is None else self.priors
         self.class_prior_ = probabilities(shares, self.classes_.shape, "priors")
 

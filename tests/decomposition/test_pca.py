@@ -118,3 +118,8 @@ def test_a_linear_kernel_is_pca_however_it_is_given(rng):
     expected = abs(PCA().fit_transform(X))
     for kernel, rows in [("linear", X + 1.7e9), ("precomputed", X @ X.T), (np.dot, X), ("linear", sparse.csr_array(X))]:
         assert_allclose(abs(KernelPCA(kernel=kernel).fit(rows).transform(rows)), expected, atol=1e-5)
+
+
+def test_float32_kernel_pca_keeps_small_components(rng):
+    X = (rng.normal(size=(700, 4)) * [1e3, 10, 1, 0.1]).astype(np.float32)
+    assert_allclose(KernelPCA(4).fit(X).eigenvalues_, PCA().fit(X.astype(float)).singular_values_ ** 2, rtol=1e-4)

@@ -84,3 +84,10 @@ def test_a_direction_without_spread_decides(columns, rng):
 def test_a_class_with_too_few_rows_is_named():
     with pytest.warns(UserWarning, match="Class 2 has 5 rows.*shrinkage"):
         assert np.isfinite(QDA().fit(X[:135], Y[:135]).predict_proba(X)).all()
+
+
+def test_an_edited_intercept_moves_the_scores():
+    model = LDA().fit(X, Y)
+    before = model.decision_function(X)
+    model.intercept_ += [0, 5, 0]
+    assert_allclose(model.decision_function(X), before + np.array([0, 5, 0]))

@@ -132,3 +132,11 @@ def test_a_fit_holds_no_responsibilities(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50_000 * 100 * 8 / 5
+
+
+def test_a_rare_indicator_gets_the_floor_of_its_step(rng):
+    X, _ = groups(rng, gap=100)
+    model = GaussianMixture(3, covariance_type="diag", random_state=0).fit(
+        np.column_stack([X, 5 * (np.arange(600) < 1)])
+    )
+    assert_allclose(model.covariances_[:, -1].min(), 25e-6)

@@ -4,7 +4,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import naive_bayes
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import cross_val_score
 
 import fastml
 from fastml import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
@@ -89,3 +91,9 @@ def test_the_sms_spam_filter(data_folder):
     model = MultinomialNB().fit(X[:4000], y[:4000])
     assert round(model.score(X[4000:], y[4000:]), 3) == 0.985
     assert_array_equal(model.classes_, ["ham", "spam"])
+
+
+def test_rarely_inked_pixels_do_not_veto_a_digit():
+    X, y = load_digits(return_X_y=True)
+    ours, peer = (cross_val_score(kind(), X, y).mean() for kind in (GaussianNB, naive_bayes.GaussianNB))
+    assert ours > peer

@@ -30,15 +30,20 @@ SETTINGS = {
     "GaussianMixture": {"n_components": 2, "random_state": 0},
     "GaussianHMM": {"n_components": 2, "random_state": 0},
     "CategoricalHMM": {"n_components": 2, "random_state": 0},
+    "SpectralClustering": {"n_clusters": 3},
+    "NearestNeighbors": {"algorithm": "ivf"},
+    "CollaborativeFilter": {"n_factors": 2, "random_state": 0},
     "LinearSVC": {"C": 0.1},
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
     "MLPRegressor": {"hidden_layer_sizes": (5,), "tol": 0.01},
 }
-METHODS = ["predict", "predict_proba", "decision_function", "transform"]
+METHODS = ["predict", "predict_proba", "decision_function", "transform", "kneighbors"]
 
 
 def features(name):
+    if name == "CollaborativeFilter":
+        return np.column_stack(np.divmod(np.arange(50), 7))
     if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM"):
         return np.floor(X + 3)[:, : 1 if name == "CategoricalHMM" else None]
     return X[:, 2:3] if name == "NonlinearRegression" else X
@@ -51,7 +56,7 @@ def fitted(name):
 
 def answers(model):
     rows = features(type(model).__name__)
-    return {method: getattr(model, method)(rows).tolist() for method in METHODS if hasattr(model, method)}
+    return {method: np.asarray(getattr(model, method)(rows)).tolist() for method in METHODS if hasattr(model, method)}
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("format-*/*.pickle")), ids=lambda path: path.stem)

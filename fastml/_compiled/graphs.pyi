@@ -1,0 +1,2 @@
+from fastml.reference.graphs import backup as backup
+from fastml.reference.graphs import gather as gather

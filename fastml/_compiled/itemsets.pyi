@@ -1,0 +1,1 @@
+from fastml.reference.itemsets import frequent as frequent

@@ -1,0 +1,1 @@
+from fastml.reference.local import local_fits as local_fits

@@ -1,0 +1,2 @@
+from fastml.reference.ratings import pair_products as pair_products
+from fastml.reference.ratings import solve_factors as solve_factors

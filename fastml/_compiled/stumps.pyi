@@ -1,0 +1,1 @@
+from fastml.reference.stumps import best_cuts as best_cuts

@@ -1,0 +1,1 @@
+from fastml.reference.topk import nearest_rows as nearest_rows

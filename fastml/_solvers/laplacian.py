@@ -1,0 +1,78 @@
+"""The smoothest functions on a graph: the leading eigenvectors of D^-1/2 W D^-1/2."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
+
+from fastml._backend import kernels, serial_blas
+from fastml._base.features import to_dense
+from fastml._solvers.eigen import top_eigenpairs
+from fastml._typing import Array, Matrix
+
+DENSE_NODES = 300  # up to which LAPACK is quickest
+SHIFT = 1e-9  # makes the Laplacian invertible
+TOLERANCE = 1e-7
+
+
+def normalized(W: Matrix) -> tuple[Matrix, Array]:
+    """D^-1/2 W D^-1/2 without W's diagonal, in float64, and the roots of the degrees D (1 for a lone node)."""
+    if isinstance(W, np.ndarray):
+        W = W.astype(float)
+        np.fill_diagonal(W, 0)
+    else:
+        W = sparse.csr_array(W - sparse.diags_array(W.diagonal()), dtype=float)
+        W.eliminate_zeros()
+    degrees = W.sum(axis=0)
+    roots = np.sqrt(np.where(degrees > 0, degrees, 1))
+    if isinstance(W, np.ndarray):
+        W /= roots
+        W /= roots[:, None]
+    else:
+        W.data /= roots[W.indices] * roots.repeat(np.diff(W.indptr))
+    return W, roots
+
+
+def _is_thin(S: Matrix, node: int) -> bool:
+    """Whether a factorisation beats plain Lanczos. One's cost follows the widest cut, and the other's the diameter."""
+    hops = csgraph.dijkstra(S, indices=node, unweighted=True)
+    levels = np.bincount(hops[np.isfinite(hops)].astype(np.intp))
+    return bool(float(levels.max()) ** 3 < 100.0 * len(levels) * S.nnz)
+
+
+def _beyond(S: Matrix, known: Array, count: int, node: int) -> Array:
+    """The leading eigenvectors that are orthogonal to those known, whose eigenvalue is 1."""
+    n = len(known)
+    if isinstance(S, np.ndarray) or n <= max(DENSE_NODES, 5 * count):
+        S = to_dense(S)
+        S -= 3 * known @ known.T
+        return top_eigenpairs(S, count)[1]
+
+    def deflate(v: Array) -> Array:
+        return np.asarray(v - known @ (v @ known))
+
+    if _is_thin(S, node):
+        laplacian = sparse.csc_array((1 + SHIFT) * sparse.eye_array(n) - S)
+        factor = splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        operator = LinearOperator((n, n), lambda v: deflate(factor.solve(deflate(v))), dtype=float)
+    else:
+        operator = LinearOperator((n, n), lambda v: deflate(kernels.graphs.gather(S, v) + v), dtype=float)
+    start = deflate(np.random.default_rng(0).standard_normal(n))
+    with serial_blas():
+        return np.asarray(eigsh(operator, count, which="LA", v0=start, tol=TOLERANCE)[1][:, ::-1])
+
+
+def spectral_embedding(W: Matrix, count: int) -> tuple[Array, int]:
+    """Each node's values under the ``count`` smoothest functions, and the number of the graph's separate pieces.
+
+    Each piece's indicator is one of those functions, exactly. If there are too many, the largest pieces' are taken.
+    """
+    S, roots = normalized(W)
+    whole = isinstance(S, np.ndarray) and np.count_nonzero(S[0]) == len(S) - 1
+    pieces, labels = (1, np.zeros(len(S), int)) if whole else csgraph.connected_components(sparse.csr_array(S), False)
+    largest = np.argsort(-np.bincount(labels), kind="stable")[:count]
+    vectors = (labels[:, None] == largest) * roots[:, None]
+    vectors /= np.linalg.norm(vectors, axis=0)
+    if pieces < count:
+        vectors = np.hstack([vectors, _beyond(S, vectors, count - pieces, int((labels == largest[0]).argmax()))])
+    return vectors / roots[:, None], pieces

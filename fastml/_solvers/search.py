@@ -1,0 +1,102 @@
+"""Nearest rows: by a k-d tree in few dimensions, by the fused tile in many, or within a few k-means cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
+
+from fastml._backend import kernels, thread_limit
+from fastml._base.features import row_blocks, to_dense
+from fastml._base.statistics import grouped, require_representable
+from fastml._solvers.lloyd import Lloyd
+from fastml._solvers.partitions import nearest_labels
+from fastml._typing import Array, Matrix
+
+TREE_COLUMNS = 7  # with more, a tree visits so many leaves that measuring every row is quicker
+TREE_ROWS = 1000  # and so it is with fewer rows, or fewer queries
+THREADED_QUERIES = 500  # fewer do not repay starting the tree's threads
+ROWS_PER_CELL = 64  # that train the cells' centres
+CELL_STEPS = 10
+
+
+def _comparable(queries: Matrix, X: Matrix) -> Matrix:
+    """In X's storage and dtype."""
+    return (to_dense(queries) if isinstance(X, np.ndarray) else csr_array(queries)).astype(X.dtype, copy=False)
+
+
+def scan(queries: Matrix, X: Matrix, count: int) -> tuple[Array, Array]:
+    """Squared distances and row numbers, by measuring every row."""
+    everywhere = np.array([0, X.shape[0]], np.intp), np.zeros((queries.shape[0], 1), np.intp)
+    return kernels.topk.nearest_rows(_comparable(queries, X), X, count, *everywhere)
+
+
+class Cells(NamedTuple):
+    """An inverted file: the rows, grouped by their nearest centre."""
+
+    centers: Array
+    starts: Array
+    numbers: Array  # of the rows, as they were given
+    rows: Matrix
+
+    @classmethod
+    def of(cls, X: Matrix, count: int, random: np.random.RandomState) -> "Cells":
+        drawn = random.permutation(X.shape[0])[: ROWS_PER_CELL * count]
+        lloyd = Lloyd(X[np.sort(drawn)], None, 0, spherical=False)
+        centers = lloyd.run(to_dense(X[drawn[:count]]), CELL_STEPS, 0).centers
+        numbers, starts = grouped(nearest_labels(X, centers), count)
+        return cls(centers, starts, numbers, X[numbers])
+
+    def scan(self, queries: Matrix, count: int, probes: int) -> tuple[Array, Array]:
+        blocks = (
+            [queries] if isinstance(queries, np.ndarray) else [queries[rows] for rows in row_blocks(*queries.shape)]
+        )
+        cells = np.vstack([scan(block, self.centers, min(probes, len(self.centers)))[1] for block in blocks])
+        squares, found = kernels.topk.nearest_rows(
+            _comparable(queries, self.rows), self.rows, count, self.starts, cells
+        )
+        if (short := found[:, -1] < 0).any():  # their cells hold too few rows
+            squares[short], found[short] = scan(queries[short], self.rows, count)
+        return squares, self.numbers[found]
+
+
+class Search:
+    """Exact, under the Minkowski distance of power p."""
+
+    def __init__(self, X: Matrix, p: float = 2, queries: float = np.inf) -> None:
+        """``queries`` is how many there will be, if that is known."""
+        self.X, self.p, self.tree = X, p, None
+        if p != 2 or (X.shape[1] <= TREE_COLUMNS and min(X.shape[0], queries) >= TREE_ROWS):
+            self.tree = KDTree(to_dense(X), leafsize=16, balanced_tree=False)
+
+    def nearest(self, queries: Matrix, count: int) -> tuple[Array, Array]:
+        """Distances and row numbers, nearest first."""
+        if self.tree is None:
+            squares, found = scan(queries, self.X, count)
+            return distances_of(squares, self.X), found
+        workers = thread_limit() if queries.shape[0] >= THREADED_QUERIES else 1
+        order = self.tree.indices if queries is self.X else slice(None)  # neighbours in turn share the cache
+        distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
+        distances[order], found[order] = self.tree.query(
+            to_dense(queries)[order], range(1, count + 1), 0, self.p, workers=workers
+        )
+        require_representable(distances[:, -1].max(), np.float64)
+        return distances, found
+
+    def graph(self, count: int) -> Matrix:
+        """A 1 for each row's ``count`` nearest, of which it is itself one."""
+        found = self.nearest(self.X, min(count, self.X.shape[0]))[1]
+        graph = edges(found, np.ones(found.shape), len(found))
+        graph.sort_indices()
+        return graph
+
+
+def distances_of(squares: Array, X: Matrix) -> Array:
+    require_representable(squares[:, -1].max(), X.dtype)
+    return np.asarray(np.sqrt(squares, out=squares))
+
+
+def edges(found: Array, values: Array, columns: int) -> Matrix:
+    return csr_array(
+        (values.ravel(), found.ravel(), np.arange(0, found.size + 1, found.shape[1])), (len(found), columns)
+    )

@@ -1,0 +1,203 @@
+"""Spectral clustering."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import qr
+from sklearn.base import ClusterMixin
+
+from fastml._base import rules
+from fastml._base.driver import warn
+from fastml._base.estimator import Estimator, fitting
+from fastml._base.features import fit_features, unit_rows
+from fastml._base.memory import require_memory
+from fastml._solvers.laplacian import spectral_embedding
+from fastml._solvers.search import Search, edges
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.cluster._kmeans import KMeans
+from fastml.metrics._named import KERNELS, named_kernel
+
+GIVEN = ("precomputed", "precomputed_nearest_neighbors")
+MOST_ROTATIONS = 100
+
+
+class SpectralClustering(ClusterMixin, Estimator):
+    """Clusters of any shape: group the rows by the smoothest functions on a graph of their similarities.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_components : int, optional
+        The functions to use; by default, ``n_clusters``.
+    affinity : str or callable, optional
+        "nearest_neighbors" is a sparse graph, which suits many rows in any unit. It is the default, unless ``gamma``
+        is given, which implies "rbf". That, "poly", "sigmoid", "linear", "cosine" or a function of two rows makes a
+        dense matrix. With "precomputed", X is the similarities; with "precomputed_nearest_neighbors", distances.
+    n_neighbors : int, default=10
+        Counting the row itself.
+    gamma : float, optional
+        For a kernel; by default, 1.
+    degree : float, default=3
+    coef0 : float, default=1
+    kernel_params : dict, optional
+        Keywords for a callable.
+    assign_labels : {"kmeans", "cluster_qr", "discretize"}, default="kmeans"
+        How the functions' values become labels: by k-means, or by rotating them towards indicators, once or until the
+        labels settle.
+    n_init : int, default=10
+        Starts for k-means.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+    eigen_solver, eigen_tol, n_jobs
+        Have no effect: the graph's shape chooses between Lanczos iterations and a sparse factorisation.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+    affinity_matrix_ : {ndarray, sparse matrix} of shape (n_samples, n_samples)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from fastml.cluster import SpectralClustering
+    >>> X, ring = make_circles(500, factor=0.5, noise=0.04, random_state=0)
+    >>> len(set(zip(SpectralClustering(2, random_state=0).fit_predict(X), ring)))
+    2
+    """
+
+    _rules: ClassVar = {
+        "n_clusters": rules.integer(1),
+        "n_components": rules.NONE | rules.integer(1),
+        "random_state": rules.SEED,
+        "n_init": rules.integer(1),
+        "gamma": rules.NONE | rules.NON_NEGATIVE,
+        "affinity": rules.NONE | rules.one_of("nearest_neighbors", *KERNELS, *GIVEN) | rules.CALLABLE,
+        "n_neighbors": rules.integer(1),
+        "assign_labels": rules.one_of("kmeans", "cluster_qr", "discretize"),
+        "kernel_params": rules.NONE | rules.instance("a dict", Mapping),
+        "verbose": rules.VERBOSE,
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        eigen_solver: str | None = None,
+        n_components: int | None = None,
+        random_state: Seed = None,
+        n_init: int = 10,
+        gamma: float | None = None,
+        affinity: str | Callable[..., float] | None = None,
+        n_neighbors: int = 10,
+        eigen_tol: float | str = "auto",
+        assign_labels: str = "kmeans",
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.eigen_solver = eigen_solver
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_init = n_init
+        self.gamma = gamma
+        self.affinity = affinity
+        self.n_neighbors = n_neighbors
+        self.eigen_tol = eigen_tol
+        self.assign_labels = assign_labels
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.affinity in GIVEN
+        return tags
+
+    def _similarities(self, X: Matrix) -> Matrix:
+        n, affinity = X.shape[0], self.affinity or ("nearest_neighbors" if self.gamma is None else "rbf")
+        if affinity in GIVEN and n != X.shape[1]:
+            raise ValueError(f"With affinity={affinity!r}, X must be square; got shape {X.shape}.")
+        if affinity == "nearest_neighbors":
+            W = Search(X).graph(self.n_neighbors)
+        elif affinity == "precomputed_nearest_neighbors":
+            W = _nearest_given(X, min(self.n_neighbors, n))
+        elif affinity == "precomputed":
+            W = X
+        else:
+            require_memory(24.0 * n * n, f"A dense graph of {n:,} rows", "Use affinity='nearest_neighbors'.")
+            gamma = 1 if self.gamma is None else self.gamma
+            return named_kernel(X, X, affinity, gamma, self.degree, self.coef0, self.kernel_params)
+        return (W + W.T) / 2
+
+    @fitting
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        X, count = fit_features(self, X), self.n_components or self.n_clusters
+        if X.shape[0] < max(2, count, self.n_clusters):
+            raise ValueError(f"n_samples={X.shape[0]} should be at least 2, n_clusters and n_components.")
+        self.affinity_matrix_ = W = self._similarities(X)
+        if W.min() < 0:
+            raise ValueError("Negative values in data: similarities must be at least 0. Use another affinity.")
+        embedding, pieces = spectral_embedding(W, count)
+        if pieces > max(count, self.n_clusters):
+            warn(
+                f"The graph falls into {pieces} separate pieces, so how they are joined into {self.n_clusters} "
+                "clusters is arbitrary. Raise n_neighbors, or lower gamma.",
+                UserWarning,
+            )
+        if self.assign_labels == "kmeans":
+            settings: Any = {"n_init": self.n_init, "random_state": self.random_state, "verbose": self.verbose}
+            self.labels_ = KMeans(self.n_clusters, **settings).fit(embedding).labels_
+        else:
+            self.labels_ = _rotated_labels(embedding, MOST_ROTATIONS if self.assign_labels == "discretize" else 0)
+        return self
+
+
+def _nearest_given(distances: Matrix, count: int) -> Matrix:
+    if isinstance(distances, np.ndarray):
+        found = distances.argpartition(count - 1, axis=1)[:, :count]
+    else:
+        sizes = np.diff(distances.indptr)
+        if sizes.min() < count:
+            raise ValueError(f"Row {sizes.argmin()} has {sizes.min()} distances, fewer than n_neighbors={count}.")
+        order = np.lexsort((distances.data, np.arange(len(sizes)).repeat(sizes)))
+        found = distances.indices[order[distances.indptr[:-1, None] + np.arange(count)]]
+    return edges(found, np.ones(found.shape), len(found))
+
+
+def _rotated_labels(embedding: Array, rotations: int) -> Array:
+    """Align the axes with rows that pivoted QR picks (Damle, Minden and Ying), then with the labels (Yu and Shi)."""
+
+    def align(targets: Array) -> Array:
+        left, _, right = np.linalg.svd(targets)
+        return np.asarray(embedding @ (left @ right).T)
+
+    count = embedding.shape[1]
+    labels = abs(align(embedding[qr(embedding.T, mode="r", pivoting=True)[1][:count]])).argmax(axis=1)
+    directions = unit_rows(embedding)
+    for _ in range(rotations):
+        indicators = sparse.csr_array(edges(labels[:, None], np.ones(len(labels)), count))
+        before, labels = labels, align(indicators.T @ directions).argmax(axis=1)
+        if (before == labels).all():
+            break
+    return np.asarray(labels)

@@ -1,0 +1,5 @@
+"""Boosting."""
+
+from fastml.ensemble._adaboost import AdaBoostClassifier
+
+__all__ = ["AdaBoostClassifier"]

@@ -1,0 +1,7 @@
+"""Nearest neighbours, and the models that are built on nearness."""
+
+from fastml.neighbors._local import LocallyWeightedRegression
+from fastml.neighbors._search import NearestNeighbors
+from fastml.neighbors._voting import KNeighborsClassifier, KNeighborsRegressor
+
+__all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression", "NearestNeighbors"]

@@ -1,0 +1,144 @@
+"""What the neighbour models share: the metric, the index and the queries."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base import rules
+from fastml._base.estimator import Estimator
+from fastml._base.features import fit_features, have_direction, known_features, unit_rows
+from fastml._solvers.search import Cells, Search, distances_of, edges
+from fastml._typing import Array, Data, Matrix, Seed
+
+MODE = rules.one_of("connectivity", "distance")
+POWERS = {"euclidean": 2, "l2": 2, "cosine": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
+
+
+class Neighbors(Estimator):
+    _rules: ClassVar = {
+        "n_neighbors": rules.integer(1),
+        "algorithm": rules.one_of("auto", "brute", "kd_tree", "ball_tree", "ivf"),
+        "metric": rules.one_of("minkowski", *POWERS),
+        "p": rules.number("a number >= 1", lambda value: value >= 1) | rules.INFINITY,
+        "metric_params": rules.NONE,
+        "n_cells": rules.NONE | rules.integer(1),
+        "n_probes": rules.integer(1),
+        "random_state": rules.SEED,
+    }
+    n_neighbors: int
+    algorithm: str
+    metric: str
+    p: float
+    n_cells: int | None
+    n_probes: int
+    random_state: Seed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_search"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_rows" in state:
+            self._search = Search(self._rows, self._power)
+
+    def _index(self, X: Data) -> None:
+        X = fit_features(self, X)
+        self._power = POWERS.get(self.metric, self.p)
+        named = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(self._power, "minkowski")
+        self.effective_metric_ = "cosine" if self.metric == "cosine" else named
+        self.effective_metric_params_ = {"p": self._power} if named == "minkowski" else {}
+        if self._power != 2 and (self.algorithm == "ivf" or not isinstance(X, np.ndarray)):
+            raise ValueError(f"Sparse X and algorithm='ivf' take the Euclidean and cosine distances, not {named}.")
+        if self.metric == "cosine":
+            X = unit_rows(X)
+            if (
+                blank := ~have_direction(X)
+            ).any():  # a direction of their own puts them at a right angle to every query
+                X = _widened(X, blank)
+        self.n_samples_fit_, self._rows, self._cells = X.shape[0], X, None
+        if self.algorithm == "ivf":
+            count = min(self.n_cells or round(np.sqrt(X.shape[0])), X.shape[0])
+            *self._cells, self._rows = Cells.of(X, count, check_random_state(self.random_state))
+        self._search = Search(self._rows, self._power)
+
+    def _queries(self, X: Data) -> tuple[Matrix, Array | None]:
+        """As the index measures them, and which have no direction for a cosine."""
+        if X is None:
+            check_is_fitted(self)
+            X = self._rows if self._cells is None else self._rows[self._cells[2].argsort()]
+            X = X if X.shape[1] == self.n_features_in_ else X[:, :-1].copy()
+        else:
+            X = known_features(self, X)
+        if self.effective_metric_ != "cosine":
+            return X, None
+        X = unit_rows(X)
+        return _widened(X, np.zeros(X.shape[0])) if self._rows.shape[1] > X.shape[1] else X, ~have_direction(X)
+
+    def _nearest(self, queries: Matrix, blank: Array | None, count: int) -> tuple[Array, Array]:
+        if self._cells is None:
+            distances, found = self._search.nearest(queries, count)
+        else:
+            squares, found = Cells._make([*self._cells, self._rows]).scan(queries, count, self.n_probes)
+            distances = distances_of(squares, self._rows)
+        return distances if blank is None else np.where(blank[:, None], 1, distances**2 / 2), found
+
+    def _neighbours(self, X: Data, count: int | None = None) -> tuple[Array, Array]:
+        (queries, blank), count = self._queries(X), self.n_neighbors if count is None else count
+        rules.integer(1).check("n_neighbors", count)
+        if count + (X is None) > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {count} and "
+                f"n_samples_fit = {self.n_samples_fit_}."
+            )
+        distances, found = self._nearest(queries, blank, count + (X is None))
+        if X is not None:
+            return distances, found
+        others = found != np.arange(len(found))[:, None]
+        others[others.all(axis=1), -1] = False  # its duplicates crowded the row itself out
+        return distances[others].reshape(-1, count), found[others].reshape(-1, count)
+
+    def kneighbors(self, X: Data = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Each query's nearest fitted rows, nearest first.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), optional
+            By default the fitted rows, each without itself.
+        n_neighbors : int, optional
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            If ``return_distance``.
+        indices : ndarray of shape (n_queries, n_neighbors)
+        """
+        distances, found = self._neighbours(X, n_neighbors)
+        return (distances, found) if return_distance else found
+
+    def kneighbors_graph(self, X: Data = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Matrix:
+        """The neighbours as a sparse matrix.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As for ``kneighbors``.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an entry is 1, or the distance.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        MODE.check("mode", mode)
+        distances, found = self._neighbours(X, n_neighbors)
+        values = distances if mode == "distance" else np.ones(found.shape)
+        return sparse.csr_matrix(edges(found, values, self.n_samples_fit_))
+
+
+def _widened(X: Matrix, column: Array) -> Matrix:
+    column = column[:, None].astype(X.dtype)
+    return np.hstack([X, column]) if isinstance(X, np.ndarray) else sparse.hstack([X, sparse.csr_array(column)], "csr")

@@ -1,0 +1,155 @@
+"""Locally weighted regression."""
+
+from dataclasses import replace
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from fastml._base import rules
+from fastml._base.estimator import Estimator, fitting
+from fastml._base.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.statistics import column_spread
+from fastml._base.targets import real_targets, sample_weights
+from fastml._typing import Array, Data
+from fastml.neighbors._smoother import Smoother
+
+FOLDS = 5
+MOST_HELD_OUT = 500  # points that judge a bandwidth
+NARROWING = 0.7  # from one bandwidth that is tried to the next
+MOST_TERMS = 1000
+
+
+class LocallyWeightedRegression(RegressorMixin, Estimator):
+    """At each query, the least-squares polynomial of the rows near it: LOESS, or with a Gaussian kernel, LWR.
+
+    Nearness is Euclidean, so give several columns comparable units. Where the near rows cannot fix a slope, as when
+    they are tied, the answer is their mean. A query far from all rows gets a finite answer.
+
+    Parameters
+    ----------
+    kernel : {"gaussian", "tricube"}, optional
+        A row at distance r has the weight exp(-r^2 / 2 tau^2), or (1 - (r / R)^3)^3 within the radius R that holds a
+        share ``span`` of the rows. By default, "tricube" if ``span`` is given.
+    tau : float, optional
+        By default, it is chosen by five-fold cross-validation, which up to 500 points judge.
+    span : float, optional
+        By default, 2 / 3.
+    degree : {0, 1, 2}, default=1
+        The polynomial may have up to 1,000 terms.
+    robust_iterations : int, default=0
+        Passes that lower the weights of rows with large residuals.
+
+    Attributes
+    ----------
+    tau_ : float or None
+        The bandwidth; None for the tricube.
+    robustness_weights_ : ndarray of shape (n_samples,)
+        From 0 for an outlier to 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.neighbors import LocallyWeightedRegression
+    >>> x = np.linspace(0, 6, 200)[:, None]
+    >>> LocallyWeightedRegression(tau=0.1, degree=2).fit(x, np.sin(x[:, 0])).predict([[np.pi / 6]]).round(4)
+    array([0.5])
+    """
+
+    _rules: ClassVar = {
+        "kernel": rules.NONE | rules.one_of("gaussian", "tricube"),
+        "tau": rules.NONE | rules.number("a number from 1e-100 to 1e100", lambda value: 1e-100 <= value <= 1e100),
+        "span": rules.NONE | rules.number("a share in (0, 1]", lambda value: 0 < value <= 1),
+        "degree": rules.Rule("0, 1 or 2", lambda value: rules.integer(0).allows(value) and value <= 2),
+        "robust_iterations": rules.integer(0),
+    }
+
+    def __init__(
+        self,
+        kernel: str | None = None,
+        *,
+        tau: float | None = None,
+        span: float | None = None,
+        degree: int = 1,
+        robust_iterations: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.tau = tau
+        self.span = span
+        self.degree = degree
+        self.robust_iterations = robust_iterations
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Keep the rows, choose any bandwidth that is not given, and make the robustness passes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        X, tricube = fit_features(self, X), self.kernel == "tricube" or (self.kernel is None and self.span is not None)
+        if (self.tau if tricube else self.span) is not None:
+            raise ValueError("tau belongs to kernel='gaussian' and span to kernel='tricube'; give only one of them.")
+        n, d = X.shape
+        if (terms := (1, 1 + d, (d + 1) * (d + 2) // 2)[self.degree]) > MOST_TERMS:
+            raise ValueError(f"degree={self.degree} gives {terms:,} terms, over {MOST_TERMS:,}. Use fewer columns.")
+        y, weights = real_targets(y, n, several=False), sample_weights(sample_weight, n)
+        X, weights = to_dense(X).astype(float, copy=False), np.ones(n) if weights is None else weights
+        rows = X[:, 0].argsort(kind="stable")
+        rows = rows[weights[rows] > 0]
+        smoother = Smoother(X[rows], y[rows], weights[rows], np.ones(len(rows)), 0, self.span or 2 / 3, self.degree)
+        self.tau_ = None if tricube else self.tau or _best_bandwidth(smoother)
+        smoother.tau = self.tau_ or 0
+        for _ in range(self.robust_iterations):
+            smoother = smoother.reweighted()
+        self._data = smoother.X, smoother.y, smoother.weights, smoother.trust, smoother.tau, smoother.span, self.degree
+        self.robustness_weights_ = np.zeros(n)
+        self.robustness_weights_[rows] = smoother.trust
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """Fit a polynomial around each row, and give its value there.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        X = known_features(self, X)
+        smoother = Smoother(*self._data)
+        return np.concatenate([smoother.at(to_dense(X[rows]).astype(float)) for rows in row_blocks(*X.shape)])
+
+
+def _best_bandwidth(smoother: Smoother) -> float:
+    """Narrow it from the data's whole width until the held-out error has stopped falling."""
+    X, codes = np.unique(smoother.X, axis=0, return_inverse=True)  # a row's twin must not vouch for it
+    weights = np.bincount(codes.ravel(), smoother.weights)
+    y, width = np.bincount(codes.ravel(), smoother.weights * smoother.y) / weights, column_spread(X, weights).variance
+    if len(X) < FOLDS:
+        return float(np.sqrt(width.sum())) or 1.0
+    folds, judges = [], np.random.default_rng(0).permutation(len(X))
+    for fold in range(min(FOLDS, -(-FOLDS * MOST_HELD_OUT // len(X)))):
+        held, kept = judges[fold::FOLDS][:MOST_HELD_OUT], np.ones(len(X), bool)
+        kept[held] = False
+        folds.append((held, replace(smoother, X=X[kept], y=y[kept], weights=weights[kept], trust=np.ones(kept.sum()))))
+    errors: dict[float, float] = {}
+    for tau in 4 * np.sqrt(width.sum()) * NARROWING ** np.arange(60):
+        errors[tau] = sum(
+            (weights[held] * (replace(rest, tau=tau).at(X[held]) - y[held]) ** 2).sum() for held, rest in folds
+        )
+        best = min(errors, key=errors.__getitem__)
+        if tau < best * NARROWING**3 and (errors[tau] > 1.2 * errors[best] or tau < best * NARROWING**12):
+            break
+    return float(best)

@@ -1,0 +1,164 @@
+"""Neighbour search on its own."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from fastml._base import rules
+from fastml._base.estimator import fitting
+from fastml._base.features import row_blocks
+from fastml._typing import Array, Data, Matrix, Seed
+from fastml.neighbors._base import MODE, Neighbors
+
+FIRST_COUNT = 32  # neighbours that a search within a radius tries first
+
+
+class NearestNeighbors(Neighbors):
+    """Exact nearest neighbours, with no matrix of queries by rows; or approximate ones, if asked.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    radius : float, default=1.0
+        For ``radius_neighbors``.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf"}, default="auto"
+        "ivf" is approximate: it groups a copy of the rows into k-means cells, and looks only in those nearest to a
+        query. The others are all exact, and use a k-d tree for up to 7 columns and a scan of all rows for more.
+    metric : {"minkowski", "euclidean", "cosine", "manhattan", "chebyshev"}, default="minkowski"
+        The cosine distance is 1 less the cosine, and 1 for a row of zeros. Powers other than 2 always use the tree.
+    p : float, default=2
+        The power for "minkowski".
+    n_cells : int, optional
+        For "ivf"; by default, the square root of the number of rows.
+    n_probes : int, default=16
+        The cells in which "ivf" looks. More find more of the true neighbours, and it can be changed after the fit.
+    random_state : int or RandomState, optional
+        For the cells.
+    leaf_size, n_jobs
+        Have no effect.
+    metric_params : None
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+    effective_metric_ : str
+    effective_metric_params_ : dict
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.neighbors import NearestNeighbors
+    >>> NearestNeighbors(n_neighbors=2).fit([[0, 0], [3, 4], [9, 9]]).kneighbors([[3, 0]])
+    (array([[3., 4.]]), array([[0, 1]]))
+    """
+
+    _rules: ClassVar = Neighbors._rules | {"radius": rules.NON_NEGATIVE | rules.INFINITY}
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: None = None,
+        n_jobs: int | None = None,
+        n_cells: int | None = None,
+        n_probes: int = 16,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.n_cells = n_cells
+        self.n_probes = n_probes
+        self.random_state = random_state
+
+    @fitting
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Index the rows. The model refers to X if it needs no copy, so do not change X afterwards.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._index(X)
+        return self
+
+    def _within(self, X: Data, radius: float | None) -> tuple[Array, Array]:
+        """Ask for eight times as many neighbours, for the queries whose last is still within the radius."""
+        radius = self.radius if radius is None else radius
+        self._rules["radius"].check("radius", radius)
+        queries, blank = self._queries(X)
+        pending, count = np.arange(queries.shape[0]), FIRST_COUNT
+        distances, indices = np.empty((2, len(pending)), object)
+        while len(pending):
+            count, unsettled = min(count, self.n_samples_fit_), []
+            for rows in (pending[block] for block in row_blocks(len(pending), count, values=2**22)):
+                found = self._nearest(queries[rows], None if blank is None else blank[rows], count)
+                for row, near, numbers in zip(rows, *found, strict=True):
+                    kept = (near <= radius) & (numbers != (row if X is None else -1))
+                    distances[row], indices[row] = near[kept], numbers[kept]
+                unsettled.append(rows[(found[0][:, -1] <= radius) & (count < self.n_samples_fit_)])
+            pending, count = np.concatenate(unsettled), 8 * count
+        return distances, indices
+
+    def radius_neighbors(
+        self, X: Data = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
+    ) -> Any:
+        """The fitted rows within a radius of each query, or on it, nearest first.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), optional
+            By default the fitted rows, each without itself.
+        radius : float, optional
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Has no effect.
+
+        Returns
+        -------
+        distances : ndarray of n_queries arrays
+            If ``return_distance``.
+        indices : ndarray of n_queries arrays
+        """
+        distances, indices = self._within(X, radius)
+        return (distances, indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self, X: Data = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
+    ) -> Matrix:
+        """The rows within a radius, as a sparse matrix.
+
+        Parameters
+        ----------
+        X, radius, sort_results
+            As for ``radius_neighbors``.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an entry is 1, or the distance.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        MODE.check("mode", mode)
+        distances, indices = self._within(X, radius)
+        starts = np.cumsum([0, *map(len, indices)])
+        values = np.concatenate(distances) if mode == "distance" else np.ones(starts[-1])
+        return sparse.csr_matrix((values, np.concatenate(indices), starts), (len(indices), self.n_samples_fit_))

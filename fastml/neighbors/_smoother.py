@@ -1,0 +1,83 @@
+"""The neighbourhoods of local regression, and its fits at given points."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base.features import row_blocks
+from fastml._base.statistics import column_spread
+from fastml._solvers.search import Search
+from fastml._typing import Array
+from fastml.metrics.pairwise import euclidean_distances
+
+BELL_REACH = 10  # in bandwidths: a Gaussian weight there is below 1e-21
+FARTHEST = 1e100  # a query is brought this near, so that its square is finite
+
+
+@dataclass
+class Smoother:
+    X: Array  # in the order of the first column
+    y: Array
+    weights: Array
+    trust: Array  # robustness weights, which do not change the neighbourhoods
+    tau: float  # 0 for the tricube
+    span: float
+    degree: int
+
+    @cached_property
+    def _needed(self) -> float:
+        """The weight that a neighbourhood holds. Whole weights stand for rows, of which it has at least two."""
+        total = self.weights.sum()
+        whole = not (self.weights % 1).any()
+        return float(
+            min(total, max(2, np.floor(self.span * total + 1e-10))) if whole else self.span * total * (1 - 1e-12)
+        )
+
+    def _radii(self, queries: Array) -> Array:
+        """The least distance within which each query has the weight needed."""
+        if self.X.shape[1] > 1:
+            return np.concatenate([self._space_radii(queries[rows]) for rows in row_blocks(len(queries), len(self.X))])
+        x, ends, q = self.X[:, 0], self.weights.cumsum(), queries[:, 0]
+        lasts = ends.searchsorted(ends - self.weights + self._needed)
+        high = x[lasts[lasts < len(x)]]  # each window runs from a row to the first that completes its weight
+        low = x[: len(high)]
+        after = (low / 2 + high / 2).searchsorted(q)
+        windows = (after - 1).clip(0), after.clip(None, len(high) - 1)
+        return np.asarray(np.minimum(*(np.maximum(q - low[at], high[at] - q) for at in windows)))
+
+    def _space_radii(self, queries: Array) -> Array:
+        squares = euclidean_distances(queries, self.X, squared=True)
+        if (self.weights == 1).all():
+            squares.partition(int(self._needed) - 1, axis=1)
+            return np.asarray(np.sqrt(squares[:, int(self._needed) - 1]))
+        order, each = squares.argsort(axis=1), np.arange(len(queries))
+        last = (self.weights[order].cumsum(axis=1) < self._needed).sum(axis=1)
+        return np.asarray(np.sqrt(squares[each, order[each, last]]))
+
+    def at(self, queries: Array) -> Array:
+        queries, trusted = queries.clip(-FARTHEST, FARTHEST), self.trust > 0
+        X = self.X[trusted]
+        if X.shape[1] == 1:
+            anchors = (X[:-1, 0] / 2 + X[1:, 0] / 2).searchsorted(queries[:, 0])
+            nearest = abs(queries - X[anchors])[:, 0]
+        else:
+            nearest, anchors = (found.ravel() for found in Search(X, queries=len(queries)).nearest(queries, 1))
+        if self.tau:
+            reaches = np.hypot(nearest * (1 + 1e-12), BELL_REACH * self.tau)
+        else:  # if no row is inside the radius, those on it count equally
+            reaches = np.maximum(self._radii(queries), nearest * (1 + 1e-9) + 1e-150)
+        weights = (self.weights * self.trust)[trusted]
+        scales = np.sqrt(column_spread(X, weights).variance)
+        data = np.ascontiguousarray(X.T), self.y[trusted], weights / weights.max(), scales
+        return kernels.local.local_fits(*data, queries, anchors, reaches, self.tau, self.degree)
+
+    def reweighted(self) -> "Smoother":
+        """Cleveland's robustness pass: a row's trust is the bisquare of its residual over six median ones."""
+        residuals = abs(self.y - self.at(self.X))
+        order = residuals.argsort()
+        ends = self.weights[order].cumsum()
+        median = residuals[order[[ends.searchsorted(ends[-1] / 2), ends.searchsorted(ends[-1] / 2, "right")]]].mean()
+        limit = max(6 * median, 1e-9 * np.ptp(self.y)) or 1
+        return replace(self, trust=(1 - (residuals / limit).clip(0, 1) ** 2) ** 2)

@@ -1,0 +1,5 @@
+"""Recommendations from ratings."""
+
+from fastml.recommend._filter import CollaborativeFilter
+
+__all__ = ["CollaborativeFilter"]

@@ -1,0 +1,115 @@
+"""Alternating least squares over the observed ratings. A row of a table is its factors, then its bias."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base.driver import Step
+from fastml._base.statistics import grouped, weighted_sum
+from fastml._typing import Array
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 20_000
+LOWERING = 0.7  # of the penalty, from one trial to the next
+MOST_TRIALS = 30
+SETTLED = 0.98  # a trial takes another sweep while one lowers the held-out error by more than this factor
+
+
+class Ratings(NamedTuple):
+    """By user or by item."""
+
+    starts: Array
+    partners: Array
+    values: Array
+    order: Array  # their places among the ratings as given
+
+    @classmethod
+    def by(cls, own: Array, count: int, partners: Array, values: Array) -> "Ratings":
+        order, starts = grouped(own, count)
+        return cls(starts, partners.astype(np.int32)[order], values[order], order)
+
+
+class Alternation:
+    def __init__(self, users: Array, items: Array, values: Array, shape: tuple[int, int], shrinkage: float) -> None:
+        self.users, self.items, self.values, self.shrinkage = users, items, values, shrinkage
+        self.sides = Ratings.by(users, shape[0], items, values), Ratings.by(items, shape[1], users, values)
+        self.P, self.Q = np.zeros((shape[0], 1)), np.zeros((shape[1], 1))
+        self.weights: list[Array | None] = [None, None]
+
+    def weigh(self, weights: Array | None) -> None:
+        self.weights = [None if weights is None else weights[side.order] for side in self.sides]
+
+    def start(self, factors: int, random: np.random.RandomState) -> float:
+        """Fit the biases alone, then add random factors. Returns the mean weighted square that the biases leave."""
+        cost = min(self.sweep(0) for _ in range(2))
+        spread = np.sqrt(max(cost, 0) / len(self.values))
+        self.Q = np.hstack([random.standard_normal((len(self.Q), factors)) * np.sqrt(spread / factors), self.Q])
+        return float(spread)
+
+    def sweep(self, alpha: float) -> float:
+        """Solve for the users, then for the items, and return the cost."""
+        penalties = np.append(np.full(self.Q.shape[1] - 1, alpha), self.shrinkage)
+        self.P, _ = kernels.ratings.solve_factors(*self.sides[0][:3], self.weights[0], self.Q, penalties)
+        self.Q, costs = kernels.ratings.solve_factors(*self.sides[1][:3], self.weights[1], self.P, penalties)
+        cost = costs.sum() + self.shrinkage * (self.P[:, -1] ** 2).sum()
+        if len(penalties) > 1:
+            cost -= alpha * (self.Q[:, :-1] ** 2).sum()
+            cost += 2 * alpha * self._balance()
+        return float(cost)
+
+    def _balance(self) -> float:
+        """Of all factors with the product P Q', take those with the least penalty. Returns the product's nuclear norm.
+
+        Alternation alone would get there very slowly.
+        """
+        roots = []
+        for table in (self.P, self.Q):
+            values, vectors = np.linalg.eigh(table[:, :-1].T @ table[:, :-1])
+            roots.append(np.sqrt(values.clip(0))[:, None] * vectors.T)
+        left, singular, right = np.linalg.svd(roots[0] @ roots[1].T)
+        scales = np.where(singular > 1e-14 * singular[0], singular, np.inf) ** -0.5
+        self.P[:, :-1] = self.P[:, :-1] @ (roots[1].T @ right.T * scales)
+        self.Q[:, :-1] = self.Q[:, :-1] @ (roots[0].T @ left * scales)
+        return float(singular.sum())
+
+    def steps(self, alpha: float, tol: float) -> Iterator[Step]:
+        cost = np.inf
+        while True:
+            before, cost = cost, self.sweep(alpha)
+            yield Step(cost, before - cost <= tol * abs(cost))
+
+    def choose_penalty(self, spread: float, weights: Array | None, random: np.random.RandomState) -> float:
+        """Lower it, from where pure noise would give no factors, until some held-out ratings are predicted worse."""
+        n, weights = len(self.values), np.ones(len(self.values)) if weights is None else weights
+        held = np.unique(random.randint(n, size=max(1, min(int(HELD_OUT_SHARE * n), MOST_HELD_OUT))))
+        users, items, values, kept = self.users[held], self.items[held], self.values[held], weights.copy()
+        kept[held] = 0
+        self.weigh(kept)
+
+        def error_after_sweep() -> float:
+            self.sweep(alpha)
+            return weighted_sum((scores(self.P, self.Q, users, items) - values) ** 2, weights[held])
+
+        raters = (np.count_nonzero(np.diff(side.starts)) for side in self.sides)
+        alpha = spread * sum(np.sqrt(weights.sum() / count) for count in raters) / LOWERING or 1.0
+        best, error = (np.inf, alpha, self.Q), np.inf
+        for _ in range(MOST_TRIALS):
+            alpha *= LOWERING
+            before, error = error, error_after_sweep()
+            if SETTLED * before > error:
+                error = error_after_sweep()
+            if error > 1.002 * best[0]:
+                break
+            if error < best[0]:
+                best = error, alpha, self.Q.copy()
+        _, alpha, self.Q = best
+        return float(alpha)
+
+
+def scores(P: Array, Q: Array, users: Array, items: Array) -> Array:
+    """The biases plus the factors' product. An unknown user or item, numbered -1, has neither."""
+    products = kernels.ratings.pair_products(
+        np.ascontiguousarray(P[:, :-1]), np.ascontiguousarray(Q[:, :-1]), users, items
+    )
+    return np.asarray(products + P[users, -1] * (users >= 0) + Q[items, -1] * (items >= 0))

@@ -1,0 +1,282 @@
+"""Collaborative filtering by matrix factorisation."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastml._backend import kernels, serial_blas
+from fastml._base import rules
+from fastml._base.driver import iterate
+from fastml._base.estimator import Estimator, fitting
+from fastml._base.features import as_matrix, unit_rows
+from fastml._base.statistics import require_representable
+from fastml._base.targets import encode, real_targets, sample_weights
+from fastml._typing import Array, Data, Seed
+from fastml.recommend._als import Alternation
+from fastml.recommend._ids import as_ids, id_columns, places
+
+MOST_FACTORS = 2000
+
+
+class CollaborativeFilter(RegressorMixin, Estimator):
+    """Predict a rating as mean + user's bias + item's bias + user's factors . item's factors.
+
+    Alternating least squares minimises the squared errors of the observed ratings, plus ``alpha`` times the factors'
+    squares, plus ``shrinkage`` times the biases' squares. With enough factors, that penalty is 2 ``alpha`` times the
+    nuclear norm of their product. An unknown user or item has no bias and no factors, so it gets the rest.
+
+    Parameters
+    ----------
+    n_factors : int, default=16
+        Up to 2,000.
+    alpha : float or "auto", default="auto"
+        "auto" lowers it until a held-out tenth of the ratings (20,000 at most) is predicted worse; the fit then goes
+        on with all of them.
+    shrinkage : float, default=10.0
+        A bias is fitted as if there were this many more ratings with none, so that a few cannot make it large.
+    clip : bool, default=True
+        Keep predictions within the range of the fitted ratings. Rankings use the scores as they are.
+    max_iter : int, default=200
+        The most sweeps.
+    tol : float, default=1e-3
+        Stop when a sweep lowers the cost by less than this share.
+    random_state : int or RandomState, optional
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    users_, items_ : ndarray
+        The ids, in order.
+    user_factors_, item_factors_ : ndarray of shape (n_users, n_factors) and (n_items, n_factors)
+        The strongest factor comes first.
+    user_bias_, item_bias_ : ndarray of shape (n_users,) and (n_items,)
+    mean_, alpha_ : float
+    history_ : ndarray of shape (n_iter_,)
+        The cost after each sweep.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.recommend import CollaborativeFilter
+    >>> tastes = {"a": [5, 5, 1, 1], "b": [1, 1, 5, 5], "c": [5, 4, 2, 1], "d": [2, 1, 4, 5]}
+    >>> films = ["Alien", "Aliens", "Emma", "Persuasion"]
+    >>> pairs = [(user, film) for user in tastes for film in films]
+    >>> model = CollaborativeFilter(2, alpha=1, random_state=0).fit(pairs, sum(tastes.values(), []))
+    >>> model.add_user("e", ["Emma"], [5]).recommend("e", 1).tolist(), model.similar_items("Alien", 1).tolist()
+    (['Persuasion'], ['Aliens'])
+    """
+
+    _rules: ClassVar = {
+        "n_factors": rules.Rule("1 to 2,000", lambda value: rules.integer(1).allows(value) and value <= MOST_FACTORS),
+        "alpha": rules.one_of("auto") | rules.NON_NEGATIVE,
+        "shrinkage": rules.NON_NEGATIVE,
+        "clip": rules.FLAG,
+        "max_iter": rules.integer(1),
+        "tol": rules.NON_NEGATIVE,
+        "random_state": rules.SEED,
+        "verbose": rules.VERBOSE,
+    }
+
+    def __init__(
+        self,
+        n_factors: int = 16,
+        *,
+        alpha: float | str = "auto",
+        shrinkage: float = 10.0,
+        clip: bool = True,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.alpha = alpha
+        self.shrinkage = shrinkage
+        self.clip = clip
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _ratings(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array, Array | None]:
+        """The users' and items' numbers, the ratings and their weights, all positive."""
+        self._forget()
+        if sparse.issparse(X):
+            if y is not None:
+                raise ValueError("A sparse X holds the ratings itself, so y must be None.")
+            table = as_matrix(X).tocoo()
+            users, items, y = table.row, table.col, table.data
+        else:
+            users, items = id_columns(X)
+            validate_data(self, X if hasattr(X, "columns") else np.empty((1, 2)), skip_check_array=True)
+        values, weights = real_targets(y, len(users), several=False), sample_weights(sample_weight, len(users))
+        if weights is not None:
+            users, items, values, weights = (column[weights > 0] for column in (users, items, values, weights))
+        if sparse.issparse(X):
+            self.users_, self.items_, self.n_features_in_ = np.arange(X.shape[0]), np.arange(X.shape[1]), 2
+        else:
+            (self.users_, users), (self.items_, items) = encode(users), encode(items)
+        return users.astype(np.intp, copy=False), items.astype(np.intp, copy=False), values, weights
+
+    @fitting
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find the biases and factors.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_ratings, 2), or sparse matrix of shape (n_users, n_items)
+            A user's id and an item's in each row. Or the ratings, with every stored entry observed, even a zero.
+        y : array-like of shape (n_ratings,), optional
+            The ratings of those pairs.
+        sample_weight : array-like of shape (n_ratings,), optional
+
+        Returns
+        -------
+        self
+        """
+        users, items, values, weights = self._ratings(X, y, sample_weight)
+        self.mean_, self._range = float(np.average(values, weights=weights)), (float(values.min()), float(values.max()))
+        require_representable(np.square(np.ptp(values).clip(0, 1e153)), np.float64)
+        random, shape = check_random_state(self.random_state), (len(self.users_), len(self.items_))
+        als = Alternation(users, items, values - self.mean_, shape, self.shrinkage)
+        with serial_blas():
+            als.weigh(weights)
+            spread = als.start(self.n_factors, random)
+            self.alpha_ = als.choose_penalty(spread, weights, random) if isinstance(self.alpha, str) else self.alpha
+            als.weigh(weights)
+            steps, cure = als.steps(self.alpha_, self.tol), "Raise max_iter, tol or alpha." if self.tol else None
+            history = iterate(
+                steps, max_iter=self.max_iter, label="CollaborativeFilter", verbose=self.verbose, cure=cure
+            )
+        self.user_factors_, self.user_bias_ = als.P[:, :-1].copy(), als.P[:, -1].copy()
+        self.item_factors_, self.item_bias_ = als.Q[:, :-1].copy(), als.Q[:, -1].copy()
+        self.history_, self.n_iter_ = np.array(history), len(history)
+        self._rated_starts, self._rated = als.sides[0][:2]
+        return self
+
+    def _clipped(self, ratings: Array) -> Array:
+        return ratings.clip(*self._range) if self.clip else ratings
+
+    def predict(self, X: Data) -> Array:
+        """The expected ratings.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_pairs, 2)
+            A user's id and an item's in each row.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+        """
+        check_is_fitted(self)
+        users, items = id_columns(X)
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        users, items = places(self.users_, users, "user"), places(self.items_, items, "item")
+        products = kernels.ratings.pair_products(self.user_factors_, self.item_factors_, users, items)
+        biases = self.user_bias_[users] * (users >= 0) + self.item_bias_[items] * (items >= 0)
+        return self._clipped(self.mean_ + biases + products)
+
+    def _best(self, scores: Array, barred: Data, n: int) -> Array:
+        rules.integer(1).check("n", n)
+        allowed = np.delete(np.arange(len(scores)), barred)
+        if n < len(allowed):
+            allowed = np.sort(allowed[np.argpartition(-scores[allowed], n - 1)[:n]])
+        return np.asarray(allowed[np.argsort(-scores[allowed], kind="stable")])
+
+    def recommend(self, user: Any, n: int = 10, *, return_scores: bool = False) -> Any:
+        """The items that a user has not rated and should like most. An unknown user gets the best-liked.
+
+        Parameters
+        ----------
+        user : id
+        n : int, default=10
+        return_scores : bool, default=False
+
+        Returns
+        -------
+        items : ndarray of up to n ids, best first
+        ratings : ndarray
+            Their expected ratings, if ``return_scores``.
+        """
+        check_is_fitted(self)
+        (row,), scores, rated = (
+            places(self.users_, as_ids([user], "user"), "user"),
+            self.mean_ + self.item_bias_,
+            self._rated[:0],
+        )
+        if row >= 0:
+            scores += self.user_bias_[row] + kernels.graphs.gather(self.item_factors_, self.user_factors_[row])
+            rated = self._rated[self._rated_starts[row] : self._rated_starts[row + 1]]
+        best = self._best(scores, rated, n)
+        return (self.items_[best], self._clipped(scores[best])) if return_scores else self.items_[best]
+
+    def similar_items(self, item: Any, n: int = 10, *, return_scores: bool = False) -> Any:
+        """The other items whose factors point most nearly the same way.
+
+        Parameters
+        ----------
+        item : id
+        n : int, default=10
+        return_scores : bool, default=False
+
+        Returns
+        -------
+        items : ndarray of up to n ids, most similar first
+        cosines : ndarray
+            If ``return_scores``.
+        """
+        check_is_fitted(self)
+        (row,) = places(self.items_, as_ids([item], "item"), "item")
+        if row < 0:
+            raise ValueError(f"The item {item!r} was not in the fit, so nothing is known to be like it.")
+        directions = unit_rows(self.item_factors_)
+        cosines = kernels.graphs.gather(directions, directions[row])
+        best = self._best(cosines, row, n)
+        return (self.items_[best], cosines[best]) if return_scores else self.items_[best]
+
+    @fitting
+    def add_user(self, user: Any, items: Data, ratings: Data) -> Self:
+        """Fit one user to the items as they stand, with no refit. A known user's ratings are replaced.
+
+        Parameters
+        ----------
+        user : id
+        items : array-like of ids
+            Those that were not in the fit tell nothing, and are left out.
+        ratings : array-like
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        ids, columns = as_ids([user], "user"), places(self.items_, as_ids(items, "item"), "item")
+        values = real_targets(ratings, len(columns), several=False)[columns >= 0] - self.mean_
+        columns, known = columns[columns >= 0].astype(np.int32), places(self.users_, ids, "user")[0] >= 0
+        table = np.column_stack([self.item_factors_[columns], self.item_bias_[columns]])
+        penalties = np.append(np.full(table.shape[1] - 1, float(self.alpha_)), self.shrinkage)
+        own = np.array([0, len(columns)], np.intp), np.arange(len(columns), dtype=np.int32), values
+        found, _ = kernels.ratings.solve_factors(*own, None, table, penalties)
+        at, starts = int(self.users_.searchsorted(ids[0])), self._rated_starts
+
+        def spliced(array: Array, new: Data) -> Array:
+            return np.concatenate([array[:at], new, array[at + known :]])
+
+        self.users_ = spliced(self.users_, ids)
+        self.user_factors_, self.user_bias_ = (
+            spliced(self.user_factors_, found[:, :-1]),
+            spliced(self.user_bias_, found[:, -1]),
+        )
+        self._rated = np.concatenate([self._rated[: starts[at]], columns, self._rated[starts[at + known] :]])
+        self._rated_starts = np.append(0, spliced(np.diff(starts), [len(columns)]).cumsum())
+        return self

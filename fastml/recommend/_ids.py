@@ -1,0 +1,46 @@
+"""Users' and items' ids, as people hold them."""
+
+from numbers import Number
+
+import numpy as np
+
+from fastml._typing import Array, Data
+
+
+def as_ids(values: Data, what: str) -> Array:
+    """A vector of numbers, of strings, or of other objects of one sortable type."""
+    ids = np.asarray(values) if hasattr(values, "dtype") else np.fromiter(values, object)
+    if ids.ndim != 1:
+        raise ValueError(f"The {what} ids must be a vector; got shape {ids.shape}.")
+    if ids.dtype.kind == "O" and len(ids):
+        kinds = set(map(type, ids))
+        if all(issubclass(kind, Number) for kind in kinds):
+            ids = np.array(ids.tolist())
+        elif all(issubclass(kind, str) for kind in kinds):
+            return ids.astype(str)
+        elif len(kinds) > 1 or kinds == {type(None)}:
+            names = ", ".join(sorted(kind.__name__ for kind in kinds))
+            raise ValueError(f"The {what} ids hold {names}: some are missing, or they are of mixed types.")
+    if (missing := ids != ids).any():
+        raise ValueError(f"The {what} id in row {missing.argmax()} is missing (NaN).")
+    return ids
+
+
+def id_columns(X: Data) -> tuple[Array, Array]:
+    """Each column keeps its own type, so that names can stand beside numbers."""
+    table = X if hasattr(X, "shape") else np.array(X, object)
+    if len(table.shape) != 2 or table.shape[1] != 2 or not table.shape[0]:
+        raise ValueError(
+            f"X must have two columns, the user and the item, and at least one row; got shape {table.shape}. "
+            "Give a matrix of ratings as a SciPy sparse matrix, without y."
+        )
+    users, items = (table.iloc[:, at] if hasattr(table, "iloc") else table[:, at] for at in (0, 1))
+    return as_ids(users, "user"), as_ids(items, "item")
+
+
+def places(known: Array, ids: Array, what: str) -> Array:
+    """Where each id is among those known, which are sorted; -1 for one that is not."""
+    if len(ids) and (known.dtype.kind == "U") != (ids.dtype.kind == "U"):
+        raise ValueError(f"The {what} ids were like {known[:1].tolist()[0]!r} in the fit; got {ids[:1].tolist()[0]!r}.")
+    found = known.searchsorted(ids).clip(None, len(known) - 1)
+    return np.where(known[found] == ids, found, -1)

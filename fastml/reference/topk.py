@@ -1,0 +1,34 @@
+"""Each query's nearest rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fastml._typing import Array, Matrix
+from fastml.reference._twin import Claim, Run, dense, epsilon, twin
+
+
+def _distances(queries: Matrix, X: Matrix, cell_starts: Array, probes: Array) -> Array:
+    """Squared; infinite for a row that the query does not probe."""
+    cells = np.searchsorted(cell_starts, np.arange(X.shape[0]), "right") - 1
+    return np.where([np.isin(cells, some) for some in probes], cdist(dense(queries), dense(X), "sqeuclidean"), np.inf)
+
+
+def _as_near(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    """Rows can tie, so those found are judged by their distances, and must be different rows."""
+    (distances, rows), best = compiled.result, expected.result[0]
+    unit = epsilon(given.X) * (4 + np.sqrt(given.X.shape[1])) * np.nan_to_num(best, posinf=0)
+    true = np.take_along_axis(_distances(given.queries, given.X, given.cell_starts, given.probes), rows, axis=1)
+    yield Claim("distances", distances, best, unit * (16 if given.X.dtype == np.float32 else 128))
+    yield Claim("rows' distances", np.where(rows < 0, np.inf, true), distances, 2 * unit)
+    yield Claim("distinct rows", [len(set(some[some >= 0])) for some in rows], np.isfinite(best).sum(axis=1))
+
+
+@twin(_as_near)
+def nearest_rows(queries: Matrix, X: Matrix, count: int, cell_starts: Array, probes: Array) -> tuple[Array, Array]:
+    """The squared distances to, and the numbers of, each query's nearest rows in the cells that it probes."""
+    distances = np.pad(_distances(queries, X, cell_starts, probes), ((0, 0), (0, count)), constant_values=np.inf)
+    rows = distances.argsort(axis=1, kind="stable")[:, :count]
+    distances = np.take_along_axis(distances, rows, axis=1)
+    return distances, np.where(np.isfinite(distances), rows, -1)

@@ -1,0 +1,81 @@
+"""Exercises for neighbours, local fits, ratings, stumps, itemsets and graphs."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+from fastml._backend import kernels
+from fastml._typing import Array, Matrix
+from fastml.selfcheck.exercises._case import Case, exercises
+
+
+def _starts(case: Case, runs: int, total: int) -> Array:
+    """Of runs of uneven length, some of them empty."""
+    return np.sort([0, total, *case.random.integers(total + 1, size=runs - 1)]).astype(np.intp)
+
+
+@exercises("topk.nearest_rows")
+def _(case: Case) -> None:
+    queries, X = case.matrix(min(2 * case.k + 1, 300), far=True), case.matrix(far=True)
+    for cells, probed in [(1, 1), (7, 3)]:
+        probes = case.random.random((queries.shape[0], cells)).argsort(axis=1)[:, :probed].copy()
+        kernels.topk.nearest_rows(queries, X, case.k, _starts(case, cells, case.n), probes)
+
+
+@exercises("local.local_fits")
+def _(case: Case) -> None:
+    for d in (1, 2 + case.d % 3):
+        X, queries = case.random.normal(size=(case.n, d)).round(2), case.random.normal(size=(min(case.k, 9), d))
+        X = X[X[:, 0].argsort()]
+        data = X.T.copy(), np.sin(X.sum(axis=1)) + 2, case.weights() + 0.1, np.ones(d), queries
+        distances = cdist(queries, X)
+        for degree in range(3):
+            for tau, beyond in [(0.4, 4), (0, 1.5)]:
+                kernels.local.local_fits(*data, distances.argmin(axis=1), distances.min(axis=1) + beyond, tau, degree)
+
+
+@exercises("ratings.solve_factors")
+def _(case: Case) -> None:
+    size, normal = min(case.d, 40), case.random.normal
+    ratings = _starts(case, 5, case.n), case.labels(), normal(size=case.n)
+    for weights in (None, case.weights()):
+        kernels.ratings.solve_factors(*ratings, weights, normal(size=(case.k, size)), 0.1 + case.random.random(size))
+
+
+@exercises("ratings.pair_products")
+def _(case: Case) -> None:
+    P, Q = case.random.normal(size=(2, case.k, case.d))
+    kernels.ratings.pair_products(P, Q, *case.random.integers(-1, case.k + 1, (2, case.n), np.intp))
+
+
+@exercises("stumps.best_cuts")
+def _(case: Case) -> None:
+    runs = [case.random.permutation(case.n)[: case.random.integers(case.n + 1)] for _ in range(min(case.d, 40))]
+    order, weights = np.concatenate(runs).astype(np.int32), case.weights()
+    order = np.where(case.random.random(len(order)) < 0.5, order, ~order)
+    starts, weights = np.cumsum([0, *map(len, runs)], dtype=np.intp), weights / weights.sum()
+    for codes, count in [(case.labels() % 2, 2), (case.labels(), case.k)]:
+        kernels.stumps.best_cuts(starts, order, codes, weights, np.bincount(codes, weights, count))
+
+
+@exercises("itemsets.frequent")
+def _(case: Case) -> None:
+    table = csr_array(case.random.random((case.n, min(case.d, 12))) < 0.6)
+    for longest, limit in [(99, 500), (1 + case.k % 3, 500), (99, 3)]:
+        kernels.itemsets.frequent(table, case.n // 6, longest, limit)
+
+
+def _edges(case: Case, rows: int) -> Matrix:
+    return case._replace(dtype=np.float64).matrix(rows)
+
+
+@exercises("graphs.gather")
+def _(case: Case) -> None:
+    kernels.graphs.gather(_edges(case, case.n), case.random.normal(size=case.d))
+
+
+@exercises("graphs.backup")
+def _(case: Case) -> None:
+    rewards, values = case.random.normal(size=(case.d, case.k)), case.random.normal(size=case.d)
+    rewards[:, 1:2] = -np.inf
+    kernels.graphs.backup(_edges(case, case.d * case.k), rewards, 0.9, values, np.empty_like(rewards))

@@ -1,0 +1,178 @@
+"""Label propagation and label spreading."""
+
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, bicgstab
+
+from fastml._backend import kernels, serial_blas
+from fastml._base import rules
+from fastml._base.driver import Step, iterate, warn
+from fastml._solvers.laplacian import normalized
+from fastml._typing import Array, Matrix
+from fastml.semi_supervised._base import GraphLearner
+
+FAINTEST = 1e-3  # a row whose walks end at a label less often than this is lost in the solver's error
+
+
+class LabelPropagation(GraphLearner):
+    """Give each row the chance that a random walk from it first meets a label of each class (Zhu and Ghahramani).
+
+    That is a linear system, which BiCGSTAB solves. A row that no label reaches follows the nearest that one does.
+
+    Parameters
+    ----------
+    kernel : {"knn", "rbf"} or callable, optional
+        By default, a sparse graph that joins two rows if either is among the other's nearest; or "rbf" if ``gamma`` is
+        given. In "knn" those edges go one way. "rbf" is dense. A callable maps two matrices to their similarities.
+    gamma : float, optional
+        For "rbf"; by default, 20.
+    n_neighbors : int, default=7
+        Counting the row itself.
+    max_iter : int, default=1000
+        For each class.
+    tol : float, default=1e-3
+        Stop when one more step of the walks would change a class's chances by less, in total.
+    n_jobs : int, optional
+        Has no effect.
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (n_samples,)
+        The label that each row was given.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+    classes_ : ndarray of shape (n_classes,)
+    X_ : {ndarray, sparse matrix} of shape (n_samples, n_features)
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.semi_supervised import LabelPropagation
+    >>> X = [[0], [1], [2], [3], [10], [11], [12]]
+    >>> LabelPropagation(n_neighbors=3).fit(X, [0, -1, -1, -1, -1, -1, 1]).transduction_
+    array([0, 0, 0, 0, 1, 1, 1])
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[..., Matrix] | None = None,
+        *,
+        gamma: float | None = None,
+        n_neighbors: int = 7,
+        max_iter: int = 1000,
+        tol: float = 1e-3,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_neighbors = n_neighbors
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+
+    def _spread(self, W: Matrix, seeds: Array) -> Array:
+        n, free = W.shape[0], ~seeds.any(axis=0)
+        if isinstance(W, np.ndarray):
+            np.fill_diagonal(W := W.copy() if callable(self.kernel) else W, 0)
+        else:
+            W = sparse.csr_array(W - sparse.diags_array(W.diagonal()))
+        degrees, products = W.sum(axis=1), 0
+        rates = np.divide(free, degrees, out=np.zeros(n), where=degrees > 1e-300)
+
+        def imbalance(chances: Array) -> Array:
+            nonlocal products
+            products += 1
+            return np.asarray(chances - rates * kernels.graphs.gather(W, chances))
+
+        operator, strengths, self.n_iter_ = LinearOperator((n, n), imbalance, dtype=float), seeds.copy(), 1
+        settings = {"rtol": 1e-14, "atol": self.tol / np.sqrt(n)}
+        with serial_blas():
+            for chances in strengths:
+                products, status = 0, -1
+                while status < 0 and products < 2 * self.max_iter:  # a breakdown needs only a fresh start
+                    change, status = bicgstab(operator, -imbalance(chances) * free, maxiter=self.max_iter, **settings)
+                    chances += change
+                self.n_iter_ = max(self.n_iter_, min(products // 2, self.max_iter))
+                if status:
+                    warn(f"LabelPropagation had not converged after max_iter={self.max_iter}. Raise max_iter or tol.")
+        strengths = strengths.clip(0)
+        return np.asarray(strengths * (strengths.sum(axis=0) > FAINTEST))
+
+
+class LabelSpreading(GraphLearner):
+    """Diffuse the labels over the graph, and let the neighbours overrule a wrong one (Zhou and others).
+
+    The strengths solve F = alpha S F + (1 - alpha) Y, where S is the normalised graph. A row that no label reaches
+    follows the nearest that one does.
+
+    Parameters
+    ----------
+    kernel, gamma, n_neighbors, n_jobs
+        As for :class:`LabelPropagation`.
+    alpha : float, default=0.2
+        How much a row listens to its neighbours, not to its own label.
+    max_iter : int, default=1000
+    tol : float, default=1e-3
+        Stop when a step changes the strengths by less, in total.
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (n_samples,)
+        The label that each row was given.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+    classes_ : ndarray of shape (n_classes,)
+    X_ : {ndarray, sparse matrix} of shape (n_samples, n_features)
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.semi_supervised import LabelSpreading
+    >>> X = [[0], [1], [2], [3], [10], [11], [12]]
+    >>> LabelSpreading(n_neighbors=3).fit(X, [0, -1, -1, -1, -1, -1, 1]).predict([[4], [9]])
+    array([0, 1])
+    """
+
+    _rules: ClassVar = GraphLearner._rules | {"alpha": rules.number("in (0, 1)", lambda value: 0 < value < 1)}
+
+    def __init__(
+        self,
+        kernel: str | Callable[..., Matrix] | None = None,
+        *,
+        gamma: float | None = None,
+        n_neighbors: int = 7,
+        alpha: float = 0.2,
+        max_iter: int = 1000,
+        tol: float = 1e-3,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_neighbors = n_neighbors
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+
+    def _spread(self, W: Matrix, seeds: Array) -> Array:
+        S, strengths = normalized(W)[0], seeds
+
+        def steps() -> Iterator[Step]:
+            """Every term is positive, so even a faint strength keeps its digits."""
+            nonlocal strengths
+            while True:
+                before, heard = strengths, np.array([kernels.graphs.gather(S, row) for row in strengths])
+                strengths = self.alpha * heard + (1 - self.alpha) * seeds
+                change = abs(strengths - before).sum()
+                yield Step(change, change < self.tol)
+
+        cure = "Raise max_iter or tol, or lower alpha."
+        self.n_iter_ = len(iterate(steps(), max_iter=self.max_iter, label="LabelSpreading", verbose=0, cure=cure))
+        return strengths

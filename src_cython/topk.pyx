@@ -1,0 +1,212 @@
+"""Each query's nearest rows. Queries lie across the lanes, rows stream past them, and each query keeps a heap."""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
+from libc.string cimport memset
+from libcpp.algorithm cimport sort
+from libcpp.utility cimport pair
+
+from fastml._compiled.gram cimport (
+    BLOCK_ROWS,
+    SPAN,
+    SQUARED_DISTANCE,
+    Gram,
+    Kernel,
+    direct_distance,
+    entry_cycles,
+    evaluate,
+    make_grams,
+    set_block,
+    set_panel,
+)
+from fastml._compiled.rows cimport Choice, Rows, chosen, find_origin, view_any_rows, within
+from fastml._compiled.runtime cimport Arena, Pulse, team_size
+from fastml._compiled.simd cimport (
+    Vec,
+    ceil_div,
+    lanes,
+    less_bits,
+    load,
+    lowest_bit,
+    minimum,
+    padded,
+    round_up,
+    splat,
+    squared_distance,
+)
+
+ctypedef pair[double, Py_ssize_t] Found  # a squared distance, and a row
+
+cdef enum:
+    PANEL = 256  # queries that meet a block of rows together
+    FEW = 2  # so many queries are measured directly, since they would leave most lanes empty
+    CHUNKS = 8  # of queries, at least, for the threads to share
+
+
+cdef struct Search:
+    Rows queries, rows
+    const Py_ssize_t* cell_starts
+    const Py_ssize_t* probes  # (queries, probe_count)
+    Py_ssize_t cells, probe_count, k, chunk
+    double* distances
+    Py_ssize_t* indices
+
+
+cdef inline double admit(Found* heap, Py_ssize_t k, double distance, Py_ssize_t row) noexcept nogil:
+    """Replace the farthest, which is at the root, and return the distance that is then farthest."""
+    cdef Py_ssize_t at = 0, child = 1
+    while child < k:
+        child += heap[min(child + 1, k - 1)].first > heap[child].first
+        if heap[child].first <= distance:
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at].first, heap[at].second = distance, row
+    return heap[0].first
+
+
+cdef inline void sift_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width, Py_ssize_t k, Found* heaps,
+                           floating* limits) noexcept nogil:
+    """Admit the evaluated distances that beat their queries' limits. Query q's heap is at heaps + q k."""
+    cdef const floating* values
+    cdef Py_ssize_t i, v, lane, step = lanes(limits)
+    cdef Vec[floating] nearest
+    cdef unsigned closer
+    for v in range(ceil_div(width, step)):
+        values, nearest = <const floating*>gram.values + v * step, splat(<floating>INFINITY)
+        for i in range(gram.block.count):
+            nearest = minimum(load(values + i * SPAN), nearest)
+        if not less_bits(nearest, load(limits + first + v * step)):
+            continue
+        for i in range(gram.block.count):
+            closer = less_bits(load(values + i * SPAN), load(limits + first + v * step))
+            while closer:
+                lane = first + v * step + lowest_bit(closer)
+                limits[lane] = admit(heaps + chosen(gram.panel, lane) * k, k, values[i * SPAN + lowest_bit(closer)],
+                                     gram.block.first + i)
+                closer &= closer - 1
+
+
+cdef void scan(const Search* search, Gram* gram, Choice queries, Choice rows, Found* heaps, floating* values,
+               Pulse pulse) noexcept nogil:
+    """These queries, which fit a panel, against these consecutive rows."""
+    cdef floating limits[PANEL]
+    cdef Py_ssize_t i, row, span, width, k = search.k, d = search.rows.d
+    cdef const floating* X = <const floating*>search.rows.values
+    cdef const floating* query
+    cdef Found* heap
+    cdef double distance
+    if queries.count <= FEW and search.rows.columns == NULL:
+        for i in range(queries.count):
+            query = <const floating*>search.queries.values + chosen(queries, i) * d
+            heap = heaps + chosen(queries, i) * k
+            for row in range(rows.first, rows.first + rows.count):
+                distance = squared_distance(X + row * d, query, d, X + (row + 4) * d)
+                if distance < heap.first:
+                    admit(heap, k, distance, row)
+        return
+    set_panel(gram, queries, values)
+    for i in range(padded(values, queries.count)):
+        limits[i] = heaps[chosen(queries, i) * k].first if i < queries.count else -INFINITY
+    for i in range(ceil_div(rows.count, BLOCK_ROWS)):
+        if i % 16 == 15 and pulse.stopped():
+            return
+        set_block(gram, within(rows, i * BLOCK_ROWS, BLOCK_ROWS), values)
+        for span in range(ceil_div(queries.count, SPAN)):
+            width = min(<Py_ssize_t>SPAN, queries.count - span * SPAN)
+            evaluate(gram, span * SPAN, width, values, SPAN)
+            sift_span(gram, span * SPAN, width, k, heaps, &limits[0])
+
+
+cdef void list_visitors(const Search* search, Py_ssize_t top, Py_ssize_t count, Py_ssize_t* ends,
+                        Py_ssize_t* visitors) noexcept nogil:
+    """The queries that probe each cell: those of cell c end at visitors[ends[c]]."""
+    cdef const Py_ssize_t* probes = search.probes + top * search.probe_count
+    cdef Py_ssize_t i
+    memset(ends, 0, (search.cells + 1) * sizeof(Py_ssize_t))
+    for i in range(count * search.probe_count):
+        ends[probes[i] + 1] += 1
+    for i in range(search.cells):
+        ends[i + 1] += ends[i]
+    for i in range(count * search.probe_count):
+        visitors[ends[probes[i]]] = top + i // search.probe_count
+        ends[probes[i]] += 1
+
+
+cdef void search_chunk(const Search* search, Py_ssize_t top, Gram* gram, Found* found, Py_ssize_t* ends,
+                       floating* values, Pulse pulse) noexcept nogil:
+    cdef Py_ssize_t i, cell, first = 0, k = search.k, count = min(search.chunk, search.queries.n - top)
+    cdef Py_ssize_t* visitors = ends + search.cells + 1
+    cdef Choice rows
+    for i in range(count * k):
+        found[i].first, found[i].second = INFINITY, -1
+    list_visitors(search, top, count, ends, visitors)
+    for cell in range(search.cells):
+        rows = Choice(NULL, search.cell_starts[cell], search.cell_starts[cell + 1] - search.cell_starts[cell])
+        while first < ends[cell] and not pulse.stopped():
+            i = min(gram.capacity, ends[cell] - first)
+            scan(search, gram, Choice(visitors, first, i), rows, found - top * k, values, pulse)
+            first += i
+    for i in range(count * k):
+        if found[i].second >= 0:
+            found[i].first = direct_distance(gram, found[i].second, top + i // k, values)
+    for i in range(count):
+        sort(found + i * k, found + (i + 1) * k)
+    for i in range(count * k):
+        search.distances[top * k + i], search.indices[top * k + i] = found[i].first, found[i].second
+
+
+cdef int run(Search* search, const floating* like, Arena arena) except -1:
+    cdef Kernel kernel = Kernel(SQUARED_DISTANCE, 0, 0, 0)
+    cdef floating* origin = <floating*>arena.take(padded(like, search.rows.d), sizeof(floating))
+    find_origin(&search.rows, Choice(NULL, 0, search.rows.n), origin)
+    cdef Py_ssize_t chunk, n = search.queries.n, spread = ceil_div(search.cells, search.probe_count)
+    # A chunk should bring a panel's worth of queries to each cell, while its heaps stay small beside the result.
+    search.chunk = min(round_up(ceil_div(n, CHUNKS if spread == 1 else CHUNKS // 2), 16), PANEL * min(spread, 64), n)
+    cdef double cycles = entry_cycles(kernel, &search.rows, like) * n * search.rows.n / spread
+    cdef int threads = team_size(cycles, ceil_div(n, search.chunk))
+    cdef Gram* grams = make_grams(threads, kernel, &search.rows, &search.queries, origin,
+                                  min(<Py_ssize_t>PANEL, search.chunk), arena)
+    cdef Py_ssize_t kept = search.chunk * search.k, listed = search.cells + 1 + search.chunk * search.probe_count
+    cdef Found* found = <Found*>arena.take(threads * kept, sizeof(Found))
+    cdef Py_ssize_t* lists = <Py_ssize_t*>arena.take(threads * listed, sizeof(Py_ssize_t))
+    cdef Pulse pulse = Pulse()
+    for chunk in prange(ceil_div(n, search.chunk), nogil=True, num_threads=threads, schedule="dynamic"):
+        search_chunk(search, chunk * search.chunk, grams + threadid(), found + threadid() * kept,
+                     lists + threadid() * listed, <floating*>grams[threadid()].values, pulse)
+    return pulse.check()
+
+
+def nearest_rows(queries, X, Py_ssize_t count, const Py_ssize_t[::1] cell_starts, const Py_ssize_t[:, ::1] probes):
+    """The squared distances to, and the numbers of, each query's `count` nearest rows of X, nearest first.
+
+    Cell c is rows cell_starts[c] to cell_starts[c + 1], and query i looks only in the cells probes[i]. If those hold
+    too few rows, the rest are -1 at an infinite distance.
+    """
+    cdef Arena arena = Arena()
+    cdef Search search
+    view_any_rows(&search.queries, queries, arena.blocks)
+    view_any_rows(&search.rows, X, arena.blocks)
+    if (search.queries.d != search.rows.d or search.queries.single != search.rows.single
+            or (search.queries.columns == NULL) != (search.rows.columns == NULL)):
+        raise ValueError("the queries and X must have the same width, dtype and storage")
+    search.cell_starts, search.probes, search.k = &cell_starts[0], &probes[0, 0], count
+    search.cells, search.probe_count = len(cell_starts) - 1, probes.shape[1]
+    cdef Py_ssize_t i
+    cdef bint sound = count > 0 and len(probes) == search.queries.n and search.probe_count > 0
+    for i in range(search.cells):
+        sound = sound and 0 <= cell_starts[i] <= cell_starts[i + 1] <= search.rows.n
+    for i in range(len(probes) * search.probe_count):
+        sound = sound and 0 <= search.probes[i] < search.cells
+    if not sound:
+        raise ValueError("each query must probe cells of X's rows, for a positive count")
+    cdef double[:, ::1] distances = np.empty((search.queries.n, count))
+    cdef Py_ssize_t[:, ::1] indices = np.empty((search.queries.n, count), np.intp)
+    search.distances, search.indices = &distances[0, 0], &indices[0, 0]
+    if search.rows.single:
+        run(&search, <const float*>NULL, arena)
+    else:
+        run(&search, <const double*>NULL, arena)
+    return distances.base, indices.base

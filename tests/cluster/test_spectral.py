@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
+from sklearn import cluster, datasets
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
+
+from fastml import SpectralClustering
+from fastml._solvers.laplacian import spectral_embedding
+
+
+@pytest.mark.parametrize(("n", "d"), [(100, 2), (900, 2), (900, 12)])  # LAPACK, a factorisation, and Lanczos
+def test_the_embedding_holds_the_laplacians_lowest_eigenvectors(n, d, rng):
+    X = rng.random((n, d)) + 9 * (np.arange(n) % 3 == 0)[:, None]
+    W = kneighbors_graph(X, 10)
+    laplacian, roots = csgraph.laplacian((W + W.T).toarray(), normed=True, return_diag=True)
+    embedding, pieces = spectral_embedding(W + W.T, 5)
+    vectors = embedding * roots[:, None]
+    assert pieces == 2
+    assert_allclose(vectors.T @ vectors, np.eye(5), atol=1e-8)
+    assert_allclose(laplacian @ vectors, vectors * np.linalg.eigvalsh(laplacian)[:5], atol=1e-6)
+
+
+@pytest.mark.parametrize("assign", ["kmeans", "cluster_qr", "discretize"])
+@pytest.mark.parametrize("params", [{"affinity": "nearest_neighbors"}, {"gamma": 0.5}])
+def test_it_finds_scikit_learns_clusters(params, assign):
+    X, _ = datasets.make_blobs(400, centers=[[0, 0], [4, 0], [0, 4]], random_state=0)
+    params = params | {"n_clusters": 3, "assign_labels": assign, "random_state": 0}
+    ours, peer = SpectralClustering(**params).fit(X), cluster.SpectralClustering(**params).fit(X)
+    assert abs(ours.affinity_matrix_ - peer.affinity_matrix_).max() < 1e-12
+    assert adjusted_rand_score(ours.labels_, peer.labels_) > 0.98
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_default_separates_moons_in_any_unit(unit):
+    X, y = datasets.make_moons(3000, noise=0.08, random_state=0)
+    assert adjusted_rand_score(SpectralClustering(2, random_state=0).fit_predict(X * unit), y) > 0.99
+
+
+def test_given_distances_equal_the_rows():
+    X, _ = datasets.make_moons(200, noise=0.1, random_state=0)
+    expected = SpectralClustering(2).fit(X).affinity_matrix_.toarray()
+    for given in (cdist(X, X), kneighbors_graph(X, 15, mode="distance", include_self=True)):
+        model = SpectralClustering(2, affinity="precomputed_nearest_neighbors").fit(given)
+        assert_allclose(model.affinity_matrix_.toarray(), expected)
+
+
+def test_a_shattered_graph_and_a_huge_dense_one_are_named():
+    with pytest.warns(UserWarning, match="5 separate pieces"):
+        SpectralClustering(2, n_neighbors=3).fit((np.arange(15) // 3 * 100 + np.arange(15))[:, None])
+    with pytest.raises(MemoryError, match="nearest_neighbors"):
+        SpectralClustering(affinity="rbf").fit(np.zeros((10**6, 1)))

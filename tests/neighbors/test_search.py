@@ -1,0 +1,99 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn import neighbors
+
+import fastml
+from fastml import NearestNeighbors
+
+
+def assert_nearest(found, distances, rtol=1e-9):
+    assert_allclose(found[0], np.sort(distances, axis=1)[:, : found[0].shape[1]], rtol=rtol, atol=1e-12)
+    assert_allclose(found[0], np.take_along_axis(distances, found[1], axis=1), rtol=rtol, atol=1e-12)
+
+
+@pytest.mark.parametrize("d", [2, 40])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("queries", [1, 600])
+def test_it_equals_brute_force(metric, d, queries, rng):
+    X, Q = rng.normal(size=(1500, d)), rng.normal(size=(queries, d))
+    model = pickle.loads(pickle.dumps(NearestNeighbors(n_neighbors=9, metric=metric).fit(X)))
+    assert_nearest(model.kneighbors(Q), cdist(Q, X, metric))
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_float32_coordinates_in_two_distant_places(d, rng):
+    X = (rng.choice([-74.0, 139.7], (1200, 1)) + rng.normal(0, 0.001, (1200, d))).astype(np.float32)
+    assert_nearest(NearestNeighbors().fit(X).kneighbors(X[:50]), cdist(X[:50], X), 1e-6)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows_and_rows_of_zeros(metric, rng):
+    X = rng.normal(size=(300, 20)) * (rng.random((300, 20)) < 0.1)
+    distances = np.nan_to_num(cdist(X, X, metric), nan=1)
+    for fitted, asked in [(X, sparse.csr_array(X)), (sparse.csr_array(X), X)]:
+        model = NearestNeighbors(n_neighbors=200, metric=metric).fit(fitted)
+        assert_nearest(model.kneighbors(asked), distances)
+        assert_nearest(model.kneighbors(), distances + np.diag(np.full(300, np.inf)))
+
+
+def test_graphs_and_radii_are_scikit_learns(rng):
+    X = rng.normal(size=(400, 3))
+    ours, peer = NearestNeighbors(radius=1.5).fit(X), neighbors.NearestNeighbors(radius=1.5).fit(X)
+    for method in ("kneighbors_graph", "radius_neighbors_graph"):
+        for queries, mode in [(None, "distance"), (X[:9] + 0.1, "connectivity")]:
+            assert_allclose(*(getattr(model, method)(queries, mode=mode).toarray() for model in (ours, peer)))
+
+
+def test_cells_trade_recall_and_probing_all_is_exact(rng):
+    X = rng.normal(size=(4000, 10))
+    exact, model = NearestNeighbors().fit(X).kneighbors(), NearestNeighbors(algorithm="ivf", random_state=0).fit(X)
+
+    def recall(probes):
+        return (model.set_params(n_probes=probes).kneighbors()[1][:, :, None] == exact[1][:, None]).sum() / 20_000
+
+    assert 0.3 < recall(1) < recall(4) < 0.95 < recall(16) < recall(99) == 1
+    assert_nearest(model.set_params(n_probes=1).kneighbors(X[:3], 500), cdist(X[:3], X))  # more than a cell holds
+
+
+def test_no_matrix_of_queries_by_rows_is_held(rng):
+    X = rng.normal(size=(4000, 10))
+    tracemalloc.start()
+    NearestNeighbors().fit(X).kneighbors(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 4000 * 8 / 40
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda distances: np.exp(-distances)])
+@pytest.mark.parametrize("outputs", [(), (2,)])
+def test_votes_are_scikit_learns(weights, outputs, rng):
+    X, y, Q = rng.normal(size=(200, 4)), rng.integers(3, size=(200, *outputs)), rng.normal(size=(50, 4))
+    Q[:5] = X[:5]
+    for name, targets, method in [("Classifier", y, "predict_proba"), ("Regressor", y + 0.5, "predict")]:
+        models = [getattr(one, f"KNeighbors{name}")(weights=weights).fit(X, targets) for one in (fastml, neighbors)]
+        assert_allclose(*(getattr(model, method)(Q) for model in models))
+        assert_allclose(*(model.predict(Q) for model in models))
+
+
+def test_a_row_is_not_its_own_neighbour_among_duplicates():
+    found = NearestNeighbors(n_neighbors=2).fit(np.zeros((9, 2))).kneighbors(return_distance=False)
+    assert_array_equal(found == np.arange(9)[:, None], False)
+
+
+@pytest.mark.parametrize(
+    ("params", "X", "message"),
+    [
+        ({}, np.eye(3), "n_neighbors = 5"),
+        ({"p": 1}, sparse.eye(9), "not manhattan"),
+        ({}, 1e200 * np.eye(9), "too large"),
+    ],
+)
+def test_bad_input_is_named(params, X, message):
+    with pytest.raises(ValueError, match=message):
+        NearestNeighbors(**params).fit(X).kneighbors(X)
