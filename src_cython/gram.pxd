@@ -45,6 +45,11 @@ cdef struct Gram:
     void* values  # (BLOCK_ROWS, SPAN): for the caller, as a place to `evaluate` into
 
 
+cdef inline floating trusted_share(const floating* like) noexcept nogil:
+    """The expansion is trusted while the distance is this share of |x|^2 + |y|^2: it loses 4 or 7 bits at worst."""
+    return 1.0 / 16 if floating is float else 1.0 / 128
+
+
 cdef Kernel read_kernel(object kernel) except *
 cdef double entry_cycles(Kernel kernel, const Rows* X, const floating* like) noexcept nogil
 cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, const floating* origin,
@@ -52,5 +57,7 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
 cdef void set_panel(Gram* gram, Choice panel, const floating* like) noexcept nogil
 cdef void set_block(Gram* gram, Choice block, const floating* like) noexcept nogil
 cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const floating* like) noexcept nogil
+cdef void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first, Py_ssize_t width,
+                        floating* products) noexcept nogil
 cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t pitch) noexcept nogil
 cdef void evaluate_row(Gram* gram, Py_ssize_t x, Choice columns, floating* out) noexcept nogil

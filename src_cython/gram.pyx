@@ -209,8 +209,7 @@ cdef inline void finish_distances(const Gram* gram, Py_ssize_t top, Py_ssize_t c
     cdef Formula formula = gram.kernel.formula
     cdef const floating* norms = <const floating*>gram.panel_norms + first
     cdef const floating* own = <const floating*>gram.block_norms + top
-    # The expansion is trusted while the distance is this share of |x|^2 + |y|^2: it loses 4 or 7 bits at worst.
-    cdef floating share = 1.0 / 16 if floating is float else 1.0 / 128
+    cdef floating share = trusted_share(out)
     cdef floating trusted = gram.slack / share - gram.largest_norm  # a row with a smaller norm needs no check
     cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E)), both, distance
     cdef Py_ssize_t i, j, at, step = lanes(out)
@@ -255,8 +254,8 @@ cdef void finish_products(const Kernel* kernel, Py_ssize_t width, floating* prod
         put(out, j * step, width, value)
 
 
-cdef inline void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first, Py_ssize_t width,
-                               floating* products) noexcept nogil:
+cdef void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first, Py_ssize_t width,
+                        floating* products) noexcept nogil:
     cdef const floating* packed = <const floating*>gram.packed
     cdef Py_ssize_t j, column, columns, d = gram.X.d, wide = strip_width(products)
     cdef Py_ssize_t panel_width = padded(products, gram.panel.count)

@@ -4,7 +4,8 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
@@ -17,10 +18,11 @@ from fastml._compiled.gram cimport (
     Kernel,
     direct_distance,
     entry_cycles,
-    evaluate,
+    find_products,
     make_grams,
     set_block,
     set_panel,
+    trusted_share,
 )
 from fastml._compiled.rows cimport Choice, Rows, chosen, find_origin, view_any_rows, within
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
@@ -31,7 +33,6 @@ from fastml._compiled.simd cimport (
     less_bits,
     load,
     lowest_bit,
-    minimum,
     padded,
     round_up,
     splat,
@@ -67,32 +68,51 @@ cdef inline double admit(Found* heap, Py_ssize_t k, double distance, Py_ssize_t 
     return heap[0].first
 
 
+cdef inline floating bar_for(const Gram* gram, Py_ssize_t lane, double limit, floating keep) noexcept nogil:
+    """A row x can be within `limit` of this query only if x.q - keep |x|^2 / 2 is not below this."""
+    return (keep * (<const floating*>gram.panel_norms)[lane] - limit) / 2
+
+
 cdef inline void sift_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width, Py_ssize_t k, Found* heaps,
-                           floating* limits) noexcept nogil:
-    """Admit the evaluated distances that beat their queries' limits. Query q's heap is at heaps + q k."""
-    cdef const floating* values
-    cdef Py_ssize_t i, v, lane, step = lanes(limits)
-    cdef Vec[floating] nearest
-    cdef unsigned closer
-    for v in range(ceil_div(width, step)):
-        values, nearest = <const floating*>gram.values + v * step, splat(<floating>INFINITY)
+                           floating* bars, floating keep) noexcept nogil:
+    """Admit the rows whose products pass their queries' bars. Query q's heap is at heaps + q k."""
+    cdef unsigned hits[BLOCK_ROWS * SPAN]  # a place among the products, then a bit for each lane
+    cdef const floating* products = <const floating*>gram.products
+    cdef const floating* norms = <const floating*>gram.block_norms
+    cdef Py_ssize_t i, v, hit, place, lane, count = 0, step = lanes(bars)
+    cdef unsigned passed, live
+    cdef Vec[floating] bar
+    cdef floating halves[BLOCK_ROWS]
+    cdef floating both, distance
+    cdef Found* heap
+    for i in range(gram.block.count):
+        halves[i] = keep * norms[i] / 2
+    for v in range(ceil_div(width, step)):  # without branches, since hits come at random
+        bar, live = load(bars + first + v * step), (1 << min(step, width - v * step)) - 1
         for i in range(gram.block.count):
-            nearest = minimum(load(values + i * SPAN), nearest)
-        if not less_bits(nearest, load(limits + first + v * step)):
-            continue
-        for i in range(gram.block.count):
-            closer = less_bits(load(values + i * SPAN), load(limits + first + v * step))
-            while closer:
-                lane = first + v * step + lowest_bit(closer)
-                limits[lane] = admit(heaps + chosen(gram.panel, lane) * k, k, values[i * SPAN + lowest_bit(closer)],
-                                     gram.block.first + i)
-                closer &= closer - 1
+            place = i * SPAN + v * step
+            passed = live & ~less_bits(load(products + place) - splat(<floating>halves[i]), bar)
+            hits[count] = place << 16 | passed
+            count += passed != 0
+    for hit in range(count):
+        passed = hits[hit] & 0xffff
+        while passed:
+            place = (hits[hit] >> 16) + lowest_bit(passed)
+            passed &= passed - 1
+            i, lane = <size_t>place // SPAN, first + <size_t>place % SPAN
+            both, heap = norms[i] + (<const floating*>gram.panel_norms)[lane], heaps + chosen(gram.panel, lane) * k
+            distance = both - 2 * products[place]
+            if not distance > both * trusted_share(bars):
+                distance = direct_distance(gram, gram.block.first + i, chosen(gram.panel, lane), bars)
+            if distance < heap.first:
+                bars[lane] = bar_for(gram, lane, admit(heap, k, distance, gram.block.first + i), keep)
 
 
 cdef void scan(const Search* search, Gram* gram, Choice queries, Choice rows, Found* heaps, floating* values,
                Pulse pulse) noexcept nogil:
     """These queries, which fit a panel, against these consecutive rows."""
-    cdef floating limits[PANEL]
+    cdef floating bars[PANEL]
+    cdef floating keep = 1 - (FLT_EPSILON if floating is float else DBL_EPSILON) * (8 + sqrt(search.rows.row_length))
     cdef Py_ssize_t i, row, span, width, k = search.k, d = search.rows.d
     cdef const floating* X = <const floating*>search.rows.values
     cdef const floating* query
@@ -109,15 +129,15 @@ cdef void scan(const Search* search, Gram* gram, Choice queries, Choice rows, Fo
         return
     set_panel(gram, queries, values)
     for i in range(padded(values, queries.count)):
-        limits[i] = heaps[chosen(queries, i) * k].first if i < queries.count else -INFINITY
+        bars[i] = bar_for(gram, i, heaps[chosen(queries, i) * k].first, keep) if i < queries.count else 0
     for i in range(ceil_div(rows.count, BLOCK_ROWS)):
         if i % 16 == 15 and pulse.stopped():
             return
         set_block(gram, within(rows, i * BLOCK_ROWS, BLOCK_ROWS), values)
         for span in range(ceil_div(queries.count, SPAN)):
             width = min(<Py_ssize_t>SPAN, queries.count - span * SPAN)
-            evaluate(gram, span * SPAN, width, values, SPAN)
-            sift_span(gram, span * SPAN, width, k, heaps, &limits[0])
+            find_products(gram, 0, gram.block.count, span * SPAN, width, <floating*>gram.products)
+            sift_span(gram, span * SPAN, width, k, heaps, &bars[0], keep)
 
 
 cdef void list_visitors(const Search* search, Py_ssize_t top, Py_ssize_t count, Py_ssize_t* ends,

@@ -7,13 +7,13 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.driver import Step
-from fastml._base.statistics import grouped, weighted_sum
+from fastml._base.statistics import grouped
 from fastml._typing import Array
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 20_000
-LOWERING = 0.7  # of the penalty, from one trial to the next
-MOST_TRIALS = 30
-SETTLED = 0.98  # a trial takes another sweep while one lowers the held-out error by more than this factor
+LOWERING = 0.8  # of the penalty, from one trial to the next
+MOST_TRIALS = 50
+SETTLED = 0.995  # held-out errors within this factor count as equal
 
 
 class Ratings(NamedTuple):
@@ -80,36 +80,35 @@ class Alternation:
             yield Step(cost, before - cost <= tol * abs(cost))
 
     def choose_penalty(self, spread: float, weights: Array | None, random: np.random.RandomState) -> float:
-        """Lower it, from where pure noise would give no factors, until some held-out ratings are predicted worse."""
+        """Lower it, from where pure noise would give no factors, until some held-out ratings are predicted worse.
+
+        If the weakest factors then do those ratings harm, they are dropped, and it may go lower still.
+        """
         n, weights = len(self.values), np.ones(len(self.values)) if weights is None else weights
         held = np.unique(random.randint(n, size=max(1, min(int(HELD_OUT_SHARE * n), MOST_HELD_OUT))))
-        users, items, values, kept = self.users[held], self.items[held], self.values[held], weights.copy()
+        users, items, kept = self.users[held], self.items[held], weights.copy()
         kept[held] = 0
         self.weigh(kept)
 
-        def error_after_sweep() -> float:
+        def errors_after_sweep() -> Array:
+            """With the strongest factor, the strongest two, and so on."""
             self.sweep(alpha)
-            return weighted_sum((scores(self.P, self.Q, users, items) - values) ** 2, weights[held])
+            left = self.values[held] - self.P[users, -1] - self.Q[items, -1]
+            return np.asarray(weights[held] @ (left[:, None] - (self.P[users] * self.Q[items])[:, :-1].cumsum(1)) ** 2)
 
         raters = (np.count_nonzero(np.diff(side.starts)) for side in self.sides)
-        alpha = spread * sum(np.sqrt(weights.sum() / count) for count in raters) / LOWERING or 1.0
-        best, error = (np.inf, alpha, self.Q), np.inf
+        alpha = spread * sum(np.sqrt(weights.sum() / count) for count in raters) or 1.0
+        best, errors = (np.inf, alpha, self.Q), np.array([np.inf])
         for _ in range(MOST_TRIALS):
             alpha *= LOWERING
-            before, error = error, error_after_sweep()
-            if SETTLED * before > error:
-                error = error_after_sweep()
-            if error > 1.002 * best[0]:
+            before, errors = errors[-1], errors_after_sweep()
+            if SETTLED * before > errors[-1]:
+                errors = errors_after_sweep()
+            if errors[-1] < best[0]:
+                best = errors[-1], alpha, self.Q.copy()
+            elif errors.min() < (1 - len(held) ** -0.5) * errors[-1]:  # by more than chance
+                self.Q, alpha = self.Q[:, [*range(errors.argmin() + 1), -1]].copy(), alpha / LOWERING
+            elif SETTLED * errors[-1] > best[0]:
                 break
-            if error < best[0]:
-                best = error, alpha, self.Q.copy()
         _, alpha, self.Q = best
         return float(alpha)
-
-
-def scores(P: Array, Q: Array, users: Array, items: Array) -> Array:
-    """The biases plus the factors' product. An unknown user or item, numbered -1, has neither."""
-    products = kernels.ratings.pair_products(
-        np.ascontiguousarray(P[:, :-1]), np.ascontiguousarray(Q[:, :-1]), users, items
-    )
-    return np.asarray(products + P[users, -1] * (users >= 0) + Q[items, -1] * (items >= 0))

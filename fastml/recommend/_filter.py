@@ -34,8 +34,8 @@ class CollaborativeFilter(RegressorMixin, Estimator):
     n_factors : int, default=16
         Up to 2,000.
     alpha : float or "auto", default="auto"
-        "auto" lowers it until a held-out tenth of the ratings (20,000 at most) is predicted worse; the fit then goes
-        on with all of them.
+        "auto" lowers it until a held-out tenth of the ratings (20,000 at most) is predicted worse, and sets to zero
+        the weakest factors if they harm those predictions. The fit then goes on with all ratings.
     shrinkage : float, default=10.0
         A bias is fitted as if there were this many more ratings with none, so that a few cannot make it large.
     clip : bool, default=True
@@ -156,8 +156,9 @@ class CollaborativeFilter(RegressorMixin, Estimator):
             history = iterate(
                 steps, max_iter=self.max_iter, label="CollaborativeFilter", verbose=self.verbose, cure=cure
             )
-        self.user_factors_, self.user_bias_ = als.P[:, :-1].copy(), als.P[:, -1].copy()
-        self.item_factors_, self.item_bias_ = als.Q[:, :-1].copy(), als.Q[:, -1].copy()
+        dropped = (0, 0), (0, self.n_factors + 1 - als.Q.shape[1])
+        self.user_factors_, self.user_bias_ = np.pad(als.P[:, :-1], dropped), als.P[:, -1].copy()
+        self.item_factors_, self.item_bias_ = np.pad(als.Q[:, :-1], dropped), als.Q[:, -1].copy()
         self.history_, self.n_iter_ = np.array(history), len(history)
         self._rated_starts, self._rated = als.sides[0][:2]
         return self
