@@ -125,3 +125,50 @@ def texts(n: int, words: int) -> Data:
     X.sum_duplicates()
     score = X @ rng.normal(size=words) + 3 * rng.logistic(size=n)
     return Data(X, (score > np.median(score)).astype(int))
+
+
+def mixed_sources(n: int, d: int) -> Data:
+    """Heavy-tailed sources through a random matrix, which is X_test."""
+    rng = np.random.default_rng(1)
+    mixing = rng.normal(size=(d, d))
+    return Data(rng.standard_t(5, (n, d)) @ mixing.T, None, mixing)
+
+
+def regimes(n: int, d: int, k: int) -> Data:
+    """Levels that last ten steps on average, in noise. X_test is a guess at the levels."""
+    rng = np.random.default_rng(1)
+    levels, switches = 2 * rng.normal(size=(k, d)), (rng.random(n) < 0.1).cumsum()
+    return Data(
+        levels[rng.integers(k, size=n)[switches]] + rng.normal(size=(n, d)), None, levels + rng.normal(size=(k, d)) / 2
+    )
+
+
+def wave(n: int) -> Data:
+    rng = np.random.default_rng(1)
+    x = np.sort(10 * rng.random(n))
+    return Data(x[:, None], np.cos(x) + rng.normal(size=n) / 2)
+
+
+def moons(n: int, labelled: float = 1) -> Data:
+    """Two interleaved arcs that touch. y keeps a share of the labels, and y_test has them all."""
+    X, y = datasets.make_moons(n, noise=0.1, random_state=0)
+    return Data(X, np.where(np.arange(n) < labelled * n, y, -1), X, y)
+
+
+def ratings(n: int) -> Data:
+    """One to five stars from six tastes and two biases, with a hundred ratings for the average user."""
+    rng, users, items = np.random.default_rng(1), n // 100, n // 250
+    pairs = np.unique((rng.beta(1, 1.5, n) * users).astype(int) * items + (rng.beta(1, 2.5, n) * items).astype(int))
+    user, item = np.divmod(rng.permutation(pairs), items)
+    P, Q = rng.normal(size=(users, 7)) / 2, rng.normal(size=(items, 7)) / 2
+    liking = np.einsum("ij,ij->i", P[user, 1:], Q[item, 1:]) + 0.7 * (P[user, 0] + Q[item, 0])
+    return _split(np.column_stack([user, item]), np.rint(3.5 + liking + rng.normal(size=len(user)) / 2).clip(1, 5))
+
+
+def baskets(n: int) -> Data:
+    """A table of 500 items, in which each basket is a few of 200 bundles, each with some items missing."""
+    rng, table = np.random.default_rng(1), np.zeros((n, 500), bool)
+    bundles, popularity = (500 * rng.random((200, 6)) ** 2).astype(int), rng.dirichlet(np.ones(200))
+    for chosen in rng.choice(200, (3, n), p=popularity):
+        table[np.arange(n)[:, None], bundles[chosen]] |= rng.random((n, 6)) < 0.7
+    return Data(table)

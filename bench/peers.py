@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from bench import limits
 from bench.chart import draw
-from bench.workloads import WORKLOADS, Work, select
+from bench.terms import Work
+from bench.workloads import WORKLOADS, select
 
 TURN_SECONDS = 0.6  # a quick job is repeated for this long in each turn
 OUTCLASSED = 2.5  # a peer this many times slower than another gets no more turns
@@ -59,7 +60,7 @@ class Standing(NamedTuple):
     seconds: float
     rival: str
     rival_seconds: float
-    sklearn_seconds: float
+    sklearn_seconds: float | None
     as_good: bool
     work: Work | None
 
@@ -83,7 +84,7 @@ def race(name: str, turns: int) -> Standing:
     enough = min(loss for loss, _ in verdicts.values()) + WORKLOADS[name].measure.slack
     seconds, (loss, work) = best.pop("fastml"), verdicts["fastml"]
     rival = min(best, key=lambda entrant: (verdicts[entrant][0] > enough, best[entrant]))
-    return Standing(name, seconds, rival, best[rival], best["sklearn"], loss <= enough, work)
+    return Standing(name, seconds, rival, best[rival], best.get("sklearn"), loss <= enough, work)
 
 
 def _duration(seconds: float) -> str:
@@ -96,7 +97,7 @@ def _cells(standing: Standing, machine: limits.Limits | None) -> Iterator[str]:
     yield _duration(standing.seconds) + ("" if standing.as_good else " (worse answer)")
     yield f"{standing.rival}, {_duration(standing.rival_seconds)}"
     yield f"**{standing.rival_seconds / standing.seconds:.1f}x**"
-    yield f"{standing.sklearn_seconds / standing.seconds:.1f}x"
+    yield f"{standing.sklearn_seconds / standing.seconds:.1f}x" if standing.sklearn_seconds else ""
     if machine:
         yield f"{machine.floor(standing.work) / standing.seconds:.0%}" if standing.work else ""
 

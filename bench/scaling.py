@@ -39,7 +39,7 @@ def main(prefixes: list[str]) -> None:
     warnings.simplefilter("ignore")
     print("| Name | 2 threads over 1 | Rows | Time | X, MiB | Working memory, MiB |\n|---|---|---|---|---|---|")
     for name, workload in select(prefixes).items():
-        factor = 3 if name.startswith(("sv", "one-row")) else 10  # a kernel machine's work is quadratic in rows
+        factor = 3 if name.startswith(("sv", "one-row", "lowess", "kernel")) else 10  # their work is quadratic in rows
         small, large = workload.data(workload.rows), workload.data(factor * workload.rows)
         job, large_job = workload.entrants["fastml"](small), workload.entrants["fastml"](large)
         alone, together = best_times((job, 1), (job, 2))

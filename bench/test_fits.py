@@ -10,6 +10,8 @@ from bench.workloads import WORKLOADS
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_fit(benchmark, name, library):
     workload = WORKLOADS[name]
+    if library not in workload.entrants:
+        pytest.skip("scikit-learn has no such method")
     try:
         data = workload.data(workload.rows // 4 if workload.rows > 1000 else workload.rows)
     except FileNotFoundError:

@@ -1,19 +1,18 @@
 """The jobs that are timed: the headline ones, and a spread of other shapes that shows whether the speed is general."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from bench import data
+from bench.classical import CLASSICAL
 from bench.data import Data
 from bench.entrants import (
     RBF,
-    Entrant,
     adam_epochs,
     by_glum,
     by_skglm,
@@ -24,28 +23,8 @@ from bench.entrants import (
     same_call,
     to_convergence,
 )
-
-
-class Work(NamedTuple):
-    """What the textbook method must do at the least."""
-
-    float32_operations: float  # an operation in float64 counts twice
-    bytes_read: float = 0
-    bytes_allocated: float = 0  # the operating system zeroes these on the same cores
-
-
-class Measure(NamedTuple):
-    loss: Callable[[Any, Data], float]  # lower is better
-    slack: float  # within which two losses are the same quality
-    work: Callable[[Any, Data], Work] | None = None
-
-
-class Workload(NamedTuple):
-    about: str
-    rows: int
-    data: Callable[[int], Data]
-    entrants: dict[str, Entrant]
-    measure: Measure
+from bench.probabilistic import PROBABILISTIC
+from bench.terms import Measure, Work, Workload
 
 
 def _width(data: Data) -> float:
@@ -261,15 +240,21 @@ SPREAD = {
                           same_call("neural_network.MLPClassifier", intel=False, random_state=0), NETWORK_ERRORS),
 }
 # fmt: on
-WORKLOADS = HEADLINE | LINEAR | SPREAD
+GROUPS = {
+    "headline": HEADLINE,
+    "linear": LINEAR,
+    "probabilistic": PROBABILISTIC,
+    "classical": CLASSICAL,
+    "spread": SPREAD,
+}
+WORKLOADS = {name: one for group in GROUPS.values() for name, one in group.items()}
 
 
 def select(prefixes: list[str]) -> dict[str, Workload]:
-    """By the start of their names, or by "headline" (the default), "linear" or "spread"."""
-    groups = {"headline": HEADLINE, "linear": LINEAR, "spread": SPREAD}
+    """By their groups, or the start of their names; by default, the headline ones."""
     chosen: dict[str, Workload] = {}
     for prefix in prefixes or ["headline"]:
-        found = groups.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}
+        found = GROUPS.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}
         if not found:
             raise SystemExit(f"No workload starts with {prefix!r}. There are: {', '.join(WORKLOADS)}")
         chosen |= found

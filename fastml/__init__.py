@@ -7,8 +7,10 @@ from fastml import (
     association,
     cluster,
     decomposition,
+    diagnostics,
     discriminant_analysis,
     ensemble,
+    feature_selection,
     hmm,
     linear_model,
     mdp,
@@ -18,6 +20,7 @@ from fastml import (
     neighbors,
     neural_network,
     optimize,
+    preprocessing,
     recommend,
     semi_supervised,
     svm,
@@ -28,6 +31,7 @@ from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
 from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastml.ensemble import AdaBoostClassifier
+from fastml.feature_selection import StepwiseSelector
 from fastml.hmm import CategoricalHMM, GaussianHMM
 from fastml.linear_model import (
     BayesianRidge,
@@ -54,6 +58,7 @@ from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegression, NearestNeighbors
 from fastml.neural_network import MLPClassifier, MLPRegressor
+from fastml.preprocessing import MeanNormalizer
 from fastml.recommend import CollaborativeFilter
 from fastml.semi_supervised import LabelPropagation, LabelSpreading
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
@@ -97,6 +102,7 @@ __all__ = [
     "LogisticRegressionCV",
     "MLPClassifier",
     "MLPRegressor",
+    "MeanNormalizer",
     "MiniBatchKMeans",
     "MultinomialNB",
     "NearestNeighbors",
@@ -111,6 +117,7 @@ __all__ = [
     "SGDClassifier",
     "SGDRegressor",
     "SpectralClustering",
+    "StepwiseSelector",
     "Summary",
     "TweedieRegressor",
     "anomaly",
@@ -118,8 +125,10 @@ __all__ = [
     "cluster",
     "config",
     "decomposition",
+    "diagnostics",
     "discriminant_analysis",
     "ensemble",
+    "feature_selection",
     "hmm",
     "linear_model",
     "mdp",
@@ -129,6 +138,7 @@ __all__ = [
     "neighbors",
     "neural_network",
     "optimize",
+    "preprocessing",
     "recommend",
     "semi_supervised",
     "show_config",

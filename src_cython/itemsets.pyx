@@ -8,6 +8,7 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
+from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
@@ -74,7 +75,7 @@ cdef int grow(const Mine* mine, const Branch* branch, Py_ssize_t depth, Py_ssize
 
 cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ssize_t* places,
                    Pulse pulse) except -1 nogil:
-    """The itemsets that begin with this item. `places` has an entry for each item."""
+    """The itemsets that begin with this item. `places` has a zero for each item, before and after."""
     cdef const int32_t* baskets = mine.baskets + mine.item_starts[item]
     cdef Py_ssize_t i, entry, other, count = 0, size = mine.item_starts[item + 1] - mine.item_starts[item]
     cdef Py_ssize_t words = ceil_div(size, 64)
@@ -83,21 +84,24 @@ cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ss
     if size < mine.least or mine.found[0] > mine.limit or pulse.stopped():
         return 0
     nodes.push_back(Node(-1, item, size))
-    memset(places, 0, mine.m * sizeof(Py_ssize_t))
     for i in range(size if mine.longest > 1 else 0):
         for entry in range(mine.basket_starts[baskets[i]], mine.basket_starts[baskets[i] + 1]):
+            if places[mine.items[entry]] == 0:
+                companions.push_back(mine.items[entry])
             places[mine.items[entry]] += 1
-    for other in range(mine.m):
+    sort(companions.begin(), companions.end())
+    for i in range(<Py_ssize_t>companions.size()):
+        other = companions[i]
         if other > item and places[other] >= mine.least:
             nodes.push_back(Node(0, other, places[other]))
-            companions.push_back(other)
+            companions[count] = other
             count += 1
-            places[other] = count * words
-        else:
-            places[other] = 0  # a row of bits that is never read
+        places[other] = 0
     if add_and_fetch(mine.found, 1 + count) > mine.limit or count < 2 or mine.longest < 3:
         return 0
 
+    for i in range(count):
+        places[companions[i]] = (i + 1) * words  # the other items' bits go to the first row, which is then replaced
     bits.resize((1 + count + min(count, <Py_ssize_t>DEEPEST)) * words)
     for i in range(size):
         for entry in range(mine.basket_starts[baskets[i]], mine.basket_starts[baskets[i] + 1]):
@@ -105,7 +109,7 @@ cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ss
     memset(bits.data(), 255, words * sizeof(uint64_t))
     slots.resize(count * min(count, <Py_ssize_t>DEEPEST))
     for i in range(count):
-        slots[i] = i
+        slots[i], places[companions[i]] = i, 0
     cdef Branch branch = Branch(bits.data() + words, companions.data(), words, nodes)
     return grow(mine, &branch, 2, 1, slots.data(), count, bits.data(), slots.data() + count,
                 bits.data() + (1 + count) * words, pulse)
@@ -127,7 +131,7 @@ def frequent(table, Py_ssize_t least, Py_ssize_t longest, Py_ssize_t limit):
     cdef Arena arena = Arena()
     cdef Pulse pulse = Pulse()
     cdef int threads = team_size(50.0 * table.nnz, m)
-    cdef Py_ssize_t* places = <Py_ssize_t*>arena.take(threads * (m + 16), sizeof(Py_ssize_t))
+    cdef Py_ssize_t* places = <Py_ssize_t*>arena.zeros(threads * (m + 16), sizeof(Py_ssize_t))
     for item in prange(m, nogil=True, num_threads=threads, schedule="dynamic"):
         mine_item(&mine, item, &nodes[item], places + threadid() * (m + 16), pulse)
     pulse.check()

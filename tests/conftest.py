@@ -28,3 +28,10 @@ def python():
         return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=280)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def figures_are_closed():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

@@ -37,6 +37,8 @@ SETTINGS = {
     "SpectralClustering": [{"n_clusters": 2}, {"n_clusters": 2, "gamma": 1}],
     "LabelPropagation": [{}, {"gamma": 1}],
     "AdaBoostClassifier": [{"n_estimators": 5}],
+    "StepwiseSelector": [{"n_features_to_select": 1, "cv": 2, "scoring": "neg_mean_squared_error"}],
+    "MeanNormalizer": [{}, {"scale": "std", "ddof": 1}],
     "GaussianMixture": [{}, {"covariance_type": "diag"}],
     "GaussianAnomalyDetector": [{}, {"contamination": 0.1}],
     "LinearDiscriminantAnalysis": [{}, {"solver": "eigen", "shrinkage": "auto"}],

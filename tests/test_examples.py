@@ -1,4 +1,6 @@
 import doctest
+import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,30 @@ def test_the_quickstart_matches_scikit_learns_quality(python):
     assert len(rows) == 5
     for row in rows:
         assert float(row[2]) == pytest.approx(float(row[6]), rel=0.005), row
+
+
+PRINTED = {
+    "anomalies": "full: F1 1.00",
+    "bias_and_variance": "degree 1\nVerdict: high bias.*degree 14\nVerdict: high variance",
+    "colour_compression": "6.0 times smaller",
+    "digits": "accuracy 0.9[5-9]",
+    "house_prices": r"(\d+.\d) by descent, \1 exactly",
+    "image_compression": "21 of 64 numbers keep 90.3%",
+    "recommendations": "newcomer:\n  western.*like comedy 0:\n  comedy",
+    "regularisation": "lambda 300: 0.7",
+    "spam": r"accuracy 0.9.*\[ True False\]",
+    "unmixing": "with a source 0.99",
+}
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in ROOT.glob("examples/[!_]*.py")} - {"quickstart"}))
+def test_an_example_gives_its_result_and_picture(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setattr("sys.argv", [name, str(tmp_path / "picture.png")])
+    runpy.run_path(str(ROOT / f"examples/{name}.py"))
+    assert re.search(PRINTED[name], capsys.readouterr().out, re.DOTALL)
+    assert (tmp_path / "picture.png").stat().st_size > 5000
+    assert f"gallery/{name}.png" in (ROOT / "docs/gallery.md").read_text()
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

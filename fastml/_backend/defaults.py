@@ -9,6 +9,7 @@ from fastml._compiled import densities as densities
 from fastml._compiled import descent as descent
 from fastml._compiled import glm as glm
 from fastml._compiled import graphs as graphs
+from fastml._compiled import information as information
 from fastml._compiled import itemsets as itemsets
 from fastml._compiled import lapack as lapack
 from fastml._compiled import local as local

@@ -1,6 +1,6 @@
 """Standard errors, tests and intervals for a fitted model."""
 
-import html
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular, svdvals
 
+from fastml._base.tables import Report, Table
 from fastml._typing import Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary:
+class Summary(Report):
     """What ``summary()`` returns. It prints as a table, in a terminal and in a notebook.
 
     Weights count as repeated rows.
@@ -62,40 +63,17 @@ class Summary:
     aic: float | None
     condition_number: float
 
-    def _table(self) -> list[list[str]]:
+    def _parts(self) -> Iterable[Table | str]:
         tail = (1 - self.level) / 2
         head = ["", "coefficient", "std error", self.statistic, "p", f"{100 * tail:g}%", f"{100 - 100 * tail:g}%"]
-        numbers = np.column_stack(
-            [self.coefficients, self.standard_errors, self.statistics, self.p_values, self.intervals]
-        )
-        return [
-            head,
-            *([name, *(f"{value:.5g}" for value in row)] for name, row in zip(self.names, numbers, strict=True)),
-        ]
+        columns = self.names, self.coefficients, self.standard_errors, self.statistics, self.p_values, *self.intervals.T
+        return Table(self.title, head, zip(*columns, strict=True)), self._footer()
 
     def _footer(self) -> str:
         figures = {"observations": self.n_observations, "residual df": self.residual_df, "deviance": self.deviance}
         figures |= {} if self.aic is None else {"AIC": self.aic}
         shown = ", ".join(f"{name} {value:.7g}" for name, value in figures.items())
         return f"{shown}, condition number {self.condition_number:.3g}"
-
-    def __repr__(self) -> str:
-        table = self._table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
-        return "\n".join([self.title, *lines, self._footer()])
-
-    def _repr_html_(self) -> str:
-        rows = "".join(
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for index, row in enumerate(self._table())
-            for tag in ["td" if index else "th"]
-        )
-        # MathJax would typeset a name between dollar signs.
-        table = (
-            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{html.escape(self.title)}</caption>{rows}</table>'
-        )
-        return f"{table}<p>{self._footer()}</p>"
 
 
 def spread_from_root(R: Array, to_raw: Array) -> dict[str, Any]:

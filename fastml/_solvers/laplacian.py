@@ -62,8 +62,8 @@ def _beyond(S: Matrix, known: Array, count: int, node: int) -> Array:
         return np.asarray(eigsh(operator, count, which="LA", v0=start, tol=TOLERANCE)[1][:, ::-1])
 
 
-def spectral_embedding(W: Matrix, count: int) -> tuple[Array, int]:
-    """Each node's values under the ``count`` smoothest functions, and the number of the graph's separate pieces.
+def spectral_embedding(W: Matrix, count: int) -> tuple[Array, Array]:
+    """Each node's values under the ``count`` smoothest functions, and which separate piece it is in.
 
     Each piece's indicator is one of those functions, exactly. If there are too many, the largest pieces' are taken.
     """
@@ -75,4 +75,4 @@ def spectral_embedding(W: Matrix, count: int) -> tuple[Array, int]:
     vectors /= np.linalg.norm(vectors, axis=0)
     if pieces < count:
         vectors = np.hstack([vectors, _beyond(S, vectors, count - pieces, int((labels == largest[0]).argmax()))])
-    return vectors / roots[:, None], pieces
+    return vectors / roots[:, None], labels

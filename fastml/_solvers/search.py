@@ -1,10 +1,13 @@
 """Nearest rows: by a k-d tree in few dimensions, by the fused tile in many, or within a few k-means cells."""
 
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from fastml._backend import kernels, thread_limit
 from fastml._base.features import row_blocks, to_dense
@@ -14,7 +17,7 @@ from fastml._solvers.partitions import nearest_labels
 from fastml._typing import Array, Matrix
 
 TREE_COLUMNS = 7  # with more, a tree visits so many leaves that measuring every row is quicker
-TREE_ROWS = 1000  # and so it is with fewer rows, or fewer queries
+TREE_ROWS = 1000  # and so it is with fewer rows
 THREADED_QUERIES = 500  # fewer do not repay starting the tree's threads
 ROWS_PER_CELL = 64  # that train the cells' centres
 CELL_STEPS = 10
@@ -61,27 +64,46 @@ class Cells(NamedTuple):
 
 
 class Search:
-    """Exact, under the Minkowski distance of power p."""
+    """Exact. The metric is the power of a Minkowski distance, "precomputed", or what SciPy's ``cdist`` takes."""
 
-    def __init__(self, X: Matrix, p: float = 2, queries: float = np.inf) -> None:
-        """``queries`` is how many there will be, if that is known."""
-        self.X, self.p, self.tree = X, p, None
-        if p != 2 or (X.shape[1] <= TREE_COLUMNS and min(X.shape[0], queries) >= TREE_ROWS):
-            self.tree = KDTree(to_dense(X), leafsize=16, balanced_tree=False)
+    def __init__(self, X: Matrix, metric: Any = 2, keywords: Any = None, tree: bool | None = None) -> None:
+        self.X, self.metric, self.keywords, self.arguments = X, metric, keywords or {}, (X, metric, keywords, tree)
+        tree = X.shape[1] <= TREE_COLUMNS and X.shape[0] >= TREE_ROWS if tree is None else tree
+        self.tree = KDTree(to_dense(X), 16, balanced_tree=False) if tree and isinstance(metric, Real) else None
 
     def nearest(self, queries: Matrix, count: int) -> tuple[Array, Array]:
         """Distances and row numbers, nearest first."""
-        if self.tree is None:
+        if self.tree is None and self.metric == 2:
             squares, found = scan(queries, self.X, count)
             return distances_of(squares, self.X), found
+        distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
+        if self.tree is None:
+            blocks = row_blocks(queries.shape[0], self.X.shape[0])
+            with ThreadPoolExecutor(thread_limit()) as pool:
+                for rows, nearest in zip(
+                    blocks, pool.map(lambda rows: self._measure(queries[rows], count), blocks), strict=True
+                ):
+                    distances[rows], found[rows] = nearest
+            return distances, found
         workers = thread_limit() if queries.shape[0] >= THREADED_QUERIES else 1
         order = self.tree.indices if queries is self.X else slice(None)  # neighbours in turn share the cache
-        distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
         distances[order], found[order] = self.tree.query(
-            to_dense(queries)[order], range(1, count + 1), 0, self.p, workers=workers
+            to_dense(queries)[order], range(1, count + 1), 0, self.metric, workers=workers
         )
         require_representable(distances[:, -1].max(), np.float64)
         return distances, found
+
+    def _measure(self, queries: Matrix, count: int) -> tuple[Array, Array]:
+        if self.metric == "precomputed":
+            return least_entries(queries, count)
+        metric, keywords = self.metric, self.keywords
+        if isinstance(metric, Real):
+            metric, keywords = ("cityblock", {}) if metric == 1 else ("minkowski", {"p": metric})
+        blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
+        queries = to_dense(queries)
+        return least_entries(
+            np.hstack([cdist(queries, to_dense(self.X[rows]), metric, **keywords) for rows in blocks]), count
+        )
 
     def graph(self, count: int) -> Matrix:
         """A 1 for each row's ``count`` nearest, of which it is itself one."""
@@ -89,6 +111,20 @@ class Search:
         graph = edges(found, np.ones(found.shape), len(found))
         graph.sort_indices()
         return graph
+
+
+def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:
+    """Each row's, in order, and their columns. What a sparse matrix does not store is far away."""
+    if isinstance(distances, np.ndarray):
+        found = distances.argpartition(count - 1, axis=1)[:, :count]
+        found = np.take_along_axis(found, np.take_along_axis(distances, found, 1).argsort(axis=1), 1)
+        return np.take_along_axis(distances, found, 1), found
+    sizes = np.diff(distances.indptr)
+    if sizes.min() < count:
+        raise ValueError(f"A row of the sparse distances has {sizes.min()} entries, fewer than {count} neighbours.")
+    order = np.lexsort((distances.data, np.arange(len(sizes)).repeat(sizes)))
+    entries = order[distances.indptr[:-1, None] + np.arange(count)]
+    return distances.data[entries], distances.indices[entries]
 
 
 def distances_of(squares: Array, X: Matrix) -> Array:

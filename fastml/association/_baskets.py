@@ -1,6 +1,7 @@
 """From baskets as users hold them to a sparse table of baskets by items."""
 
 from collections import defaultdict
+from collections.abc import Set
 from itertools import chain, count
 from typing import Any
 
@@ -13,18 +14,18 @@ from fastml._typing import Data, Matrix
 
 def basket_table(baskets: Data) -> tuple[Matrix, list[Any]]:
     """The table, and its columns' items."""
-    if len(getattr(baskets, "shape", ())) == 2:
+    if len(getattr(baskets, "shape", ())) == 2 and not (isinstance(baskets, np.ndarray) and baskets.dtype.kind == "U"):
         return _from_table(baskets)
-    baskets = list(baskets)
+    baskets = baskets.to_list() if hasattr(baskets, "to_list") else list(baskets)
     if not baskets:
         raise ValueError("There are no baskets.")
     if not all(issubclass(kind, list | tuple | set | frozenset | np.ndarray) for kind in set(map(type, baskets))):
         raise ValueError("Each basket must be a list, tuple or set of items. Split a string into its items first.")
     numbers: dict[Any, int] = defaultdict(count().__next__)
     columns = np.fromiter(map(numbers.__getitem__, chain.from_iterable(baskets)), np.int32)
-    if any(item is None or (item != item) is not False for item in numbers if not isinstance(item, np.generic)):
+    if any(item is None or (isinstance(item, float | np.floating) and item != item) for item in numbers):
         raise ValueError("A basket holds None or NaN. Remove such padding first.")
-    if numbers and all(isinstance(item, bool | np.bool_) for item in numbers):
+    if numbers and set(numbers) <= {0, 1} and len(set(map(len, baskets))) == 1 and not isinstance(baskets[0], Set):
         return _from_table(np.array(baskets))
     starts = np.append(0, np.fromiter(map(len, baskets), np.intp).cumsum())
     table = csr_array((np.ones(len(columns), bool), columns, starts), (len(baskets), len(numbers)))

@@ -21,8 +21,8 @@ def frequent_itemsets(
     Parameters
     ----------
     baskets : list of collections, or boolean table of shape (n_baskets, n_items)
-        Items are anything hashable. A table may be a data frame, whose column names are the items; an array; or a
-        sparse matrix.
+        Items are anything hashable. A table may be a data frame, whose column names are the items; an array; a
+        sparse matrix; or equally long lists of 0 and 1.
     min_support : float, default=0.1
         The least share of the baskets.
     max_length : int, optional

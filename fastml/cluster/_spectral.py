@@ -5,22 +5,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.linalg import qr
+from scipy.spatial.distance import squareform
 from sklearn.base import ClusterMixin
 
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, unit_rows
+from fastml._base.gaussians import members
 from fastml._base.memory import require_memory
 from fastml._solvers.laplacian import spectral_embedding
-from fastml._solvers.search import Search, edges
+from fastml._solvers.search import Search, edges, least_entries
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._kmeans import KMeans
 from fastml.metrics._named import KERNELS, named_kernel
+from fastml.metrics.pairwise import euclidean_distances
 
 GIVEN = ("precomputed", "precomputed_nearest_neighbors")
 MOST_ROTATIONS = 100
+JOINING_ROWS = 2000
 
 
 class SpectralClustering(ClusterMixin, Estimator):
@@ -33,8 +38,9 @@ class SpectralClustering(ClusterMixin, Estimator):
         The functions to use; by default, ``n_clusters``.
     affinity : str or callable, optional
         "nearest_neighbors" is a sparse graph, which suits many rows in any unit. It is the default, unless ``gamma``
-        is given, which implies "rbf". That, "poly", "sigmoid", "linear", "cosine" or a function of two rows makes a
-        dense matrix. With "precomputed", X is the similarities; with "precomputed_nearest_neighbors", distances.
+        is given; as the default it takes equal rows as one, and joins any surplus pieces by their nearness. "rbf",
+        which ``gamma`` implies, "poly", "sigmoid", "linear", "cosine" or a function of two rows makes a dense matrix.
+        With "precomputed", X is the similarities; with "precomputed_nearest_neighbors", distances.
     n_neighbors : int, default=10
         Counting the row itself.
     gamma : float, optional
@@ -57,6 +63,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     ----------
     labels_ : ndarray of shape (n_samples,)
     affinity_matrix_ : {ndarray, sparse matrix} of shape (n_samples, n_samples)
+        Of the distinct rows in sorted order, if the default graph has merged any.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -130,7 +137,8 @@ class SpectralClustering(ClusterMixin, Estimator):
         if affinity == "nearest_neighbors":
             W = Search(X).graph(self.n_neighbors)
         elif affinity == "precomputed_nearest_neighbors":
-            W = _nearest_given(X, min(self.n_neighbors, n))
+            found = least_entries(X, min(self.n_neighbors, n))[1]
+            W = edges(found, np.ones(found.shape), n)
         elif affinity == "precomputed":
             W = X
         else:
@@ -155,16 +163,25 @@ class SpectralClustering(ClusterMixin, Estimator):
         X, count = fit_features(self, X), self.n_components or self.n_clusters
         if X.shape[0] < max(2, count, self.n_clusters):
             raise ValueError(f"n_samples={X.shape[0]} should be at least 2, n_clusters and n_components.")
+        automatic, copies = self.affinity is None and self.gamma is None, np.arange(X.shape[0])
+        if automatic and isinstance(X, np.ndarray) and len(np.unique(X[:, 0])) < len(X):
+            distinct, places = np.unique(X, axis=0, return_inverse=True)  # a row's copies would be all its neighbours
+            if max(2, count, self.n_clusters) <= len(distinct) < len(X):
+                X, copies = distinct, places.ravel()
         self.affinity_matrix_ = W = self._similarities(X)
         if W.min() < 0:
             raise ValueError("Negative values in data: similarities must be at least 0. Use another affinity.")
         embedding, pieces = spectral_embedding(W, count)
-        if pieces > max(count, self.n_clusters):
+        if automatic and self.n_clusters <= pieces.max() < JOINING_ROWS:
+            self.labels_ = _joined_pieces(X, pieces, self.n_clusters)[copies]
+            return self
+        if pieces.max() >= max(count, self.n_clusters):
             warn(
-                f"The graph falls into {pieces} separate pieces, so how they are joined into {self.n_clusters} "
-                "clusters is arbitrary. Raise n_neighbors, or lower gamma.",
+                f"The graph falls into {pieces.max() + 1} separate pieces, so how they are joined into "
+                f"{self.n_clusters} clusters is arbitrary. Raise n_neighbors, or lower gamma.",
                 UserWarning,
             )
+        embedding = embedding[copies]
         if self.assign_labels == "kmeans":
             settings: Any = {"n_init": self.n_init, "random_state": self.random_state, "verbose": self.verbose}
             self.labels_ = KMeans(self.n_clusters, **settings).fit(embedding).labels_
@@ -173,16 +190,12 @@ class SpectralClustering(ClusterMixin, Estimator):
         return self
 
 
-def _nearest_given(distances: Matrix, count: int) -> Matrix:
-    if isinstance(distances, np.ndarray):
-        found = distances.argpartition(count - 1, axis=1)[:, :count]
-    else:
-        sizes = np.diff(distances.indptr)
-        if sizes.min() < count:
-            raise ValueError(f"Row {sizes.argmin()} has {sizes.min()} distances, fewer than n_neighbors={count}.")
-        order = np.lexsort((distances.data, np.arange(len(sizes)).repeat(sizes)))
-        found = distances.indices[order[distances.indptr[:-1, None] + np.arange(count)]]
-    return edges(found, np.ones(found.shape), len(found))
+def _joined_pieces(X: Matrix, pieces: Array, count: int) -> Array:
+    """Join the nearest pieces until ``count`` are left, measuring between a few rows of each."""
+    some = [rows[:: -(-len(rows) * (pieces.max() + 1) // JOINING_ROWS)] for rows in members(pieces, pieces.max() + 1)]
+    gaps, starts = euclidean_distances(X[np.concatenate(some)]), np.cumsum([0, *map(len, some[:-1])])
+    gaps = np.minimum.reduceat(np.minimum.reduceat(gaps, starts, axis=0), starts, axis=1)
+    return np.asarray(cut_tree(linkage(squareform(gaps, checks=False), "single"), count)[pieces, 0], np.int32)
 
 
 def _rotated_labels(embedding: Array, rotations: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -18,6 +18,7 @@ from fastml._base.targets import sample_weights, weighted_classes
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.ensemble._stumps import SortedColumns, Stump
 
+LEAST_WEIGHT = float(np.finfo(float).eps)  # a row that fell lower could give one learner an overwhelming vote
 MOST_ROWS = 2**31 - 1  # the sorted columns hold row numbers in 32 bits
 
 
@@ -59,7 +60,10 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
 
     _rules: ClassVar = {
         "estimator": rules.NONE
-        | rules.Rule("a classifier that takes sample_weight", lambda value: has_fit_parameter(value, "sample_weight")),
+        | rules.Rule(
+            "a classifier that takes sample_weight",
+            lambda one: has_fit_parameter(one, "sample_weight") and is_classifier(one),
+        ),
         "n_estimators": rules.integer(1),
         "learning_rate": rules.POSITIVE,
         "random_state": rules.SEED,
@@ -101,7 +105,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         self.estimator_weights_, self.estimator_errors_ = np.zeros(self.n_estimators), np.ones(self.n_estimators)
         self._learners: list[Any] = []
         for turn in range(self.n_estimators):
-            weights = weights / weights.sum()
+            weights = (weights / weights.sum()).clip(LEAST_WEIGHT)
             learner, answers = columns.best(codes, weights, k) if columns else self._learn(X, codes, weights, random)
             wrong = answers != codes
             error = weighted_sum(weights * wrong, None)

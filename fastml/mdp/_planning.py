@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import bicgstab, spsolve
 
 from fastml._backend import kernels, serial_blas
@@ -13,7 +14,7 @@ from fastml._base.driver import Step, iterate
 from fastml._typing import Array, Data, Matrix
 from fastml.mdp._model import read_model
 
-ROUNDING = 1e-15  # of the largest value: no smaller change can be asked for
+ROUNDING = 1e-15  # of a value: no smaller change can be asked for
 QUICK_MIXING = 100  # Krylov iterations that evaluate a policy if its chain mixes; one that does not factorises cheaply
 
 
@@ -48,7 +49,7 @@ def value_iteration(
     discount : float, default=0.95
         1 is allowed if the best policy ends its episodes.
     tol : float, default=1e-9
-        A bound on the values' error, as a share of the largest. With a discount of 1, on their last change.
+        A bound on the values' error, as a share of their median size. With a discount of 1, on their last change.
     max_iter : int, default=100_000
 
     Returns
@@ -68,35 +69,47 @@ def value_iteration(
     rules.integer(1).check("max_iter", max_iter)
     P, R = read_model(transitions, rewards)
     values, Q, endless = np.zeros(len(R)), np.empty_like(R), bool(P.sum(axis=1).all())
-    reach = discount / (1 - discount) if discount < 1 else 1
+    reach, policy = discount / (1 - discount) if discount < 1 else 1, R.argmax(axis=1)
 
     def steps() -> Iterator[Step]:
         """The answer lies between the new values plus ``reach`` times their least and their greatest change."""
         nonlocal values
         while True:
             before, values = values, kernels.graphs.backup(P, R, discount, values, Q)
-            low, high = (values - before).min(), (values - before).max()
+            changes, sizes = values - before, abs(values)
+            changes[abs(changes) <= 8 * ROUNDING * sizes] = 0
+            low, high = changes.min(), changes.max()
             if not (endless and discount < 1):
-                low, high = min(low, 0, -high), max(high, 0, -low)
-            shift = reach * (low + high) / 2
-            converged = (high - low) / 2 <= max(tol / (reach or 1), 8 * ROUNDING) * abs(values + shift).max()
+                low, high = min(low, -high), max(high, -low)
+            error = reach * (high - low) / 2
+            converged = error <= tol * sizes.max() and error <= tol * np.median(sizes)
             if converged:
-                values = kernels.graphs.backup(P, R, discount, values + shift, Q)
-            yield Step(high - low, converged)
+                values = kernels.graphs.backup(P, R, discount, values + reach * (low + high) / 2, Q)
+            if discount == 1:  # undiscounted, waiting ties with the action that first earned the value
+                _improve(policy, Q, values, 0)
+            yield Step(error, converged)
 
     cure = "Raise max_iter or tol." if discount < 1 else "With discount=1, some policy may earn rewards for ever."
     n_iter = len(iterate(steps(), max_iter=max_iter, label="value_iteration", verbose=0, cure=cure))
-    return Solution(values, Q.argmax(axis=1), Q, n_iter)
+    return Solution(values, policy if discount == 1 else Q.argmax(axis=1), Q, n_iter)
+
+
+def _improve(policy: Array, Q: Array, best: Array, typical: float) -> None:
+    """Change an action only for one that is better beyond rounding."""
+    better = best - Q[np.arange(len(Q)), policy] > 1e3 * ROUNDING * (abs(best) + typical)
+    policy[better] = Q[better].argmax(axis=1)
 
 
 def _evaluate(P: Matrix, rewards: Array, discount: float, guess: Array) -> Array:
     """Solve values = rewards + discount P values."""
     if isinstance(P, np.ndarray):
-        return np.linalg.solve(np.eye(len(P)) - discount * P, rewards)
+        factor = lu_factor(np.eye(len(P)) - discount * P)
+        values = lu_solve(factor, rewards)  # refined, so that a huge value leaves no rounding in the small ones
+        return np.asarray(values + lu_solve(factor, rewards + discount * (P @ values) - values))
     system, scale = sparse.eye_array(len(rewards), format="csr") - discount * P, abs(rewards).max() or 1
     with serial_blas(), np.errstate(all="ignore"):
         values = scale * bicgstab(system, rewards / scale, guess / scale, rtol=1e-14, maxiter=QUICK_MIXING)[0]
-    if abs(system @ values - rewards).max() <= 1000 * ROUNDING * abs(values).max():
+    if (abs(system @ values - rewards) <= 1e3 * ROUNDING * (abs(values) + np.median(abs(values)))).all():
         return np.asarray(values)
     return np.asarray(spsolve(system.tocsc(), rewards))
 
@@ -130,12 +143,12 @@ def policy_iteration(transitions: Data, rewards: Data, discount: float = 0.95, *
 
     def steps() -> Iterator[Step]:
         nonlocal values
+        tried: set[int] = set()
         while True:
             values = _evaluate(P[states * R.shape[1] + policy], R[states, policy], discount, values)
-            gains = kernels.graphs.backup(P, R, discount, values, Q) - Q[states, policy]
-            better = gains > 1e4 * ROUNDING * abs(values).max()  # or equal actions would swap for ever
-            policy[better] = Q[better].argmax(axis=1)
-            yield Step(gains.max(), not better.any())
+            best, tried = kernels.graphs.backup(P, R, discount, values, Q), tried | {hash(policy.tobytes())}
+            _improve(policy, Q, best, float(np.median(abs(values))))
+            yield Step((best - values).max(), hash(policy.tobytes()) in tried)
 
     n_iter = len(iterate(steps(), max_iter=max_iter, label="policy_iteration", verbose=0, cure="Raise max_iter."))
     return Solution(values, policy, Q, n_iter)

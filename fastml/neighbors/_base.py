@@ -1,5 +1,7 @@
 """What the neighbour models share: the metric, the index and the queries."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,61 +10,75 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
-from fastml._base.estimator import Estimator
 from fastml._base.features import fit_features, have_direction, known_features, unit_rows
 from fastml._solvers.search import Cells, Search, distances_of, edges
 from fastml._typing import Array, Data, Matrix, Seed
+from fastml.metrics._searching import Searching
 
 MODE = rules.one_of("connectivity", "distance")
-POWERS = {"euclidean": 2, "l2": 2, "cosine": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
+SCIPY_METRICS = "braycurtis", "canberra", "correlation", "dice", "hamming", "jaccard", "sqeuclidean"
+POWERS: dict[Any, float] = {
+    "euclidean": 2,
+    "l2": 2,
+    "cosine": 2,
+    "manhattan": 1,
+    "cityblock": 1,
+    "l1": 1,
+    "chebyshev": np.inf,
+}
 
 
-class Neighbors(Estimator):
+class Neighbors(Searching):
     _rules: ClassVar = {
-        "n_neighbors": rules.integer(1),
+        "n_neighbors": rules.NONE | rules.integer(1),
         "algorithm": rules.one_of("auto", "brute", "kd_tree", "ball_tree", "ivf"),
-        "metric": rules.one_of("minkowski", *POWERS),
+        "metric": rules.one_of("minkowski", "precomputed", *POWERS, *SCIPY_METRICS) | rules.CALLABLE,
         "p": rules.number("a number >= 1", lambda value: value >= 1) | rules.INFINITY,
-        "metric_params": rules.NONE,
+        "metric_params": rules.NONE | rules.instance("a dict", Mapping),
         "n_cells": rules.NONE | rules.integer(1),
         "n_probes": rules.integer(1),
         "random_state": rules.SEED,
     }
     n_neighbors: int
     algorithm: str
-    metric: str
+    metric: Any
+    metric_params: Mapping[str, Any] | None
     p: float
     n_cells: int | None
     n_probes: int
     random_state: Seed
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_search"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_rows" in state:
-            self._search = Search(self._rows, self._power)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags
 
     def _index(self, X: Data) -> None:
-        X = fit_features(self, X)
-        self._power = POWERS.get(self.metric, self.p)
-        named = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(self._power, "minkowski")
-        self.effective_metric_ = "cosine" if self.metric == "cosine" else named
-        self.effective_metric_params_ = {"p": self._power} if named == "minkowski" else {}
-        if self._power != 2 and (self.algorithm == "ivf" or not isinstance(X, np.ndarray)):
-            raise ValueError(f"Sparse X and algorithm='ivf' take the Euclidean and cosine distances, not {named}.")
+        X, keywords = fit_features(self, X), dict(self.metric_params or {})
+        metric = keywords.pop("p", self.p) if self.metric == "minkowski" else POWERS.get(self.metric, self.metric)
+        if keywords and isinstance(metric, Real):
+            raise ValueError(f"metric={self.metric!r} takes no {', '.join(keywords)}. Scale the columns instead.")
+        if metric != 2 and self.algorithm == "ivf":
+            raise ValueError("algorithm='ivf' takes only the Euclidean and cosine distances.")
+        if metric == "precomputed" and (X.shape[0] != X.shape[1] or X.min() < 0):
+            raise ValueError(f"Precomputed distances must be square and not negative; got shape {X.shape}.")
+        named = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(metric, "minkowski")
+        self.effective_metric_ = named if self.metric == "minkowski" else self.metric
+        self.effective_metric_params_ = {"p": metric} if self.effective_metric_ == "minkowski" else keywords
         if self.metric == "cosine":
             X = unit_rows(X)
-            if (
-                blank := ~have_direction(X)
-            ).any():  # a direction of their own puts them at a right angle to every query
+            if (blank := ~have_direction(X)).any():  # a direction of their own puts them at a right angle to any query
                 X = _widened(X, blank)
-        self.n_samples_fit_, self._rows, self._cells = X.shape[0], X, None
+        self.n_samples_fit_, self._cells = X.shape[0], None
         if self.algorithm == "ivf":
             count = min(self.n_cells or round(np.sqrt(X.shape[0])), X.shape[0])
-            *self._cells, self._rows = Cells.of(X, count, check_random_state(self.random_state))
-        self._search = Search(self._rows, self._power)
+            *self._cells, X = Cells.of(X, count, check_random_state(self.random_state))
+        tree = None if self.algorithm == "auto" else self.algorithm.endswith("tree") and isinstance(X, np.ndarray)
+        self._search = Search(X, metric, keywords, tree)
+
+    @property
+    def _rows(self) -> Matrix:
+        return self._search.X
 
     def _queries(self, X: Data) -> tuple[Matrix, Array | None]:
         """As the index measures them, and which have no direction for a cosine."""

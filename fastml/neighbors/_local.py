@@ -17,6 +17,7 @@ from fastml.neighbors._smoother import Smoother
 FOLDS = 5
 MOST_HELD_OUT = 500  # points that judge a bandwidth
 NARROWING = 0.7  # from one bandwidth that is tried to the next
+FEW_POINTS, REPLICATES = 30, 5
 MOST_TERMS = 1000
 
 
@@ -134,21 +135,26 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
 
 def _best_bandwidth(smoother: Smoother) -> float:
     """Narrow it from the data's whole width until the held-out error has stopped falling."""
-    X, codes = np.unique(smoother.X, axis=0, return_inverse=True)  # a row's twin must not vouch for it
-    weights = np.bincount(codes.ravel(), smoother.weights)
-    y, width = np.bincount(codes.ravel(), smoother.weights * smoother.y) / weights, column_spread(X, weights).variance
-    if len(X) < FOLDS:
-        return float(np.sqrt(width.sum())) or 1.0
+    table, codes = np.unique(np.column_stack([smoother.X, smoother.y]), axis=0, return_inverse=True)
+    X, y, weights = table[:, :-1].copy(), table[:, -1], np.bincount(codes.ravel(), smoother.weights)
+    width = np.sqrt(column_spread(X, weights).variance.sum())
+    if not width:
+        return 1.0
+    # A row's few copies must not vouch for it, but many are repeated measurements that agree.
+    replicates = weights >= REPLICATES if len(X) <= FEW_POINTS else np.zeros(len(X), bool)
     folds, judges = [], np.random.default_rng(0).permutation(len(X))
-    for fold in range(min(FOLDS, -(-FOLDS * MOST_HELD_OUT // len(X)))):
+    for fold in range(min(FOLDS, len(X), -(-FOLDS * MOST_HELD_OUT // len(X)))):
         held, kept = judges[fold::FOLDS][:MOST_HELD_OUT], np.ones(len(X), bool)
-        kept[held] = False
+        kept[held] = replicates[held]
         folds.append((held, replace(smoother, X=X[kept], y=y[kept], weights=weights[kept], trust=np.ones(kept.sum()))))
+
+    def error(held: Array, rest: Smoother) -> float:
+        """An isolated row is an extrapolation, which must not outweigh all the others."""
+        return float(weights[held] @ (rest.at(X[held]).clip(y.min(), y.max()) - y[held]) ** 2)
+
     errors: dict[float, float] = {}
-    for tau in 4 * np.sqrt(width.sum()) * NARROWING ** np.arange(60):
-        errors[tau] = sum(
-            (weights[held] * (replace(rest, tau=tau).at(X[held]) - y[held]) ** 2).sum() for held, rest in folds
-        )
+    for tau in 4 * width * NARROWING ** np.arange(60):
+        errors[tau] = sum(error(held, replace(rest, tau=tau)) for held, rest in folds)
         best = min(errors, key=errors.__getitem__)
         if tau < best * NARROWING**3 and (errors[tau] > 1.2 * errors[best] or tau < best * NARROWING**12):
             break

@@ -1,5 +1,7 @@
 """Neighbour search on its own."""
 
+from collections.abc import Callable, Mapping
+from itertools import pairwise, starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,9 +26,12 @@ class NearestNeighbors(Neighbors):
         For ``radius_neighbors``.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf"}, default="auto"
         "ivf" is approximate: it groups a copy of the rows into k-means cells, and looks only in those nearest to a
-        query. The others are all exact, and use a k-d tree for up to 7 columns and a scan of all rows for more.
-    metric : {"minkowski", "euclidean", "cosine", "manhattan", "chebyshev"}, default="minkowski"
-        The cosine distance is 1 less the cosine, and 1 for a row of zeros. Powers other than 2 always use the tree.
+        query. The others are exact: either "tree" is a k-d tree, "brute" is a scan of all rows, and "auto" takes the
+        tree for up to 7 columns.
+    metric : str or callable, default="minkowski"
+        "euclidean" and "cosine" have the fast scan. The cosine distance is 1 less the cosine, and 1 for a row of zeros.
+        SciPy measures "manhattan", "chebyshev", "sqeuclidean", "hamming", "jaccard", "dice", "correlation", "canberra",
+        "braycurtis" or a function of two rows. With "precomputed", X holds distances to the fitted rows.
     p : float, default=2
         The power for "minkowski".
     n_cells : int, optional
@@ -37,7 +42,8 @@ class NearestNeighbors(Neighbors):
         For the cells.
     leaf_size, n_jobs
         Have no effect.
-    metric_params : None
+    metric_params : dict, optional
+        Keywords for a function.
 
     Attributes
     ----------
@@ -64,9 +70,9 @@ class NearestNeighbors(Neighbors):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: str | Callable[..., float] = "minkowski",
         p: float = 2,
-        metric_params: None = None,
+        metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         n_cells: int | None = None,
         n_probes: int = 16,
@@ -101,7 +107,7 @@ class NearestNeighbors(Neighbors):
         return self
 
     def _within(self, X: Data, radius: float | None) -> tuple[Array, Array]:
-        """Ask for eight times as many neighbours, for the queries whose last is still within the radius."""
+        """Ask for four times as many neighbours, for the queries whose last is still within the radius."""
         radius = self.radius if radius is None else radius
         self._rules["radius"].check("radius", radius)
         queries, blank = self._queries(X)
@@ -111,11 +117,12 @@ class NearestNeighbors(Neighbors):
             count, unsettled = min(count, self.n_samples_fit_), []
             for rows in (pending[block] for block in row_blocks(len(pending), count, values=2**22)):
                 found = self._nearest(queries[rows], None if blank is None else blank[rows], count)
-                for row, near, numbers in zip(rows, *found, strict=True):
-                    kept = (near <= radius) & (numbers != (row if X is None else -1))
-                    distances[row], indices[row] = near[kept], numbers[kept]
+                kept = (found[0] <= radius) & (found[1] != (rows[:, None] if X is None else -1))
+                spans = list(starmap(slice, pairwise([0, *kept.sum(axis=1).cumsum().tolist()])))
+                for out, values in zip((distances, indices), found, strict=True):
+                    out[rows] = np.fromiter(map(values[kept].__getitem__, spans), object)
                 unsettled.append(rows[(found[0][:, -1] <= radius) & (count < self.n_samples_fit_)])
-            pending, count = np.concatenate(unsettled), 8 * count
+            pending, count = np.concatenate(unsettled), 4 * count
         return distances, indices
 
     def radius_neighbors(

@@ -63,21 +63,35 @@ class Smoother:
             anchors = (X[:-1, 0] / 2 + X[1:, 0] / 2).searchsorted(queries[:, 0])
             nearest = abs(queries - X[anchors])[:, 0]
         else:
-            nearest, anchors = (found.ravel() for found in Search(X, queries=len(queries)).nearest(queries, 1))
+            nearest, anchors = (
+                found.ravel() for found in Search(X, tree=None if len(queries) > 500 else False).nearest(queries, 1)
+            )
+        radii = np.inf if self.tau else self._radii(queries)
         if self.tau:
             reaches = np.hypot(nearest * (1 + 1e-12), BELL_REACH * self.tau)
         else:  # if no row is inside the radius, those on it count equally
-            reaches = np.maximum(self._radii(queries), nearest * (1 + 1e-9) + 1e-150)
+            reaches = np.maximum(radii, nearest * (1 + 1e-9) + 1e-150)
         weights = (self.weights * self.trust)[trusted]
         scales = np.sqrt(column_spread(X, weights).variance)
         data = np.ascontiguousarray(X.T), self.y[trusted], weights / weights.max(), scales
-        return kernels.local.local_fits(*data, queries, anchors, reaches, self.tau, self.degree)
+        fits = kernels.local.local_fits(*data, queries, anchors, reaches, self.tau, self.degree)
+        if not trusted.all() and (alone := nearest > (3 * self.tau or radii)).any():  # a whole region is no outlier
+            fits[alone] = replace(self, trust=np.ones(len(trusted))).at(queries[alone])
+        return fits
 
     def reweighted(self) -> "Smoother":
         """Cleveland's robustness pass: a row's trust is the bisquare of its residual over six median ones."""
         residuals = abs(self.y - self.at(self.X))
-        order = residuals.argsort()
-        ends = self.weights[order].cumsum()
-        median = residuals[order[[ends.searchsorted(ends[-1] / 2), ends.searchsorted(ends[-1] / 2, "right")]]].mean()
-        limit = max(6 * median, 1e-9 * np.ptp(self.y)) or 1
-        return replace(self, trust=(1 - (residuals / limit).clip(0, 1) ** 2) ** 2)
+        negligible = 1e-9 * np.ptp(self.y)
+        if not (misses := residuals > negligible).any():
+            return self
+        median = _median(residuals, self.weights)
+        if median <= negligible:  # most rows are fitted exactly, which says nothing about the others' noise
+            median = _median(residuals[misses], self.weights[misses])
+        return replace(self, trust=(1 - (residuals / (6 * median)).clip(0, 1) ** 2) ** 2)
+
+
+def _median(values: Array, weights: Array) -> float:
+    order = values.argsort()
+    ends = weights[order].cumsum()
+    return float(values[order[[ends.searchsorted(ends[-1] / 2), ends.searchsorted(ends[-1] / 2, "right")]]].mean())

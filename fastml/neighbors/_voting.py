@@ -1,6 +1,6 @@
 """Prediction by the nearest rows' targets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,8 +26,8 @@ class Voters(Neighbors):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: str = "minkowski",
-        metric_params: None = None,
+        metric: str | Callable[..., float] = "minkowski",
+        metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         n_cells: int | None = None,
         n_probes: int = 16,

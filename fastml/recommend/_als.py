@@ -12,7 +12,7 @@ from fastml._typing import Array
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 20_000
 LOWERING = 0.8  # of the penalty, from one trial to the next
-MOST_TRIALS = 50
+MOST_TRIALS, PATIENCE = 50, 3.5
 SETTLED = 0.995  # held-out errors within this factor count as equal
 
 
@@ -85,7 +85,9 @@ class Alternation:
         If the weakest factors then do those ratings harm, they are dropped, and it may go lower still.
         """
         n, weights = len(self.values), np.ones(len(self.values)) if weights is None else weights
-        held = np.unique(random.randint(n, size=max(1, min(int(HELD_OUT_SHARE * n), MOST_HELD_OUT))))
+        draws = random.random_sample(len(self.P))[self.users] + random.random_sample(len(self.Q))[self.items]
+        draws -= draws >= 1  # uniform, and the same for a pair's repeats, which must not vouch for each other
+        held = np.flatnonzero(draws <= max(min(HELD_OUT_SHARE, MOST_HELD_OUT / n), draws.min()))
         users, items, kept = self.users[held], self.items[held], weights.copy()
         kept[held] = 0
         self.weigh(kept)
@@ -98,17 +100,17 @@ class Alternation:
 
         raters = (np.count_nonzero(np.diff(side.starts)) for side in self.sides)
         alpha = spread * sum(np.sqrt(weights.sum() / count) for count in raters) or 1.0
-        best, errors = (np.inf, alpha, self.Q), np.array([np.inf])
+        best, errors, chance = (np.inf, alpha, self.Q), np.array([np.inf]), len(held) ** -0.5
         for _ in range(MOST_TRIALS):
             alpha *= LOWERING
             before, errors = errors[-1], errors_after_sweep()
             if SETTLED * before > errors[-1]:
                 errors = errors_after_sweep()
-            if errors[-1] < best[0]:
+            if errors[-1] < (1 - chance / 2) * best[0]:  # in doubt keep the higher: it protects rarely rated items
                 best = errors[-1], alpha, self.Q.copy()
-            elif errors.min() < (1 - len(held) ** -0.5) * errors[-1]:  # by more than chance
+            elif errors.min() < (1 - chance) * errors[-1]:
                 self.Q, alpha = self.Q[:, [*range(errors.argmin() + 1), -1]].copy(), alpha / LOWERING
-            elif SETTLED * errors[-1] > best[0]:
+            elif SETTLED * errors[-1] > best[0] or alpha < LOWERING**PATIENCE * best[1]:
                 break
         _, alpha, self.Q = best
         return float(alpha)

@@ -17,7 +17,7 @@ from fastml._base.statistics import require_representable
 from fastml._base.targets import encode, real_targets, sample_weights
 from fastml._typing import Array, Data, Seed
 from fastml.recommend._als import Alternation
-from fastml.recommend._ids import as_ids, id_columns, places
+from fastml.recommend._ids import alike, as_ids, id_columns, places
 
 MOST_FACTORS = 2000
 
@@ -51,7 +51,7 @@ class CollaborativeFilter(RegressorMixin, Estimator):
     Attributes
     ----------
     users_, items_ : ndarray
-        The ids, in order.
+        The ids that have ratings, in order. Those of a sparse matrix are its row and column numbers.
     user_factors_, item_factors_ : ndarray of shape (n_users, n_factors) and (n_items, n_factors)
         The strongest factor comes first.
     user_bias_, item_bias_ : ndarray of shape (n_users,) and (n_items,)
@@ -113,17 +113,16 @@ class CollaborativeFilter(RegressorMixin, Estimator):
             if y is not None:
                 raise ValueError("A sparse X holds the ratings itself, so y must be None.")
             table = as_matrix(X).tocoo()
-            users, items, y = table.row, table.col, table.data
+            if not table.nnz:
+                raise ValueError("The sparse X stores no ratings.")
+            users, items, y = table.row.astype(np.intp), table.col.astype(np.intp), table.data
         else:
             users, items = id_columns(X)
             validate_data(self, X if hasattr(X, "columns") else np.empty((1, 2)), skip_check_array=True)
         values, weights = real_targets(y, len(users), several=False), sample_weights(sample_weight, len(users))
         if weights is not None:
             users, items, values, weights = (column[weights > 0] for column in (users, items, values, weights))
-        if sparse.issparse(X):
-            self.users_, self.items_, self.n_features_in_ = np.arange(X.shape[0]), np.arange(X.shape[1]), 2
-        else:
-            (self.users_, users), (self.items_, items) = encode(users), encode(items)
+        (self.users_, users), (self.items_, items), self.n_features_in_ = encode(users), encode(items), 2
         return users.astype(np.intp, copy=False), items.astype(np.intp, copy=False), values, weights
 
     @fitting
@@ -262,18 +261,19 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         """
         check_is_fitted(self)
         ids, columns = as_ids([user], "user"), places(self.items_, as_ids(items, "item"), "item")
-        values = real_targets(ratings, len(columns), several=False)[columns >= 0] - self.mean_
+        values = real_targets(ratings, len(columns), several=False) if len(columns) else np.empty(0)
+        values, (users, ids) = values[columns >= 0] - self.mean_, alike(self.users_, ids)
         columns, known = columns[columns >= 0].astype(np.int32), places(self.users_, ids, "user")[0] >= 0
         table = np.column_stack([self.item_factors_[columns], self.item_bias_[columns]])
         penalties = np.append(np.full(table.shape[1] - 1, float(self.alpha_)), self.shrinkage)
         own = np.array([0, len(columns)], np.intp), np.arange(len(columns), dtype=np.int32), values
         found, _ = kernels.ratings.solve_factors(*own, None, table, penalties)
-        at, starts = int(self.users_.searchsorted(ids[0])), self._rated_starts
+        at, starts = int(users.searchsorted(ids)[0]), self._rated_starts
 
         def spliced(array: Array, new: Data) -> Array:
             return np.concatenate([array[:at], new, array[at + known :]])
 
-        self.users_ = spliced(self.users_, ids)
+        self.users_ = spliced(users, ids)
         self.user_factors_, self.user_bias_ = (
             spliced(self.user_factors_, found[:, :-1]),
             spliced(self.user_bias_, found[:, -1]),

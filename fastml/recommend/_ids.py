@@ -1,8 +1,9 @@
 """Users' and items' ids, as people hold them."""
 
-from numbers import Number
+from numbers import Integral, Number
 
 import numpy as np
+from scipy import sparse
 
 from fastml._typing import Array, Data
 
@@ -15,7 +16,8 @@ def as_ids(values: Data, what: str) -> Array:
     if ids.dtype.kind == "O" and len(ids):
         kinds = set(map(type, ids))
         if all(issubclass(kind, Number) for kind in kinds):
-            ids = np.array(ids.tolist())
+            numbers = np.array(ids.tolist())
+            ids = ids if numbers.dtype.kind == "f" and all(issubclass(kind, Integral) for kind in kinds) else numbers
         elif all(issubclass(kind, str) for kind in kinds):
             return ids.astype(str)
         elif len(kinds) > 1 or kinds == {type(None)}:
@@ -28,6 +30,8 @@ def as_ids(values: Data, what: str) -> Array:
 
 def id_columns(X: Data) -> tuple[Array, Array]:
     """Each column keeps its own type, so that names can stand beside numbers."""
+    if sparse.issparse(X):
+        raise ValueError("Predictions are for (user, item) pairs. For a sparse X, pass np.column_stack(X.nonzero()).")
     table = X if hasattr(X, "shape") else np.array(X, object)
     if len(table.shape) != 2 or table.shape[1] != 2 or not table.shape[0]:
         raise ValueError(
@@ -38,9 +42,19 @@ def id_columns(X: Data) -> tuple[Array, Array]:
     return as_ids(users, "user"), as_ids(items, "item")
 
 
+def alike(known: Array, ids: Array) -> tuple[Array, Array]:
+    """NumPy would compare signed and unsigned 64-bit integers as floats, which confuses large ones."""
+    if {known.dtype.kind, ids.dtype.kind} != {"i", "u"} or not len(ids):
+        return known, ids
+    if np.iinfo(known.dtype).min <= int(ids.min()) and int(ids.max()) <= np.iinfo(known.dtype).max:
+        return known, ids.astype(known.dtype)
+    return known.astype(object), ids.astype(object)
+
+
 def places(known: Array, ids: Array, what: str) -> Array:
     """Where each id is among those known, which are sorted; -1 for one that is not."""
     if len(ids) and (known.dtype.kind == "U") != (ids.dtype.kind == "U"):
         raise ValueError(f"The {what} ids were like {known[:1].tolist()[0]!r} in the fit; got {ids[:1].tolist()[0]!r}.")
+    known, ids = alike(known, ids)
     found = known.searchsorted(ids).clip(None, len(known) - 1)
     return np.where(known[found] == ids, found, -1)

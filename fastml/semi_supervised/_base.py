@@ -9,18 +9,19 @@ from scipy.sparse import csgraph
 from sklearn.base import ClassifierMixin
 
 from fastml._base import rules
-from fastml._base.estimator import Estimator, fitting
+from fastml._base.estimator import fitting
 from fastml._base.features import as_matrix, fit_features, known_features, row_blocks
 from fastml._base.memory import require_memory
 from fastml._base.targets import class_labels, encode
 from fastml._solvers.search import Search, edges
 from fastml._typing import Array, Data, Matrix
+from fastml.metrics._searching import Searching
 from fastml.metrics.pairwise import rbf_kernel
 
 UNLABELLED = (-1, "-1")
 
 
-class GraphLearner(ClassifierMixin, Estimator, metaclass=ABCMeta):
+class GraphLearner(ClassifierMixin, Searching, metaclass=ABCMeta):
     _rules: ClassVar = {
         "kernel": rules.NONE | rules.one_of("knn", "rbf") | rules.CALLABLE,
         "gamma": rules.NONE | rules.NON_NEGATIVE,
@@ -75,8 +76,9 @@ class GraphLearner(ClassifierMixin, Estimator, metaclass=ABCMeta):
         """
         self.X_ = X = fit_features(self, X)
         n, (rows, codes) = X.shape[0], self._labels(y, X.shape[0])
+        self._search = Search(X)
         if self._by_neighbours:
-            W = Search(X).graph(self.n_neighbors)
+            W = self._search.graph(self.n_neighbors)
             W = W if self.kernel == "knn" else (W + W.T) / 2
         else:
             if not callable(self.kernel):
@@ -113,14 +115,14 @@ class GraphLearner(ClassifierMixin, Estimator, metaclass=ABCMeta):
         """
         X, known = known_features(self, X), self.label_distributions_
         if self._by_neighbours:
-            found = Search(self.X_, queries=X.shape[0]).nearest(X, min(self.n_neighbors, len(known)))[1]
+            found = self._search.nearest(X, min(self.n_neighbors, len(known)))[1]
             sums = edges(found, np.ones(found.shape), len(known)) @ known
         else:
             sums = np.vstack(
                 [self._similarities(X[rows]) @ known for rows in row_blocks(X.shape[0], len(known), 2**22)]
             )
             if (lost := ~sums.any(axis=1)).any():
-                sums[lost] = known[Search(self.X_).nearest(X[lost], 1)[1][:, 0]]
+                sums[lost] = known[self._search.nearest(X[lost], 1)[1][:, 0]]
         return np.asarray(sums / sums.sum(axis=1, keepdims=True))
 
     def predict(self, X: Data) -> Array:

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from fastml._backend import kernels, serial_blas
@@ -14,13 +15,15 @@ from fastml._solvers.laplacian import normalized
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner
 
+LEAK = 1e-12  # the chance that a walk ends at any step, so that one that can meet no label ends too
 FAINTEST = 1e-3  # a row whose walks end at a label less often than this is lost in the solver's error
 
 
 class LabelPropagation(GraphLearner):
     """Give each row the chance that a random walk from it first meets a label of each class (Zhu and Ghahramani).
 
-    That is a linear system, which BiCGSTAB solves. A row that no label reaches follows the nearest that one does.
+    That is a linear system, solved by BiCGSTAB on a sparse graph and directly on a dense one. A row that no label
+    reaches follows the nearest that one does.
 
     Parameters
     ----------
@@ -76,20 +79,30 @@ class LabelPropagation(GraphLearner):
         self.n_jobs = n_jobs
 
     def _spread(self, W: Matrix, seeds: Array) -> Array:
-        n, free = W.shape[0], ~seeds.any(axis=0)
+        free, self.n_iter_ = seeds.sum(axis=0) == 0, 1
         if isinstance(W, np.ndarray):
             np.fill_diagonal(W := W.copy() if callable(self.kernel) else W, 0)
         else:
             W = sparse.csr_array(W - sparse.diags_array(W.diagonal()))
-        degrees, products = W.sum(axis=1), 0
-        rates = np.divide(free, degrees, out=np.zeros(n), where=degrees > 1e-300)
+        degrees = W.sum(axis=1)
+        rates = np.divide(free, degrees, out=np.zeros(len(free)), where=degrees > 1e-300)
+        if isinstance(W, np.ndarray):
+            W *= -rates[:, None]
+            np.fill_diagonal(W, 1 + LEAK)
+            strengths = lu_solve(lu_factor(W.T, overwrite_a=True, check_finite=False), seeds.T, trans=1).T.clip(0)
+        else:
+            strengths = self._solve(W, rates, seeds.copy()).clip(0)
+        return np.asarray(strengths * (strengths.sum(axis=0) > FAINTEST))
+
+    def _solve(self, W: Matrix, rates: Array, strengths: Array) -> Array:
+        n, free, products = len(rates), ~strengths.any(axis=0), 0
 
         def imbalance(chances: Array) -> Array:
             nonlocal products
             products += 1
             return np.asarray(chances - rates * kernels.graphs.gather(W, chances))
 
-        operator, strengths, self.n_iter_ = LinearOperator((n, n), imbalance, dtype=float), seeds.copy(), 1
+        operator = LinearOperator((n, n), imbalance, dtype=float)
         settings = {"rtol": 1e-14, "atol": self.tol / np.sqrt(n)}
         with serial_blas():
             for chances in strengths:
@@ -100,8 +113,7 @@ class LabelPropagation(GraphLearner):
                 self.n_iter_ = max(self.n_iter_, min(products // 2, self.max_iter))
                 if status:
                     warn(f"LabelPropagation had not converged after max_iter={self.max_iter}. Raise max_iter or tol.")
-        strengths = strengths.clip(0)
-        return np.asarray(strengths * (strengths.sum(axis=0) > FAINTEST))
+        return strengths
 
 
 class LabelSpreading(GraphLearner):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fastml.association import association_rules, frequent_itemsets
 
-BASKETS = st.lists(st.lists(st.sampled_from([*"abcde", 1, (2, 3)]), max_size=9), min_size=1, max_size=90)
+BASKETS = st.lists(st.lists(st.sampled_from([*"abcde", 7, (2, 3)]), max_size=9), min_size=1, max_size=90)
 
 
 def supports(baskets, least, longest):
@@ -52,7 +52,7 @@ def test_every_form_of_table_gives_the_same_rules(rng):
         pl.from_numpy(table, names),
     ):
         assert set(association_rules(form, min_confidence=0.6)) == expected
-    for form in (table, table.tolist(), sparse.csr_matrix(table)):
+    for form in (table, table.tolist(), table.astype(int).tolist(), sparse.csr_matrix(table)):
         assert len(association_rules(form, min_confidence=0.6)) == len(expected) > 20
     assert association_rules(frame, min_confidence=0.6, min_lift=1.05).to_frame()["lift"].min() >= 1.05
 

@@ -18,7 +18,7 @@ def test_the_embedding_holds_the_laplacians_lowest_eigenvectors(n, d, rng):
     laplacian, roots = csgraph.laplacian((W + W.T).toarray(), normed=True, return_diag=True)
     embedding, pieces = spectral_embedding(W + W.T, 5)
     vectors = embedding * roots[:, None]
-    assert pieces == 2
+    assert pieces.max() == 1
     assert_allclose(vectors.T @ vectors, np.eye(5), atol=1e-8)
     assert_allclose(laplacian @ vectors, vectors * np.linalg.eigvalsh(laplacian)[:5], atol=1e-6)
 
@@ -49,6 +49,14 @@ def test_given_distances_equal_the_rows():
 
 def test_a_shattered_graph_and_a_huge_dense_one_are_named():
     with pytest.warns(UserWarning, match="5 separate pieces"):
-        SpectralClustering(2, n_neighbors=3).fit((np.arange(15) // 3 * 100 + np.arange(15))[:, None])
+        SpectralClustering(2, n_neighbors=3, affinity="nearest_neighbors").fit(
+            (np.arange(15) // 3 * 100 + np.arange(15))[:, None]
+        )
     with pytest.raises(MemoryError, match="nearest_neighbors"):
         SpectralClustering(affinity="rbf").fit(np.zeros((10**6, 1)))
+
+
+def test_the_default_takes_rounded_rows_and_joins_near_pieces():
+    X, y = datasets.make_blobs(3000, centers=[[0, 0], [15, 0], [100, 0], [115, 0]], random_state=0)
+    assert adjusted_rand_score(SpectralClustering(4, random_state=0).fit_predict(X.round()), y) == 1
+    assert adjusted_rand_score(SpectralClustering(2).fit_predict(X), y // 2) == 1

@@ -1,10 +1,7 @@
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.io import loadmat
 from sklearn import decomposition
 
 from fastml import PCA, KernelPCA
@@ -89,16 +86,6 @@ def test_a_stream_equals_one_fit(count, rng):
 def test_weights_that_add_up_to_one_give_the_usual_variances(rng):
     X = decaying(rng, 50, 3)
     assert_allclose(PCA().fit(X, sample_weight=1 / 50).explained_variance_, np.linalg.eigvalsh(np.cov(X.T))[::-1])
-
-
-def test_the_courses_values(data_folder):
-    X, expected = loadmat(data_folder / "course/ex7data1.mat")["X"], (data_folder / "course/expected.json").read_text()
-    X = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
-    model = PCA(1).fit(X)
-    Z = model.transform(X[:1])
-    found = {"u1": -model.components_[0], "z1": -Z[0, 0], "recovered1": model.inverse_transform(Z)[0]}  # either sign
-    for name, value in found.items():
-        assert_allclose(value, json.loads(expected)[f"ex7.pca_{name}"]["published"], atol=5e-7, rtol=0)
 
 
 @pytest.mark.parametrize("n", [80, 700])

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble
+from sklearn.datasets import load_breast_cancer
 from sklearn.tree import DecisionTreeClassifier
 
 from fastml import AdaBoostClassifier
@@ -51,3 +52,8 @@ def test_a_cut_falls_between_the_closest_values(values):
 @pytest.mark.parametrize("X", [np.ones((5, 2)), sparse.csr_array((5, 2)), sparse.csr_array(np.ones((5, 2)))])
 def test_useless_columns_give_the_majority(X):
     assert_array_equal(AdaBoostClassifier().fit(X, [0, 1, 1, 1, 0]).predict(X), 1)
+
+
+def test_a_high_rate_does_not_collapse():
+    X, y = load_breast_cancer(return_X_y=True)
+    assert AdaBoostClassifier(learning_rate=2.5).fit(X, y).score(X, y) > 0.85

@@ -100,3 +100,17 @@ def test_tuples_are_states_and_continuous_ones_are_refused():
     assert (learned.act((20, 10, 0)), learned.act((11, 10, 0))) == (0, 1)
     with pytest.raises(ValueError, match="Put them into bins"):
         q_learning(gymnasium.make("CartPole-v1"))
+
+
+def test_without_discount_the_policy_does_not_wait_for_ever():
+    assert_array_equal(value_iteration(corridor(9), np.eye(9)[-1], 1).policy[:-1], 1)
+
+
+@pytest.mark.parametrize("plan", PLANNERS)
+@pytest.mark.parametrize("storage", [sparse.csr_array, sparse.csr_array.toarray])
+def test_one_huge_penalty_does_not_spoil_the_other_values(plan, storage):
+    P, R = (
+        [storage(sparse.block_diag([move, [[1]]], "csr")) for move in corridor(30)],
+        np.eye(31)[29] - 1e12 * np.eye(31)[30],
+    )
+    assert_allclose(plan(P, R, 0.99).values, [*0.99 ** np.arange(29, -1, -1), -1e14])

@@ -69,3 +69,18 @@ def test_a_huge_bandwidth_is_ordinary_least_squares(wave):
 def test_a_parameter_of_the_other_kernel_is_refused(wave):
     with pytest.raises(ValueError, match="only one of them"):
         LWR("tricube", tau=1).fit(*wave)
+
+
+def test_the_default_bandwidth_survives_a_far_row_and_uses_replicates(rng):
+    x = np.append(np.linspace(0, 10, 500), 30)[:, None]
+    assert LWR().fit(x, np.sin(x[:, 0]) * (x[:, 0] < 30)).score(x[:-1], np.sin(x[:-1, 0])) > 0.99
+    levels = np.arange(6)[:, None]
+    for noise in (0, 1):
+        y = (10 * (levels % 2) + noise * rng.normal(size=(6, 50))).ravel()
+        assert_allclose(LWR().fit(levels.repeat(50, axis=0), y).predict(levels), 10 * (levels[:, 0] % 2), atol=0.5)
+
+
+def test_robust_passes_on_exact_data_keep_a_curve_and_drop_an_outlier():
+    x, model = np.linspace(0, 10, 501), LWR(span=0.1, robust_iterations=3)
+    assert_allclose(model.fit(x[:, None], (x - 7).clip(0) ** 2).predict([[8], [9], [10]]), [1, 4, 9], atol=0.2)
+    assert_allclose(model.fit(x[:, None], x + 50 * (x == 5)).predict([[5]]), 5)

@@ -18,7 +18,7 @@ def assert_nearest(found, distances, rtol=1e-9):
 
 
 @pytest.mark.parametrize("d", [2, 40])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "chebyshev", "canberra"])
 @pytest.mark.parametrize("queries", [1, 600])
 def test_it_equals_brute_force(metric, d, queries, rng):
     X, Q = rng.normal(size=(1500, d)), rng.normal(size=(queries, d))
@@ -90,10 +90,17 @@ def test_a_row_is_not_its_own_neighbour_among_duplicates():
     ("params", "X", "message"),
     [
         ({}, np.eye(3), "n_neighbors = 5"),
-        ({"p": 1}, sparse.eye(9), "not manhattan"),
+        ({"p": 1, "algorithm": "ivf"}, np.eye(9), "only the Euclidean"),
         ({}, 1e200 * np.eye(9), "too large"),
     ],
 )
 def test_bad_input_is_named(params, X, message):
     with pytest.raises(ValueError, match=message):
         NearestNeighbors(**params).fit(X).kneighbors(X)
+
+
+def test_given_distances_and_functions(rng):
+    X, Q = rng.normal(size=(50, 3)), rng.normal(size=(9, 3))
+    assert_nearest(NearestNeighbors(metric="precomputed").fit(cdist(X, X)).kneighbors(cdist(Q, X)), cdist(Q, X))
+    model = NearestNeighbors(metric=lambda a, b, times: times * abs(a - b).sum(), metric_params={"times": 2})
+    assert_nearest(model.fit(X).kneighbors(Q), 2 * cdist(Q, X, "cityblock"))

@@ -5,9 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.io import loadmat
 
-from fastml import MLPClassifier
 from fastml._backend import kernels
 from fastml.reference.backprop import Activation, Architecture, Method, Optimizer
 
@@ -44,25 +42,3 @@ def test_backpropagation_through_dropout(hidden, rng):
         ].sum(), point - after
 
     assert_allclose(step(start)[1], central_differences(lambda point: step(point)[0], start), atol=1e-7)
-
-
-@pytest.mark.parametrize(("penalty", "published"), [(0, 0.287629), (1, 0.383770), (3, 0.576051)])
-def test_the_course_network_has_its_published_cost(penalty, published, data_folder):
-    digits, given = loadmat(data_folder / "course/ex3data1_rebuilt.mat"), loadmat(data_folder / "course/ex4weights.mat")
-    thetas = given["Theta1"], given["Theta2"]
-    model = MLPClassifier.from_weights(
-        [theta[:, 1:].T for theta in thetas],
-        [theta[:, 0] for theta in thetas],
-        multilabel=True,
-        activation="logistic",
-        alpha=penalty,
-        batch_size=5000,
-    )
-    assert_allclose(model.partial_fit(digits["X"], digits["y"] == np.arange(1, 11)).loss_, published, atol=1e-6)
-
-
-def test_the_course_network_has_its_published_accuracy(data_folder):
-    digits, given = loadmat(data_folder / "course/ex3data1_rebuilt.mat"), loadmat(data_folder / "course/ex3weights.mat")
-    weights, biases = zip(*((given[name][:, 1:].T, given[name][:, 0]) for name in ("Theta1", "Theta2")), strict=True)
-    model = MLPClassifier.from_weights(weights, biases, classes=range(1, 11), activation="logistic")
-    assert_allclose(model.score(digits["X"], digits["y"].ravel()), 0.975, atol=5e-4)

@@ -112,3 +112,18 @@ def test_an_items_twin_is_the_most_similar(ratings):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(CollaborativeFilter())
+
+
+def test_repeated_pairs_do_not_talk_the_penalty_down(ratings):
+    (X, y), model = ratings, CollaborativeFilter(random_state=0)
+    assert np.std(model.fit(np.tile(X[::2], (3, 1)), np.tile(y[::2], 3)).predict(X[1::2]) - y[1::2]) < 0.8
+    assert model.alpha_ > 1
+
+
+@pytest.mark.parametrize("first", [2**60, 2**63])
+def test_hashes_stay_distinct(first, ratings):
+    X, y = ratings
+    expected = CollaborativeFilter(random_state=0).fit(X, y).recommend(7)
+    model = CollaborativeFilter(random_state=0).fit(X.astype("u8") + np.array([first, 0], "u8"), y)
+    for user in (5, -5):
+        assert_array_equal(model.add_user(user, [], []).recommend(first + 7), expected)

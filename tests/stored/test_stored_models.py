@@ -33,6 +33,7 @@ SETTINGS = {
     "SpectralClustering": {"n_clusters": 3},
     "NearestNeighbors": {"algorithm": "ivf"},
     "CollaborativeFilter": {"n_factors": 2, "random_state": 0},
+    "StepwiseSelector": {"scoring": "neg_mean_squared_error"},
     "LinearSVC": {"C": 0.1},
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},

@@ -63,3 +63,13 @@ def _(case: Case) -> None:
     R = np.zeros((case.d, case.d), order="F")
     for rows in (case.n, case.k):
         kernels.lapack.absorb_rows(R, case.random.normal(size=(rows, case.d)))
+
+
+@exercises("information.mutual_information")
+def _(case: Case) -> None:
+    columns, codes = case._replace(d=case.n).matrix(min(case.d, 50)), case.labels()
+    values = columns.data if case.sparse else columns
+    values[:] = np.round(4 * values) / 2
+    for weights, most_levels in [(None, 99), (case.weights(), 12)]:
+        totals = np.bincount(codes, weights, case.k).astype(float)
+        kernels.information.mutual_information(columns, codes, weights, totals, most_levels)

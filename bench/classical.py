@@ -1,0 +1,130 @@
+"""The jobs of the neighbour, graph, rating, boosting, rule and selection methods."""
+
+from functools import partial
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import SequentialFeatureSelector, mutual_info_classif
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import adjusted_rand_score
+
+from bench import data
+from bench.data import Data
+from bench.entrants import Job, fit, same_call
+from bench.terms import Measure, Work, Workload
+
+NEIGHBOURS, QUERIES, SPAN, SUPPORT = 200, 2000, 0.1, 0.002
+
+
+def _search(library: str, data: Data) -> Job:
+    if library == "faiss":
+        return partial(import_module("faiss").knn, data.X_test[:QUERIES], data.X, NEIGHBOURS)
+    index = fit(library, "neighbors.NearestNeighbors", {"n_neighbors": NEIGHBOURS}, data)
+    return lambda: index().kneighbors(data.X_test[:QUERIES])
+
+
+def _smooth(library: str, data: Data) -> Job:
+    x = data.X[:, 0].copy()
+    if library == "statsmodels":
+        lowess = import_module("statsmodels.nonparametric.smoothers_lowess").lowess
+        return partial(lowess, data.y, x, SPAN, 0, return_sorted=False)
+    if library == "fastlowess":
+        smoother = import_module("fastlowess").Lowess
+        return lambda: smoother(fraction=SPAN, iterations=0, delta=0.0, boundary_policy="noboundary").fit(x, data.y).y
+    model = fit(library, "neighbors.LocallyWeightedRegression", {"span": SPAN}, data)
+    return lambda: model().predict(data.X)
+
+
+def _by_surprise(data: Data) -> Job:
+    surprise, pd = import_module("surprise"), import_module("pandas")
+    rows = surprise.Dataset.load_from_df(pd.DataFrame(data.X).assign(y=data.y), surprise.Reader()).build_full_trainset()
+
+    def job() -> Any:
+        model = surprise.SVD(n_factors=16, lr_all=0.01, reg_all=0.03, random_state=0).fit(rows)
+        return SimpleNamespace(predict=lambda X: np.array([model.predict(*pair).est for pair in X.tolist()]))
+
+    return job
+
+
+def _rules(library: str, data: Data) -> Job:
+    """From one data frame of baskets to one of rules."""
+    frame = import_module("pandas").DataFrame(data.X)
+    if library == "fastml":
+        mine = import_module("fastml.association").association_rules
+        return lambda: mine(frame, SUPPORT, min_confidence=0.6).to_frame()
+    patterns = import_module("mlxtend.frequent_patterns")
+    return lambda: patterns.association_rules(patterns.fpgrowth(frame, SUPPORT), min_threshold=0.6)
+
+
+def _stepwise(direction: str) -> dict[str, Any]:
+    return {
+        "fastml": partial(fit, "fastml", "feature_selection.StepwiseSelector", {"direction": direction}),
+        "sklearn": lambda data: partial(
+            SequentialFeatureSelector(LinearRegression(), direction=direction).fit, data.X, data.y
+        ),
+    }
+
+
+def _information(library: str, data: Data) -> Job:
+    score = (
+        mutual_info_classif if library == "sklearn" else import_module("fastml.feature_selection").mutual_information
+    )
+    return partial(score, data.X, data.y)
+
+
+def _each(how: Any, *libraries: str) -> dict[str, Any]:
+    return {library: partial(how, library) for library in ("fastml", *libraries)}
+
+
+def _few_labels(n: int) -> Data:
+    X, y = data.clusters(n, 20, 10)[:2]
+    return Data(X, np.where(np.arange(n) < n // 100, y, -1), X, y)
+
+
+REACH = Measure(
+    lambda found, data: np.log(np.square(data.X[found[1][::20]] - data.X_test[:QUERIES:20, None], dtype=float).sum()),
+    1e-6,
+    lambda _, data: Work(2 * QUERIES * data.X.size),
+)
+CLUSTERS = Measure(lambda model, data: -adjusted_rand_score(data.y, model.labels_), 0.01)
+SPREAD_LABELS = Measure(lambda model, data: np.mean(model.transduction_ != data.y_test), 2e-3)
+PICKS = Measure(lambda model, _: model.get_support() @ np.sqrt(np.arange(50)), 1e-9)  # equal only for the same picks
+spectral = partial(same_call, "cluster.SpectralClustering", intel=False, affinity="nearest_neighbors", random_state=0)
+propagation = same_call("semi_supervised.LabelPropagation", intel=False, kernel="knn")
+
+# fmt: off
+CLASSICAL = {
+    "nearest": Workload("200 nearest of 200,000 x 128, 2,000 queries", 200_000,
+                        lambda n: data.clusters(n, 128, 50, np.float32, 3),
+                        _each(_search, "sklearn", "sklearnex", "faiss"), REACH),
+    "lowess": Workload("LOWESS, 30,000 points, span 0.1", 30_000, data.wave,
+                       _each(_smooth, "statsmodels", "fastlowess"),
+                       Measure(lambda fits, data: np.std(fits - np.cos(data.X[:, 0])), 1e-4)),
+    "ratings": Workload("16 factors of a million ratings", 10**6, data.ratings,
+                        {"fastml": partial(fit, "fastml", "recommend.CollaborativeFilter", {"random_state": 0}),
+                         "surprise": _by_surprise},
+                        Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 0.05)),
+    "rules": Workload("Rules, 100,000 baskets of 500 items", 100_000, data.baskets, _each(_rules, "mlxtend"),
+                      Measure(lambda rules, _: -np.log(len(rules)), 1e-3)),
+    "adaboost": Workload("AdaBoost, 50 stumps, 50,000 x 20", 50_000, lambda n: data.surface(n, 20, 0.5),
+                         same_call("ensemble.AdaBoostClassifier", intel=False),
+                         Measure(lambda model, data: 1 - model.score(data.X_test, data.y_test), 2e-3)),
+    "spectral": Workload("Spectral clustering, 100,000 x 2", 100_000, data.moons, spectral(n_clusters=2), CLUSTERS),
+    "spectral-20": Workload("Spectral clustering, 8,000 x 20", 8000, lambda n: data.clusters(n, 20, 10),
+                            spectral(n_clusters=10), CLUSTERS),
+    "propagation": Workload("Label propagation, 100,000 x 2", 100_000, lambda n: data.moons(n, 0.01), propagation,
+                            SPREAD_LABELS),
+    "propagation-20": Workload("Label propagation, 30,000 x 20", 30_000, _few_labels, propagation, SPREAD_LABELS),
+    "spreading": Workload("Label spreading, 100,000 x 2", 100_000, lambda n: data.moons(n, 0.01),
+                          same_call("semi_supervised.LabelSpreading", intel=False, kernel="knn"),
+                          SPREAD_LABELS._replace(slack=1)),  # scikit-learn's labels do not reach most rows
+    "forward": Workload("Forward selection, 25 of 20,000 x 50", 20_000, lambda n: data.regression(n, 50),
+                        _stepwise("forward"), PICKS),
+    "backward": Workload("Backward selection, 25 of 20,000 x 50", 20_000, lambda n: data.regression(n, 50),
+                         _stepwise("backward"), PICKS),
+    "information": Workload("Mutual information, sparse 20,000 x 3,000", 20_000, lambda n: data.texts(n, 3000),
+                            _each(_information, "sklearn"), Measure(lambda scores, _: scores.sum(), 1e-9)),
+}
+# fmt: on

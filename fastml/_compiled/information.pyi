@@ -1,0 +1,1 @@
+from fastml.reference.information import mutual_information as mutual_information

@@ -1,0 +1,177 @@
+"""Fitting copies of a model on folds of the data, and measuring their errors."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastml._base.tables import Report, Table
+from fastml._base.targets import encode
+from fastml._typing import Array, Data, Seed
+
+RARE = 0.3  # a class with less than this of an even share would hardly show in the error rate
+METRICS = {"accuracy": "error rate", "balanced_accuracy": "balanced error rate"}
+
+
+def take(values: Data, rows: Array) -> Data:
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows]
+    return values.iloc[rows] if hasattr(values, "iloc") else values[rows]
+
+
+def last_step(model: Any) -> tuple[str, Any]:
+    """The estimator at the end of any pipelines, and the prefix of its parameters' names."""
+    prefix = ""
+    while isinstance(model, Pipeline):
+        name, model = model.steps[-1]
+        prefix += f"{name}__"
+    return prefix, model
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Curve(Report):
+    """Training and validation errors along some setting.
+
+    Attributes
+    ----------
+    name, metric : str
+        What was varied, and what was measured.
+    values : ndarray of shape (n_values,)
+    train, validation : ndarray of shape (n_values, n_folds)
+        NaN where the model could not be fitted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.diagnostics import Curve
+    >>> Curve("C", "error rate", np.array([1, 10]), np.array([[0.2], [0.1]]), np.array([[0.3], [0.4]])).best
+    1
+    """
+
+    name: str
+    metric: str
+    values: Array
+    train: Array
+    validation: Array
+
+    @property
+    def best(self) -> Any:
+        """The value with the least validation error."""
+        return self.values.tolist()[np.nan_to_num(self.validation.mean(axis=1), nan=np.inf).argmin()]
+
+    def _parts(self) -> Iterable[Table | str]:
+        rows = zip(self.values.tolist(), self.train.mean(axis=1), self.validation.mean(axis=1), strict=True)
+        yield Table(f"{self.metric} by {self.name}", [self.name, "train", "validation"], rows)
+
+
+class Outcome(NamedTuple):
+    train: float
+    validation: float
+    unconverged: bool = False  # it warned, or took every iteration that it was allowed
+    failure: Exception | None = None
+
+
+class Trial(NamedTuple):
+    model: Any
+    rows: int | None = None  # of each training fold
+    change: Callable[[Data], Data] | None = None  # of X
+
+
+class Trials:
+    def __init__(
+        self,
+        model: Any,
+        X: Data,
+        y: Data,
+        validation: Any,
+        cv: Any,
+        groups: Data,
+        scoring: Any,
+        n_jobs: int | None,
+        seed: Seed,
+    ) -> None:
+        if not (is_classifier(model) or is_regressor(model)):
+            raise TypeError(f"A classifier or a regressor is needed; got {type(model).__name__}.")
+        self.X, self.y = indexable(X, np.asarray(y))
+        self.n_jobs, self.held = (
+            n_jobs,
+            None if validation is None else indexable(validation[0], np.asarray(validation[1])),
+        )
+        self.codes = encode(self.y)[1] if is_classifier(model) and self.y.ndim == 1 else None
+        self.scoring = scoring or self._default_scoring(model)
+        self.metric = (
+            "error"
+            if callable(scoring)
+            else METRICS.get(self.scoring)
+            or (self.scoring[4:].replace("_", " ") if self.scoring.startswith("neg_") else f"1 - {self.scoring}")
+        )
+        self.scorer = get_scorer(self.scoring)
+        if isinstance(cv, int):  # tables often come sorted, so the folds are shuffled
+            kind = KFold if self.codes is None else StratifiedKFold
+            cv = kind(cv, shuffle=True, random_state=seed) if groups is None else GroupKFold(cv)
+        self.folds: list[tuple[Array, Any]] = [(np.arange(len(self.y)), None)]
+        if validation is None:
+            self.folds = list(check_cv(cv, self.y, classifier=is_classifier(model)).split(self.X, self.y, groups))
+
+    def _default_scoring(self, model: Any) -> str:
+        if not is_classifier(model):
+            return "neg_mean_squared_error"
+        counts = np.ones(1) if self.codes is None else np.bincount(self.codes)
+        return "balanced_accuracy" if counts.min() < RARE * counts.mean() else "accuracy"
+
+    def shuffle(self, random: np.random.RandomState) -> None:
+        """Order each training fold so that its first rows are a fair sample, with every class."""
+        for index, (train, test) in enumerate(self.folds):
+            train = random.permutation(train)
+            if self.codes is not None:
+                order, counts = self.codes[train].argsort(kind="stable"), np.bincount(self.codes[train])
+                ranks = np.arange(len(train)) - (counts.cumsum() - counts).repeat(counts)
+                train = train[order[(ranks / counts.repeat(counts)).argsort(kind="stable")]]
+            self.folds[index] = train, test
+
+    def _error(self, model: Any, X: Data, y: Array) -> float:
+        """How far the score is below a perfect one. A function's score is only negated."""
+        perfect = isinstance(self.scoring, str) and not self.scoring.startswith("neg_")
+        return float(perfect - self.scorer(model, X, y))
+
+    def _attempt(self, trial: Trial, train: Array, test: Array) -> Outcome:
+        rows, change = train[: trial.rows], trial.change or (lambda X: X)
+        X, y = take(self.X, rows), self.y[rows]
+        X_held, y_held = self.held or (take(self.X, test), self.y[test])
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                model = clone(trial.model).fit(X := change(X), y)
+                errors = self._error(model, X, y), self._error(model, change(X_held), y_held)
+            except (ValueError, TypeError, AttributeError, ArithmeticError) as failure:
+                return Outcome(np.nan, np.nan, failure=failure)
+        last = last_step(model)[1]
+        limit, steps = getattr(last, "max_iter", None) or 0, getattr(last, "n_iter_", None)
+        spent = limit > 0 and steps is not None and np.max(steps) >= limit
+        return Outcome(*errors, bool(spent) or any(issubclass(one.category, ConvergenceWarning) for one in caught))
+
+    def run(self, trials: list[Trial]) -> list[list[Outcome]]:
+        """Each trial's outcome on each fold."""
+        found = Parallel(self.n_jobs)(delayed(self._attempt)(trial, *fold) for trial in trials for fold in self.folds)
+        return [found[at : at + len(self.folds)] for at in range(0, len(found), len(self.folds))]
+
+    def curve(self, name: str, values: Data, outcomes: list[list[Outcome]]) -> Curve:
+        errors = np.array([[one[:2] for one in folds] for folds in outcomes])
+        settings = np.array(values) if all(map(np.isscalar, values)) else np.fromiter(values, object)
+        return Curve(name, self.metric, settings, errors[:, :, 0], errors[:, :, 1])
+
+
+def failure_of(outcomes: list[Outcome]) -> Exception | None:
+    return next((one.failure for one in outcomes if one.failure), None)
+
+
+def has_diverged(failure: Exception | None) -> bool:
+    return isinstance(failure, ValueError) and any(word in str(failure) for word in ("diverge", "under-/overflow"))

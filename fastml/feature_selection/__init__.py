@@ -1,0 +1,6 @@
+"""Choosing columns."""
+
+from fastml.feature_selection._information import mutual_information
+from fastml.feature_selection._stepwise import StepwiseSelector
+
+__all__ = ["StepwiseSelector", "mutual_information"]

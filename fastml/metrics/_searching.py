@@ -1,0 +1,18 @@
+"""An estimator that keeps a neighbour search."""
+
+from typing import Any
+
+from fastml._base.estimator import Estimator
+from fastml._solvers.search import Search
+
+
+class Searching(Estimator):
+    """A stored model holds only the search's arguments, since a tree's layout belongs to one release of SciPy."""
+
+    _search: Search
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | ({"_search": self._search.arguments} if hasattr(self, "_search") else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | ({"_search": Search(*state["_search"])} if "_search" in state else {}))

@@ -1,0 +1,5 @@
+"""Scalers that scikit-learn lacks."""
+
+from fastml.preprocessing._normalizer import MeanNormalizer
+
+__all__ = ["MeanNormalizer"]
