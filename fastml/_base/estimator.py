@@ -17,6 +17,19 @@ class Estimator(BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     n_features_in_: int
 
+    @property
+    def _on_dask(self) -> str:
+        """What to suggest in its place, if it cannot be fitted a chunk at a time."""
+        if hasattr(self, "partial_fit"):
+            return "its partial_fit on one chunk after another"
+        instead = {
+            "classifier": "LogisticRegression or a discriminant",
+            "regressor": "Ridge, Lasso or a generalised linear model",
+            "clusterer": "KMeans",
+            "outlier_detector": "GaussianAnomalyDetector",
+        }
+        return instead.get(self.__sklearn_tags__().estimator_type, "PCA, FactorAnalysis or GaussianMixture")
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("fastml."):

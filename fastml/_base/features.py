@@ -19,6 +19,10 @@ def _is_plain(X: Data) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
 
 
+def is_dask(values: Data) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
 def _canonical(X: Any, dtype: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
@@ -48,6 +52,8 @@ def refuse_dates(values: Data, name: str) -> None:
 def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
     """float32 stays float32 and all else becomes float64, without a copy where none is needed."""
     if not _is_plain(X):
+        if is_dask(X):
+            raise TypeError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
         if np.ma.is_masked(X):
             raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
         refuse_dates(X, name)
@@ -83,6 +89,11 @@ def require_finite(X: Matrix, name: str = "X") -> None:
 
 def fit_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
     """Start a fresh fit: forget the last one, and record the number and names of the columns."""
+    if is_dask(X):
+        raise TypeError(
+            f"{type(estimator).__name__} needs all rows at once, so it does not fit a Dask collection. Use "
+            f"{estimator._on_dask}, or pass X.compute() or a sample that fits in memory."
+        )
     estimator._forget()
     matrix = as_matrix(X, finite=finite)
     if not isinstance(X, np.ndarray):
@@ -97,7 +108,7 @@ def known_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Mat
     if _is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
         return as_matrix(X, finite=finite)
     check_is_fitted(estimator)
-    if hasattr(X, "columns"):  # a frame with the wrong names often has NaN because of them
+    if hasattr(X, "columns") and not is_dask(X):  # a frame with the wrong names often has NaN because of them
         validate_data(estimator, X, reset=False, skip_check_array=True)
         return as_matrix(X, finite=finite)
     matrix = as_matrix(X, finite=finite)

@@ -10,7 +10,8 @@ from scipy.linalg import lapack
 
 from fastml._backend import kernels
 from fastml._base.features import require_finite, row_blocks, to_dense
-from fastml._base.statistics import grouped, require_representable
+from fastml._base.statistics import Spread, column_spread, grouped, require_representable
+from fastml._base.sweep import Chunk, Rows
 from fastml._typing import Array, Matrix
 
 LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
@@ -51,6 +52,10 @@ class Moments(NamedTuple):
         between = (self.mass * share)[:, None, None] * outer_squares(gaps, self.scatter)
         means = np.where(self.mass[:, None] > 0, self.means + share[:, None] * gaps, other.means)
         return Moments(mass, means, self.scatter + other.scatter + between)
+
+    def spread(self) -> Spread:
+        """Of the first group."""
+        return Spread(float(self.mass[0]), self.means[0], diagonals(self.covariances())[0])
 
     def covariances(self) -> Array:
         return per_mass(self.scatter, self.mass)
@@ -108,6 +113,27 @@ def group_moments(X: Matrix, weights: Array | None, codes: Array, count: int, *,
         return moments
     scatter = [scatter_within(X, rows, weights, codes, moments.means) for rows in members(codes, count)]
     return moments._replace(scatter=np.array(scatter))
+
+
+def chunk_spread(chunk: Chunk) -> Moments:
+    """Of each column, with all rows in one group."""
+    weight, mean, variances = column_spread(chunk.X, chunk.weights)
+    return Moments(np.array([weight]), mean[None], weight * variances[None, None])
+
+
+def _coded_moments(chunk: Chunk, count: int, full: bool) -> tuple[Moments, Array]:
+    codes = np.zeros(chunk.X.shape[0], np.int32) if chunk.y is None else chunk.y
+    sizes = np.bincount(codes, None if chunk.weights is None else chunk.weights > 0, count)
+    return group_moments(chunk.X, chunk.weights, codes, count, full=full), sizes
+
+
+def _merge_coded(a: tuple[Moments, Array], b: tuple[Moments, Array]) -> tuple[Moments, Array]:
+    return a[0].merged(b[0]), a[1] + b[1]
+
+
+def class_moments(rows: Rows, count: int, *, full: bool) -> tuple[Moments, Array]:
+    """Of the groups whose codes are y, or of all rows; and how many rows of positive weight each has."""
+    return rows.sweep(_coded_moments, count, full, merge=_merge_coded)
 
 
 def whiteners_of(covariances: Array, cure: str) -> Array:

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from fastml._backend import kernels
 from fastml._base.estimator import Estimator
 from fastml._base.features import known_features
+from fastml._base.reading import rowwise
 from fastml._typing import Array, Data, Matrix
 
 
@@ -18,6 +19,7 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     def _joint(self, X: Matrix) -> Array:
         """log p(x, class), up to a term for each row: a new C-ordered float64 array."""
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The most probable class.
 
@@ -32,6 +34,7 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         best = self._joint(known_features(self, X)).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
+    @rowwise
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of each class's probability, accurate where the probability underflows.
 
@@ -51,6 +54,7 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         scores[scores > -np.finfo(X.dtype).eps] = 0  # as the probability rounds to 1
         return np.asarray(scores.clip(np.finfo(X.dtype).min), X.dtype)
 
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """Each class's probability.
 

@@ -5,6 +5,7 @@ from sklearn.base import ClassifierMixin
 
 from fastml._base.estimator import Estimator
 from fastml._base.features import known_features
+from fastml._base.reading import rowwise
 from fastml._typing import Array, Data
 
 
@@ -16,6 +17,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
     def _keep(self, W: Array, dtype: np.dtype[np.floating]) -> None:
         self.coef_, self.intercept_ = W[:, :-1].astype(dtype), W[:, -1].astype(dtype)
 
+    @rowwise
     def decision_function(self, X: Data) -> Array:
         """A score for each class. With two classes, one score that is positive for the second.
 
@@ -30,6 +32,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         scores = np.asarray(known_features(self, X) @ self.coef_.T + self.intercept_)
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The class with the highest score.
 

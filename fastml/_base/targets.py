@@ -78,15 +78,23 @@ def per_row(values: Data, n: int, name: str) -> Array | None:
     return vector
 
 
-def sample_weights(sample_weight: Data, n: int) -> Array | None:
+def row_weights(sample_weight: Data, n: int) -> Array | None:
     """float64 of shape (n,), or None for equal weights."""
     weights = per_row(sample_weight, n, "sample_weight")
-    if weights is None:
-        return None
-    if weights.min() < 0:
+    if weights is not None and weights.min() < 0:
         raise ValueError(f"Negative values in sample_weight, first at row {(weights < 0).argmax()}.")
-    if not weights.any():
-        raise ValueError("sample_weight must contain at least one weight that is not zero.")
+    return weights
+
+
+def require_weight(present: bool) -> None:
+    if not present:
+        raise ValueError("X must have rows, and sample_weight must contain at least one weight that is not zero.")
+
+
+def sample_weights(sample_weight: Data, n: int) -> Array | None:
+    """``row_weights`` of all the rows that there are."""
+    weights = row_weights(sample_weight, n)
+    require_weight(weights is None or bool(weights.any()))
     return weights
 
 

@@ -100,14 +100,17 @@ def _by_products(X: Matrix, weights: Array | None, count: int) -> Axes:
 
     X, roots = X.astype(float, copy=False), np.ones(X.shape[0]) if weights is None else np.sqrt(weights)
 
+    transposed, gather = X.T.tocsr(), kernels.graphs.gather  # so that threads can share both products
+
     def forwards(v: Array) -> Array:
-        return np.asarray(roots * (X @ v.ravel() - mean @ v.ravel()))
+        return np.asarray(roots * (gather(X, v.ravel()) - mean @ v.ravel()))
 
     def backwards(u: Array) -> Array:
-        return np.asarray(X.T @ (roots * u.ravel()) - mean * (roots @ u.ravel()))
+        return np.asarray(gather(transposed, roots * u.ravel()) - mean * (roots @ u.ravel()))
 
     start = np.random.default_rng(0).standard_normal(min(X.shape))
-    _, lengths, vectors = svds(LinearOperator(X.shape, forwards, backwards, dtype=float), count, v0=start)
+    with serial_blas():
+        _, lengths, vectors = svds(LinearOperator(X.shape, forwards, backwards, dtype=float), count, v0=start)
     return Axes(mean, total, lengths[::-1] ** 2, vectors[::-1])
 
 
@@ -118,6 +121,14 @@ def _products_are_cheaper(X: Matrix, count: int) -> bool:
     if not dense:
         return bool(side > max(500, 3 * count) and products < gram + EIGH_COST * side**3)
     return prefers_lanczos(side, count) and bool(products < gram + EIGH_COST * side**3 / 10)
+
+
+def condensed_axes(design: Design, count: int, keep: Keep) -> Axes:
+    """For rows that stand for others, and so are centred already."""
+    found = _by_columns(design, count, keep)
+    if not found.squares[-1] > RESOLVED[np.dtype(float)] * found.squares[0]:
+        found = axes_of_root(found.mean, factorise(design, 0).root(), count, keep)
+    return found._replace(mean=design.center.mean[: design.X.shape[1]])
 
 
 def principal_axes(X: Matrix, weights: Array | None, count: int, keep: Keep) -> Axes:

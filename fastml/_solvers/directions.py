@@ -41,7 +41,9 @@ class Factorised:
         self.objective, self.l2 = objective, objective.strengths(penalty)[1]
         n, d = objective.X.shape
         self.rows = ROWS_PER_COLUMN * max(d, 20)
-        self.sampling = objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
+        self.sampling = (
+            objective.in_memory and objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
+        )
         self.gain = np.inf
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
@@ -72,7 +74,7 @@ class HessianFree:
         """A gain of twice ``share`` of the cost would end the fit, so such a step is solved more closely."""
         self.objective, self.l2, self.share = objective, objective.strengths(penalty)[1], share
         (n, d), k = objective.X.shape, objective.outputs
-        self.whole = d <= min(n, PRECONDITIONER_COLUMNS) and objective.X.size > n * d / 10
+        self.whole = objective.in_memory and d <= min(n, PRECONDITIONER_COLUMNS) and objective.X.size > n * d / 10
         self.by_class = k > 1 and k * d * d <= max(objective.X.size / 4, FACTOR_VALUES)
         self.solve: Solver | None = None
         self.products = 0  # since the preconditioner was made

@@ -18,22 +18,19 @@ def findings_of(design: Design, solution: Solution, *, bounded: bool) -> dict[st
         return {
             "refusal": f"an iterative route keeps no factor. Use solver='auto', on dense X if it has {d:,} columns."
         }
+    n = n if factor is None else design.center.n
     findings: dict[str, Any] = {"rank": solution.rank, "count": min(n, d)}
     findings |= {"gram": solution.gram} if factor is None else {"factor": factor}
     if bounded:
         return findings | {"refusal": "the usual tests do not hold for coefficients kept positive."}
     if factor is None or solution.rank < d or n <= d:
         return findings | DEPENDENT
-    weight, targets = design.moments.weight, []
-    for target, coefficients in enumerate(solution.coefficients):
-        squares, ordered = residual_squares(design, factor, target, coefficients), np.roll(coefficients, 1)
-        evidence = gaussian_evidence(squares, weight, d + design.intercept)
-        targets.append(evidence | {"coefficients": ordered[int(not design.intercept) :]})
-    return findings | {
-        "targets": targets,
-        "mean": design.moments.mean[:d],
-        "ones": [np.sqrt(weight)] * design.intercept,
-    }
+    (_, weight, mean, intercept, _), targets = design.center, []
+    for target, coefficients in enumerate(design.with_intercepts(solution.coefficients)):
+        squares = residual_squares(design, factor, target, solution.coefficients[target])
+        evidence = gaussian_evidence(squares, weight, d + intercept)
+        targets.append(evidence | {"coefficients": np.roll(coefficients, 1)[int(not intercept) :]})
+    return findings | {"targets": targets, "mean": mean[:d], "ones": [np.sqrt(weight)] * intercept}
 
 
 def settle(findings: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Lloyd's algorithm: assign each row to its nearest centre, move each centre to its rows' mean, and repeat."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,14 +35,32 @@ def farthest_rows(X: Matrix, distances: Array, count: int) -> Array:
     return np.asarray(candidates[np.sort(np.unique(candidates, axis=0, return_index=True)[1])[:count]])
 
 
+def served_badly(X: Matrix, weights: Array | None, centers: Array, labels: Array, origin: Array) -> Array:
+    """Each row's squared distance from its centre; zero if rounding explains it, or if the row has no weight."""
+    distances = kernels.centers.own_distances(X, centers, labels)
+    sizes = np.einsum("ij,ij->i", centers, centers, dtype=float) + np.einsum("j,j", origin, origin)
+    rounding = 4 * np.finfo(centers.dtype).eps + np.bincount(labels, minlength=len(centers)) * np.finfo(float).eps
+    return np.asarray(distances * (distances > (rounding**2 * sizes)[labels]) * (1 if weights is None else weights > 0))
+
+
+Assign = Callable[[Array, bool], tuple[Array, bool]]  # from centres, and whether to sum afresh: totals, and any moves
+
+
 class Lloyd:
     def __init__(self, X: Matrix, weights: Array | None, tol: float, *, spherical: bool) -> None:
         self.X, self.weights, self.tol, self.spherical = X, weights, tol, spherical
-        self.weight, mean, variance = column_spread(X, weights)
-        self.origin = median_of(X, sample_rows(X.shape[0], weights)) * isinstance(X, np.ndarray)
-        self.variance, squares = variance.mean(), variance + (mean - self.origin) ** 2
-        self.squares = self.weight * squares.sum()  # of all rows about the origin
-        require_representable(squares, X.dtype)
+        origin = median_of(X, sample_rows(X.shape[0], weights)) * isinstance(X, np.ndarray)
+        self._measure(*column_spread(X, weights), origin)
+
+    def _measure(self, weight: float, mean: Array, variance: Array, origin: Array) -> None:
+        self.weight, self.origin, self.variance, squares = (
+            weight,
+            origin,
+            variance.mean(),
+            variance + (mean - origin) ** 2,
+        )
+        self.squares = weight * squares.sum()  # of all rows about the origin
+        require_representable(squares, origin.dtype)
 
     def _groups(self, count: int) -> int:
         """Lower bounds for each row. They never take more room than X."""
@@ -63,51 +81,56 @@ class Lloyd:
         cost = self.squares + np.einsum("ij,ij", offsets, masses[:, None] * offsets - 2 * sums)
         return means.astype(centers.dtype), max(float(cost), 0)
 
-    def _rehome(self, centers: Array, labels: Array, empty: Array) -> bool:
-        """Move empty clusters to the rows that are served worst, if any is served worse than rounding explains."""
-        distances = kernels.centers.own_distances(self.X, centers, labels)
-        sizes = np.einsum("ij,ij->i", centers, centers, dtype=float) + np.einsum("j,j", self.origin, self.origin)
-        rounding = 4 * np.finfo(centers.dtype).eps + np.bincount(labels, minlength=len(centers)) * np.finfo(float).eps
-        distances *= distances > (rounding**2 * sizes)[labels]
-        rows = farthest_rows(self.X, distances if self.weights is None else distances * (self.weights > 0), len(empty))
-        centers[empty[: len(rows)]] = rows
-        return len(rows) > 0
+    def _assigner(self, count: int) -> Assign:
+        X, n = self.X, self.X.shape[0]
+        self.labels, counted = np.empty(n, np.int32), np.empty(n, np.int32)
+        upper, lower = np.empty(n, X.dtype), np.empty((n, self._groups(count)), X.dtype)
+        totals, assigned_to = np.empty((count, X.shape[1] + 2)), None
 
-    def run(self, centers: Array, max_iter: int, verbose: int) -> Clustering:
-        X, n, k = self.X, self.X.shape[0], len(centers)
-        labels, counted = np.empty(n, np.int32), np.full(n, -1, np.int32)
-        upper, lower = np.empty(n, X.dtype), np.empty((n, self._groups(k)), X.dtype)
-        totals = np.zeros((k, X.shape[1] + 2))
-        assigned_to: Array | None = None
-
-        def assign() -> None:
+        def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:
             nonlocal assigned_to
             drift = None if assigned_to is None else np.sqrt(_squared_moves(assigned_to, centers)).astype(X.dtype)
-            kernels.assignment.reassign(X, centers, drift, labels, upper, lower)
+            kernels.assignment.reassign(X, centers, drift, self.labels, upper, lower)
             assigned_to = centers
+            if afresh:
+                counted[:], totals[:] = -1, 0
+            return totals, kernels.centers.transfer(X, self.weights, self.origin, counted, self.labels, totals) > 0
+
+        return assign
+
+    def _cost(self, centers: Array) -> float:
+        """With the rows as they were last assigned."""
+        return weighted_sum(kernels.centers.own_distances(self.X, centers, self.labels), self.weights)
+
+    def _farthest(self, centers: Array, count: int) -> Array:
+        return farthest_rows(self.X, served_badly(self.X, self.weights, centers, self.labels, self.origin), count)
+
+    def _clustering(self, centers: Array, history: list[float], assign: Assign) -> Clustering:
+        assign(centers, False)
+        return Clustering(centers, self.labels, self._cost(centers), history, np.bincount(self.labels, self.weights))
+
+    def run(self, centers: Array, max_iter: int, verbose: int) -> Clustering:
+        assign = self._assigner(len(centers))
 
         def steps() -> Iterator[Step]:
             nonlocal centers
+            afresh = True
             while True:
-                assign()
-                moved = kernels.centers.transfer(X, self.weights, self.origin, counted, labels, totals)
+                totals, moved = assign(centers, afresh)
                 before, (centers, cost) = centers, self._means(centers, totals)
                 if cost < CANCELLED * self.squares:
-                    cost = weighted_sum(kernels.centers.own_distances(X, centers, labels), self.weights)
+                    cost = self._cost(centers)
                 empty = np.flatnonzero(totals[:, -1] == 0)
-                if len(empty) and self._rehome(centers, labels, empty):
-                    counted[:], totals[:] = -1, 0  # a far row would leave its rounding behind in the sums
-                    yield Step(cost, False)
-                    continue
+                homes = self._farthest(centers, len(empty)) if len(empty) else centers[:0]
+                centers[empty[: len(homes)]] = homes
+                afresh = len(homes) > 0  # a far row would leave its rounding behind in the sums
                 enough = self.tol * min(self.variance, SETTLED_SHARE * cost / self.weight)
                 enough += MEAN_ROUNDING**2 * self.squares / self.weight
-                yield Step(cost, not moved or _squared_moves(before, centers).sum() <= enough)
+                yield Step(cost, not afresh and (not moved or _squared_moves(before, centers).sum() <= enough))
 
         cure = "Raise max_iter or tol." if self.tol else None  # tol=0 asks for a number of steps
         history = iterate(steps(), max_iter=max_iter, label="KMeans", verbose=verbose, cure=cure)
-        assign()
-        cost = weighted_sum(kernels.centers.own_distances(X, centers, labels), self.weights)
-        return Clustering(centers, labels, cost, history, np.bincount(labels, self.weights))
+        return self._clustering(centers, history, assign)
 
 
 def _squared_moves(before: Array, after: Array) -> Array:

@@ -55,7 +55,7 @@ def can_factorise(objective: Objective) -> bool:
     """Whether a Hessian and its factor cost less than the hundred or so products that they would replace."""
     (n, d), k = objective.X.shape, objective.outputs
     entries = objective.X.size
-    forming = entries * (entries / n) * k**2 / (32 if isinstance(objective.X, np.ndarray) else 2)
+    forming = entries * (entries / n) * k**2 / (32 if objective.is_dense else 2)
     return bool(forming + (k * d) ** 3 / 50 < 20 * entries * (1 + k / 4) + 2e7)
 
 

@@ -4,7 +4,6 @@ Columns are centred and scaled to unit length first, so neither the route nor th
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from scipy.optimize import nnls
 
 from fastml._backend import kernels
+from fastml._base.caching import cached_property
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import finite_scatter, median_of, sample_rows
 from fastml._typing import Array, Matrix
@@ -24,12 +24,12 @@ MOST_REFINEMENTS = 10
 COARSEST = 1e-3  # a column further than this from the span of the others is never put down to rounding
 
 
-def dependence_limit(X: Matrix) -> float:
+def dependence_limit(X: "Matrix | Center") -> float:
     """A unit-length column this close to the span of the others differs from them only by rounding."""
     return 4 * float(np.finfo(np.float32).eps) if X.dtype == np.float32 else 1e-12
 
 
-def rounding_of(X: Matrix, mean: Array, weight: float, lengths: Array) -> Array:
+def rounding_of(X: "Matrix | Center", mean: Array, weight: float, lengths: Array) -> Array:
     """How much of each centred column may be the rounding of its stored values, which grows with their offset."""
     return np.asarray(np.finfo(X.dtype).eps * abs(mean) * np.sqrt(weight) / np.where(lengths > 0, lengths, np.inf))
 
@@ -39,6 +39,16 @@ class Moments(NamedTuple):
     mean: Array  # of [X, Y]; zero without an intercept
     mean_error: Array  # what rounding took from it
     scatter: Array  # of [X, Y] about the mean
+
+
+class Center(NamedTuple):
+    """What the rows were like before any centring."""
+
+    n: int
+    weight: float
+    mean: Array  # of [X, Y]
+    intercept: bool
+    dtype: np.dtype[np.floating]
 
 
 @dataclass
@@ -68,6 +78,14 @@ class Design:
         origin = np.concatenate(self.origins)
         mean = origin + shift
         return Moments(weight, mean, origin - mean + shift, scatter)
+
+    @property
+    def center(self) -> Center:
+        return Center(len(self.Y), *self.moments[:2], self.intercept, self.X.dtype)
+
+    def with_intercepts(self, coefficients: Array) -> Array:
+        """A solver's [w, b] for each target, as they apply to the rows that were given."""
+        return coefficients
 
     def root_weights(self, rows: slice) -> Array:
         return np.ones((len(self.Y[rows]), 1)) if self.weights is None else np.sqrt(self.weights[rows, None])
@@ -138,7 +156,7 @@ def factorise(design: Design, alpha: float) -> Factor:
         projected = lapack.dtrtrs(R, scatter[basis, d:] / scale[basis, None], trans=1)[0]
         return Factor(order, scale, R, rest, projected, reciprocal)
 
-    rounding = rounding_of(design.X, design.moments.mean[:d], design.moments.weight, scale)
+    rounding = rounding_of(design.center, design.center.mean[:d], design.center.weight, scale)
     limit = max(CHOLESKY_LIMIT, min(float(rounding @ rounding), COARSEST**2))
     R, reciprocal = kernels.lapack.cholesky(gram)
     if reciprocal > limit:
@@ -159,27 +177,31 @@ def _cancels(design: Design, alpha: float, null: Array, rounding: Array) -> bool
     squares = alpha * (null**2).sum(axis=0)
     for rows in row_blocks(len(design.Y), len(null), values=2**17):
         squares += ((design.root_weights(rows) * design.centered_product(rows, null)) ** 2).sum(axis=0)
-    return bool((np.sqrt(squares) < (rounding @ abs(null)).clip(dependence_limit(design.X), COARSEST)).all())
+    return bool((np.sqrt(squares) < (rounding @ abs(null)).clip(dependence_limit(design.center), COARSEST)).all())
 
 
-def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array, rounding: Array) -> Factor:
-    """Blocks of [1, X, Y] are folded into one triangle; the column of ones does the centring."""
-    (n, t), d, ones = design.Y.shape, len(live), int(design.intercept)
-    origin, target_origin = design.origins
-    triangle = np.zeros((ones + d + t, ones + d + t), order="F")
+def triangle_of(design: Design, live: Array, scale: Array) -> Array:
+    """R of the QR factorisation of the centred [X[:, live] / scale[live], Y]. A column of ones does the centring."""
+    (n, t), ones, (origin, target_origin) = design.Y.shape, int(design.intercept), design.origins
+    triangle = np.zeros((ones + len(live) + t,) * 2, order="F")
     for rows in row_blocks(n, len(triangle), values=max(2**16, len(triangle) ** 2)):
         columns = (to_dense(design.X[rows])[:, live].astype(float) - origin[live]) / scale[live]
         block = np.hstack([np.ones((len(columns), ones)), columns, design.Y[rows] - target_origin])
         kernels.lapack.absorb_rows(triangle, design.root_weights(rows) * block)
-    if alpha:
-        kernels.lapack.absorb_rows(triangle, np.eye(d, len(triangle), ones) * np.sqrt(alpha) / scale[live, None])
+    return np.asfortranarray(triangle[ones:, ones:])
 
-    Q, R, pivots = qr(triangle[ones : ones + d, ones : ones + d], pivoting=True, check_finite=False)
-    rank = np.count_nonzero(abs(R.diagonal()) > dependence_limit(design.X))
+
+def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array, rounding: Array) -> Factor:
+    d, triangle = len(live), triangle_of(design, live, scale)
+    if alpha:
+        kernels.lapack.absorb_rows(triangle, np.eye(d, len(triangle)) * np.sqrt(alpha) / scale[live, None])
+
+    Q, R, pivots = qr(triangle[:d, :d], pivoting=True, check_finite=False)
+    rank = np.count_nonzero(abs(R.diagonal()) > dependence_limit(design.center))
     # Column i of R's inverse combines the first columns into a unit vector. Their rounding may account for all of it.
     explained = rounding[pivots[:rank]] @ abs(lapack.dtrtri(R[:rank, :rank])[0]) >= 1
     rank = np.append(explained & (abs(R.diagonal()[:rank]) < COARSEST), True).argmax()
-    projected = Q[:, :rank].T @ triangle[ones : ones + d, ones + d :]
+    projected = Q[:, :rank].T @ triangle[:d, d:]
     return Factor(live[pivots], scale, np.asfortranarray(R[:rank, :rank]), R[:rank, rank:], projected, 0)
 
 

@@ -5,15 +5,16 @@ column's offset never meets the solver; ``to_raw`` gives those for X itself.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.caching import cached_property
 from fastml._base.features import require_finite, row_blocks
 from fastml._base.statistics import column_spread, finite_scatter, median_of, require_representable, sample_rows
+from fastml._base.sweep import Merge, add
 from fastml._typing import Array, Matrix
 from fastml.reference.glm import Family, Link, Loss
 
@@ -62,6 +63,7 @@ class Objective:
     outputs: int = 1
     offset: Array | None = None
     intercept_scaling: float | None = None  # if given, the intercept over this is penalised like a coefficient
+    in_memory: ClassVar[bool] = True  # so that a point has each row's curvature, to draw rows by
 
     @cached_property
     def origin(self) -> Array:
@@ -76,6 +78,21 @@ class Objective:
     @property
     def is_quadratic(self) -> bool:
         return self.loss == SQUARED_ERROR
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.loss.link in (Link.LOG, Link.LOGIT)
+
+    @property
+    def is_dense(self) -> bool:
+        return isinstance(self.X, np.ndarray)
+
+    def against_rest(self, label: int, loss: Loss) -> "Objective":
+        return replace(self, y=(self.y == label).astype(float), loss=loss, outputs=1)
+
+    def total(self, function: Callable[..., Any], *args: Any, merge: Merge = add) -> Any:
+        """``function(objective, *args)`` for the rows in memory; for chunks, the merged result of each one's."""
+        return function(self, *args)
 
     def to_raw(self, W: Array) -> Array:
         return np.column_stack([W[:, :-1], W[:, -1] - np.einsum("cj,j", W[:, :-1], self.origin)])
@@ -125,7 +142,8 @@ class Objective:
         """The guess, unless a constant is better. Clean data needs no pass of its own to show that it is."""
         point = self.evaluate(self.start())
         if not np.isfinite(point.loss + point.gradient.sum()):
-            require_finite(self.X)
+            if self.in_memory:
+                require_finite(self.X)
             raise ValueError(
                 "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
                 "an intercept, to keep every mean positive."
@@ -135,7 +153,7 @@ class Objective:
 
     def largest_move(self, step: Array) -> float:
         """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
-        if self.loss.link not in (Link.LOG, Link.LOGIT):
+        if not self.is_logarithmic:
             return 0
         moves = np.empty((len(self.y), self.outputs))
         scratch = np.empty_like(moves)
@@ -186,10 +204,12 @@ class Objective:
         shares = (1 - np.einsum("ic,ic->i", P, P)).clip(0) / self.outputs
         return np.asarray(shares if self.weights is None else shares * self.weights)
 
+    def curved_spread(self, point: Point) -> tuple[float, Array, Array]:
+        return column_spread(self.X, self.typical_curvatures(point) + 1e-300)
+
     def column_scales(self, point: Point, l2: Array) -> tuple[Array, Array]:
         """A centre for each column that parts it from the intercept, and then the Hessian's diagonal."""
-        curvatures = self.typical_curvatures(point)
-        weight, mean, variance = column_spread(self.X, curvatures + 1e-300)
+        weight, mean, variance = self.curved_spread(point)
         center = (mean - self.origin) * (self.intercept * weight / (weight + l2[-1]))
         squares = weight * (variance + (mean - self.origin - center) ** 2) + l2[-1] * center**2
         return center, np.append(squares, weight * self.intercept) + l2

@@ -32,6 +32,10 @@ def kmeans_labels(X: Matrix, weights: Array | None, count: int, random: np.rando
     return lloyd.run(to_dense(X[plus_plus(X, weights, count, random, Formula.SQUARED_DISTANCE)]), STEPS, 0).labels
 
 
+def differ_in_spread(variances: Array) -> bool:
+    return bool((variances.max() > ALIKE**2 * variances[variances > 0]).any())
+
+
 def kmeans_partitions(
     X: Matrix, weights: Array | None, count: int, random: np.random.RandomState, most_copied: int
 ) -> Iterator[Partition]:
@@ -42,7 +46,7 @@ def kmeans_partitions(
     yield Partition(X, weights, kmeans_labels(X, weights, count, random))
     _, mean, variances = column_spread(X, weights)
     live = variances > 0
-    if count == 1 or not isinstance(X, np.ndarray) or not (variances.max() > ALIKE**2 * variances[live]).any():
+    if count == 1 or not isinstance(X, np.ndarray) or not differ_in_spread(variances):
         return
     if len(X) > most_copied:
         rows = random.choice(len(X), most_copied, p=None if weights is None else weights / weights.sum())

@@ -1,11 +1,10 @@
 """Least squares with more columns than rows, through the n x n Gram matrix of the rows."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import blas, qr, svdvals
 
 from fastml._backend import kernels
+from fastml._base.caching import cached_property
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import column_spread
 from fastml._solvers.normal_equations import COARSEST, Design, dependence_limit, rounding_of

@@ -1,5 +1,6 @@
 """Anomalies as rows of low density under one Gaussian."""
 
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -8,10 +9,13 @@ from sklearn.base import OutlierMixin
 
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features, known_features
-from fastml._base.gaussians import Gaussians, diagonals, group_moments, whiteners_of
-from fastml._base.targets import class_labels, sample_weights
-from fastml._typing import Array, Data
+from fastml._base.features import known_features
+from fastml._base.gaussians import Gaussians, class_moments, diagonals, whiteners_of
+from fastml._base.quantiles import quantiles
+from fastml._base.reading import read_rows, rowwise
+from fastml._base.sweep import Rows
+from fastml._base.targets import class_labels
+from fastml._typing import Array, Data, Matrix
 
 FALSE_ALARMS = 1e-3  # the share of new Gaussian rows beyond the automatic threshold
 FLOOR = 1e-10  # of each column's variance, for columns that others determine
@@ -79,39 +83,40 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         self
         """
-        X, full = fit_features(self, X, finite=False), self.covariance_type == "full"
-        weights = sample_weights(sample_weight, X.shape[0])
-        moments = group_moments(X, weights, np.zeros(X.shape[0], np.int32), 1, full=full)
-        rows = X.shape[0] if weights is None else max(np.count_nonzero(weights), weights.sum())
+        data, full = read_rows(self, X, None, sample_weight), self.covariance_type == "full"
+        moments, sizes = class_moments(data, 1, full=full)
+        rows = float(max(sizes[0], moments.mass[0]))
         covariance = moments.covariances()
         if rows < (needed := 2 + full * np.count_nonzero(diagonals(covariance))):
             cure = " Use covariance_type='diag'." * full
             raise ValueError(f"The covariance needs at least {needed} rows; got n_samples={rows:g}.{cure}")
         self.mean_, self.covariance_ = moments.means[0], (covariance[0] if full else covariance[0, 0]).copy()
-        rounding = (np.finfo(X.dtype).eps * self.mean_) ** 2 + LEAST_SPREAD**2
+        rounding = (np.finfo(data.dtype).eps * self.mean_) ** 2 + LEAST_SPREAD**2
         variances = diagonals(covariance)
         variances += FLOOR * variances + rounding * (variances == 0)
         self._whitener = whiteners_of(covariance, "Use covariance_type='diag'.")
-        squares = self._gaussian().squared_distances(X)[:, 0]
-        self.offset_ = float(self._gaussian().offsets[0] - self._limit(squares, weights, float(rows)) / 2)
+        whitened = (np.matmul if full else np.multiply)(self.covariance_, self._whitener) * self._whitener
+        rank = max(1, round(whitened.sum()))  # which is the mean squared distance
+        self.offset_ = float(self._gaussian().offsets[0] - self._limit(data, rows, rank) / 2)
         return self
 
-    def _limit(self, squares: Array, weights: Array | None, n: float) -> float:
+    def _limit(self, data: Rows, n: float, d: int) -> float:
         """The squared distance beyond which a row is an anomaly."""
+        squares = partial(_squared_distances, self._gaussian())
         if not isinstance(self.contamination, str):
-            return float(np.quantile(squares, 1 - self.contamination, weights=weights, method="inverted_cdf"))
-        d = max(1, round(np.average(squares, weights=weights)))  # the mean squared distance is the rank
+            return float(quantiles(data, squares, [1 - self.contamination])[0])
         if self.covariance_type == "full":  # Hotelling's distribution allows for the error in the estimates
             gaussian = (n + 1) * d / (n - d) * fdtri(d, n - d, 1 - FALSE_ALARMS)
         else:
             gaussian = chdtri(d, FALSE_ALARMS) * (n + 1) / (n - 1) * fdtri(1, n - 1, 0.99) / chdtri(1, 0.01)
         # Correlated columns widen a sum of squares, but its cube root stays nearly normal (Wilson and Hilferty).
-        middle, high = np.cbrt(np.quantile(squares, [0.5, ndtr(1)], weights=weights, method="inverted_cdf"))
+        middle, high = np.cbrt(quantiles(data, squares, [0.5, ndtr(1)]))
         return float(max(gaussian, (middle + (high - middle) * ndtri(1 - FALSE_ALARMS)) ** 3))
 
     def _gaussian(self) -> Gaussians:
         return Gaussians.of(self.mean_[None], self._whitener)
 
+    @rowwise
     def mahalanobis(self, X: Data) -> Array:
         """Each row's squared Mahalanobis distance from the mean.
 
@@ -124,8 +129,9 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         ndarray of shape (n_samples,)
         """
         X = known_features(self, X)
-        return self._gaussian().squared_distances(X)[:, 0]
+        return _squared_distances(self._gaussian(), X)
 
+    @rowwise
     def score_samples(self, X: Data) -> Array:
         """Each row's log-density; lower is more unusual.
 
@@ -140,6 +146,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         X = known_features(self, X)
         return self._gaussian().log_densities(X)[:, 0]
 
+    @rowwise
     def decision_function(self, X: Data) -> Array:
         """The log-density less the threshold; negative for an anomaly.
 
@@ -153,6 +160,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         """
         return self.score_samples(X) - self.offset_
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """-1 for an anomaly and 1 for a normal row.
 
@@ -197,3 +205,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         )
         self.f1_ = float(f1[best])
         return self
+
+
+def _squared_distances(gaussian: Gaussians, X: Matrix) -> Array:
+    return gaussian.squared_distances(X)[:, 0]

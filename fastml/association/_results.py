@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastml._base.caching import cached_property
 from fastml._typing import Array
 
 Entry = TypeVar("Entry")

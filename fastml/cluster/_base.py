@@ -12,6 +12,7 @@ from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.reading import rowwise
 from fastml._base.statistics import weighted_sum
 from fastml._base.targets import sample_weights
 from fastml._solvers.lloyd import Clustering
@@ -55,17 +56,23 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def _training_data(self, X: Data, sample_weight: Data, *, finite: bool = True) -> tuple[Matrix, Array | None]:
         X = self._points(fit_features(self, X, finite=finite))
-        if X.shape[0] < self.n_clusters:
-            raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
+        self._require_rows(X.shape[0])
         return X, sample_weights(sample_weight, X.shape[0])
+
+    def _require_rows(self, n: int) -> None:
+        if n < self.n_clusters:
+            raise ValueError(f"n_samples={n} should be >= n_clusters={self.n_clusters}.")
+
+    def _given(self, init: Data) -> Array:
+        centers, shape = to_dense(self._points(as_matrix(init, "init"))), (self.n_clusters, self.n_features_in_)
+        if centers.shape != shape:
+            raise ValueError(f"init must have shape {shape}; got {centers.shape}.")
+        return centers
 
     def _start(self, X: Matrix, weights: Array | None, random: Random) -> Array:
         if not isinstance(self.init, str):
             given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init
-            centers = to_dense(self._points(as_matrix(given, "init")))
-            if centers.shape != (self.n_clusters, X.shape[1]):
-                raise ValueError(f"init must have shape {(self.n_clusters, X.shape[1])}; got {centers.shape}.")
-            return centers.astype(X.dtype)
+            return self._given(given).astype(X.dtype)
         if self.init == "k-means++":
             return to_dense(X[plus_plus(X, weights, self.n_clusters, random, self._seeding_cost)])
         shares = np.ones(X.shape[0]) if weights is None else weights
@@ -79,11 +86,11 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             return 1 if self.init == "k-means++" else self._random_starts
         return self.n_init
 
-    def _keep_best(self, X: Matrix, weights: Array | None, improve: Callable[[Array], Clustering]) -> None:
+    def _keep_best(self, start: Callable[[Random], Array], improve: Callable[[Array], Clustering]) -> None:
         random = check_random_state(self.random_state)
-        best = improve(self._start(X, weights, random))
+        best = improve(start(random))
         for _ in range(self._starts() - 1):
-            found = improve(self._start(X, weights, random))
+            found = improve(start(random))
             if found.cost < best.cost * (1 - 1e-9):  # rounding alone must not choose between equal answers
                 best = found
         self.cluster_centers_, self.labels_, self.inertia_ = best.centers, best.labels, best.cost
@@ -107,6 +114,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _costs(self, X: Matrix, centers: Array) -> Array:
         return kernels.centers.own_distances(X, centers, self._labels(X, centers))
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The index of each row's nearest centre.
 
@@ -120,6 +128,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """
         return self._labels(*self._known(X))
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """Each row's distance to each centre.
 

@@ -1,12 +1,17 @@
 """k-means by Lloyd's algorithm."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import have_direction, unit_rows
+from fastml._base.features import have_direction, is_dask, require_finite, unit_rows
+from fastml._base.reading import read_rows
+from fastml._base.statistics import weighted_sum
+from fastml._base.sweep import Chunk, Rows
+from fastml._solvers.chunked_lloyd import ChunkedLloyd, drawn_rows, nearest, parallel_seeds
 from fastml._solvers.lloyd import Lloyd
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer
@@ -20,7 +25,8 @@ class KMeans(CenterClusterer):
     ----------
     n_clusters : int, default=8
     init : {"k-means++", "random"}, array-like of shape (n_clusters, n_features) or callable, default="k-means++"
-        The first centres. A callable takes X, n_clusters and ``random_state``.
+        The first centres. A callable takes X, n_clusters and ``random_state``. For rows in chunks, "k-means++" means
+        its parallel form, k-means||.
     n_init : int or "auto", default="auto"
         Starts, of which the best is kept. "auto" is 10 for "random" or a callable, and otherwise 1.
     max_iter : int, default=300
@@ -43,6 +49,7 @@ class KMeans(CenterClusterer):
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     labels_ : ndarray of shape (n_samples,)
+        After a fit on Dask, a lazy array, which a stored model leaves out.
     inertia_ : float
         The weighted sum of the rows' squared distances to their centres.
     history_ : ndarray of shape (n_iter_,)
@@ -109,20 +116,37 @@ class KMeans(CenterClusterer):
         -------
         self
         """
-        X, weights = self._training_data(X, sample_weight, finite=self.metric == "cosine")
-        undirected = 0.0
-        if self.metric == "cosine":
-            directed = have_direction(X)
-            if not directed.all():
-                weights = np.ones(len(directed)) if weights is None else weights
-                undirected, weights = float(weights[~directed].sum()), weights * directed
-            if weights is not None and not weights.any():
+        rows = read_rows(self, X, None, sample_weight, unchunked="A callable init" * callable(self.init))
+        cosine, undirected = self.metric == "cosine", 0.0
+        if cosine:
+            undirected, directed = rows.sweep(_direction_weights)
+            if not directed:
                 raise ValueError("The cosine distance needs a direction, but every row of X is zero.")
-        lloyd = Lloyd(X, weights, self.tol, spherical=self.metric == "cosine")
-        self._keep_best(X, weights, lambda start: lloyd.run(start, self.max_iter, self.verbose))
-        if self.metric == "cosine":  # between unit vectors, 1 - cos is half the squared distance
+            rows = rows.map(_directions)
+        if rows.whole is None:
+            lloyd: Lloyd = ChunkedLloyd(rows, self.tol, spherical=cosine)
+            start = partial(self._chunked_start, rows)
+        else:
+            self._require_rows(rows.whole.X.shape[0])
+            lloyd = Lloyd(rows.whole.X, rows.whole.weights, self.tol, spherical=cosine)
+            start = partial(self._start, rows.whole.X, rows.whole.weights)
+        self._keep_best(start, lambda centers: lloyd.run(centers, self.max_iter, self.verbose))
+        if cosine:  # between unit vectors, 1 - cos is half the squared distance
             self.inertia_, self.history_ = self.inertia_ / 2 + undirected, self.history_ / 2 + undirected
+        if rows.whole is None:
+            self.labels_ = rows.each(partial(_labels, self.cluster_centers_, cosine), self.labels_)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels would take the data with them."""
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+
+    def _chunked_start(self, rows: Rows, random: np.random.RandomState) -> Array:
+        if not isinstance(self.init, str):
+            return self._given(self.init).astype(rows.dtype)
+        centers = (parallel_seeds if self.init == "k-means++" else drawn_rows)(rows, self.n_clusters, random)
+        self._require_rows(len(centers))
+        return np.asarray(self._points(centers))
 
     def _distances(self, X: Matrix, centers: Array) -> Array:
         if self.metric != "cosine":
@@ -134,3 +158,21 @@ class KMeans(CenterClusterer):
     def _costs(self, X: Matrix, centers: Array) -> Array:
         costs = super()._costs(X, centers)
         return np.where(have_direction(X), costs / 2, 1) if self.metric == "cosine" else costs
+
+
+def _direction_weights(chunk: Chunk) -> tuple[float, float]:
+    """Of the rows of zeros, and of the others."""
+    require_finite(chunk.X)
+    directed = have_direction(chunk.X)
+    return weighted_sum(~directed, chunk.weights), weighted_sum(directed, chunk.weights)
+
+
+def _directions(chunk: Chunk) -> Chunk:
+    directed, weights = have_direction(chunk.X), chunk.weights
+    if not directed.all():
+        weights = directed * (1.0 if weights is None else weights)
+    return chunk._replace(X=unit_rows(chunk.X), weights=weights)
+
+
+def _labels(centers: Array, cosine: bool, X: Matrix) -> Array:
+    return nearest(centers, unit_rows(X) if cosine else X)

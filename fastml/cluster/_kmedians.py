@@ -1,6 +1,7 @@
 """k-medians: clustering by Manhattan distance."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -99,7 +100,8 @@ class KMedians(CenterClusterer):
         """
         X, weights = self._training_data(X, sample_weight)
         self._keep_best(
-            X, weights, lambda start: self._improve(X, np.ones(len(X)) if weights is None else weights, start)
+            partial(self._start, X, weights),
+            lambda start: self._improve(X, np.ones(len(X)) if weights is None else weights, start),
         )
         return self
 

@@ -8,14 +8,16 @@ import numpy as np
 from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, known_features
+from fastml._base.features import known_features
 from fastml._base.gaussians import LOG_ROOT_TWO_PI
 from fastml._base.projection import project, signs_of
-from fastml._base.targets import sample_weights
-from fastml._solvers.axes import centered, root_of
+from fastml._base.reading import read_rows, rowwise
+from fastml._solvers.axes import root_of
 from fastml._solvers.eigen import top_eigenpairs
 from fastml._solvers.em import EM
-from fastml._typing import Array, Data, Matrix, Seed
+from fastml._solvers.normal_equations import Design
+from fastml._solvers.roots import design_of, root_of_rows
+from fastml._typing import Array, Data, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
 
 LEAST_NOISE = 1e-7  # as a share of a column's variance; the log-likelihood's rounding grows with its reciprocal
@@ -111,13 +113,14 @@ class FactorAnalysis(LowRankGaussian):
         -------
         self
         """
-        X = fit_features(self, X, finite=False)
-        d, count = X.shape[1], self.n_components or X.shape[1]
+        rows = read_rows(self, X, None, sample_weight)
+        d, count = rows.d, self.n_components or rows.d
         if count > d:
             raise ValueError(f"n_components={count} must be at most n_features={d}.")
         if self.noise_variance_init is not None and len(self.noise_variance_init) != d:
             raise ValueError(f"noise_variance_init must have {d} entries; got {len(self.noise_variance_init)}.")
-        problem = _Problem(X, sample_weights(sample_weight, X.shape[0]), count)
+        design = design_of(rows.whole, True) if rows.whole else root_of_rows(rows, True).design(d, True, rows.dtype)
+        problem = _Problem(design, count)
         given = problem.units if self.noise_variance_init is None else np.asarray(self.noise_variance_init, float)
         with serial_blas():
             em = EM(problem.step, self.tol, self.max_iter, "FactorAnalysis")
@@ -135,6 +138,7 @@ class FactorAnalysis(LowRankGaussian):
         _, lengths, axes = np.linalg.svd(self.components_ / noise, full_matrices=False)
         return Shape(noise, axes, 1 + lengths**2)
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """The expected factors, given each row.
 
@@ -163,12 +167,12 @@ class _Factors(NamedTuple):
 class _Problem:
     """The likelihood of standardised columns, as a function of the noise alone."""
 
-    def __init__(self, X: Matrix, weights: Array | None, count: int) -> None:
-        design, d = centered(X, weights), X.shape[1]
-        self.count, self.weight = count, float(X.shape[0] if weights is None else weights.sum())
+    def __init__(self, design: Design, count: int) -> None:
+        (n, d), weights = design.X.shape, design.weights
+        self.count, self.weight = count, float(n if weights is None else weights.sum())
         self.eigenpairs: Callable[[Array], tuple[Array, Array]]
-        if X.shape[0] > d:
-            self.mean, self.table = design.moments.mean[:d], design.moments.scatter[:d, :d] / self.weight
+        if n > d:
+            self.mean, self.table = design.center.mean[:d], design.moments.scatter[:d, :d] / self.weight
             variances, self.eigenpairs = self.table.diagonal(), self._of_covariance
         else:
             self.mean, root = root_of(design)

@@ -13,6 +13,7 @@ from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, known_features, to_dense
 from fastml._base.projection import Projector, project
+from fastml._base.reading import rowwise
 from fastml._solvers.axes import centered, root_of
 from fastml._solvers.normal_equations import dependence_limit
 from fastml._typing import Array, Data, Matrix, Seed
@@ -175,6 +176,7 @@ class FastICA(Projector):
         )
         return W
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """The sources in each row.
 
@@ -188,6 +190,7 @@ class FastICA(Projector):
         """
         return project(known_features(self, X), self.mean_, self.components_.T)
 
+    @rowwise
     def inverse_transform(self, X: Data) -> Array:
         """Mix sources into rows.
 

@@ -12,6 +12,7 @@ from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.projection import Projector, project, signs_of
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._solvers.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Matrix, Seed
@@ -199,6 +200,7 @@ class KernelPCA(Projector):
         self.fit(X)
         return np.asarray(self.eigenvectors_ * np.sqrt(self.eigenvalues_))
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """Each row's coordinates along the components.
 
@@ -218,6 +220,7 @@ class KernelPCA(Projector):
             out[rows] = project(self._against_fit(X[rows]), self._column_means, W)
         return out
 
+    @rowwise
     def inverse_transform(self, X: Data) -> Array:
         """Rows that have about these coordinates.
 

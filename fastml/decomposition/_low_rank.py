@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base.features import known_features, row_blocks, to_dense
 from fastml._base.gaussians import LOG_ROOT_TWO_PI
 from fastml._base.projection import Projector
+from fastml._base.reading import rowwise
 from fastml._typing import Array, Data
 
 
@@ -52,6 +53,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         check_is_fitted(self)
         return self._shape().covariance(-1)
 
+    @rowwise
     def score_samples(self, X: Data) -> Array:
         """Each row's log-density under the model's Gaussian.
 

@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, known_features
+from fastml._base.features import known_features
 from fastml._base.projection import project, signs_of
-from fastml._base.targets import sample_weights
-from fastml._solvers.axes import Axes, axes_of_root, centered, principal_axes, root_of
+from fastml._base.reading import read_rows, rowwise
+from fastml._solvers.axes import Axes, axes_of_root, condensed_axes, principal_axes
+from fastml._solvers.roots import Root, root_of_rows, tally_of
 from fastml._typing import Array, Data, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
 
@@ -63,7 +64,7 @@ class PCA(LowRankGaussian):
         "whiten": rules.FLAG,
         "svd_solver": rules.one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
     }
-    _root: Array | None
+    _root: tuple[Array, Array, Array] | None
 
     def __init__(
         self,
@@ -102,17 +103,25 @@ class PCA(LowRankGaussian):
         -------
         self
         """
-        X = fit_features(self, X, finite=False)
-        weights = sample_weights(sample_weight, X.shape[0])
-        self._tally, self._root = _tally(weights, X.shape[0]), None
-        count = self._most_components()
-        if isinstance(self.n_components, Integral) and count < self.n_components:
-            raise ValueError(
-                f"n_components={self.n_components} must be at most min(n_samples={X.shape[0]}, n_features="
-                f"{X.shape[1]}), and rows without weight do not count."
-            )
-        self._keep(principal_axes(X, weights, count, self._choose), X.dtype)
+        rows, self._root = read_rows(self, X, None, sample_weight), None
+        if rows.whole is None:
+            root = root_of_rows(rows, True)
+            axes = condensed_axes(root.design(rows.d, True, rows.dtype), self._count(root.tally), self._choose)
+        else:
+            X, _, weights, _, _ = rows.whole
+            axes = principal_axes(X, weights, self._count(tally_of(weights, X.shape[0])), self._choose)
+        self._keep(axes, rows.dtype)
         return self
+
+    def _count(self, tally: Array) -> int:
+        """The components to find in rows with this tally, which must be enough for those asked for."""
+        self._tally = tally
+        if isinstance(self.n_components, Integral) and self._most_components() < self.n_components:
+            raise ValueError(
+                f"n_components={self.n_components} must be at most min(n_samples={tally[2]:.0f}, n_features="
+                f"{self.n_features_in_}), and rows without weight do not count."
+            )
+        return self._most_components()
 
     @fitting
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
@@ -132,22 +141,18 @@ class PCA(LowRankGaussian):
         self
         """
         fresh = not hasattr(self, "components_")
-        X = fit_features(self, X, finite=False) if fresh else known_features(self, X, finite=False)
-        if isinstance(self.n_components, Integral) and X.shape[1] < self.n_components:
-            raise ValueError(f"n_components={self.n_components} must be at most n_features={X.shape[1]}.")
-        weights = sample_weights(sample_weight, X.shape[0])
-        (mean, root), tally = root_of(centered(X, weights)), _tally(weights, X.shape[0])
-        total = (root**2).sum()
+        rows, lost = read_rows(self, X, None, sample_weight, fresh=fresh), 0.0
+        if isinstance(self.n_components, Integral) and rows.d < self.n_components:
+            raise ValueError(f"n_components={self.n_components} must be at most n_features={rows.d}.")
+        root = root_of_rows(rows, True)
         if not fresh:
-            earlier = self.singular_values_[:, None] * self.components_ if self._root is None else self._root
-            gap, share = mean - self._mean, tally[0] / (tally[0] + self._tally[0])
-            between = np.sqrt(self._tally[0] * share) * gap
-            mean, root = self._mean + share * gap, np.vstack([earlier, root, between])
-            total, tally = total + self._total + between @ between, tally + self._tally
-        root = np.asarray(np.linalg.qr(root, mode="r")) if len(root) > len(mean) else root
-        self._tally, self._root = tally, root
-        axes = axes_of_root(mean, root, self._most_components(), lambda squares, _: self._choose(squares, total))
-        self._keep(axes._replace(total=total), X.dtype)
+            kept = np.pad(self.singular_values_[:, None] * self.components_, ((0, 0), (0, 1))).astype(float)
+            earlier = Root(self._tally, *(self._root or (np.append(self._mean, 0), np.zeros(rows.d + 1), kept)))
+            root, lost = earlier.merged(root), self._total - (earlier.R**2).sum()
+        self._tally, self._root, total = root.tally, root[1:], (root.R**2).sum() + lost
+        mean, count = (root.mean + root.mean_error)[:-1], self._most_components()
+        axes = axes_of_root(mean, root.R[:, :-1], count, lambda squares, _: self._choose(squares, total))
+        self._keep(axes._replace(total=total), rows.dtype)
         return self
 
     def _most_components(self) -> int:
@@ -186,6 +191,7 @@ class PCA(LowRankGaussian):
     def _spreads(self) -> Array:
         return np.sqrt(self.explained_variance_) if self.whiten else np.ones_like(self.explained_variance_)
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """Each row's coordinates along the components.
 
@@ -201,6 +207,7 @@ class PCA(LowRankGaussian):
         scores = project(X, self._mean, self.components_.T)
         return np.divide(scores, np.where(spreads > 0, spreads, np.inf), out=scores) if self.whiten else scores
 
+    @rowwise
     def inverse_transform(self, X: Data) -> Array:
         """The rows that have these coordinates.
 
@@ -214,11 +221,6 @@ class PCA(LowRankGaussian):
         """
         check_is_fitted(self)
         return np.asarray(self._coordinates(X) @ (self._spreads()[:, None] * self.components_) + self.mean_)
-
-
-def _tally(weights: Array | None, n: int) -> Array:
-    """The sums of the weights and of their squares, and the rows that have any."""
-    return np.array([n] * 3 if weights is None else [weights.sum(), (weights**2).sum(), (weights > 0).sum()], float)
 
 
 def _likeliest_dimension(squares: Array, n: float) -> int:

@@ -1,25 +1,25 @@
 """What the discriminants share: the classes' moments, priors and shrunken covariances."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from fastml._base import rules
-from fastml._base.features import fit_features, known_features, row_blocks, to_dense
-from fastml._base.gaussians import Gaussians, Moments, group_moments, members, scatter_within
+from fastml._base.features import known_features, row_blocks, to_dense
+from fastml._base.gaussians import Gaussians, Moments, class_moments, diagonals, members
 from fastml._base.generative import BayesClassifier
+from fastml._base.reading import labelled, read_rows, rowwise
 from fastml._base.statistics import weighted_sum
-from fastml._base.targets import probabilities, sample_weights, weighted_classes
-from fastml._typing import Array, Data, Matrix
+from fastml._base.sweep import Chunk, Rows
+from fastml._base.targets import probabilities
+from fastml._typing import Array, Data
 
 
 class Training(NamedTuple):
-    X: Matrix
-    weights: Array | None
-    codes: Array
-    moments: Moments  # of independent columns
+    rows: Rows  # whose y is the classes' codes
+    moments: Moments
+    sizes: Array  # each class's rows of positive weight
 
 
 class Discriminant(BayesClassifier):
@@ -35,32 +35,32 @@ class Discriminant(BayesClassifier):
     priors: Data
     covariance_estimator: Any
 
-    def _training(self, X: Data, y: Data, sample_weight: Data) -> Training:
-        X = fit_features(self, X, finite=False)
-        weights = sample_weights(sample_weight, X.shape[0])
-        if self.covariance_estimator is not None and (self.shrinkage or weights is not None):
+    def _training(self, X: Data, y: Data, sample_weight: Data, *, each: bool) -> Training:
+        """``each`` asks for each class's whole scatter, not only its diagonal."""
+        if self.covariance_estimator is not None and (self.shrinkage or sample_weight is not None):
             raise ValueError("covariance_estimator cannot be combined with shrinkage or with sample_weight.")
-        self.classes_, _, codes, _ = weighted_classes(y, X.shape[0], weights, None)
-        codes = codes.astype(np.int32)
-        moments = group_moments(X, weights, codes, len(self.classes_), full=False)
+        unchunked = "covariance_estimator" * (self.covariance_estimator is not None)
+        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, unchunked=unchunked))
+        moments, sizes = class_moments(rows, len(self.classes_), full=each and not unchunked)
         shares = moments.mass if self.priors is None else np.asarray(self.priors, float)
         self.priors_ = probabilities(shares / (shares.sum() or 1), self.classes_.shape, "priors")
         self.means_ = moments.means
-        return Training(X, weights, codes, moments)
+        return Training(rows, moments, sizes)
 
-    def _class_covariances(self, training: Training) -> Iterator[Array]:
-        (X, weights, codes, moments), units = training, training.moments.units()
-        for code, rows in enumerate(members(codes, len(self.classes_))):
-            if self.covariance_estimator is not None:
-                yield np.array(clone(self.covariance_estimator).fit(to_dense(X[rows])).covariance_, float)
-                continue
-            covariance = scatter_within(X, rows, weights, codes, moments.means) / moments.mass[code]
-            if isinstance(self.shrinkage, str):
-                scale = np.where(covariance.diagonal() > 0, covariance.diagonal(), units)
-                yield shrink(covariance, _ledoit_wolf(training, code, rows, covariance, scale), scale)
-            else:
-                yield shrink(covariance, self.shrinkage or 0, np.ones(len(covariance)))
+    def _class_covariances(self, training: Training) -> Array:
+        rows, moments, _ = training
+        if rows.whole is not None and self.covariance_estimator is not None:
+            classes = (to_dense(rows.whole.X[some]) for some in members(rows.whole.y, len(self.classes_)))
+            return np.array([clone(self.covariance_estimator).fit(X).covariance_ for X in classes], float)
+        covariances = moments.covariances()
+        if not isinstance(self.shrinkage, str):
+            return np.array([shrink(one, self.shrinkage or 0, np.ones(rows.d)) for one in covariances])
+        scales = np.where(diagonals(covariances) > 0, diagonals(covariances), moments.units())
+        fourths = rows.sweep(_fourth_powers, moments.means, scales) / moments.mass
+        shares = list(map(_ledoit_wolf, covariances, scales, fourths, moments.mass))
+        return np.array(list(map(shrink, covariances, shares, scales)))
 
+    @rowwise
     def decision_function(self, X: Data) -> Array:
         """Each class's log-posterior, up to a term for each row. With two classes, the log-odds of the second.
 
@@ -84,14 +84,20 @@ def shrink(covariance: Array, share: float, scale: Array) -> Array:
     return covariance
 
 
-def _ledoit_wolf(training: Training, code: int, rows: Array, covariance: Array, scale: Array) -> float:
+def _fourth_powers(chunk: Chunk, means: Array, scales: Array) -> Array:
+    """Of the standardised rows' lengths, summed in each class."""
+    sums = np.zeros(len(means))
+    for code, rows in enumerate(members(chunk.y, len(means))):
+        standard = Gaussians.of(means[[code]], scales[[code], None] ** -0.5)
+        for some in (rows[block] for block in row_blocks(len(rows), means.shape[1])):
+            powers = standard.squared_distances(chunk.X[some])[:, 0] ** 2
+            sums[code] += weighted_sum(powers, None if chunk.weights is None else chunk.weights[some])
+    return sums
+
+
+def _ledoit_wolf(covariance: Array, scale: Array, fourth: float, mass: float) -> float:
     """The share that minimises the expected squared error of one class's standardised covariance."""
-    X, weights, _, moments = training
-    standard, fourth = Gaussians.of(moments.means[[code]], scale[None, None] ** -0.5), 0.0
-    for block in row_blocks(len(rows), X.shape[1]):
-        powers = standard.squared_distances(X[rows[block]])[:, 0] ** 2
-        fourth += weighted_sum(powers, None if weights is None else weights[rows[block]])
-    correlation, mass = covariance / np.sqrt(scale) / np.sqrt(scale)[:, None], moments.mass[code]
+    correlation = covariance / np.sqrt(scale) / np.sqrt(scale)[:, None]
     size = (correlation**2).sum()
-    noise, distance = (fourth / mass - size) / mass, size - correlation.trace() ** 2 / len(scale)
+    noise, distance = (fourth - size) / mass, size - correlation.trace() ** 2 / len(scale)
     return float(np.clip(noise / distance, 0, 1)) if distance > 0 else 0.0

@@ -10,6 +10,8 @@ from fastml._base.estimator import fitting
 from fastml._base.features import known_features, to_dense
 from fastml._base.gaussians import log_of, scatter_within
 from fastml._base.projection import Projector, project, signs_of
+from fastml._base.reading import rowwise
+from fastml._base.sweep import Chunk
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant, Training, shrink
 
@@ -102,7 +104,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         -------
         self
         """
-        training = self._training(X, y, sample_weight)
+        training = self._training(X, y, sample_weight, each=isinstance(self.shrinkage, str))
         most = min(len(self.classes_) - 1, self.n_features_in_)
         if (self.n_components or 0) > most:
             raise ValueError(f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}.")
@@ -126,18 +128,18 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
 
     def _spectrum(self, training: Training, scale: Array, wide: bool) -> tuple[Array, Array]:
         """The variances and axes of the pooled covariance of the standardised columns."""
-        X, weights, codes, moments = training
+        rows, moments, _ = training
         shares = moments.mass / moments.mass.sum() if self.solver == "svd" else self.priors_
-        weights = (shares / moments.mass)[codes] * (1 if weights is None else weights)
-        kept = self.store_covariance or self.solver != "svd"
-        if wide and not kept:
-            Z = np.sqrt(weights)[:, None] * (to_dense(X) - moments.means[codes]) / scale
+        rows, kept = rows.map(_by_class, shares / moments.mass), self.store_covariance or self.solver != "svd"
+        if wide and not kept and rows.whole is not None:
+            X, codes, weights, _, _ = rows.whole
+            Z = np.sqrt(np.asarray(weights))[:, None] * (to_dense(X) - moments.means[codes]) / scale
             _, lengths, axes = np.linalg.svd(Z, full_matrices=False)
             return lengths**2, axes.T
         if isinstance(self.shrinkage, str) or self.covariance_estimator is not None:
-            covariance = np.asarray(sum(map(np.multiply, shares, self._class_covariances(training))))
+            covariance = np.einsum("k,kij->ij", shares, self._class_covariances(training))
         else:
-            covariance = scatter_within(X, None, weights, codes, moments.means)
+            covariance = rows.sweep(_pooled_scatter, moments.means)
             covariance = shrink(covariance, self.shrinkage or 0, np.ones(len(scale)))
         if kept:
             self.covariance_ = covariance
@@ -147,11 +149,10 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
 
     def _whitening(self, training: Training) -> Array:
         """K with K' covariance K = I, over the directions that tell anything."""
-        X, weights, _, moments = training
+        _, moments, sizes = training
         scale, varying = np.sqrt(moments.units()), moments.pooled_variances() > 0
-        rows = X.shape[0] if weights is None else np.count_nonzero(weights)
         # With too few rows, most directions lack spread by necessity, and only a constant column shows a real lack.
-        wide = rows - len(self.classes_) < varying.sum() and not self.shrinkage and self.covariance_estimator is None
+        wide = (sizes - 1).sum() < varying.sum() and not self.shrinkage and self.covariance_estimator is None
         variances, axes = self._spectrum(training, scale, wide)
         spread, gaps = variances > self.tol**2, (self.means_ - self.xbar_) / scale
         across = gaps * ~varying if wide else gaps @ axes[:, ~spread] @ axes[:, ~spread].T
@@ -166,6 +167,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         scores = project(X, self.xbar_, self.coef_.T) + levels
         return np.hstack([np.zeros_like(scores), scores]) if len(self.coef_) == 1 else np.ascontiguousarray(scores)
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """Each row's coordinates along the directions that best separate the classes.
 
@@ -178,3 +180,11 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         ndarray of shape (n_samples, n_components)
         """
         return project(known_features(self, X), self.xbar_, self.scalings_[:, : self._n_features_out])
+
+
+def _by_class(chunk: Chunk, factors: Array) -> Chunk:
+    return chunk._replace(weights=factors[chunk.y] * (1 if chunk.weights is None else chunk.weights))
+
+
+def _pooled_scatter(chunk: Chunk, means: Array) -> Array:
+    return scatter_within(chunk.X, None, chunk.weights, chunk.y, means)

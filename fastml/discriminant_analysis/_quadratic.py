@@ -92,10 +92,10 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         -------
         self
         """
-        training = self._training(X, y, sample_weight)
+        training = self._training(X, y, sample_weight, each=True)
         self._varying = training.moments.total_variances() > 0
         if not (self.shrinkage or self.reg_param or self.covariance_estimator is not None):
-            rows = np.bincount(training.codes, None if training.weights is None else training.weights > 0)
+            rows = training.sizes
             if rows.min() <= self._varying.sum():
                 warn(
                     f"Class {self.classes_.tolist()[rows.argmin()]!r} has {rows.min():.0f} rows, too few for a "
@@ -104,7 +104,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
                     UserWarning,
                 )
         with serial_blas():
-            covariances = (1 - self.reg_param) * np.array(list(self._class_covariances(training)))
+            covariances = (1 - self.reg_param) * self._class_covariances(training)
             diagonals(covariances)[:] += self.reg_param
             if self.store_covariance:
                 self.covariance_ = list(covariances.copy())

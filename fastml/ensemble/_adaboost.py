@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.reading import rowwise
 from fastml._base.statistics import weighted_sum
 from fastml._base.targets import sample_weights, weighted_classes
 from fastml._typing import Array, Data, Matrix, Seed
@@ -171,6 +172,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
     def _decisions(self, scores: Array) -> Array:
         return scores[:, 1] - scores[:, 0] if self.n_classes_ == 2 else scores
 
+    @rowwise
     def decision_function(self, X: Data) -> Array:
         """Each class's net share of the votes. With two classes, one score that is positive for the second.
 
@@ -184,6 +186,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         """
         return self._decisions(self._final(X))
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The class with the most votes.
 
@@ -198,6 +201,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         best = self._final(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The softmax of the scores. It ranks rows well, but is not calibrated.
 
@@ -211,6 +215,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         """
         return np.asarray(softmax(self._final(X) / (self.n_classes_ - 1), axis=1))
 
+    @rowwise
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of ``predict_proba``.
 

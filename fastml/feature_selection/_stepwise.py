@@ -12,6 +12,7 @@ from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features
+from fastml._base.reading import rowwise
 from fastml._base.targets import real_targets
 from fastml._typing import Array, Data
 from fastml.feature_selection._folds import Folds
@@ -128,6 +129,20 @@ class StepwiseSelector(SelectorMixin, Estimator):
         self.support_, self.n_features_to_select_ = support, int(support.sum())
         self.path_, self.scores_ = np.array(path, int), np.array(scores[1:])
         return self
+
+    @rowwise
+    def transform(self, X: Data) -> Data:
+        """The chosen columns.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_features_to_select_)
+        """
+        return super().transform(X)
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

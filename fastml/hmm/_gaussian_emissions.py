@@ -1,13 +1,13 @@
 """Gaussian emissions: their likelihoods, M-step and starts."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._backend import kernels
 from fastml._base import covariance_types
+from fastml._base.caching import cached_property
 from fastml._base.gaussians import Gaussians, Moments, group_moments, outer_squares, per_mass, whiteners_of
 from fastml._solvers.partitions import kmeans_partitions, nearest_labels
 from fastml._typing import Array

@@ -9,11 +9,14 @@ from fastml._base import rules
 from fastml._base.estimator import Estimator
 from fastml._base.features import fit_features, known_features
 from fastml._base.linear import padded_history
+from fastml._base.reading import read_rows, rowwise, with_targets
+from fastml._base.sweep import Rows
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers.implicit import target_objective
 from fastml._solvers.newton import Control
 from fastml._solvers.normal_equations import Design
 from fastml._solvers.objective import Objective
+from fastml._solvers.roots import Condensed, Root, design_of, root_of_rows
 from fastml._typing import Array, Data
 
 SOLVERS = ("auto", "newton", "newton-cholesky", "newton-cg", "lbfgs", "bfgs", "cg", "gd")
@@ -33,11 +36,24 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     intercept_: Any
 
     def _design(self, X: Data, y: Data, sample_weight: Data) -> tuple[Design, bool]:
-        """The problem, and whether y was a vector."""
+        """The problem in memory, and whether y was a vector."""
         X = fit_features(self, X, finite=False)
         n = X.shape[0]
         y = real_targets(y, n, several=True)
         return Design(X, y.reshape(n, -1), sample_weights(sample_weight, n), bool(self.fit_intercept)), y.ndim == 1
+
+    def _rows(self, X: Data, y: Data, sample_weight: Data, *, fresh: bool = True) -> tuple[Rows, bool]:
+        """Wherever they are, and whether y is a vector."""
+        unchunked = "solver='gd'" * (getattr(self, "solver", "") == "gd")
+        rows = read_rows(self, X, y, sample_weight, fresh=fresh, unchunked=unchunked).map(with_targets, True)
+        return rows, np.ndim(y if rows.whole is None else rows.whole.y) == 1
+
+    def _condensed(self, rows: Rows) -> tuple[Design, Root | None]:
+        """Rows in memory are a problem as they are. Others become a few that stand for them."""
+        if rows.whole is not None:
+            return design_of(rows.whole, bool(self.fit_intercept)), None
+        root = root_of_rows(rows, bool(self.fit_intercept))
+        return root.design(rows.d, bool(self.fit_intercept), rows.dtype), root
 
     def _one_target(self, X: Data, y: Data, sample_weight: Data) -> Objective:
         design = self._design(X, y, sample_weight)[0]
@@ -46,7 +62,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         return target_objective(design, 0)
 
     def _keep(self, design: Design, coefficients: Array, *, flat_coef: bool, flat_intercept: bool) -> None:
-        coefficients = coefficients.astype(design.X.dtype)
+        dtype = design.center.dtype if isinstance(design, Condensed) else design.X.dtype
+        coefficients = design.with_intercepts(coefficients).astype(dtype)
         self.coef_ = np.ascontiguousarray(coefficients[0 if flat_coef else slice(None), :-1])
         self.intercept_ = coefficients[0, -1] if flat_intercept else coefficients[:, -1].copy()
         if not self.fit_intercept:
@@ -56,6 +73,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         if histories is not None:
             self.history_ = padded_history(histories)
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """Predict ``X @ coef_.T + intercept_``.
 

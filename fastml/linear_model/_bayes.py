@@ -10,6 +10,7 @@ from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers import normal_equations
@@ -195,6 +196,7 @@ class BayesianRidge(LinearRegressor):
         self.X_offset_, self.X_scale_ = design.moments.mean[:d].astype(X.dtype), np.ones(d, X.dtype)
         return self
 
+    @rowwise
     def predict(self, X: Data, return_std: bool = False) -> Any:
         """The predictive distribution's mean, and on request its standard deviation, which includes the noise.
 

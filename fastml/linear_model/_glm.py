@@ -10,9 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features, known_features
+from fastml._base.features import known_features
 from fastml._base.inference import Summary, parameter_names, summarise
+from fastml._base.reading import read_rows, rowwise, with_targets
+from fastml._base.sweep import Chunk
 from fastml._base.targets import per_row, real_targets, sample_weights
+from fastml._solvers.chunked_objective import objective_of
 from fastml._solvers.likelihood import evidence_of, has_no_maximum
 from fastml._solvers.linear import solve
 from fastml._solvers.objective import Objective, Penalty
@@ -33,6 +36,12 @@ def _check_range(y: Array, loss: Loss) -> None:
         wrong, wanted = (y <= 0, "> 0") if loss.shape >= 2 else ((y < 0) & (loss.shape >= 1), ">= 0")
     if wrong.any():
         raise ValueError(f"This family needs every y {wanted}, but row {wrong.argmax()} has {y[wrong.argmax()]:g}.")
+
+
+def _with_targets_in_range(chunk: Chunk, loss: Loss) -> Chunk:
+    chunk = with_targets(chunk, False)
+    _check_range(chunk.y, loss)
+    return chunk
 
 
 class GeneralizedLinearModel(RegressorMixin, Estimator):
@@ -147,13 +156,12 @@ class GeneralizedLinearModel(RegressorMixin, Estimator):
         return Loss(Family.TWEEDIE, usual if self.link == "auto" else Link[self.link.upper()], power)
 
     def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[Objective, Penalty]:
-        X, loss = fit_features(self, X, finite=False), self._loss()
-        n = X.shape[0]
-        y, weights = real_targets(y, n, several=False), sample_weights(sample_weight, n)
-        _check_range(y, loss)
-        if loss.link != Link.LOGIT and (loss.shape or loss.link) and not np.average(y, weights=weights) > 0:
+        loss = self._loss()
+        rows = read_rows(self, X, y, sample_weight, offset).map(_with_targets_in_range, loss)
+        objective = objective_of(rows, loss, bool(self.fit_intercept))
+        positive = np.average(objective.y, weights=objective.weights) > 0
+        if loss.link != Link.LOGIT and (loss.shape or loss.link) and not positive:
             raise ValueError("This family and link model a positive mean, but the mean of y is not positive.")
-        objective = Objective(X, y, weights, loss, bool(self.fit_intercept), offset=per_row(offset, n, "offset"))
         strength = self.alpha * objective.weight
         return objective, Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))
 
@@ -191,6 +199,7 @@ class GeneralizedLinearModel(RegressorMixin, Estimator):
             )
         return self
 
+    @rowwise
     def predict(self, X: Data, offset: Data = None) -> Array:
         """The mean of y.
 

@@ -118,7 +118,8 @@ class ElasticNet(LinearRegressor):
         """
         last = np.atleast_2d(self.coef_) if self.warm_start and hasattr(self, "coef_") else None
         starts = None if last is None else np.column_stack([last, np.resize(self.intercept_, len(last))]).astype(float)
-        design, flat = self._design(X, y, sample_weight)
+        rows, flat = self._rows(X, y, sample_weight)
+        design = self._condensed(rows)[0]
         targets = design.Y.shape[1]
         if last is not None and last.shape != (targets, self.n_features_in_):
             raise ValueError("warm_start needs the same number of columns and targets as the last fit.")

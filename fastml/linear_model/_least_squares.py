@@ -1,18 +1,19 @@
 """Ordinary and ridge-penalised least squares."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
-from fastml._base.estimator import fitting
 from fastml._base.inference import Summary, parameter_names, summarise
 from fastml._solvers.findings import findings_of, settle
-from fastml._solvers.least_squares import least_squares
+from fastml._solvers.least_squares import Solution, least_squares
+from fastml._solvers.normal_equations import Design
 from fastml._solvers.objective import Objective, Penalty
 from fastml._typing import Array, Data, Seed
-from fastml.linear_model._base import LinearRegressor, control_of
+from fastml.linear_model._base import control_of
+from fastml.linear_model._streaming import StreamingRegressor
 
 SHARED_RULES = {
     **dict.fromkeys(["fit_intercept", "copy_X", "positive"], rules.FLAG),
@@ -23,7 +24,7 @@ SHARED_RULES = {
 ITERATIVE = ("newton", "lbfgs", "bfgs", "cg", "gd")
 
 
-class LinearRegression(LinearRegressor):
+class LinearRegression(StreamingRegressor):
     """Ordinary least squares, accurate whatever the columns' units and offsets.
 
     One pass forms the normal equations, which Cholesky solves. Where a condition estimate calls for it, the answer is
@@ -100,21 +101,7 @@ class LinearRegression(LinearRegressor):
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         return self._one_target(X, y, sample_weight), Penalty()
 
-    @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight : array-like of shape (n_samples,), optional
-
-        Returns
-        -------
-        self
-        """
-        design, flat = self._design(X, y, sample_weight)
+    def _solve(self, design: Design, flat: bool) -> Solution:
         alphas = np.zeros(design.Y.shape[1])
         solution = least_squares(design, alphas, positive=self.positive, control=control_of(self))
         self._keep(design, solution.coefficients, flat_coef=flat, flat_intercept=flat)
@@ -123,7 +110,7 @@ class LinearRegression(LinearRegressor):
         if solution.rank is not None:
             self.rank_ = solution.rank
         self._findings = findings_of(design, solution, bounded=bool(self.positive))
-        return self
+        return solution
 
     def _settled(self) -> dict[str, Any]:
         """The singular values and variances cost more than the fit, so they wait until they are wanted."""
@@ -159,7 +146,7 @@ class LinearRegression(LinearRegressor):
         return super().__getstate__() | ({"_findings": self._settled()} if hasattr(self, "coef_") else {})
 
 
-class Ridge(LinearRegressor):
+class Ridge(StreamingRegressor):
     """Least squares with the penalty ``alpha * |w|^2``. The intercept is not penalised.
 
     Parameters
@@ -239,21 +226,7 @@ class Ridge(LinearRegressor):
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         return self._one_target(X, y, sample_weight), Penalty(l2=float(self.alpha))
 
-    @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight : array-like of shape (n_samples,), optional
-
-        Returns
-        -------
-        self
-        """
-        design, flat = self._design(X, y, sample_weight)
+    def _solve(self, design: Design, flat: bool) -> Solution:
         targets, alphas = design.Y.shape[1], np.asarray(self.alpha, float).ravel()
         if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
             raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
@@ -264,4 +237,4 @@ class Ridge(LinearRegressor):
         self.solver_ = solution.route
         self._keep_histories(solution.histories)
         self.n_iter_ = np.array([len(history) for history in solution.histories or [[0]] * targets])
-        return self
+        return solution

@@ -1,7 +1,6 @@
 """Logistic and softmax regression."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features
 from fastml._base.inference import Summary, parameter_names, summarise
-from fastml._base.linear import LinearClassifier, one_against_rest, padded_history
-from fastml._base.targets import sample_weights, weighted_classes
+from fastml._base.linear import LinearClassifier, padded_history
+from fastml._base.reading import labelled, read_rows, rowwise
+from fastml._base.sweep import Rows
+from fastml._solvers.chunked_objective import objective_of
 from fastml._solvers.likelihood import evidence_of, has_no_maximum
 from fastml._solvers.linear import solve
 from fastml._solvers.newton import Fit
@@ -44,20 +44,21 @@ class LogisticModel(LinearClassifier):
     multi_class: str
     solver: str
 
+    def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
+        return read_rows(self, X, y, sample_weight)
+
     def _joint_objective(self, X: Data, y: Data, sample_weight: Data) -> Objective:
-        X = fit_features(self, X, finite=False)
-        n = X.shape[0]
-        self.classes_, _, codes, weights = weighted_classes(y, n, sample_weights(sample_weight, n), self.class_weight)
+        self.classes_, rows = labelled(self._read(X, y, sample_weight), self.class_weight)
         loss, k = (
             (BERNOULLI, 1) if len(self.classes_) == 2 else (Loss(Family.MULTINOMIAL, Link.LOGIT), len(self.classes_))
         )
         scaling = self.intercept_scaling if self.solver == "liblinear" and self.fit_intercept else None
-        return Objective(X, codes.astype(float), weights, loss, bool(self.fit_intercept), k, None, scaling)
+        return objective_of(rows, loss, bool(self.fit_intercept), k, scaling)
 
     def _objectives(self, joint: Objective) -> list[Objective]:
         if joint.outputs == 1 or self.multi_class != "ovr":
             return [joint]
-        return [replace(joint, y=y, loss=BERNOULLI, outputs=1) for y in one_against_rest(joint.y, joint.outputs)]
+        return [joint.against_rest(label, BERNOULLI) for label in range(joint.outputs)]
 
     def _solve(self, objectives: list[Objective], penalty: Penalty, starts: Sequence[Any] | None) -> list[Fit]:
         pairs = zip(objectives, starts or [None] * len(objectives), strict=True)
@@ -76,6 +77,7 @@ class LogisticModel(LinearClassifier):
         self.history_, self.solver_ = padded_history([fit.history for fit in fits]), fits[0].route
         return fits
 
+    @rowwise
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of ``predict_proba``, accurate even where that underflows.
 
@@ -92,6 +94,7 @@ class LogisticModel(LinearClassifier):
             return np.asarray(log_expit(np.column_stack([-scores, scores])))
         return np.asarray(log_softmax(log_expit(scores) if self.multi_class == "ovr" else scores, axis=1))
 
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The probability of each class.
 

@@ -10,6 +10,8 @@ from sklearn.model_selection import check_cv
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.features import fit_features
+from fastml._base.sweep import Chunk, InMemory, Rows
 from fastml._base.targets import sample_weights
 from fastml._solvers.objective import Objective
 from fastml._typing import Array, Data, Seed
@@ -155,6 +157,10 @@ class LogisticRegressionCV(LogisticModel):
                 judge._keep(paths[i, j], joint.X.dtype)
                 scores[i, j] = scorer(judge, *held, **options)
         return scores, steps, paths
+
+    def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
+        X = fit_features(self, X, finite=False)  # the folds need all rows at once
+        return InMemory(Chunk(X, y, sample_weights(sample_weight, X.shape[0])))
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

@@ -15,6 +15,7 @@ from fastml._base.driver import progress, warn
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, known_features, to_dense
 from fastml._base.inference import Summary, gaussian_evidence, spread_from_root, summarise
+from fastml._base.reading import rowwise
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
 
@@ -188,6 +189,7 @@ class NonlinearRegression(RegressorMixin, Estimator):
             warn("At the fitted point some parameter has no effect of its own. Give a better p0, or drop a parameter.")
         self.standard_errors_ = np.sqrt(self.covariance_.diagonal())
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The function at the fitted parameters.
 

@@ -12,6 +12,7 @@ from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, known_features
 from fastml._base.linear import LinearClassifier
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._base.targets import (
     check_stream,
@@ -230,6 +231,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         )
 
     @available_if(_has_probabilities)
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The probability of each class.
 
@@ -250,6 +252,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     @available_if(_has_probabilities)
+    @rowwise
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of ``predict_proba``.
 

@@ -1,6 +1,6 @@
 """The starts and the EM step of a Gaussian mixture."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +8,11 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base import covariance_types
 from fastml._base.features import row_blocks, to_dense
-from fastml._base.gaussians import Gaussians, Moments, diagonals, group_moments, per_mass, whiteners_of
-from fastml._solvers.partitions import Partition, kmeans_partitions, nearest_labels
-from fastml._solvers.seeding import plus_plus
-from fastml._typing import Array, Matrix
-from fastml.reference.pairwise import Formula
+from fastml._base.gaussians import Gaussians, Moments, class_moments, diagonals, per_mass, whiteners_of
+from fastml._base.sweep import Chunk, Rows
+from fastml._typing import Array
 
 FLOOR = 1e-6  # of each column's variance in the tightest group of the first start
-MOST_COPIED = 20_000  # rows that are standardised for a start
 SHIFT_ROUNDING = 1e-14  # of a mean's squared move: what rounding takes from a variance summed about the old mean
 CURE = "A component has collapsed onto too few distinct rows. Raise reg_covar, or lower n_components."
 
@@ -30,45 +27,22 @@ class Mixture(NamedTuple):
 
 
 class MixtureFit:
-    def __init__(self, X: Matrix, weights: Array | None, count: int, kind: str, floor: float | None) -> None:
-        self.X, self.weights, self.count, self.kind = X, weights, count, kind
-        self.weight = X.shape[0] if weights is None else weights.sum()
-        self.floors = None if floor is None else np.full(X.shape[1], float(floor))
+    def __init__(self, rows: Rows, n: int, count: int, kind: str, floor: float | None) -> None:
+        self.rows, self.n, self.count, self.kind = rows, n, count, kind
+        self.floors = None if floor is None else np.full(rows.d, float(floor))
 
-    def partitions(self, method: str, random: np.random.RandomState) -> Iterator[Partition]:
-        X, weights, n = self.X, self.weights, self.X.shape[0]
-        if method == "kmeans":
-            yield from kmeans_partitions(X, weights, self.count, random, max(MOST_COPIED, 100 * self.count))
-        elif method == "random":
-            yield Partition(X, weights, random.permutation(n) % self.count)
-        elif method == "k-means++":
-            yield self.around(to_dense(X[plus_plus(X, weights, self.count, random, Formula.SQUARED_DISTANCE)]))
-        else:
-            shares = None if weights is None else weights / self.weight
-            yield self.around(to_dense(X[random.choice(n, self.count, replace=False, p=shares)]))
-
-    def around(self, centers: Array) -> Partition:
-        return Partition(self.X, self.weights, nearest_labels(self.X, centers))
-
-    def starts(self, partitions: Iterable[Partition], covariances: Array | None) -> list[Mixture]:
+    def starts(self, groupings: Iterable[Rows], covariances: Array | None) -> list[Mixture]:
         """Each group's share, mean and covariance, unless those are given. The first call sets the floors."""
         full = covariance_types.is_full(self.kind) and covariances is None
-        found = [group_moments(*partition, self.count, full=full) for partition in partitions]
+        found = [class_moments(grouping, self.count, full=full)[0] for grouping in groupings]
         if self.floors is None:
             self.floors = FLOOR * np.min([moments.finest_units() for moments in found], axis=0)
-            flat = np.flatnonzero((diagonals(found[0].scatter) == 0).any(axis=0))
-            self.floors[flat] = np.maximum(self.floors[flat], FLOOR * self._steps(flat) ** 2)
+            if len(flat := np.flatnonzero((diagonals(found[0].scatter) == 0).any(axis=0))):
+                steps = self.rows.sweep(_steps, flat, merge=_merge_steps)[0]
+                self.floors[flat] = np.maximum(self.floors[flat], FLOOR * np.nan_to_num(steps, posinf=0) ** 2)
         if covariances is None:
             return [self._maximise(moments) for moments in found]
         return [Mixture(mass / mass.sum(), means, covariances) for mass, means, _ in found]
-
-    def _steps(self, columns: Array) -> Array:
-        """The least gap between each column's values. A rare indicator's variance says little about its size."""
-        steps, rows = np.zeros(len(columns)), slice(None) if self.weights is None else self.weights > 0
-        for block in row_blocks(len(columns), self.X.shape[0]):
-            gaps = np.diff(np.sort(np.ascontiguousarray(to_dense(self.X[:, columns[block]])[rows].T)))
-            steps[block] = np.nan_to_num(gaps.min(axis=1, where=gaps > 0, initial=np.inf), posinf=0)
-        return steps
 
     def _maximise(self, moments: Moments) -> Mixture:
         assert self.floors is not None
@@ -78,10 +52,36 @@ class MixtureFit:
 
     def step(self, mixture: Mixture) -> tuple[float, Mixture]:
         """The mean log-likelihood, and the next mixture."""
-        mass, first, second, likelihood = kernels.mixtures.mixture_moments(self.X, self.weights, *mixture.gaussians())
+        mass, first, second, likelihood = self.rows.sweep(_expect, mixture.gaussians())
         moments = Moments.about(mixture.means, mass, first, second)
         diagonals(moments.scatter)[:] += SHIFT_ROUNDING * first * per_mass(first, mass)
         better = self._maximise(moments)
         if self.kind != "tied":
             better.covariances[mass == 0] = mixture.covariances[mass == 0]
-        return likelihood / self.weight, better
+        return likelihood / mass.sum(), better
+
+
+def _expect(chunk: Chunk, gaussians: Gaussians) -> tuple[Array, Array, Array, float]:
+    return kernels.mixtures.mixture_moments(chunk.X, chunk.weights, *gaussians)
+
+
+def _least_gaps(values: Array) -> Array:
+    """Between the different values in each row; then each row's least and greatest."""
+    values = np.sort(values)
+    gaps = np.diff(values)
+    return np.array([gaps.min(axis=1, where=gaps > 0, initial=np.inf), values[:, 0], values[:, -1]])
+
+
+def _steps(chunk: Chunk, columns: Array) -> Array:
+    """``_least_gaps`` in these columns. A rare indicator's variance says little about its size."""
+    rows, blocks = (
+        slice(None) if chunk.weights is None else chunk.weights > 0,
+        row_blocks(len(columns), chunk.X.shape[0]),
+    )
+    return np.hstack([_least_gaps(to_dense(chunk.X[:, columns[block]])[rows].T.copy()) for block in blocks])
+
+
+def _merge_steps(a: Array, b: Array) -> Array:
+    merged = _least_gaps(np.vstack([a[1:], b[1:]]).T)
+    merged[0] = np.min([merged[0], a[0], b[0]], axis=0)
+    return merged

@@ -11,12 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._backend import kernels, serial_blas
 from fastml._base import covariance_types, rules
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, to_dense
+from fastml._base.features import as_matrix, known_features, require_finite, row_blocks, to_dense
 from fastml._base.gaussians import Gaussians, draw, whiteners_of
-from fastml._base.targets import probabilities, sample_weights
+from fastml._base.reading import read_rows, rowwise
+from fastml._base.statistics import weighted_sum
+from fastml._base.sweep import Chunk
+from fastml._base.targets import probabilities
 from fastml._solvers.em import EM
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.mixture._em import Mixture, MixtureFit
+from fastml.mixture._groupings import around, groupings
 
 TRIAL_STEPS = 3  # that choose between the starts from raw and from standardised columns
 
@@ -145,12 +149,10 @@ class GaussianMixture(DensityMixin, Estimator):
         self
         """
         warm = self.warm_start and hasattr(self, "converged_")
-        X, kind = known_features(self, X) if warm else fit_features(self, X), self.covariance_type
-        weights = sample_weights(sample_weight, X.shape[0])
-        rows = X.shape[0] if weights is None else np.count_nonzero(weights)
-        if rows < max(2, self.n_components):
-            raise ValueError(f"Expected n_samples >= max(2, n_components={self.n_components}); got n_samples={rows}.")
-        problem = MixtureFit(X, weights, self.n_components, kind, self.reg_covar)
+        rows, kind = read_rows(self, X, None, sample_weight, fresh=not warm), self.covariance_type
+        if (n := rows.sweep(_finite_rows)) < max(2, self.n_components):
+            raise ValueError(f"Expected n_samples >= max(2, n_components={self.n_components}); got n_samples={n}.")
+        problem = MixtureFit(rows, n, self.n_components, kind, self.reg_covar)
         em = EM(problem.step, self.tol, self.max_iter, "GaussianMixture", self.verbose)
         with serial_blas():
             if warm:
@@ -177,11 +179,11 @@ class GaussianMixture(DensityMixin, Estimator):
         means, shape = to_dense(as_matrix(means, "means_init")).astype(float), (self.n_components, self.n_features_in_)
         if means.shape != shape:
             raise ValueError(f"means_init must have shape {shape}; got {means.shape}.")
-        (found,) = problem.starts([problem.around(means)], covariances)
+        (found,) = problem.starts([around(problem.rows, means)], covariances)
         if covariances is None:  # a mean that is nearest to few rows, or none, must still be able to attract some
             pooled = np.einsum("k,kij->ij", found.weights, found.covariances)
-            found.covariances[found.weights * problem.X.shape[0] <= shape[1]] = pooled
-        shares = found.weights + 1 / problem.X.shape[0] * (found.weights == 0)
+            found.covariances[found.weights * problem.n <= shape[1]] = pooled
+        shares = found.weights + 1 / problem.n * (found.weights == 0)
         return Mixture(shares / shares.sum() if weights is None else weights, means, found.covariances)
 
     def _starts(self, problem: MixtureFit, em: EM[Mixture]) -> Iterator[Mixture]:
@@ -195,7 +197,7 @@ class GaussianMixture(DensityMixin, Estimator):
             yield self._given(problem, weights, self.means_init, covariances)
             return
         for _ in range(self.n_init):
-            starts = problem.starts(problem.partitions(self.init_params, random), covariances)
+            starts = problem.starts(groupings(problem.rows, self.n_components, self.init_params, random), covariances)
             start = em.most_promising(starts, TRIAL_STEPS)
             yield start if weights is None else start._replace(weights=weights)
 
@@ -206,6 +208,9 @@ class GaussianMixture(DensityMixin, Estimator):
         )
         gaussians = Gaussians.of(self.means_, whiteners, self.weights_)
         return (gaussians.log_densities(X[rows]) for rows in row_blocks(X.shape[0], self.n_components))
+
+    def _densities(self, X: Matrix) -> Array:
+        return np.concatenate([kernels.densities.normalize(scores) for scores in self._scores(X)])
 
     def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """Fit, and give each row's most probable component.
@@ -222,6 +227,7 @@ class GaussianMixture(DensityMixin, Estimator):
         """
         return self.fit(X, y, sample_weight).predict(X)
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """Each row's most probable component.
 
@@ -235,6 +241,7 @@ class GaussianMixture(DensityMixin, Estimator):
         """
         return np.concatenate([scores.argmax(axis=1) for scores in self._scores(known_features(self, X))])
 
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The responsibilities: each component's probability, given each row.
 
@@ -253,6 +260,7 @@ class GaussianMixture(DensityMixin, Estimator):
             np.exp(scores, out=out[rows], casting="same_kind")
         return out
 
+    @rowwise
     def score_samples(self, X: Data) -> Array:
         """Each row's log-density.
 
@@ -264,7 +272,7 @@ class GaussianMixture(DensityMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return np.concatenate([kernels.densities.normalize(scores) for scores in self._scores(known_features(self, X))])
+        return self._densities(known_features(self, X))
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The rows' mean log-density.
@@ -279,15 +287,18 @@ class GaussianMixture(DensityMixin, Estimator):
         -------
         float
         """
-        densities = self.score_samples(X)
-        return float(np.average(densities, weights=sample_weights(sample_weight, len(densities))))
+        deviance, weight, _ = self._deviance(X, sample_weight)
+        return -deviance / (2 * weight)
 
     def _deviance(self, X: Data, sample_weight: Data) -> tuple[float, float, int]:
         """-2 log L, the rows' weight, and the free parameters."""
-        densities = self.score_samples(X)
-        weights, (k, d) = sample_weights(sample_weight, len(densities)), self.means_.shape
-        mean, weight = np.average(densities, weights=weights, returned=True)
-        return -2 * mean * weight, weight, k - 1 + k * d + covariance_types.free_parameters(self.covariance_type, k, d)
+        likelihood, weight = read_rows(self, X, None, sample_weight, fresh=False).sweep(self._likelihood)
+        k, d = self.means_.shape
+        return -2 * likelihood, weight, k - 1 + k * d + covariance_types.free_parameters(self.covariance_type, k, d)
+
+    def _likelihood(self, chunk: Chunk) -> tuple[float, float]:
+        require_finite(chunk.X)
+        return weighted_sum(self._densities(chunk.X), chunk.weights), chunk.weight
 
     def bic(self, X: Data, sample_weight: Data = None) -> float:
         """The Bayesian information criterion; lower is better.
@@ -337,3 +348,9 @@ class GaussianMixture(DensityMixin, Estimator):
         random = check_random_state(self.random_state)
         codes = np.arange(self.n_components).repeat(random.multinomial(n_samples, self.weights_))
         return draw(self.means_, self._expand("covariances_"), codes, random), codes
+
+
+def _finite_rows(chunk: Chunk) -> int:
+    """How many have weight."""
+    require_finite(chunk.X)
+    return int(chunk.X.shape[0] if chunk.weights is None else np.count_nonzero(chunk.weights))

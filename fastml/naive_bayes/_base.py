@@ -7,17 +7,15 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, known_features
+from fastml._base.features import known_features
 from fastml._base.gaussians import log_of
 from fastml._base.generative import BayesClassifier
+from fastml._base.reading import labelled, read_rows, rowwise, with_codes
 from fastml._base.statistics import group_totals
+from fastml._base.sweep import Chunk, add
 from fastml._base.targets import (
     check_stream,
-    class_labels,
     probabilities,
-    sample_weights,
-    stream_codes,
-    weighted_classes,
 )
 from fastml._typing import Array, Data, Matrix
 
@@ -29,8 +27,19 @@ class NaiveBayes(BayesClassifier):
     class_count_: Array
 
     @abstractmethod
-    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
-        """Count these rows, and update the model. X may still hold NaN or infinity, which this must refuse."""
+    def _count(self, chunk: Chunk) -> Any:
+        """A summary of these rows, whose y is codes. X may still hold NaN or infinity, which this must refuse."""
+
+    @abstractmethod
+    def _counted(self) -> Any:
+        """The summary of the rows so far."""
+
+    @abstractmethod
+    def _adopt(self, summary: Any) -> None:
+        """Set the fitted attributes."""
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return add(a, b)
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -46,10 +55,8 @@ class NaiveBayes(BayesClassifier):
         -------
         self
         """
-        X = fit_features(self, X, finite=False)
-        weights = sample_weights(sample_weight, X.shape[0])
-        self.classes_, _, codes, _ = weighted_classes(y, X.shape[0], weights, None, lone=True)
-        self._add(X, codes.astype(np.int32), weights, True)
+        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight), lone=True)
+        self._adopt(rows.sweep(self._count, merge=self._merge))
         return self
 
     @fitting
@@ -70,15 +77,13 @@ class NaiveBayes(BayesClassifier):
         """
         known = getattr(self, "classes_", None)
         check_stream(known, classes, None)
-        if known is None:
-            X, self.classes_ = fit_features(self, X, finite=False), np.unique(classes)
-        else:
-            X = known_features(self, X, finite=False)
-        weights = sample_weights(sample_weight, X.shape[0])
-        codes = stream_codes(class_labels(y, X.shape[0]), self.classes_, weights)
-        self._add(X, codes.astype(np.int32), weights, known is None)
+        rows = read_rows(self, X, y, sample_weight, fresh=known is None)
+        self.classes_ = np.unique(classes) if known is None else known
+        summary = rows.map(with_codes, self.classes_).sweep(self._count, merge=self._merge)
+        self._adopt(summary if known is None else self._merge(self._counted(), summary))
         return self
 
+    @rowwise
     def predict_joint_log_proba(self, X: Data) -> Array:
         """log p(x, class) for each row and class.
 
@@ -124,8 +129,14 @@ class DiscreteNaiveBayes(NaiveBayes):
         origin = np.zeros(counts.shape[1], counts.dtype)
         return group_totals(counts, weights, origin, codes, len(self.classes_))[:, :-2]
 
-    def _count_classes(self, codes: Array, weights: Array | None, fresh: bool) -> None:
-        self.class_count_ = np.bincount(codes, weights, len(self.classes_)) + (0.0 if fresh else self.class_count_)
+    def _class_totals(self, chunk: Chunk) -> Array:
+        return np.bincount(chunk.y, chunk.weights, len(self.classes_)).astype(float)
+
+    def _counted(self) -> tuple[Array, Any]:
+        return self.class_count_, self.feature_count_
+
+    def _adopt_classes(self, totals: Array) -> None:
+        self.class_count_ = totals
         shares = self.class_count_ if self.fit_prior else np.ones(len(self.classes_))
         shares = shares if self.class_prior is None else np.asarray(self.class_prior, float)
         self.class_log_prior_ = log_of(probabilities(shares / (shares.sum() or 1), self.classes_.shape, "class_prior"))

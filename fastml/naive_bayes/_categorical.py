@@ -8,10 +8,12 @@ from scipy.sparse import csr_array
 
 from fastml._base import rules
 from fastml._base.features import require_finite, row_blocks, to_dense
+from fastml._base.sweep import Chunk
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
 
 MOST_COUNTS = 10**8  # classes times categories
+Counts = tuple[Array, list[Array]]  # of the classes, and of each column's categories in each class
 
 
 class CategoricalNB(DiscreteNaiveBayes):
@@ -76,9 +78,9 @@ class CategoricalNB(DiscreteNaiveBayes):
         tags.input_tags.categorical = tags.input_tags.positive_only = True
         return tags
 
-    def _one_hot(self, X: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    def _one_hot(self, X: Matrix, sizes: Array) -> Iterator[tuple[slice, Matrix]]:
         """Blocks of rows with a column for each category. An unseen one has a zero."""
-        sizes, starts = self.n_categories_, (self.n_categories_.cumsum() - self.n_categories_).astype(np.int32)
+        starts = (sizes.cumsum() - sizes).astype(np.int32)
         for rows in row_blocks(X.shape[0], X.shape[1], values=max(2**17, len(self.classes_) * sizes.sum())):
             block = to_dense(X[rows])
             seen = (block >= 0) & (block < sizes)
@@ -91,7 +93,7 @@ class CategoricalNB(DiscreteNaiveBayes):
                 csr_array((seen.ravel().astype(float), (numbers + starts).ravel(), ends), (len(block), sizes.sum())),
             )
 
-    def _categories(self, X: Matrix, weights: Array | None, fresh: bool) -> Array:
+    def _categories(self, X: Matrix, weights: Array | None) -> Array:
         if np.shape(self.min_categories) not in ((), (X.shape[1],)):
             raise ValueError(f"min_categories must be one number, or one for each of {X.shape[1]} columns.")
         highest = (X if weights is None or weights.all() else X[weights > 0]).max(axis=0)
@@ -102,22 +104,37 @@ class CategoricalNB(DiscreteNaiveBayes):
                 f"Column {sizes.argmax()} has a category numbered {sizes.max() - 1:,.0f}, and the model may hold "
                 f"at most {MOST_COUNTS:,} counts. Number the categories from 0, as OrdinalEncoder does."
             )
-        return np.asarray(np.maximum(sizes, 1 if fresh else self.n_categories_), np.int64)
+        return np.asarray(sizes, np.int64)
 
-    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
+    def _count(self, chunk: Chunk) -> Counts:
+        X, codes, weights, _, _ = chunk
         require_finite(X)
         require_non_negative(X, self)
-        self.n_categories_ = self._categories(X, weights, fresh)
-        counts = np.zeros((len(self.classes_), self.n_categories_.sum()))
-        for rows, block in self._one_hot(X):
+        sizes = self._categories(X, weights)
+        counts = np.zeros((len(self.classes_), sizes.sum()))
+        for rows, block in self._one_hot(X, sizes):
             counts += self._totals(block, codes[rows], None if weights is None else weights[rows])
-        tables = np.split(counts, self.n_categories_.cumsum()[:-1], axis=1)
-        for table, earlier in zip(tables, [] if fresh else self.category_count_, strict=False):
-            table[:, : earlier.shape[1]] += earlier
-        self._count_classes(codes, weights, fresh)
+        return self._class_totals(chunk), np.split(counts, sizes.cumsum()[:-1], axis=1)
+
+    def _counted(self) -> Counts:
+        return self.class_count_, self.category_count_
+
+    def _merge(self, a: Counts, b: Counts) -> Counts:
+        tables = []
+        for pair in zip(a[1], b[1], strict=True):
+            narrow, wide = sorted(pair, key=np.size)
+            tables.append(wide + np.pad(narrow, ((0, 0), (0, wide.shape[1] - narrow.shape[1]))))
+        return a[0] + b[0], tables
+
+    def _adopt(self, summary: Counts) -> None:
+        totals, tables = summary
+        self._adopt_classes(totals)
+        self.n_categories_ = np.array([table.shape[1] for table in tables])
         self.category_count_, smoothed = tables, map(np.add, tables, self._smoothing())
         self.feature_log_prob_ = [log_shares(table, table.sum(axis=1, keepdims=True)) for table in smoothed]
 
     def _joint(self, X: Matrix) -> Array:
         logs = np.ascontiguousarray(np.hstack(self.feature_log_prob_).T.clip(LEAST_LOG))
-        return np.concatenate([block @ logs + self.class_log_prior_ for _, block in self._one_hot(X)])
+        return np.concatenate(
+            [block @ logs + self.class_log_prior_ for _, block in self._one_hot(X, self.n_categories_)]
+        )

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from fastml._base import rules
 from fastml._base.features import require_finite, row_blocks
 from fastml._base.statistics import require_representable
+from fastml._base.sweep import Chunk
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
 
@@ -57,14 +58,17 @@ class MultinomialNB(DiscreteNaiveBayes):
         tags.input_tags.positive_only = True
         return tags
 
-    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
-        counts = self._totals(X, codes, weights)
+    def _count(self, chunk: Chunk) -> tuple[Array, Array]:
+        counts = self._totals(chunk.X, chunk.y, chunk.weights)
         if not np.isfinite(counts.sum()):
-            require_finite(X)
+            require_finite(chunk.X)
             require_representable(counts, np.float64)
-        require_non_negative(X, self)
-        self._count_classes(codes, weights, fresh)
-        self.feature_count_ = counts if fresh else counts + self.feature_count_
+        require_non_negative(chunk.X, self)
+        return self._class_totals(chunk), counts
+
+    def _adopt(self, summary: tuple[Array, Array]) -> None:
+        totals, self.feature_count_ = summary
+        self._adopt_classes(totals)
         smoothed = np.add(self.feature_count_, self._smoothing(), order="F")  # as a product with X reads it
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
@@ -131,12 +135,16 @@ class BernoulliNB(DiscreteNaiveBayes):
         answers = (values > self.binarize).astype(np.float32)
         return answers if isinstance(X, np.ndarray) else csr_array((answers, X.indices, X.indptr), X.shape)
 
-    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
+    def _count(self, chunk: Chunk) -> tuple[Array, Array]:
+        (X, codes, weights, _, _), counts = chunk, np.zeros((len(self.classes_), chunk.X.shape[1]))
         require_finite(X)
-        counts = np.zeros((len(self.classes_), X.shape[1])) if fresh else self.feature_count_.copy()
         for rows, block in _blocks(X):
             counts += self._totals(self._answers(block), codes[rows], None if weights is None else weights[rows])
-        self._count_classes(codes, weights, fresh)
+        return self._class_totals(chunk), counts
+
+    def _adopt(self, summary: tuple[Array, Array]) -> None:
+        totals, counts = summary
+        self._adopt_classes(totals)
         alpha, sizes = self._smoothing(), self.class_count_[:, None]
         self.feature_count_, self.feature_log_prob_ = counts, log_shares(counts + alpha, sizes + 2 * alpha)
         log_no = log_shares((sizes - counts).clip(0) + alpha, sizes + 2 * alpha).clip(LEAST_LOG)

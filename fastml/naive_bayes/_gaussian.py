@@ -6,6 +6,7 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.gaussians import Gaussians, Moments, group_moments
+from fastml._base.sweep import Chunk
 from fastml._base.targets import probabilities
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import NaiveBayes
@@ -56,10 +57,16 @@ class GaussianNB(NaiveBayes):
         self.priors = priors
         self.var_smoothing = var_smoothing
 
-    def _add(self, X: Matrix, codes: Array, weights: Array | None, fresh: bool) -> None:
-        moments = group_moments(X, weights, codes, len(self.classes_), full=False)
-        if not fresh:
-            moments = Moments(self.class_count_, self.theta_, self._scatter).merged(moments)
+    def _count(self, chunk: Chunk) -> Moments:
+        return group_moments(chunk.X, chunk.weights, chunk.y, len(self.classes_), full=False)
+
+    def _counted(self) -> Moments:
+        return Moments(self.class_count_, self.theta_, self._scatter)
+
+    def _merge(self, a: Moments, b: Moments) -> Moments:
+        return a.merged(b)
+
+    def _adopt(self, moments: Moments) -> None:
         self.class_count_, self.theta_, self._scatter = moments
         totals = moments.total_variances()
         floors = FLOOR * totals if self.var_smoothing is None else self.var_smoothing * totals.max()

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
@@ -117,6 +118,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         self.robustness_weights_[rows] = smoother.trust
         return self
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """Fit a polynomial around each row, and give its value there.
 

@@ -1,11 +1,11 @@
 """The neighbourhoods of local regression, and its fits at given points."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.caching import cached_property
 from fastml._base.features import row_blocks
 from fastml._base.statistics import column_spread
 from fastml._solvers.search import Search

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import to_dense
+from fastml._base.reading import rowwise
 from fastml._base.targets import class_labels, encode, real_targets
 from fastml._solvers.search import edges
 from fastml._typing import Array, Data, Matrix, Seed
@@ -126,6 +127,7 @@ class KNeighborsClassifier(ClassifierMixin, Voters):
         found, shares = self._votes(X)
         return [to_dense(edges(codes[found], shares, codes.max() + 1)) for codes in self._codes]
 
+    @rowwise
     def predict_proba(self, X: Data) -> Any:
         """Each class's share of the vote.
 
@@ -141,6 +143,7 @@ class KNeighborsClassifier(ClassifierMixin, Voters):
         shares = self._shares(X)
         return shares if self.outputs_2d_ else shares[0]
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The class with the largest share of the vote.
 
@@ -202,6 +205,7 @@ class KNeighborsRegressor(RegressorMixin, Voters):
         self._targets = real_targets(y, self.n_samples_fit_, several=True)
         return self
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The neighbours' weighted mean target.
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.reading import rowwise
 from fastml._base.targets import check_stream, class_labels, class_weights, sample_weights, stream_codes
 from fastml._typing import Array, Data, Seed
 from fastml.neural_network._base import Network, is_stochastic
@@ -277,6 +278,7 @@ class MLPClassifier(ClassifierMixin, Network):
     def _validation_score(self, outputs: Array, Y: Array, weights: Array | None) -> float:
         return float(np.average((self._choices(outputs) == Y).all(axis=1), weights=weights))
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The most probable class, or a 0 or 1 for each label.
 
@@ -291,6 +293,7 @@ class MLPClassifier(ClassifierMixin, Network):
         choices = self._choices(self._outputs(X))
         return choices if self._is_multilabel() else self.classes_[choices[:, 0] % len(self.classes_)]
 
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The probability of each class or label.
 
@@ -308,6 +311,7 @@ class MLPClassifier(ClassifierMixin, Network):
         odds = self._outputs(X, raw=True)  # 1 - p would round a small probability to zero
         return np.asarray(expit(np.hstack([-odds, odds]))) if len(self.classes_) == 2 else np.ones_like(odds)
 
+    @rowwise
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of ``predict_proba``.
 

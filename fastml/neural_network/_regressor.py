@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data, Seed
@@ -243,6 +244,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
     def _validation_score(self, outputs: Array, Y: Array, weights: Array | None) -> float:
         return float(r2_score(Y, outputs, sample_weight=weights))
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """Predict the targets.
 

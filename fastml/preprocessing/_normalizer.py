@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._base.targets import sample_weights
 from fastml._typing import Array, Data
@@ -80,6 +81,7 @@ class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.scale_ = np.where(scale > 0, scale, 1)
         return self
 
+    @rowwise
     def transform(self, X: Data) -> Array:
         """Normalise the rows.
 
@@ -95,6 +97,7 @@ class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         out = np.subtract(X, self.mean_, out=np.empty_like(X))
         return np.asarray(np.divide(out, self.scale_, out=out))
 
+    @rowwise
     def inverse_transform(self, X: Data) -> Array:
         """Give normalised rows their units back.
 

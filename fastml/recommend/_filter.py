@@ -13,6 +13,7 @@ from fastml._base import rules
 from fastml._base.driver import iterate
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import as_matrix, unit_rows
+from fastml._base.reading import rowwise
 from fastml._base.statistics import require_representable
 from fastml._base.targets import encode, real_targets, sample_weights
 from fastml._typing import Array, Data, Seed
@@ -165,6 +166,7 @@ class CollaborativeFilter(RegressorMixin, Estimator):
     def _clipped(self, ratings: Array) -> Array:
         return ratings.clip(*self._range) if self.clip else ratings
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The expected ratings.
 

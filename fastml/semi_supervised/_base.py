@@ -12,6 +12,7 @@ from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import as_matrix, fit_features, known_features, row_blocks
 from fastml._base.memory import require_memory
+from fastml._base.reading import rowwise
 from fastml._base.targets import class_labels, encode
 from fastml._solvers.search import Search, edges
 from fastml._typing import Array, Data, Matrix
@@ -102,6 +103,7 @@ class GraphLearner(ClassifierMixin, Searching, metaclass=ABCMeta):
             sources[lost] = sources[~lost][Search(self.X_[~lost]).nearest(self.X_[lost], 1)[1][:, 0]]
         return sources
 
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The mean label distribution of the similar fitted rows, or of the nearest if none is similar.
 
@@ -125,6 +127,7 @@ class GraphLearner(ClassifierMixin, Searching, metaclass=ABCMeta):
                 sums[lost] = known[self._search.nearest(X[lost], 1)[1][:, 0]]
         return np.asarray(sums / sums.sum(axis=1, keepdims=True))
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The most probable class.
 

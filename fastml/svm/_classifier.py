@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.reading import rowwise
 from fastml._base.targets import sample_weights, weighted_classes
 from fastml._solvers.box_qp import BoxQP, Problem, Solved
 from fastml._typing import Array, Data, Seed
@@ -262,6 +263,7 @@ class SVC(ClassifierMixin, KernelMachine):
             scores = self._class_scores(decisions) if self.break_ties else self._votes(decisions)
         return np.asarray(self.classes_[scores.argmax(axis=1)])
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """The class with most votes; with ``probability``, the most probable one.
 
@@ -276,6 +278,7 @@ class SVC(ClassifierMixin, KernelMachine):
         """
         return self._decisions(X, self._winners)
 
+    @rowwise
     def decision_function(self, X: Data) -> Array:
         """Scores for the classes or their pairs. With two classes, one score that is positive for the second.
 
@@ -297,6 +300,7 @@ class SVC(ClassifierMixin, KernelMachine):
         return self._decisions(X, shaped)
 
     @available_if(_has_probabilities)
+    @rowwise
     def predict_proba(self, X: Data) -> Array:
         """The probability of each class.
 
@@ -312,6 +316,7 @@ class SVC(ClassifierMixin, KernelMachine):
         return self._decisions(X, self._probabilities)
 
     @available_if(_has_probabilities)
+    @rowwise
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of ``predict_proba``.
 

@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.reading import rowwise
 from fastml._base.targets import sample_weights
 from fastml._solvers.box_qp import Problem
 from fastml._typing import Array, Data
@@ -129,6 +130,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         self.offset_ = -self.intercept_
         return self
 
+    @rowwise
     def decision_function(self, X: Data) -> Array:
         """A score that is negative outside the region.
 
@@ -143,6 +145,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         """
         return self._decisions(X, np.ravel)
 
+    @rowwise
     def score_samples(self, X: Data) -> Array:
         """The decision function before its offset; lower is more unusual.
 
@@ -157,6 +160,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         """
         return np.asarray(self.decision_function(X) + self.offset_)
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """1 for a row inside the region, and -1 for an outlier.
 

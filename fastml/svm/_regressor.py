@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers.box_qp import Problem
@@ -130,6 +131,7 @@ class SVR(RegressorMixin, KernelMachine):
         self.intercept_ += mean
         return self
 
+    @rowwise
     def predict(self, X: Data) -> Array:
         """Predict the target.
 

@@ -66,7 +66,10 @@ def test_a_stored_model_opens_whole(path):
     for method, values in expected.items():
         assert_allclose(getattr(model, method)(features(path.stem)), values, rtol=1e-9, atol=1e-9)
     assert set(vars(model)) == set(vars(fitted(path.stem)))
-    if hasattr(model, "partial_fit"):
+    if getattr(model, "_seen", True) is None:
+        with pytest.raises(ValueError, match="no summary of its earlier rows"):
+            model.partial_fit(X, Y)
+    elif hasattr(model, "partial_fit"):
         assert all(np.isfinite(values).all() for values in answers(model.partial_fit(features(path.stem), Y)).values())
 
 
