@@ -1,6 +1,7 @@
 """Build the kernels once for each instruction set. The rest of the packaging is in pyproject.toml.
 
 FASTML_BUILD names the variants to build, separated by commas; the default is all that the platform may meet.
+FASTML_SANITIZE adds AddressSanitizer, UBSan and bounds checks; .ci/sanitize uses it.
 """
 
 import os
@@ -33,6 +34,10 @@ FLAGS = [
 ]
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
 DIRECTIVES |= {"initializedcheck": False, "auto_pickle": False}
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * ("FASTML_SANITIZE" in os.environ)
+if SANITIZERS:
+    FLAGS += [*SANITIZERS, "-O1", "-g1", "-w"]
+    DIRECTIVES["boundscheck"] = True
 
 
 def copy_if_changed(source: Path, target: Path) -> str:
@@ -74,6 +79,7 @@ def extension(name: str, source: Path, variant: str = "") -> Extension:
         include_dirs=[str(SOURCES)],
         depends=[str(SOURCES / "simd.h")],
         extra_compile_args=[*FLAGS, contraction, *VARIANTS.get(variant, [])] if source.suffix == ".cpp" else ["-g0"],
+        extra_link_args=list(SANITIZERS),
     )
 
 

@@ -126,7 +126,7 @@ def beside_dask_ml(n: int = 4_000_000) -> None:
         ("fastml", fastml.LogisticRegression(), labelled, log_loss),
         *(
             (f"dask-ml, {name}", linear.LogisticRegression(solver=name), labelled, log_loss)
-            for name in ("lbfgs", "newton", "admm")
+            for name in ("lbfgs", "newton")  # its default, "admm", had not finished after nine minutes
         ),
         ("fastml", fastml.KMeans(CLUSTERS, random_state=0), grouped, distortion),
         ("dask-ml", cluster.KMeans(CLUSTERS, random_state=0), grouped, distortion),

@@ -5,6 +5,7 @@ The itemsets that begin with one item are mined from the baskets that hold it, s
 
 import numpy as np
 
+cimport cython
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
@@ -115,6 +116,7 @@ cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ss
                 bits.data() + (1 + count) * words, pulse)
 
 
+@cython.boundscheck(False)  # the table may be empty
 def frequent(table, Py_ssize_t least, Py_ssize_t longest, Py_ssize_t limit):
     """The sets of up to `longest` columns that at least `least` rows of a CSR table all hold; None if over `limit`.
 

@@ -252,8 +252,10 @@ def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating
     if (len(Y) != table.X.n or len(origin) != table.X.d or len(target_origin) != Y.shape[1]
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("the targets, weights and origin must match X")
-    table = Table(table.X, Choice(NULL, 0, table.X.n), &Y[0, 0], or_null(weights), &origins[0], NULL, NULL, Y.shape[1],
+    table = Table(table.X, Choice(NULL, 0, table.X.n), NULL, or_null(weights), &origins[0], NULL, NULL, Y.shape[1],
                   0, 0)
+    if table.targets:
+        table.Y = &Y[0, 0]
     if rough and table.X.single and table.X.columns == NULL:
         table.rough_origin = <const float*>&origin[0]
     return run(&table, arena)

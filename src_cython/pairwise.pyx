@@ -166,6 +166,8 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
             or group_starts.shape[0] != job.groups + 1 or group_starts[job.groups] != job.columns.count):
         raise ValueError("the coefficients and groups do not match the support vectors")
     for group in range(job.groups):
+        if group_starts[0] != 0 or group_starts[group] > group_starts[group + 1]:
+            raise ValueError("the groups of support vectors must start at 0, and be in order")
         for term in range(job.terms):
             job.output_count = max(job.output_count, outputs[group, term] + 1)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
@@ -51,6 +52,7 @@ cdef double solve_row(const Half* half, Py_ssize_t start, Py_ssize_t stop, doubl
     return cost
 
 
+@cython.boundscheck(False)  # there may be no ratings
 def solve_factors(const Py_ssize_t[::1] starts, const int32_t[::1] partners, const double[::1] values,
                   const double[::1] weights, const double[:, ::1] table, const double[::1] penalties):
     """For each row u, the [p, b] that minimises the sum of w (value - b - c - p.q)^2, plus penalties . [p, b]^2.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cython cimport floating
 from libc.stdint cimport int32_t
 from libc.string cimport memset
@@ -26,6 +27,7 @@ cdef enum:
     PREFETCH_ROWS = 4
 
 
+@cython.boundscheck(False)  # a sparse matrix may store nothing
 cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except -1:
     """Point `rows` at an array or a CSR matrix from the input layer. `keep` holds any converted index arrays."""
     cdef const floating[:, ::1] dense

@@ -29,6 +29,11 @@ cdef extern from * nogil:
     #else
     #define HAS(feature) 0
     #endif
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #else
+    #define ASAN_POISON_MEMORY_REGION(start, size)
+    #endif
     #define HAS_AVX2 (HAS("avx2") && HAS("fma"))
     #define HAS_AVX512 (HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512bw"))
     #define seconds_now() std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count()
@@ -39,6 +44,7 @@ cdef extern from * nogil:
     const bint HAS_AVX2, HAS_AVX512
     int omp_get_max_threads()
     void omp_set_num_threads(int)
+    void forbid "ASAN_POISON_MEMORY_REGION"(const void*, size_t)
     double seconds_now()
     void sleep_microseconds(int)
 
@@ -107,7 +113,9 @@ cdef class Arena:
             view = block = np.empty(length, np.uint8)
             start = <char*>&view[0]
         self.blocks.append(block)
-        return start + (-<uintptr_t>start) % ALIGNMENT
+        cdef Py_ssize_t skipped = (-<uintptr_t>start) % ALIGNMENT
+        forbid(start + skipped + count * size, ALIGNMENT - skipped)  # so that a sanitizer sees even a small overrun
+        return start + skipped
 
     cdef void* zeros(self, Py_ssize_t count, size_t size) except NULL:
         return memset(self.take(count, size), 0, count * size)

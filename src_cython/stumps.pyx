@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 from libc.string cimport memset
@@ -42,6 +43,7 @@ cdef inline double scan(bint binary, const int32_t* order, Py_ssize_t count, con
     return best
 
 
+@cython.boundscheck(False)  # the last runs may be empty
 def best_cuts(const Py_ssize_t[::1] starts, const int32_t[::1] order, const int32_t[::1] codes,
               const double[::1] weights, const double[::1] shares):
     """For each run of rows, order[starts[r] : starts[r + 1]]: the most that a prefix gains, and that prefix's size.

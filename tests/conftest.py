@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # test processes run side by side, so no idle thread may spin
+
 
 @pytest.fixture
 def rng():

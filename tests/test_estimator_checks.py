@@ -1,5 +1,7 @@
 """scikit-learn's own checks, on every exported estimator."""
 
+from dataclasses import dataclass
+
 import pytest
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
@@ -7,9 +9,12 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import fastml
 
 
-def line(X, slope, level):
-    """Of the fifth column, where the checks' regression data has its signal."""
-    return slope * X[:, 4 % X.shape[1]] + level
+@dataclass(frozen=True)
+class Line:
+    """Of the fifth column, where the checks' data has its signal. A function's address would be in the ids."""
+
+    def __call__(self, X, slope, level):
+        return slope * X[:, 4 % X.shape[1]] + level
 
 
 class OneSequenceHMM(fastml.GaussianHMM):
@@ -46,7 +51,7 @@ SETTINGS = {
     "PCA": [{"n_components": 1}, {"n_components": 0.9, "whiten": True}],
     "KernelPCA": [{}, {"kernel": "rbf", "n_components": 2}],
     "FactorAnalysis": [{"n_components": 1, "tol": 1e-9}],
-    "NonlinearRegression": [{"function": line}],
+    "NonlinearRegression": [{"function": Line()}],
     "LogisticRegression": [{}, {"l1_ratio": 0.5, "tol": 1e-7}, {"multi_class": "ovr"}],
     "LogisticRegressionCV": [{"Cs": 3, "cv": 3, "use_legacy_attributes": False}],
     "LinearSVC": [{}, {"loss": "hinge", "tol": 1e-12}],

@@ -20,7 +20,8 @@ if "OMP_NUM_THREADS" not in os.environ and (_allowed := joblib.cpu_count()) < ru
     runtime.cap_threads(_allowed)
 
 # A forked child inherits OpenMP's record of its threads but not the threads, and would wait for them for ever.
-os.register_at_fork(after_in_child=lambda: runtime.cap_threads(1))
+if os.name == "posix":
+    os.register_at_fork(after_in_child=lambda: runtime.cap_threads(1))
 
 _blas_owner = threading.Lock()
 thread_limit = runtime.thread_limit

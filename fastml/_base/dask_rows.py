@@ -4,6 +4,7 @@ Work goes to whatever scheduler the user has set up. Tasks are pure, so a lost w
 """
 
 import os
+import platform
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,12 +36,12 @@ class Policy(NamedTuple):
 
     @classmethod
     def now(cls, tasks: int) -> "Policy":
-        return cls(kernels.backend, (os.uname().nodename, os.getpid()), threading.get_ident(), thread_limit(), tasks)
+        return cls(kernels.backend, (platform.node(), os.getpid()), threading.get_ident(), thread_limit(), tasks)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         """A scheduler runs a task on each core, so a task takes one thread unless it knows that cores are idle."""
-        local = self.process == (os.uname().nodename, os.getpid())
+        local = self.process == (platform.node(), os.getpid())
         alone = local and threading.get_ident() == self.caller
         threads = self.threads if alone else max(1, local * self.threads // self.tasks)
         with config(backend=self.backend, n_threads=threads), serial_blas():

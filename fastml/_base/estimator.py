@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from sklearn.base import BaseEstimator
 
 from fastml._base.rules import Rule
+from fastml._base.sparsity import sound
 
 FORMAT = 1  # of a stored model; raise it, with a migration in __setstate__, when fitted state changes its meaning
 
@@ -34,6 +35,9 @@ class Estimator(BaseEstimator):
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("fastml."):
             cls.__module__ = cls.__module__.partition("._")[0]  # pickle stores a class under this path
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, sound(value))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_format": FORMAT}

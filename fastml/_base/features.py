@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fastml._backend import kernels
 from fastml._base.estimator import Estimator
+from fastml._base.sparsity import sound
 from fastml._typing import Array, Data, Matrix
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -26,11 +27,10 @@ def is_dask(values: Data) -> bool:
 def _canonical(X: Any, dtype: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
-    # A new wrapper around the same buffers: SciPy's checks and cached flags then never touch the user's matrix.
+    # A new wrapper around the same buffers: SciPy's cached flags then never touch the user's matrix.
     X = sparse.csr_array(
         (np.require(X.data, dtype, ["C", "A"]), *map(np.ascontiguousarray, (X.indices, X.indptr))), X.shape
     )
-    X.check_format(full_check=True)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -57,6 +57,7 @@ def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
         if np.ma.is_masked(X):
             raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
         refuse_dates(X, name)
+        sound(X)
         if isinstance(X, np.ndarray) and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="))
         if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":
@@ -132,6 +133,15 @@ def unit_rows(X: Matrix) -> Matrix:
     X, lengths = X.copy(), np.sqrt(X.power(2, dtype=float).sum(axis=1))
     X.data /= np.where(lengths > 0, lengths, 1).repeat(np.diff(X.indptr))
     return X
+
+
+def take_rows(samples: Data, rows: Array) -> Data:
+    """Of samples as the user holds them, which need not be numbers."""
+    if not hasattr(samples, "shape"):
+        return [samples[row] for row in rows]
+    if hasattr(samples, "iloc"):
+        return samples.iloc[rows]
+    return (sound(samples).tocsr() if sparse.issparse(samples) else samples)[rows]
 
 
 def row_blocks(n: int, width: int, values: int = 2**20) -> list[slice]:

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from fastml._backend import kernels
 from fastml._base.features import require_finite, row_blocks, to_dense
+from fastml._base.memory import require_memory
 from fastml._base.statistics import Spread, column_spread, grouped, require_representable
 from fastml._base.sweep import Chunk, Rows
 from fastml._typing import Array, Matrix
@@ -99,6 +100,11 @@ def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: 
 
 def group_moments(X: Matrix, weights: Array | None, codes: Array, count: int, *, full: bool) -> Moments:
     """Row i is in group codes[i]. It refuses NaN and infinity."""
+    if full:
+        size = 32.0 * count * X.shape[1] ** 2
+        require_memory(
+            size, f"A covariance of {X.shape[1]:,} columns for each group", "Use diagonal ones, or PCA first."
+        )
     codes, leaders = codes.astype(np.int32, copy=False), np.zeros(count, np.intp)
     present = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
     leaders[:], leaders[codes[present]] = present[0], present

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from fastml._backend import kernels
 from fastml._base.features import require_finite, to_dense
+from fastml._base.sparsity import sound
 from fastml._typing import Array, Matrix
 
 QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
@@ -50,7 +51,8 @@ def column_spread(X: Matrix, weights: Array | None) -> Spread:
 
 def grouped(codes: Array, count: int) -> tuple[Array, Array]:
     """The rows in the order of their groups, and where each group starts and the last ends. It is a counting sort."""
-    table = csr_array((np.ones(len(codes), bool), codes, np.arange(len(codes) + 1)), (len(codes), count)).tocsc()
+    table = csr_array((np.ones(len(codes), bool), codes, np.arange(len(codes) + 1)), (len(codes), count))
+    table = sound(table).tocsc()
     return table.indices.astype(np.intp), table.indptr.astype(np.intp)
 
 

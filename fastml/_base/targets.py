@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastml._base.features import refuse_dates, require_finite
+from fastml._base.sparsity import sound
 from fastml._typing import Array, Data
 
 
@@ -17,7 +18,7 @@ def _one_per_row(values: Data, n: int, name: str) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.is_masked(values):
         raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
-    array = np.asarray(values.toarray() if sparse.issparse(values) else values)
+    array = np.asarray(sound(values).toarray() if sparse.issparse(values) else values)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(f"{name} must have one entry or one row for each row of X; got shape {array.shape}.")
     if len(array) != n:

@@ -68,7 +68,6 @@ class Root(NamedTuple):
 
     def design(self, d: int, intercept: bool, dtype: np.dtype[np.floating]) -> "Condensed":
         width, weight = len(self.mean), self.tally[0]
-        require_memory(64.0 * width**2, f"A summary of {d:,} columns", "Fit fewer columns, or all rows in memory.")
         Z = np.pad(self.R, ((0, width + 1 - len(self.R)), (0, 0))) * np.sqrt((width + 1) / weight)
         center = Center(int(self.tally[2]), weight, self.mean + self.mean_error, intercept, np.dtype(dtype))
         return Condensed(Z[:, :d].copy(), Z[:, d:].copy(), np.full(len(Z), weight / len(Z)), False, False, center)
@@ -105,4 +104,5 @@ def _root(chunk: Chunk, intercept: bool) -> Root:
 
 
 def root_of_rows(rows: Rows, intercept: bool) -> Root:
+    require_memory(64.0 * rows.d**2, f"A summary of {rows.d:,} columns", "Fit fewer columns, or all rows at once.")
     return rows.sweep(_root, intercept, merge=Root.merged)

@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from fastml._base.features import take_rows
 from fastml._base.tables import Report, Table
 from fastml._typing import Data, Seed
-from fastml.diagnostics._trials import Trial, Trials, failure_of, take
+from fastml.diagnostics._trials import Trial, Trials, failure_of
 
 MOST_COLUMNS = 100  # that are taken out one at a time without being asked
 
@@ -113,7 +114,7 @@ def ablation(
     removals += [(name, [], _positions(_labels(X), columns)) for name, columns in (features or {}).items()]
 
     def trial(skipped: list[str], columns: list[int]) -> Trial:
-        blank = partial(_blanked, columns=columns, first=take(trials.X, np.arange(1))) if columns else None
+        blank = partial(_blanked, columns=columns, first=take_rows(trials.X, np.arange(1))) if columns else None
         return Trial(clone(model).set_params(**dict.fromkeys(skipped, "passthrough")), None, blank)
 
     (whole,) = trials.run([Trial(model)])
@@ -151,7 +152,7 @@ def _blanked(X: Data, columns: list[int], first: Data) -> Data:
     """A copy in which those columns repeat one row's values, or if X is sparse, are zero."""
     if sparse.issparse(X):
         return X @ sparse.diags_array(~np.isin(np.arange(X.shape[1]), columns), dtype=X.dtype, format="csr")
-    repeated = take(first, np.zeros(len(X), int))
+    repeated = take_rows(first, np.zeros(len(X), int))
     if hasattr(X, "with_columns"):
         return X.with_columns(repeated[:, columns])
     if not hasattr(X, "iloc"):

@@ -148,7 +148,7 @@ def diagnose(
         f"The best tried, {leader}, reaches {goal:.4g}." if target_error is None else f"The target is {goal:.4g}.",
     ]
     found = Diagnosis("none", evidence, [], train, error, _mean(baseline)[1], goal, learning, curve)
-    return _stalled(found, model, trials, own) or _judged(found, target_error is not None)
+    return _stalled(found, model, trials, own) or _judged(found, target_error is not None, trials.chance(error))
 
 
 def _shown(value: Any) -> str:
@@ -230,7 +230,7 @@ def _turn(found: Diagnosis, direction: int) -> list[str]:
     return [f"Take {curve.name} beyond {_shown(curve.best)}."] if edge else []
 
 
-def _judged(found: Diagnosis, targeted: bool) -> Diagnosis:
+def _judged(found: Diagnosis, targeted: bool, chance: float) -> Diagnosis:
     train, error, goal = found.train_error, found.validation_error, found.reachable_error
     bias, variance = train - goal, error - train
     if targeted:
@@ -239,7 +239,8 @@ def _judged(found: Diagnosis, targeted: bool) -> Diagnosis:
         useless = found.baseline_error > 0 and not _matters(
             found.baseline_error - train, found.baseline_error / 4, found
         )
-        biased, varying = useless or _matters(bias, train, found), _matters(variance, error, found)
+        biased = useless or (_matters(bias, train, found) and bias > chance)
+        varying = _matters(variance, error, found) and variance > chance
     if biased and not (varying and variance > bias):
         evidence = "The model does not fit even its training rows, so more of them will not help."
         remedies = [*_turn(found, 1), "Add features: new measurements, or products and powers of these."]

@@ -14,18 +14,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from fastml._base.features import take_rows
+from fastml._base.sparsity import sound
 from fastml._base.tables import Report, Table
 from fastml._base.targets import encode
 from fastml._typing import Array, Data, Seed
 
 RARE = 0.3  # a class with less than this of an even share would hardly show in the error rate
 METRICS = {"accuracy": "error rate", "balanced_accuracy": "balanced error rate"}
-
-
-def take(values: Data, rows: Array) -> Data:
-    if isinstance(values, list | tuple):
-        return [values[row] for row in rows]
-    return values.iloc[rows] if hasattr(values, "iloc") else values[rows]
 
 
 def last_step(model: Any) -> tuple[str, Any]:
@@ -101,10 +97,10 @@ class Trials:
     ) -> None:
         if not (is_classifier(model) or is_regressor(model)):
             raise TypeError(f"A classifier or a regressor is needed; got {type(model).__name__}.")
-        self.X, self.y = indexable(X, np.asarray(y))
+        self.X, self.y = indexable(sound(X), np.asarray(y))
         self.n_jobs, self.held = (
             n_jobs,
-            None if validation is None else indexable(validation[0], np.asarray(validation[1])),
+            None if validation is None else indexable(sound(validation[0]), np.asarray(validation[1])),
         )
         self.codes = encode(self.y)[1] if is_classifier(model) and self.y.ndim == 1 else None
         self.scoring = scoring or self._default_scoring(model)
@@ -128,6 +124,11 @@ class Trials:
         counts = np.ones(1) if self.codes is None else np.bincount(self.codes)
         return "balanced_accuracy" if counts.min() < RARE * counts.mean() else "accuracy"
 
+    def chance(self, error: float) -> float:
+        """Two standard errors of an error rate: what luck in the validation rows could add. Of other metrics, 0."""
+        rows = len(self.y if self.held is None else self.held[1])
+        return 2 * float(np.sqrt(error * (1 - error) / rows)) if self.metric in METRICS.values() else 0.0
+
     def shuffle(self, random: np.random.RandomState) -> None:
         """Order each training fold so that its first rows are a fair sample, with every class."""
         for index, (train, test) in enumerate(self.folds):
@@ -145,8 +146,8 @@ class Trials:
 
     def _attempt(self, trial: Trial, train: Array, test: Array) -> Outcome:
         rows, change = train[: trial.rows], trial.change or (lambda X: X)
-        X, y = take(self.X, rows), self.y[rows]
-        X_held, y_held = self.held or (take(self.X, test), self.y[test])
+        X, y = take_rows(self.X, rows), self.y[rows]
+        X_held, y_held = self.held or (take_rows(self.X, test), self.y[test])
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
                 model = clone(trial.model).fit(X := change(X), y)

@@ -13,6 +13,7 @@ from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features
 from fastml._base.reading import rowwise
+from fastml._base.sparsity import sound
 from fastml._base.targets import real_targets
 from fastml._typing import Array, Data
 from fastml.feature_selection._folds import Folds
@@ -142,7 +143,7 @@ class StepwiseSelector(SelectorMixin, Estimator):
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features_to_select_)
         """
-        return super().transform(X)
+        return super().transform(sound(X))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.memory import require_memory
 from fastml._solvers.partitions import kmeans_labels
 from fastml._typing import Array, Matrix
 
@@ -69,6 +70,7 @@ def require_possible(likelihoods: Array) -> None:
 class BaumWelch:
     def __init__(self, emissions: Emissions, bounds: Array, count: int, priors: Priors, letters: str) -> None:
         self.emissions, self.bounds, self.count, self.priors, self.letters = emissions, bounds, count, priors, letters
+        require_memory(16.0 * emissions.n * count, f"{count:,} states at each step", "Use fewer states or steps.")
         self.likelihoods, self.posteriors = np.empty((emissions.n, count)), np.empty((emissions.n, count))
 
     def starts(self, given: Parameters, random: np.random.RandomState) -> Iterator[Parameters]:

@@ -6,6 +6,7 @@ from scipy import sparse
 from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.features import as_matrix, same_storage
+from fastml._base.memory import require_memory
 from fastml._typing import Array, Data
 from fastml.reference.pairwise import Formula, Kernel
 
@@ -21,7 +22,9 @@ def _matrix(X: Data, Y: Data, formula: Formula, gamma: float | None = 0, coef0: 
     Y = X if itself else as_matrix(Y, "Y")
     if X.shape[1] != Y.shape[1]:
         raise ValueError(f"Incompatible dimension for X and Y: X has {X.shape[1]} columns but Y has {Y.shape[1]}.")
-    out = np.empty((X.shape[0], Y.shape[0]), np.result_type(X.dtype, Y.dtype))
+    shape, dtype = (X.shape[0], Y.shape[0]), np.result_type(X.dtype, Y.dtype)
+    require_memory(shape[0] * shape[1] * dtype.itemsize, f"A matrix of shape {shape}", "Work in blocks of rows.")
+    out = np.empty(shape, dtype)
     kernel = Kernel(formula, 1 / X.shape[1] if gamma is None else gamma, coef0, degree)
     kernels.pairwise.kernel_matrix(*same_storage(X, Y, out.dtype), kernel, out)
     if itself and formula == Formula.RBF:

@@ -10,6 +10,7 @@ from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import to_dense
 from fastml._base.reading import rowwise
+from fastml._base.sparsity import sound
 from fastml._base.targets import class_labels, encode, real_targets
 from fastml._solvers.search import edges
 from fastml._typing import Array, Data, Matrix, Seed
@@ -116,7 +117,7 @@ class KNeighborsClassifier(ClassifierMixin, Voters):
         self
         """
         self._index(X)
-        table = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+        table = np.asarray(sound(y).toarray() if hasattr(y, "toarray") else y)
         self.outputs_2d_ = table.ndim == 2 and table.shape[1] > 1
         columns = [encode(class_labels(one, self.n_samples_fit_)) for one in (table.T if self.outputs_2d_ else [y])]
         classes, self._codes = map(list, zip(*columns, strict=True))

@@ -5,14 +5,13 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
-from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, same_storage, to_dense
+from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, same_storage, take_rows, to_dense
 from fastml._base.statistics import column_spread
 from fastml._solvers.box_qp import BoxQP, Solved
 from fastml._typing import Array, Data, Matrix
@@ -98,7 +97,7 @@ class KernelMachine(Estimator):
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((0, 0), solver.X.dtype)
         else:
-            self.support_vectors_ = _take(samples, support)
+            self.support_vectors_ = take_rows(samples, support)
         self.intercept_, self.kkt_gap_, self.duality_gap_, _, updates = np.array(
             [one.outcome for one in solved]
         ).T.copy()
@@ -155,7 +154,7 @@ class KernelMachine(Estimator):
             X, Y = X.astype(dtype, copy=False), self.support_.astype(np.intp)
             Y = np.arange(len(Y)) if callable(self.kernel) else Y
         else:
-            X, Y = same_storage(X, self.support_vectors_, dtype)
+            X, Y = same_storage(X, as_matrix(self.support_vectors_, "support_vectors_", finite=False), dtype)
         coefficients = self.dual_coef_.astype(dtype, copy=False)
         sums = kernels.pairwise.kernel_expansion(X, Y, Kernel._make(self._kernel), coefficients, *self._layout())
         return np.asarray(sums + self.intercept_)
@@ -187,15 +186,6 @@ def weighted_rows(weights: Array | None, n: int) -> tuple[Array, Array]:
 
 def _count(samples: Data) -> int:
     return int(samples.shape[0]) if hasattr(samples, "shape") else len(samples)
-
-
-def _take(samples: Data, rows: Array) -> Data:
-    """Some of the samples, in the kind of container that they came in."""
-    if not hasattr(samples, "shape"):
-        return [samples[row] for row in rows]
-    if hasattr(samples, "iloc"):
-        return samples.iloc[rows]
-    return (samples.tocsr() if sparse.issparse(samples) else samples)[rows]
 
 
 def _require_dense(K: Matrix) -> Matrix:

@@ -211,7 +211,7 @@ def test_a_refit_forgets_the_old_model():
 
 
 def test_a_result_too_large_for_memory_is_refused_with_its_size():
-    with pytest.raises(MemoryError, match="TiB"):
+    with pytest.raises(MemoryError, match=r"needs 268,220\.9 GiB"):
         fastml.metrics.pairwise.rbf_kernel(np.zeros((6_000_000, 1)))
 
 

@@ -25,6 +25,7 @@ def problems(rng):
         "sides": (X, plane > 0),
         "rare": (X, curved > np.quantile(curved, 0.92)),
         "rings": datasets.make_circles(300, noise=0.1, factor=0.4, random_state=rng.integers(99)),
+        "close rings": datasets.make_circles(300, noise=0.05, random_state=0),
     }
 
 
@@ -36,6 +37,7 @@ def problems(rng):
         (Ridge(), "tiny plane", "none", None),
         (LogisticRegression(), "sides", "none", None),
         (SVC(), "rings", "none", None),
+        (SVC(), "close rings", "none", None),  # a gap of four rows is luck
         (LinearRegression(solver="gd", learning_rate=0.3, max_iter=60, tol=0), "plane", "none", None),
         (Ridge(), "curve", "high bias", "more flexible"),
         (Ridge(1e9), "plane", "high bias", "Set alpha="),

@@ -12,10 +12,9 @@ OTHERS = [name for name in VARIANTS if name != VARIANT]
 
 @pytest.fixture(scope="module")
 def parity_runs(python):
-    """They run at once, so no idle thread may spin."""
-    arguments = "-m", "pytest", "-qx", "-p", "no:cacheprovider", str(Path(__file__).with_name("test_kernels.py"))
+    arguments = "-m", "pytest", "-qx", "-n0", "-p", "no:cacheprovider", str(Path(__file__).with_name("test_kernels.py"))
     with ThreadPoolExecutor() as pool:
-        return {name: pool.submit(python, *arguments, FASTML_ISA=name, OMP_WAIT_POLICY="passive") for name in OTHERS}
+        return {name: pool.submit(python, *arguments, FASTML_ISA=name) for name in OTHERS}
 
 
 @pytest.mark.parametrize("variant", OTHERS)

@@ -1,0 +1,22 @@
+"""SciPy trusts a sparse matrix's indices, and so do the kernels. One that is out of range would crash either."""
+
+from typing import TypeVar
+
+from scipy import sparse
+
+Value = TypeVar("Value")
+
+
+def sound(value: Value) -> Value:
+    """The value itself, unless it is a sparse matrix whose indices are out of range."""
+    if sparse.issparse(value):
+        _check(value)
+    return value
+
+
+def _check(X: sparse.sparray) -> None:
+    """On a new wrapper around the same buffers, since SciPy's checks may change the matrix."""
+    if X.format == "coo":
+        sparse.coo_array((X.data, X.coords), X.shape)
+    elif X.format in ("csr", "csc", "bsr"):
+        type(X)((X.data, X.indices, X.indptr), X.shape).check_format(full_check=True)

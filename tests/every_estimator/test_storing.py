@@ -1,0 +1,29 @@
+import io
+import pickle
+
+import joblib
+import pytest
+import skops.io
+from numpy.testing import assert_array_equal
+
+from tests.every_estimator.catalogue import NAMES, answers, data, fit
+
+
+def by_joblib(model):
+    joblib.dump(model, file := io.BytesIO())
+    return joblib.load(io.BytesIO(file.getvalue()))
+
+
+def by_skops(model):
+    stored = skops.io.dumps(model)
+    types = skops.io.get_untrusted_types(data=stored)
+    assert [name for name in types if name.startswith("fastml")] == [f"{type(model).__module__}.{type(model).__name__}"]
+    return skops.io.loads(stored, trusted=types)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_round_trip_keeps_every_answer(name):
+    X, y = data(name, 0)
+    model = fit(name, X, y)
+    for copy in (pickle.loads(pickle.dumps(model)), by_joblib(model), by_skops(model)):
+        assert_array_equal(answers(copy, X), answers(model, X))
