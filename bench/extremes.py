@@ -13,6 +13,7 @@ import threading
 import time
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -26,10 +27,10 @@ def huge() -> None:
     n, d, block = 22_000_000, 100, np.random.default_rng(0).random((100_000, 100), np.float32)
     X = np.tile(block, (n // len(block), 1))
     X[-100_000:] += 10  # rows past value 2^31, so that a wrapped index would show
-    slopes = np.linspace(-1, 1, d)
-    y = np.tile(block @ slopes, n // len(block)) + 5 * (np.arange(n) >= n - 100_000)
+    slopes = np.linspace(0, 1, d)
+    y = np.concatenate([rows @ slopes for rows in np.split(X, n // len(block))])
     coefficients = fastml.LinearRegression().fit(X, y).coef_
-    print(f"{X.size:,} values; slopes within {abs(coefficients - slopes - 0.005).max():.1g}")
+    print(f"{X.size:,} values; slopes within {abs(coefficients - slopes).max():.1g}")
     model = fastml.KMeans(2, random_state=0).fit(X)
     print("cluster sizes", np.bincount(model.labels_), "centres near", model.cluster_centers_.mean(axis=1))
 
@@ -72,18 +73,26 @@ def interrupt() -> None:
         partial(fastml.CollaborativeFilter(200).fit, pairs.X, pairs.y),
         partial(fastml.SpectralClustering().fit, np.ascontiguousarray(X[:, :2])),
         partial(fastml.KernelPCA(kernel="rbf").fit, few[:4000]),
-        partial(fastml.PCA().fit, X.reshape(-1, 4000)[:5000]),
+        *(partial(model.fit, X.reshape(-1, 4000)[:5000], y[:5000]) for model in [
+            fastml.PCA(), fastml.RidgeCV(), fastml.BayesianRidge(), fastml.LinearDiscriminantAnalysis(),
+            fastml.FactorAnalysis(5), fastml.LinearRegression(),
+        ]),
+        partial(fastml.LinearRegression().fit, X.reshape(-1, 10_000), y[:8000]),
+        partial(fastml.LinearRegression().fit, X.reshape(-1, 8000), y[:10_000]),
     ]  # fmt: skip
-    for fit in fits:
-        timer, start = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)), time.perf_counter()
+    for fit, delay in product(fits, [1, 4]):
+        timer, start = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)), time.perf_counter()
         try:
             timer.start()
             fit()
             timer.cancel()
             outcome = "finished first"
         except KeyboardInterrupt:
-            outcome = f"stopped after {time.perf_counter() - start - 1:.2f} s"
-        print(f"{type(fit.func.__self__).__name__:28} {outcome}", flush=True)
+            outcome = f"stopped after {time.perf_counter() - start - delay:.2f} s"
+        print(f"{type(fit.func.__self__).__name__:28} at {delay} s: {outcome}", flush=True)
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            if not thread.daemon:
+                thread.join()  # a factorisation that was left
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Build the site with ``sphinx-build docs build/site``."""
 
+import re
 from importlib.metadata import version as installed
+from typing import Any
 
 project = "fastml"
 release = installed(project)
@@ -13,3 +15,13 @@ myst_heading_anchors = 2
 autosummary_ignore_module_all = False
 autodoc_typehints = "none"  # the docstrings give the types
 numpydoc_show_class_members = False
+suppress_warnings = ["ref.ref"]  # methods inherited from scikit-learn cite its own guide
+
+
+def escape_underscores(app: Any, what: str, name: str, member: Any, options: Any, lines: list[str]) -> None:
+    """In a shape such as (n_iter_,), reStructuredText would take the name for a link."""
+    lines[:] = [re.sub(r"(shape .*)", lambda shape: re.sub(r"_\b(?!`)", r"\\_", shape[0]), line) for line in lines]
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-docstring", escape_underscores, priority=0)

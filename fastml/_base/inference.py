@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.linalg import solve_triangular, svdvals
+from scipy.linalg import solve_triangular
 
+from fastml._base.factorisations import svdvals
 from fastml._base.tables import Report, Table
 from fastml._typing import Array
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import svd
 from scipy.sparse.linalg import LinearOperator, svds
 
 from fastml._backend import kernels, serial_blas
+from fastml._base.factorisations import svd
 from fastml._base.statistics import column_spread
 from fastml._solvers.eigen import SPARE, lanczos, prefers_lanczos, top_eigenpairs
 from fastml._solvers.normal_equations import EPSILON, Design, factorise
@@ -50,7 +50,7 @@ def root_of(design: Design) -> tuple[Array, Array]:
 
 def axes_of_root(mean: Array, root: Array, count: int, keep: Keep) -> Axes:
     root = np.pad(root, ((0, max(0, count - len(root))), (0, 0)))
-    _, lengths, vectors = svd(root, full_matrices=False, check_finite=False)
+    _, lengths, vectors = svd(root, full_matrices=False)
     squares = np.where(lengths > 8 * EPSILON * lengths[0], lengths**2, 0)
     count = keep(squares[:count], squares.sum())
     return Axes(mean, squares.sum(), squares[:count], vectors[:count])

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg import eigh
+import scipy.linalg
 
 from fastml._base.driver import Step, iterate
+from fastml._base.factorisations import eigh
 from fastml._typing import Array
 
 SPARE = 8  # vectors in a block beyond those wanted, which widen the gap that convergence depends on
 MOST_BLOCKS, KEPT_BLOCKS = 10, 3  # in the basis before and after a restart
 MOST_PRODUCTS = 1000
+MOST_BISECTED = 2000  # SciPy's search for some of the values holds the GIL, so Ctrl-C would wait for it
 RELATIVE_RESIDUAL = 1e-8  # an eigenvalue's error is about the square of this
 
 
@@ -23,12 +25,11 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     size = len(matrix)
     if prefers_lanczos(size, count):
         return lanczos(lambda V: matrix @ V.astype(matrix.dtype), size, count, float(np.finfo(matrix.dtype).eps))
-    if count > size // 5:
-        values, vectors = eigh(matrix, driver="evd", check_finite=False)
-    else:
-        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
-        if len(values) < count:  # LAPACK's bisection can lose its place among equal values
-            values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    values = vectors = np.empty(0)
+    if count <= size // 5 and size <= MOST_BISECTED:
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+    if len(values) < count:  # as also when LAPACK's bisection loses its place among equal values
+        values, vectors = eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
@@ -50,7 +51,7 @@ def lanczos(multiply: Callable[[Array], Array], size: int, count: int, epsilon: 
             basis, images = np.hstack([basis, fresh]), np.hstack([images, multiply(fresh)])
             projected = np.pad(projected, (0, fresh.shape[1]))
             projected[-fresh.shape[1] :] = images[:, -fresh.shape[1] :].T @ basis
-            ritz, rotation = np.linalg.eigh(projected)  # NumPy's, since SciPy's BLAS threads would compete with it
+            ritz, rotation = eigh(projected)  # NumPy's, since SciPy's BLAS threads would compete with it
             largest, ritz, rotation = abs(ritz).max(), ritz[::-1], rotation[:, ::-1].copy()
             values, vectors = ritz[:block], basis @ rotation[:, :block]
             residuals = images @ rotation[:, :block] - vectors * values

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, eigvalsh, qr, svdvals
+from scipy.linalg import block_diag
 
+from fastml._base.factorisations import eigvalsh, qr, svdvals
 from fastml._base.inference import gaussian_evidence, intercept_first, spread_from_root
 from fastml._solvers.least_squares import Solution
 from fastml._solvers.likelihood import DEPENDENT

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from fastml._backend import kernels, serial_blas
+from fastml._base.factorisations import splu
 from fastml._base.features import to_dense
 from fastml._solvers.eigen import top_eigenpairs
 from fastml._typing import Array, Matrix

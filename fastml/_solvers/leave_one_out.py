@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular, svd
+from scipy.linalg import solve_triangular
 
+from fastml._base.factorisations import eigh, svd
 from fastml._base.features import row_blocks
 from fastml._solvers.least_squares import least_squares
 from fastml._solvers.normal_equations import EPSILON, Design, factorise

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import nnls
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
+from fastml._base.factorisations import interruptible, qr
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import finite_scatter, median_of, sample_rows
 from fastml._typing import Array, Matrix
@@ -158,7 +159,7 @@ def factorise(design: Design, alpha: float) -> Factor:
 
     rounding = rounding_of(design.center, design.center.mean[:d], design.center.weight, scale)
     limit = max(CHOLESKY_LIMIT, min(float(rounding @ rounding), COARSEST**2))
-    R, reciprocal = kernels.lapack.cholesky(gram)
+    R, reciprocal = interruptible(kernels.lapack.cholesky)(gram)
     if reciprocal > limit:
         return from_cholesky(R, live, R[:, :0], reciprocal)
 

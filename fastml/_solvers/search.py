@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from fastml._backend import kernels, thread_limit
+from fastml._base.factorisations import interruptible
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import grouped, require_representable
 from fastml._solvers.lloyd import Lloyd
@@ -69,7 +70,9 @@ class Search:
     def __init__(self, X: Matrix, metric: Any = 2, keywords: Any = None, tree: bool | None = None) -> None:
         self.X, self.metric, self.keywords, self.arguments = X, metric, keywords or {}, (X, metric, keywords, tree)
         tree = X.shape[1] <= TREE_COLUMNS and X.shape[0] >= TREE_ROWS if tree is None else tree
-        self.tree = KDTree(to_dense(X), 16, balanced_tree=False) if tree and isinstance(metric, Real) else None
+        self.tree: Any = None
+        if tree and isinstance(metric, Real):
+            self.tree = interruptible(KDTree)(to_dense(X), 16, balanced_tree=False)
 
     def nearest(self, queries: Matrix, count: int) -> tuple[Array, Array]:
         """Distances and row numbers, nearest first."""
@@ -87,7 +90,7 @@ class Search:
             return distances, found
         workers = thread_limit() if queries.shape[0] >= THREADED_QUERIES else 1
         order = self.tree.indices if queries is self.X else slice(None)  # neighbours in turn share the cache
-        distances[order], found[order] = self.tree.query(
+        distances[order], found[order] = interruptible(self.tree.query, 2**16)(
             to_dense(queries)[order], range(1, count + 1), 0, self.metric, workers=workers
         )
         require_representable(distances[:, -1].max(), np.float64)

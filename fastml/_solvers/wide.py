@@ -1,10 +1,11 @@
 """Least squares with more columns than rows, through the n x n Gram matrix of the rows."""
 
 import numpy as np
-from scipy.linalg import blas, qr, svdvals
+from scipy.linalg import blas
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
+from fastml._base.factorisations import interruptible, qr, svdvals
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import column_spread
 from fastml._solvers.normal_equations import COARSEST, Design, dependence_limit, rounding_of
@@ -57,7 +58,7 @@ class WideDesign:
         filler = self.ones_direction(np.sqrt(self.gram.trace() / len(self.gram)))
         system = self.gram + np.outer(filler, filler)
         system[np.diag_indices_from(system)] += alpha
-        R, reciprocal = kernels.lapack.cholesky(system)
+        R, reciprocal = interruptible(kernels.lapack.cholesky)(system)
         if not reciprocal > max(DUAL_LIMIT, dependence_limit(self.X) ** 2):
             return None
         dual = kernels.lapack.cholesky_solve(R, self.targets[:, targets])
@@ -73,7 +74,7 @@ class WideDesign:
         Z, ones = self.columns(slice(None)), self.ones_direction(1)
         Z -= np.outer(ones, ones @ Z)  # what the mean's rounding left would count as one more direction
         sizes = np.linalg.norm(Z, axis=0)
-        strengths = svdvals(Z / np.where(sizes > 0, sizes, 1), check_finite=False)
+        strengths = svdvals(Z / np.where(sizes > 0, sizes, 1))
         rounding = min(
             float(np.linalg.norm(rounding_of(self.X, self.mean, float(self.roots @ self.roots), sizes))), COARSEST
         )

@@ -8,6 +8,7 @@ import numpy as np
 from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.factorisations import solve, svd
 from fastml._base.features import known_features
 from fastml._base.gaussians import LOG_ROOT_TWO_PI
 from fastml._base.projection import project, signs_of
@@ -135,7 +136,7 @@ class FactorAnalysis(LowRankGaussian):
 
     def _shape(self) -> Shape:
         noise = np.sqrt(self.noise_variance_)
-        _, lengths, axes = np.linalg.svd(self.components_ / noise, full_matrices=False)
+        _, lengths, axes = svd(self.components_ / noise, full_matrices=False)
         return Shape(noise, axes, 1 + lengths**2)
 
     @rowwise
@@ -152,9 +153,7 @@ class FactorAnalysis(LowRankGaussian):
         """
         X = known_features(self, X)
         weighted = self.components_ / self.noise_variance_
-        return project(
-            X, self.mean_, np.linalg.solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T
-        )
+        return project(X, self.mean_, solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T)
 
 
 class _Factors(NamedTuple):
@@ -209,7 +208,7 @@ class _Problem:
             if free.sum() <= MOST_COUPLED:
                 information = (np.eye(free.sum()) - axes.T @ axes) ** 2
                 information[np.diag_indices_from(information)] *= 1 + damping
-                step[free] = np.linalg.solve(information + 1e-14 * np.eye(free.sum()), slope[free])
+                step[free] = solve(information + 1e-14 * np.eye(free.sum()), slope[free])
             else:
                 step[free] = slope[free] / ((1 + damping) * (1 - (axes**2).sum(axis=0)) ** 2 + 1e-14)
             yield np.log1p(step.clip(-0.95, 20))
@@ -230,7 +229,7 @@ def _rotate(W: Array, gamma: float) -> Array:
     rotated, reached = W, 0.0
     for _ in range(MOST_ROTATIONS):
         slope = rotated * (rotated**2 - gamma * (rotated**2).mean(axis=1, keepdims=True))
-        left, values, right = np.linalg.svd(slope @ W.T)
+        left, values, right = svd(slope @ W.T)
         if values.sum() <= reached * (1 + 1e-12):
             break
         rotated, reached = left @ right @ W, values.sum()

@@ -11,6 +11,7 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import fitting
+from fastml._base.factorisations import svd
 from fastml._base.features import fit_features, known_features, to_dense
 from fastml._base.projection import Projector, project
 from fastml._base.reading import rowwise
@@ -162,7 +163,7 @@ class FastICA(Projector):
 
     def _unmix(self, Z: Array, W: Array) -> Array:
         def steps(rows: slice) -> Iterator[Step]:
-            others = np.linalg.svd(W[: rows.start])[2][rows.start :] if rows.start else np.eye(len(W))
+            others = svd(W[: rows.start])[2][rows.start :] if rows.start else np.eye(len(W))
             W[rows] = _orthonormal(W[rows] @ others.T) @ others
             while True:
                 new = _orthonormal(self._newton(Z, W[rows]) @ others.T) @ others
@@ -208,7 +209,7 @@ class FastICA(Projector):
 
 def _orthonormal(W: Array) -> Array:
     """The nearest matrix with orthonormal rows."""
-    left, _, right = np.linalg.svd(W, full_matrices=False)
+    left, _, right = svd(W, full_matrices=False)
     return np.asarray(left @ right)
 
 
@@ -219,13 +220,13 @@ def _whitening(X: Matrix, wanted: int | None) -> tuple[Array, Array, Array]:
     if not spreads.any():
         raise ValueError(f"The rows of X are all the same (n_samples={X.shape[0]}), so there are no sources to find.")
     scale = np.where(spreads > 0, spreads, 1)
-    standard = np.linalg.svd(root / scale, compute_uv=False)
+    standard = svd(root / scale, compute_uv=False)
     rank = min(int(np.sum(standard > dependence_limit(X) * standard[0])), X.shape[0] - 1)
     if wanted is not None and wanted > rank:
         warn(f"X has only {rank} independent directions, so n_components={wanted} is lowered to that.", UserWarning)
     count = min(wanted or rank, rank)
     if count < rank or spreads.max() < MIXED_UNITS * spreads[spreads > 0].min():
         scale = np.ones_like(scale)
-    _, lengths, axes = np.linalg.svd(root / scale, full_matrices=False)
+    _, lengths, axes = svd(root / scale, full_matrices=False)
     lengths, axes = lengths[:count, None], axes[:count] * np.where(axes[:count, :1] < 0, -1, 1)
     return mean, axes / lengths / scale, (axes * lengths * scale).T

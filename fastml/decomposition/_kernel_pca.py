@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.linalg import solve
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.factorisations import solve
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.projection import Projector, project, signs_of
 from fastml._base.reading import rowwise
@@ -182,7 +182,7 @@ class KernelPCA(Projector):
         self.eigenvectors_ = (vectors * signs_of(vectors.T))[:, :kept].astype(X.dtype)
         if self.fit_inverse_transform:
             Z = self.X_transformed_fit_ = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
-            self.dual_coef_ = solve(self._kernel(Z, Z) + self.alpha * np.eye(n), to_dense(X), assume_a="sym")
+            self.dual_coef_ = solve(self._kernel(Z, Z) + self.alpha * np.eye(n), to_dense(X))
         return self
 
     def fit_transform(self, X: Data, y: Data = None) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.factorisations import eigh, svd
 from fastml._base.features import known_features, to_dense
 from fastml._base.gaussians import log_of, scatter_within
 from fastml._base.projection import Projector, project, signs_of
@@ -112,7 +113,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
             self.xbar_ = self.means_[0] + self.priors_ @ (self.means_ - self.means_[0])
             whitening = self._whitening(training)
             centers = (self.means_ - self.xbar_) @ whitening
-            _, spreads, directions = np.linalg.svd(np.sqrt(self.priors_)[:, None] * centers, full_matrices=False)
+            _, spreads, directions = svd(np.sqrt(self.priors_)[:, None] * centers, full_matrices=False)
             scalings, coefficients = directions[:most] @ whitening.T, centers @ whitening.T
         missing = (0, most - len(scalings))
         signs = signs_of(scalings * np.sqrt(training.moments.units()))
@@ -134,7 +135,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         if wide and not kept and rows.whole is not None:
             X, codes, weights, _, _ = rows.whole
             Z = np.sqrt(np.asarray(weights))[:, None] * (to_dense(X) - moments.means[codes]) / scale
-            _, lengths, axes = np.linalg.svd(Z, full_matrices=False)
+            _, lengths, axes = svd(Z, full_matrices=False)
             return lengths**2, axes.T
         if isinstance(self.shrinkage, str) or self.covariance_estimator is not None:
             covariance = np.einsum("k,kij->ij", shares, self._class_covariances(training))
@@ -145,7 +146,8 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
             self.covariance_ = covariance
         if self.shrinkage or self.covariance_estimator is not None:
             scale[:] = np.where(covariance.diagonal() > 0, np.sqrt(covariance.diagonal()), scale)
-        return np.linalg.eigh(covariance / scale / scale[:, None])
+        variances, axes = eigh(covariance / scale / scale[:, None])
+        return variances, axes
 
     def _whitening(self, training: Training) -> Array:
         """K with K' covariance K = I, over the directions that tell anything."""
@@ -156,7 +158,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         variances, axes = self._spectrum(training, scale, wide)
         spread, gaps = variances > self.tol**2, (self.means_ - self.xbar_) / scale
         across = gaps * ~varying if wide else gaps @ axes[:, ~spread] @ axes[:, ~spread].T
-        _, separations, deciding = np.linalg.svd(across, full_matrices=False)
+        _, separations, deciding = svd(across, full_matrices=False)
         deciding = deciding[separations > self.tol * (1 + np.linalg.norm(gaps, axis=1).max())]
         axes = np.hstack([axes[:, spread] / np.sqrt(variances[spread]), deciding.T / self.tol])
         return np.asarray(axes / scale[:, None] * (moments.total_variances() > 0)[:, None])

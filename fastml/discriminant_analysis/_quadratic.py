@@ -8,6 +8,7 @@ from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
+from fastml._base.factorisations import svd
 from fastml._base.gaussians import Gaussians, diagonals, whiteners_of
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant
@@ -113,7 +114,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         return self
 
     def _spectra(self) -> tuple[Array, Array]:
-        axes, lengths, _ = np.linalg.svd(np.linalg.inv(self._whiteners).swapaxes(1, 2))
+        axes, lengths, _ = svd(np.linalg.inv(self._whiteners).swapaxes(1, 2))
         return axes, lengths**2
 
     @property

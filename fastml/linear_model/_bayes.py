@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.linalg import svd
 
 from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
+from fastml._base.factorisations import svd
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse.linalg import bicgstab, spsolve
+from scipy.linalg import lu_solve
+from scipy.sparse.linalg import bicgstab
 
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate
+from fastml._base.factorisations import lu_factor, spsolve
 from fastml._typing import Array, Data, Matrix
 from fastml.mdp._model import read_model
 

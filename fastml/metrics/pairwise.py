@@ -59,7 +59,7 @@ def rbf_kernel(X: Data, Y: Data = None, gamma: float | None = None) -> Array:
 
 
 def linear_kernel(X: Data, Y: Data = None, dense_output: bool = True) -> Array:
-    """The products ``x . y``.
+    """The products ``x @ y``.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ def linear_kernel(X: Data, Y: Data = None, dense_output: bool = True) -> Array:
 def polynomial_kernel(
     X: Data, Y: Data = None, degree: float = 3, gamma: float | None = None, coef0: float = 1
 ) -> Array:
-    """The kernel ``(gamma x . y + coef0) ** degree``.
+    """The kernel ``(gamma * x @ y + coef0) ** degree``.
 
     Parameters
     ----------
@@ -116,7 +116,7 @@ def polynomial_kernel(
 
 
 def sigmoid_kernel(X: Data, Y: Data = None, gamma: float | None = None, coef0: float = 1) -> Array:
-    """The kernel ``tanh(gamma x . y + coef0)``.
+    """The kernel ``tanh(gamma * x @ y + coef0)``.
 
     Parameters
     ----------

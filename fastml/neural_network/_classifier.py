@@ -28,7 +28,7 @@ class MLPClassifier(ClassifierMixin, Network):
     activation : {"relu", "logistic", "tanh", "identity"}, default="relu"
     solver : {"adam", "sgd", "lbfgs"}, default="adam"
     alpha : float, default=1e-4
-        The L2 penalty: a batch's cost is (its summed loss + alpha |W|^2 / 2) over its weight. Biases are free.
+        The L2 penalty: a batch's cost is (its summed loss + ``alpha |W|^2 / 2``) over its weight. Biases are free.
     batch_size : int or "auto", default="auto"
         "auto" is 200.
     learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"

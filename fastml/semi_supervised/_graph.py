@@ -5,12 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lu_factor, lu_solve
+from scipy.linalg import lu_solve
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
+from fastml._base.factorisations import lu_factor
 from fastml._solvers.laplacian import normalized
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner

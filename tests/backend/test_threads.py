@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastml
 from fastml._backend import serial_blas
+from fastml._base.factorisations import interruptible, solve
 from fastml._compiled import runtime
 
 LIMIT = "import fastml; from fastml._compiled import runtime; print(runtime.thread_limit())"
@@ -116,3 +117,24 @@ def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model(model, rng, request):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert vars(model) == vars(clone(model))
+
+
+def test_ctrl_c_leaves_a_factorisation_that_never_looks_for_it(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+    release, ended = threading.Event(), []
+
+    def deaf(matrix):
+        _thread.interrupt_main()
+        ended.append(release.wait(60))
+
+    with pytest.raises(KeyboardInterrupt):
+        interruptible(deaf)(np.empty((1024, 1024)))
+    assert not ended
+    release.set()
+
+
+def test_a_large_factorisation_gives_its_result_or_its_error():
+    assert (solve(2 * np.eye(1024), np.ones(1024)) == 0.5).all()
+    with pytest.raises(np.linalg.LinAlgError):
+        solve(np.zeros((1024, 1024)), np.ones(1024))

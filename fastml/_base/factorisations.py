@@ -1,0 +1,41 @@
+"""Factorisations that Ctrl-C can leave.
+
+LAPACK and SuperLU never look for a signal, so a long call runs in a thread while the caller waits. After Ctrl-C it ends
+unseen. That needs a routine that releases the GIL, which decides whether each one here is NumPy's or SciPy's.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse.linalg
+
+QUICK_VALUES = 2**20  # a matrix with fewer is factorised within a second
+
+
+def interruptible(function: Callable[..., Any], quick: int = QUICK_VALUES) -> Callable[..., Any]:
+    def call(matrix: Any, *args: Any, **keywords: Any) -> Any:
+        if matrix.size < quick:
+            return function(matrix, *args, **keywords)
+        pool = ThreadPoolExecutor(1)
+        outcome = pool.submit(copy_context().run, function, matrix, *args, **keywords)  # the context has np.errstate
+        pool.shutdown(wait=False)
+        while not wait([outcome], 0.05).done:  # an endless wait would miss a notebook's interrupt
+            pass
+        return outcome.result()
+
+    return call
+
+
+eigh = interruptible(np.linalg.eigh)
+eigvalsh = interruptible(np.linalg.eigvalsh)
+solve = interruptible(np.linalg.solve)
+svd = interruptible(np.linalg.svd)
+svdvals = interruptible(np.linalg.svdvals)
+qr = interruptible(scipy.linalg.qr)
+lu_factor = interruptible(scipy.linalg.lu_factor)
+# A sparse matrix's size is what it stores, and its factors may hold many times that.
+splu, spsolve = (interruptible(one, 2**15) for one in (scipy.sparse.linalg.splu, scipy.sparse.linalg.spsolve))
