@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._base.features import refuse_dask
 from fastml._solvers.newton import cost_of
 from fastml._typing import Array, Data
 
@@ -72,6 +73,7 @@ def cost_function(model: Any, X: Data, y: Data, sample_weight: Data = None, **ex
     """
     if not hasattr(model, "_problem") and not hasattr(model, "_network_cost"):
         raise TypeError(f"{type(model).__name__} has no single cost with a gradient.")
+    refuse_dask(X)
     model = clone(model)
     model._check_parameters()
     if hasattr(model, "_problem"):

@@ -16,8 +16,10 @@ import dask.array as da
 import numpy as np
 
 from fastml._backend import config, kernels, serial_blas, thread_limit
-from fastml._base.features import as_matrix, is_dask
-from fastml._base.sweep import Chunked, Merge, Task, in_tree, merge_some
+from fastml._base.dask_parts import aligned
+from fastml._base.features import as_matrix
+from fastml._base.sweep import Chunked, Merge, add, in_tree, merge_some
+from fastml._base.targets import require_weight
 from fastml._typing import Array, Data, Matrix
 
 
@@ -62,81 +64,7 @@ def probe_of(X: Data) -> Data:
     return pd.concat([pd.Series([0]).astype(kind) for kind in kinds], axis=1).set_axis(X.columns, axis=1)
 
 
-class Parts(NamedTuple):
-    """A collection's blocks of whole rows, and their lengths, NaN where unknown."""
-
-    blocks: list[Any]
-    sizes: Array
-
-    @classmethod
-    def of(cls, values: Data) -> "Parts":
-        if hasattr(values, "dtypes"):
-            blocks = values.to_delayed()  # which may join small partitions
-            return cls(blocks, np.full(len(blocks), np.nan))
-        if values.ndim == 2 and values.numblocks[1] > 1:
-            values = values.rechunk({1: -1})
-        # Unoptimised, the tasks that X and y have in common stay in common.
-        return cls(values.to_delayed(optimize_graph=False).ravel().tolist(), np.array(values.chunks[0], float))
-
-    def measured(self) -> "Parts":
-        if not np.isnan(self.sizes).any():
-            return self
-        return Parts(self.blocks, np.array(dask.compute(*map(dask.delayed(_length), self.blocks))))
-
-    def cut_like(self, sizes: Array) -> "Parts":
-        if sizes.sum() != self.sizes.sum():
-            raise ValueError(
-                f"Found inconsistent numbers of samples: X has {sizes.sum():.0f} rows, not {self.sizes.sum():.0f}."
-            )
-        ends, blocks = self.sizes.cumsum(), []
-        for start, stop in zip(sizes.cumsum() - sizes, sizes.cumsum(), strict=True):
-            first = min(int(ends.searchsorted(start, "right")), len(ends) - 1)
-            sources, before = (
-                self.blocks[first : max(first, ends.searchsorted(stop)) + 1],
-                ends[first] - self.sizes[first],
-            )
-            blocks.append(dask.delayed(_span)(int(start - before), int(stop - before), *sources))
-        return Parts(blocks, sizes)
-
-
-def _length(block: Data) -> int:
-    return int(block.shape[0])
-
-
-def _span(start: int, stop: int, *blocks: Data) -> Array:
-    pieces = []
-    for block in map(np.asarray, blocks):
-        pieces.append(block[max(start, 0) : max(stop, 0)])
-        start, stop = start - len(block), stop - len(block)
-    return np.concatenate(pieces)
-
-
-def aligned(X: Data, companions: tuple[Data, ...], *, trusting: bool) -> list[list[Any]]:
-    """For X and each companion, a block for each chunk of X. ``trusting`` pairs blocks whose sizes are unknown."""
-    parts = Parts.of(X)
-    columns = [parts.blocks]
-    for values in companions:
-        if values is None or np.isscalar(values):
-            columns.append([values] * len(parts.blocks))
-            continue
-        own = Parts.of(values) if is_dask(values) else None
-        if own is None or not np.array_equal(own.sizes, parts.sizes, equal_nan=trusting):
-            parts = parts.measured()
-            own = _split(np.asarray(values), parts.sizes) if own is None else own.measured().cut_like(parts.sizes)
-        columns.append(own.blocks)
-    return columns
-
-
-def _split(values: Array, sizes: Array) -> Parts:
-    """Each worker gets only its own rows of a vector that the caller holds."""
-    if len(values) != sizes.sum():
-        raise ValueError(f"Found inconsistent numbers of samples: X has {sizes.sum():.0f} rows, not {len(values)}.")
-    return Parts(
-        [dask.delayed(part, traverse=False) for part in np.split(values, sizes.cumsum()[:-1].astype(int))], sizes
-    )
-
-
-def _summarise(task: Task, policy: Policy, number: int, *blocks: Data) -> Any:
+def _summarise(task: Callable[..., Any], policy: Policy, number: int, *blocks: Data) -> Any:
     if len({block.shape[0] for block in blocks if np.ndim(block)}) > 1:
         raise MisalignedError
     with policy.applied():
@@ -148,7 +76,7 @@ class DaskRows(Chunked):
         super().__init__(as_matrix(probe_of(X)))
         self.X, self.companions, self.columns = X, companions, aligned(X, companions, trusting=True)
 
-    def _run(self, task: Task, merge: Merge, features: bool) -> Any:
+    def _run(self, task: Any, merge: Merge, features: bool) -> Any:
         job = dask.delayed(partial(_summarise, task, Policy.now(len(self.columns[0]))), traverse=False)
         chunks = enumerate(zip(*self.columns, strict=True))
         leaves = [job(number, X if features or rest[0] is None else None, *rest) for number, (X, *rest) in chunks]
@@ -159,8 +87,18 @@ class DaskRows(Chunked):
             self.columns[:] = aligned(self.X, self.companions, trusting=False)
             return self._run(task, merge, features)
 
+    def total(self, function: Callable[..., Any]) -> Any:
+        """The sum of ``function`` on each chunk as the user holds it."""
+        found = self._run(partial(_if_weighty, function), add, True)
+        require_weight(found is not None)
+        return found
+
     def each(self, function: Callable[[Matrix], Array], like: Array) -> Data:
         return lazily(partial(_on_matrix, function), self.X, (), like)
+
+
+def _if_weighty(function: Callable[..., Any], number: int, X: Data, y: Data, weights: Data, *rest: Data) -> Any:
+    return function(X, y, weights, *rest) if X.shape[0] and (weights is None or np.any(weights)) else None
 
 
 def _on_matrix(function: Callable[[Matrix], Array], X: Data) -> Array:

@@ -24,6 +24,11 @@ def is_dask(values: Data) -> bool:
     return hasattr(type(values), "__dask_graph__")
 
 
+def refuse_dask(values: Data, name: str = "X") -> None:
+    if is_dask(values):
+        raise TypeError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
+
+
 def _canonical(X: Any, dtype: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
@@ -52,8 +57,7 @@ def refuse_dates(values: Data, name: str) -> None:
 def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
     """float32 stays float32 and all else becomes float64, without a copy where none is needed."""
     if not _is_plain(X):
-        if is_dask(X):
-            raise TypeError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
+        refuse_dask(X, name)
         if np.ma.is_masked(X):
             raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
         refuse_dates(X, name)

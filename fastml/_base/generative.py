@@ -3,16 +3,16 @@
 from abc import ABCMeta, abstractmethod
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._backend import kernels
 from fastml._base.estimator import Estimator
 from fastml._base.features import known_features
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier
 from fastml._typing import Array, Data, Matrix
 
 
-class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
+class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
     classes_: Array
 
     @abstractmethod

@@ -1,15 +1,15 @@
 """What linear classifiers share."""
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._base.estimator import Estimator
 from fastml._base.features import known_features
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier
 from fastml._typing import Array, Data
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
+class LinearClassifier(Classifier, Estimator):
     classes_: Array
     coef_: Array
     intercept_: Array

@@ -6,6 +6,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn import get_config
 
 from fastml._base.estimator import Estimator
 from fastml._base.features import fit_features, is_dask, known_features
@@ -105,6 +106,9 @@ def rowwise(method: Method) -> Method:
             )
         from fastml._base.dask_rows import lazily, probe_of
 
+        container = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        if method.__name__ == "transform" and container != "default":
+            raise TypeError(f"A {container} frame would gather all rows. On Dask, use set_output(transform='default').")
         like, frozen = method(self, probe_of(X)), copy(self)  # a later fit must not change the answers
         if not isinstance(like, np.ndarray):
             raise TypeError(f"{method.__name__} gives several arrays here, so it cannot give one Dask array.")

@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import known_features
+from fastml._base.features import known_features, refuse_dask
 from fastml._base.gaussians import Gaussians, class_moments, diagonals, whiteners_of
 from fastml._base.quantiles import quantiles
 from fastml._base.reading import read_rows, rowwise
@@ -187,6 +187,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         self
         """
+        refuse_dask(X_val, "X_val")
         scores = self.score_samples(X_val)
         labels = class_labels(y_val, len(scores))
         if (kinds := np.unique(labels).tolist()) not in ([0, 1], [-1, 1]):

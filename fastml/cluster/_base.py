@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
 
 from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import warn
-from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.projection import Projector
 from fastml._base.reading import rowwise
+from fastml._base.scoring import summed
 from fastml._base.statistics import weighted_sum
 from fastml._base.targets import sample_weights
 from fastml._solvers.lloyd import Clustering
@@ -24,7 +25,7 @@ from fastml.reference.pairwise import Formula
 Random = np.random.RandomState
 
 
-class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class CenterClusterer(ClusterMixin, Projector):
     _rules: ClassVar = {
         "n_clusters": rules.integer(1),
         "init": rules.one_of("k-means++", "random") | rules.CALLABLE | rules.ARRAY,
@@ -40,11 +41,6 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     n_init: int | str
     random_state: Seed
     cluster_centers_: Array
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     @property
     def _n_features_out(self) -> int:
@@ -155,5 +151,8 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         -------
         float
         """
+        return float(summed(self._score, X, None, sample_weight))
+
+    def _score(self, X: Data, y: None, sample_weight: Data) -> float:
         costs = self._costs(*self._known(X))
         return -weighted_sum(costs, sample_weights(sample_weight, len(costs)))

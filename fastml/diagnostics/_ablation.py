@@ -75,14 +75,15 @@ def ablation(
 ) -> Ablation:
     """Refit a model without each of its parts, and see how much the validation error rises.
 
-    By default the parts are a pipeline's steps before the last; or, for any other model, the columns (up to 100).
+    By default the parts are a pipeline's steps before the last, with each branch of a ColumnTransformer by itself; or,
+    for any other model, the columns (up to 100).
 
     Parameters
     ----------
     model, X, y, validation, cv, groups, scoring, n_jobs, random_state
         As for :func:`diagnose`.
     features : dict, optional
-        From a name to its columns, by label or by position. They are made constant, so later steps still find them.
+        From a name to its columns, by label, position or mask. They are made constant, so later steps still find them.
     steps : list of str, optional
         Names of steps, nested ones included, such as ``"columntransformer__text"``.
     cumulative : bool, default=False
@@ -105,17 +106,18 @@ def ablation(
     trials = Trials(model, X, y, validation, cv, groups, scoring, n_jobs, random_state)
     if features is None and steps is None:
         if isinstance(model, Pipeline) and len(model) > 1:
-            steps = [name for name, _ in model.steps[:-1]]
+            steps = [part for name, step in model.steps[:-1] for part in _branches(name, step)]
         elif len(labels := _labels(X)) > MOST_COLUMNS:
             raise ValueError(f"X has {len(labels):,} columns, and each needs its own fits. Group them with features=.")
         else:
             features = {label: [label] for label in labels}
+    steps = [steps] if isinstance(steps, str) else steps
     removals: list[tuple[Any, list[str], list[int]]] = [(step, [step], []) for step in steps or ()]
     removals += [(name, [], _positions(_labels(X), columns)) for name, columns in (features or {}).items()]
 
     def trial(skipped: list[str], columns: list[int]) -> Trial:
         blank = partial(_blanked, columns=columns, first=take_rows(trials.X, np.arange(1))) if columns else None
-        return Trial(clone(model).set_params(**dict.fromkeys(skipped, "passthrough")), None, blank)
+        return Trial(clone(model).set_params(**{name: _stand_in(model, name) for name in skipped}), None, blank)
 
     (whole,) = trials.run([Trial(model)])
     if failure := failure_of(whole):
@@ -135,6 +137,17 @@ def ablation(
     return Ablation(trials.metric, error, parts if cumulative else sorted(parts, key=lambda one: -one.worth), essential)
 
 
+def _branches(name: str, step: Any) -> list[str]:
+    """The parts of a ColumnTransformer or a FeatureUnion; any other step is one part."""
+    branches = getattr(step, "transformers", None) or getattr(step, "transformer_list", ())
+    return [f"{name}__{branch[0]}" for branch in branches] or [name]
+
+
+def _stand_in(model: Any, name: str) -> str:
+    """A step is skipped, but a branch is dropped."""
+    return "passthrough" if isinstance(model.get_params().get(name.rpartition("__")[0], model), Pipeline) else "drop"
+
+
 def _labels(X: Data) -> list[Any]:
     if len(np.shape(X)) != 2:
         raise ValueError("X has no columns to take out. Name the pipeline's steps instead.")
@@ -143,6 +156,10 @@ def _labels(X: Data) -> list[Any]:
 
 def _positions(labels: list[Any], columns: Data) -> list[int]:
     columns = [columns] if np.isscalar(columns) else list(columns)
+    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        if len(columns) != len(labels):
+            raise ValueError(f"A mask needs an entry for each of X's {len(labels)} columns; got {len(columns)}.")
+        return [at for at, chosen in enumerate(columns) if chosen]
     if unknown := [column for column in columns if column not in labels and column not in range(len(labels))]:
         raise ValueError(f"X has no columns {unknown}.")
     return [labels.index(column) if column in labels else int(column) for column in columns]

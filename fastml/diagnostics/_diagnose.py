@@ -13,7 +13,7 @@ from fastml._base import rules
 from fastml._base.tables import Report, Table
 from fastml._typing import Array, Data, Seed
 from fastml.diagnostics._trials import Curve, Outcome, Trial, Trials, failure_of, has_diverged, last_step
-from fastml.diagnostics._yardsticks import constant, rivals
+from fastml.diagnostics._yardsticks import SCALED, constant, rivals
 
 # A difference in error matters if it is this share of the error itself, and this share of a constant model's.
 OF_ERROR, OF_BASELINE = 0.2, 0.03
@@ -130,6 +130,8 @@ def diagnose(
     own, baseline = trials.run([Trial(model), constant(model)])
     if (failure := failure_of(own)) and not has_diverged(failure):
         raise failure
+    if not failure and not np.isfinite(_mean(own)).all():
+        raise ValueError(f"The {trials.metric} is undefined on some fold. Give more rows, or fewer folds.")
     learning = trials.curve("training rows", sizes, trials.run([Trial(model, size) for size in sizes]))
     varied = trials.run([Trial(clone(model).set_params(**{name: value})) for value in values])
     curve = trials.curve(name, values, varied) if len(values) else None
@@ -148,7 +150,13 @@ def diagnose(
         f"The best tried, {leader}, reaches {goal:.4g}." if target_error is None else f"The target is {goal:.4g}.",
     ]
     found = Diagnosis("none", evidence, [], train, error, _mean(baseline)[1], goal, learning, curve)
-    return _stalled(found, model, trials, own) or _judged(found, target_error is not None, trials.chance(error))
+    if stalled := _stalled(found, model, trials, own):
+        return stalled
+    found, scaled = _judged(found, target_error is not None, trials.chance(error)), reached.get(SCALED, error)
+    if found.verdict != "none" and _matters(error - scaled, error, found) and error - scaled > scaled - goal:
+        rest = found.remedies if _matters(scaled - goal, scaled, found) else []
+        return replace(found, remedies=[f"Scale the features, as StandardScaler does, for {scaled:.4g}.", *rest])
+    return found
 
 
 def _shown(value: Any) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastml._base import rules
+from fastml._base.features import refuse_dask
 from fastml._base.tables import Report, Table
 from fastml._base.targets import class_labels, real_targets
 from fastml._typing import Array, Data
@@ -101,12 +102,15 @@ def error_analysis(model: Any, X: Data, y: Data, *, groups: Data = None, n: int 
     [Confusion(true='high', predicted='low', rows=1, share_of_errors=1.0)]
     """
     rules.integer(1).check("n", n)
+    refuse_dask(X)
     predicted, classifies = np.asarray(model.predict(X)), is_classifier(model)
     if predicted.size != len(predicted):
         raise ValueError("error_analysis takes one target; this model predicts several.")
     predicted, confusions = predicted.ravel(), []
     if classifies:
         true = class_labels(y, len(predicted))
+        if isinstance(true[0], str) != isinstance(predicted[0], str):
+            raise ValueError(f"The model's labels are like {predicted[:1].tolist()}, y's like {true[:1].tolist()}.")
         errors = (true != predicted).astype(float)
         losses = _preference(model, X, true, predicted) * errors
         pairs = Counter(zip(true[errors > 0].tolist(), predicted[errors > 0].tolist(), strict=True))

@@ -95,7 +95,9 @@ def learning_rate_sweep(model: Any, X: Data, y: Data, rates: Data = RATES) -> Ra
         try:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fitted = last_step(clone(model).set_params(**{name: rate}, **seed).fit(X, y))[1]
-            histories[rate] = np.asarray(fitted.loss_curve_ if hasattr(fitted, "loss_curve_") else fitted.history_)
+            if (costs := getattr(fitted, "loss_curve_", getattr(fitted, "history_", None))) is None:
+                raise TypeError(f"This {type(fitted).__name__} keeps no history of its cost. Use fastml's.")
+            histories[rate] = np.asarray(costs)
         except ValueError as failure:
             if not has_diverged(failure):
                 raise

@@ -11,14 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._base.features import take_rows
+from fastml._base.features import refuse_dask, take_rows
 from fastml._base.sparsity import sound
 from fastml._base.tables import Report, Table
 from fastml._base.targets import encode
 from fastml._typing import Array, Data, Seed
+from fastml.diagnostics._oracle import best_score
 
 RARE = 0.3  # a class with less than this of an even share would hardly show in the error rate
 METRICS = {"accuracy": "error rate", "balanced_accuracy": "balanced error rate"}
@@ -82,6 +83,12 @@ class Trial(NamedTuple):
     change: Callable[[Data], Data] | None = None  # of X
 
 
+def _rows(X: Data, y: Data) -> list[Data]:
+    refuse_dask(X)
+    y = np.asarray(y)
+    return list(indexable(sound(X), y[:, 0] if y.shape[1:] == (1,) else y))
+
+
 class Trials:
     def __init__(
         self,
@@ -97,11 +104,10 @@ class Trials:
     ) -> None:
         if not (is_classifier(model) or is_regressor(model)):
             raise TypeError(f"A classifier or a regressor is needed; got {type(model).__name__}.")
-        self.X, self.y = indexable(sound(X), np.asarray(y))
-        self.n_jobs, self.held = (
-            n_jobs,
-            None if validation is None else indexable(sound(validation[0]), np.asarray(validation[1])),
-        )
+        if get_tags(model).input_tags.pairwise:
+            raise TypeError("Diagnostics take features, not a precomputed matrix. Give the kernel as a function.")
+        self.X, self.y = _rows(X, y)
+        self.n_jobs, self.held = n_jobs, None if validation is None else _rows(*validation)
         self.codes = encode(self.y)[1] if is_classifier(model) and self.y.ndim == 1 else None
         self.scoring = scoring or self._default_scoring(model)
         self.metric = (
@@ -113,6 +119,8 @@ class Trials:
         self.scorer = get_scorer(self.scoring)
         if isinstance(cv, int):  # tables often come sorted, so the folds are shuffled
             kind = KFold if self.codes is None else StratifiedKFold
+            if self.codes is not None and (rarest := np.bincount(self.codes).min()) > 1:
+                cv = min(cv, int(rarest))  # so that every fold is judged on every class
             cv = kind(cv, shuffle=True, random_state=seed) if groups is None else GroupKFold(cv)
         self.folds: list[tuple[Array, Any]] = [(np.arange(len(self.y)), None)]
         if validation is None:
@@ -140,8 +148,9 @@ class Trials:
             self.folds[index] = train, test
 
     def _error(self, model: Any, X: Data, y: Array) -> float:
-        """How far the score is below a perfect one. A function's score is only negated."""
-        perfect = isinstance(self.scoring, str) and not self.scoring.startswith("neg_")
+        """How far the score is below a perfect one."""
+        named = isinstance(self.scoring, str)
+        perfect = not self.scoring.startswith("neg_") if named else best_score(self.scorer, model, X, y)
         return float(perfect - self.scorer(model, X, y))
 
     def _attempt(self, trial: Trial, train: Array, test: Array) -> Outcome:

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 
@@ -17,6 +18,7 @@ from fastml.svm import SVC, SVR
 
 KERNEL_ROWS = 4000  # that a kernel machine is trained on, at most
 KERNEL_STEPS = 200_000
+SCALED = "this model on scaled features"
 
 
 def constant(model: Any) -> Trial:
@@ -42,6 +44,8 @@ def rivals(model: Any, trials: Trials) -> dict[str, Trial]:
     scaler = MaxAbsScaler() if hasattr(numbers, "nnz") else StandardScaler()
 
     def trial(estimator: Any, rows: int | None = None) -> Trial:
+        if trials.y.ndim > 1:
+            estimator = (MultiOutputClassifier if is_classifier(model) else MultiOutputRegressor)(estimator)
         return Trial(make_pipeline(*front, FunctionTransformer(as_matrix), scaler, estimator), rows)
 
     if not is_classifier(model):
@@ -59,4 +63,6 @@ def rivals(model: Any, trials: Trials) -> dict[str, Trial]:
             "logistic regression": trial(LogisticRegression(class_weight=balance)),
             "AdaBoost": trial(AdaBoostClassifier()),
         }
+    before, last = ([clone(model[:-1])], model[-1]) if isinstance(model, Pipeline) and len(model) > 1 else ([], model)
+    found[SCALED] = Trial(make_pipeline(*before, StandardScaler(with_mean=False), last))
     return found | {f"an RBF machine with C={C}": trial(machine, KERNEL_ROWS) for C, machine in kernels.items()}

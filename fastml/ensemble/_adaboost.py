@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -14,6 +14,7 @@ from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier
 from fastml._base.statistics import weighted_sum
 from fastml._base.targets import sample_weights, weighted_classes
 from fastml._typing import Array, Data, Matrix, Seed
@@ -23,7 +24,7 @@ LEAST_WEIGHT = float(np.finfo(float).eps)  # a row that fell lower could give on
 MOST_ROWS = 2**31 - 1  # the sorted columns hold row numbers in 32 bits
 
 
-class AdaBoostClassifier(ClassifierMixin, Estimator):
+class AdaBoostClassifier(Classifier, Estimator):
     """Boosting under the exponential loss (SAMME): each weak learner attends to the rows that the others got wrong.
 
     Parameters

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastml._base import rules
 from fastml._base.estimator import Estimator
 from fastml._base.features import fit_features, known_features
 from fastml._base.linear import padded_history
 from fastml._base.reading import read_rows, rowwise, with_targets
+from fastml._base.scoring import Regressor
 from fastml._base.sweep import Rows
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers.implicit import target_objective
@@ -30,7 +31,7 @@ SOLVER_RULES = {
 }
 
 
-class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
+class LinearRegressor(MultiOutputMixin, Regressor, Estimator):
     fit_intercept: bool
     coef_: Array
     intercept_: Any

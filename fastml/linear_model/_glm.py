@@ -1,10 +1,10 @@
 """Generalised linear models."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import rel_entr
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
@@ -13,6 +13,8 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import known_features
 from fastml._base.inference import Summary, parameter_names, summarise
 from fastml._base.reading import read_rows, rowwise, with_targets
+from fastml._base.scoring import Regressor, summed
+from fastml._base.statistics import weighted_sum
 from fastml._base.sweep import Chunk
 from fastml._base.targets import per_row, real_targets, sample_weights
 from fastml._solvers.chunked_objective import objective_of
@@ -44,7 +46,7 @@ def _with_targets_in_range(chunk: Chunk, loss: Loss) -> Chunk:
     return chunk
 
 
-class GeneralizedLinearModel(RegressorMixin, Estimator):
+class GeneralizedLinearModel(Regressor, Estimator):
     """A model in which a link function of y's mean is linear in X.
 
     It minimises half the mean deviance plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
@@ -231,17 +233,19 @@ class GeneralizedLinearModel(RegressorMixin, Estimator):
         -------
         float
         """
-        predicted, loss = self.predict(X, offset).astype(float), self._loss()
-        y, weights = real_targets(y, len(predicted), several=False), sample_weights(sample_weight, len(predicted))
+        deviance, total, weight = summed(partial(self._deviance_about, None), X, y, sample_weight, offset)
+        baseline = summed(partial(self._deviance_about, total / weight), X, y, sample_weight, offset)[0]
+        return float(1 - deviance / baseline) if baseline else np.nan
+
+    def _deviance_about(self, level: float | None, X: Data, y: Data, weights: Data, offset: Data) -> Array:
+        """The weighted sums of half the deviance about a level or the predictions, of y, and of 1."""
+        n, loss = np.shape(X)[0], self._loss()
+        mean = self.predict(X, offset).astype(float) if level is None else np.asarray(level)
+        y, weights = real_targets(y, n, several=False), sample_weights(weights, n)
         _check_range(y, loss)
-
-        def deviance(mean: Array) -> float:
-            if loss.family != Family.BERNOULLI:
-                return float(np.average(half_deviance(y, mean, loss.shape), weights=weights))
-            return float(np.average(rel_entr(y, mean) + rel_entr(1 - y, 1 - mean), weights=weights))
-
-        baseline = deviance(np.asarray(np.average(y, weights=weights)))
-        return 1 - deviance(predicted) / baseline if baseline else np.nan
+        bernoulli = loss.family == Family.BERNOULLI
+        halves = rel_entr(y, mean) + rel_entr(1 - y, 1 - mean) if bernoulli else half_deviance(y, mean, loss.shape)
+        return np.array([weighted_sum(values, weights) for values in (halves, y, np.ones(n))])
 
     def summary(self, level: float = 0.95) -> Summary:
         """Standard errors, tests and confidence intervals, for a fit with ``alpha=0``.

@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features
+from fastml._base.features import fit_features, refuse_dask
 from fastml._base.sweep import Chunk, InMemory, Rows
 from fastml._base.targets import sample_weights
 from fastml._solvers.objective import Objective
@@ -227,5 +227,8 @@ class LogisticRegressionCV(LogisticModel):
         -------
         float
         """
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        refuse_dask(X)
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(check_scoring(self, self.scoring or "accuracy")(self, X, y, **options))
+        return float(check_scoring(self, self.scoring)(self, X, y, **options))

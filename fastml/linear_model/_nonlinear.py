@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.optimize import least_squares
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
@@ -16,6 +15,7 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, known_features, to_dense
 from fastml._base.inference import Summary, gaussian_evidence, spread_from_root, summarise
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Regressor
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
 
@@ -26,7 +26,7 @@ INDISTINCT = 1e-9  # differences cannot tell a smaller effect of a parameter fro
 OUT_OF_BOUNDS = 1e100  # the residual where the function is not finite, which sends the search back
 
 
-class NonlinearRegression(RegressorMixin, Estimator):
+class NonlinearRegression(Regressor, Estimator):
     """Fit ``y = function(X, *params)`` by Levenberg and Marquardt's method, with standard errors.
 
     Parameters

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import Estimator
+from fastml._base.patience import Patience, hold_out
 from fastml._typing import Array, Matrix, Seed
 from fastml.reference.online import Aggression, RowLoss, Settings
 
+LOSSES = [loss.name.lower() for loss in RowLoss]
 AGGRESSION = {"pa1": Aggression.CAPPED, "pa2": Aggression.SOFT}
-SLOWEST_RATE = 1e-6  # where the adaptive schedule gives up
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 
 
@@ -116,16 +116,13 @@ class OnlineModel(Estimator):
         if self.early_stopping:
             if score is None:
                 raise ValueError("partial_fit does not support early_stopping=True.")
-            strata = y[order] if boosts is not None and np.unique(y[order], return_counts=True)[1].min() > 1 else None
-            seed = int(random.integers(2**31))
-            order, held = train_test_split(
-                order, test_size=self.validation_fraction, random_state=seed, stratify=strata
-            )
+            classes = None if boosts is None else y[order]
+            order, held = hold_out(order, self.validation_fraction, classes, int(random.integers(2**31)))
         weight = float(len(order) if weights is None else weights[order].sum())
 
         def epochs() -> Iterator[Step]:
             nonlocal settings
-            best, waited = -np.inf, 0
+            patience = Patience(self.n_iter_no_change, self.tol, self.learning_rate == "adaptive")
             while True:
                 if self.shuffle:
                     random.shuffle(order)
@@ -145,14 +142,8 @@ class OnlineModel(Estimator):
                 if held is not None and score is not None:
                     W = self._coefficients()
                     merit = score(X[held] @ W[:, :-1].T + W[:, -1], y[held], None if weights is None else weights[held])
-                best, waited = max(best, merit), waited + 1 if self.tol is not None and merit < best + self.tol else 0
-                if (
-                    waited >= self.n_iter_no_change
-                    and self.learning_rate == "adaptive"
-                    and settings.rate > SLOWEST_RATE
-                ):
-                    settings, waited = settings._replace(rate=settings.rate / 5), 0
-                yield Step(cost, score is None or waited >= self.n_iter_no_change)
+                settings = settings._replace(rate=patience.next_rate(merit, settings.rate))
+                yield Step(cost, score is None or patience.spent)
 
         cure = None if self.tol is None else CURE
         history = iterate(epochs(), max_iter=self.max_iter, label=type(self).__name__, verbose=self.verbose, cure=cure)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Regressor
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
@@ -22,7 +22,7 @@ FEW_POINTS, REPLICATES = 30, 5
 MOST_TERMS = 1000
 
 
-class LocallyWeightedRegression(RegressorMixin, Estimator):
+class LocallyWeightedRegression(Regressor, Estimator):
     """At each query, the least-squares polynomial of the rows near it: LOESS, or with a Gaussian kernel, LWR.
 
     Nearness is Euclidean, so give several columns comparable units. Where the near rows cannot fix a slope, as when

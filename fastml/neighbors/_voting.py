@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import to_dense
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier, Regressor
 from fastml._base.sparsity import sound
 from fastml._base.targets import class_labels, encode, real_targets
 from fastml._solvers.search import edges
@@ -68,7 +68,7 @@ class Voters(Neighbors):
         return found, weights / weights.sum(axis=1, keepdims=True)
 
 
-class KNeighborsClassifier(ClassifierMixin, Voters):
+class KNeighborsClassifier(Classifier, Voters):
     """The class that most of the nearest rows have; a tie goes to the first class.
 
     Parameters
@@ -162,7 +162,7 @@ class KNeighborsClassifier(ClassifierMixin, Voters):
         return np.asarray(self.classes_[winners[0]])
 
 
-class KNeighborsRegressor(RegressorMixin, Voters):
+class KNeighborsRegressor(Regressor, Voters):
     """The mean target of the nearest rows.
 
     Parameters

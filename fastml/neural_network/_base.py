@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from fastml._backend import kernels
@@ -14,6 +13,7 @@ from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features
+from fastml._base.patience import Patience, hold_out
 from fastml._base.targets import sample_weights
 from fastml._solvers.quasi_newton import minimize
 from fastml._typing import Array, Data, Matrix, Seed
@@ -21,7 +21,6 @@ from fastml.neural_network._training import Training
 from fastml.reference.backprop import Activation, Architecture, Method, Optimizer, split_layers
 
 PROBED_ROWS = 100
-SLOWEST_RATE = 1e-6  # where the adaptive schedule gives up
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 LAYER_SIZES = rules.Rule(
     "positive integers", lambda sizes: all(isinstance(size, Integral) and int(size) > 0 for size in np.ravel(sizes))
@@ -256,18 +255,14 @@ class Network(Estimator):
         scores: list[float] = []
         best_parameters = training.parameters.copy() if self.early_stopping else training.parameters
         if self.early_stopping:
-            training.order, held = train_test_split(
-                training.order,
-                test_size=self.validation_fraction,
-                random_state=random,
-                stratify=self._strata(Y[training.order]),
-            )
+            classes = self._strata(Y[training.order])
+            training.order, held = hold_out(training.order, self.validation_fraction, classes, random)
             if len(held) < 2:
                 raise ValueError("The validation set is too small. Raise validation_fraction, or give more rows.")
             held_X, held_Y, held_weights = X[held], Y[held], None if weights is None else weights[held]
 
         def epochs() -> Iterator[Step]:
-            best, waited = -np.inf, 0
+            patience = Patience(self.n_iter_no_change + 1, self.tol, schedule == "adaptive")
             while True:
                 if schedule == "invscaling":
                     training.set_rate(self.learning_rate_init / (self.t_ + 1) ** self.power_t)
@@ -276,14 +271,11 @@ class Network(Estimator):
                 if self.early_stopping:
                     outputs = kernels.backprop.forward(held_X, training.net, training.parameters)
                     scores.append(self._validation_score(outputs, held_Y, held_weights))
-                    if scores[-1] > best:
+                    if scores[-1] > patience.best:
                         best_parameters[:] = training.parameters
                 merit = scores[-1] if self.early_stopping else -loss
-                best, waited = max(best, merit), waited + 1 if merit < best + self.tol else 0
-                if waited > self.n_iter_no_change and schedule == "adaptive" and training.optimizer.rate > SLOWEST_RATE:
-                    training.set_rate(training.optimizer.rate / 5)
-                    waited = 0
-                yield Step(loss, one_epoch or waited > self.n_iter_no_change)
+                training.set_rate(patience.next_rate(merit, training.optimizer.rate))
+                yield Step(loss, one_epoch or patience.spent)
 
         losses = iterate(epochs(), max_iter=self.max_iter, label=type(self).__name__, verbose=self.verbose, cure=CURE)
         training.parameters = best_parameters

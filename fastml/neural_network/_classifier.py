@@ -5,19 +5,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier
 from fastml._base.targets import check_stream, class_labels, class_weights, sample_weights, stream_codes
 from fastml._typing import Array, Data, Seed
 from fastml.neural_network._base import Network, is_stochastic
 
 
-class MLPClassifier(ClassifierMixin, Network):
+class MLPClassifier(Classifier, Network):
     """A multilayer perceptron that minimises cross-entropy.
 
     It has one sigmoid output for two classes, a softmax for more, and a sigmoid for each column of a 0/1 matrix y.
@@ -270,10 +270,7 @@ class MLPClassifier(ClassifierMixin, Network):
         )
 
     def _strata(self, Y: Array) -> Array | None:
-        """The classes, if each can be on both sides of the split."""
-        counts = np.unique(Y, return_counts=True)[1]
-        held = len(Y) * min(self.validation_fraction, 1 - self.validation_fraction)
-        return Y[:, 0] if Y.shape[1] == 1 and counts.min() > 1 and held >= len(counts) else None
+        return Y[:, 0] if Y.shape[1] == 1 else None
 
     def _validation_score(self, outputs: Array, Y: Array, weights: Array | None) -> float:
         return float(np.average((self._choices(outputs) == Y).all(axis=1), weights=weights))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Regressor
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data, Seed
@@ -20,7 +21,7 @@ OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
 SETTLING_ROWS = 200  # of a stream, after which the targets' unit is fixed
 
 
-class MLPRegressor(MultiOutputMixin, RegressorMixin, Network):
+class MLPRegressor(MultiOutputMixin, Regressor, Network):
     """A multilayer perceptron for one or several real targets.
 
     Under squared error it trains on each target less its mean and over its standard deviation, so ``alpha``, ``tol``

@@ -6,13 +6,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csgraph
-from sklearn.base import ClassifierMixin
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import as_matrix, fit_features, known_features, row_blocks
 from fastml._base.memory import require_memory
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier
 from fastml._base.targets import class_labels, encode
 from fastml._solvers.search import Search, edges
 from fastml._typing import Array, Data, Matrix
@@ -22,7 +22,7 @@ from fastml.metrics.pairwise import rbf_kernel
 UNLABELLED = (-1, "-1")
 
 
-class GraphLearner(ClassifierMixin, Searching, metaclass=ABCMeta):
+class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
     _rules: ClassVar = {
         "kernel": rules.NONE | rules.one_of("knn", "rbf") | rules.CALLABLE,
         "gamma": rules.NONE | rules.NON_NEGATIVE,

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Classifier
 from fastml._base.targets import sample_weights, weighted_classes
 from fastml._solvers.box_qp import BoxQP, Problem, Solved
 from fastml._typing import Array, Data, Seed
@@ -52,7 +52,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-class SVC(ClassifierMixin, KernelMachine):
+class SVC(Classifier, KernelMachine):
     """Support vector classification, with a machine for each pair of classes.
 
     Parameters

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.reading import rowwise
+from fastml._base.scoring import Regressor
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers.box_qp import Problem
@@ -16,7 +16,7 @@ from fastml._typing import Array, Data
 from fastml.svm._base import KernelMachine, weighted_rows
 
 
-class SVR(RegressorMixin, KernelMachine):
+class SVR(Regressor, KernelMachine):
     """Support vector regression, with the epsilon-insensitive loss.
 
     Parameters

@@ -213,3 +213,65 @@ def test_dask_is_not_imported_until_it_is_needed(python):
         python("-c", "import sys, fastml; sys.exit('dask' in sys.modules or 'matplotlib' in sys.modules)").returncode
         == 0
     )
+
+
+def reordered_frames():
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")).assign(y=REAL, w=WEIGHTS, k=np.arange(N) % 20), 6)
+    keys = dd.from_pandas(pd.DataFrame({"k": range(20), "z": 0}), 3)
+    return [
+        frame.merge(keys, on="k", broadcast=False),
+        frame.set_index("k"),
+        frame.shuffle("k"),
+        frame.sort_values("k"),
+    ]
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+@pytest.mark.parametrize("which", range(4))
+def test_a_shuffled_frames_rows_keep_their_targets(which, scheduler):
+    frame, expected = reordered_frames()[which], fastml.Ridge().fit(X, REAL, WEIGHTS)
+    columns = frame[list("abcd")], frame.y, frame.w
+    with dask.config.set(scheduler=scheduler):
+        model = fastml.Ridge().fit(*columns)
+        assert_allclose(model.coef_, expected.coef_)
+        assert_allclose(model.score(*columns), expected.score(X, REAL, WEIGHTS))
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("which", range(4))
+def test_arrays_that_dask_shuffles_separately_are_refused(which, method):
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        frame = reordered_frames()[which]
+        arrays = frame[list("abcd")].to_dask_array(), frame.y.to_dask_array()
+    with pytest.raises(ValueError, match="each shuffled on their own"):
+        fastml.Ridge().fit(*arrays)
+
+
+def test_arrays_in_one_given_order_are_not(rng):
+    order = rng.permutation(N)
+    fitted = fastml.Ridge().fit(da.from_array(X, 200)[order], da.from_array(REAL, 200)[order])
+    assert_allclose(fitted.coef_, fastml.Ridge().fit(X, REAL).coef_)
+
+
+@pytest.mark.parametrize(
+    "model", [fastml.Ridge(), fastml.SVR(), fastml.PoissonRegressor(), fastml.GaussianNB(), MODELS[8]], ids=repr
+)
+def test_a_score_is_summed_over_chunks_of_unknown_size(model):
+    y, rows = target_of(model), da.from_array(X, ((30, 0, 1, 269, 300), 4))
+    model = clone(model).fit(X, y)
+    assert_allclose(model.score(rows[rows[:, 0] > -9], y, WEIGHTS), model.score(X, y, WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rows: fastml.diagnostics.diagnose(fastml.Ridge(), rows, REAL),
+        lambda rows: fastml.diagnostics.error_analysis(fastml.Ridge().fit(X, REAL), rows, REAL),
+        lambda rows: fastml.optimize.cost_function(fastml.Ridge(), rows, REAL),
+        lambda rows: fastml.GaussianAnomalyDetector().fit(X).select_threshold(rows, CLASSES > 0),
+        lambda rows: fastml.PCA().set_output(transform="pandas").fit(X).transform(rows),
+    ],
+)
+def test_tools_that_need_all_rows_say_so(call):
+    with pytest.raises(TypeError, match="Dask"):
+        call(untouchable())

@@ -4,13 +4,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
-from fastml import LinearRegression, LogisticRegression, MeanNormalizer
+from fastml import GaussianNB, LinearRegression, LogisticRegression, MeanNormalizer, Ridge
 from fastml.diagnostics import ablation, error_analysis
 
 NASTY = "<script>$x_$</script>"
@@ -61,9 +61,24 @@ def test_a_pipelines_steps(rng):
     encoder = make_column_transformer((OneHotEncoder(), [NASTY]), remainder="passthrough")
     model, y = make_pipeline(encoder, MeanNormalizer(), PolynomialFeatures(2), LinearRegression()), X["x"] ** 2
     found = ablation(model, X, y)
-    assert [(one.name, one.worth > 1) for one in found.parts] == [
-        ("polynomialfeatures", True),
-        ("meannormalizer", False),
-    ]
-    assert list(found.essential) == ["columntransformer"]
+    assert {one.name: one.worth > 1 for one in found.parts} == {
+        "polynomialfeatures": True,
+        "columntransformer__onehotencoder": False,
+        "meannormalizer": False,
+    }
+    assert list(ablation(model, X, y, steps="columntransformer").essential) == ["columntransformer"]
     assert "<script" not in ablation(model, X, y, features={NASTY: NASTY})._repr_html_()
+
+
+def test_a_mask_and_a_branch_remove_their_own_columns(rng):
+    X = rng.normal(size=(300, 3))
+    (masked,) = ablation(Ridge(), X, X[:, 2], features={"last": np.arange(3) == 2}).parts
+    columns = ColumnTransformer([("noise", StandardScaler(), [0, 1]), ("signal", StandardScaler(), [2])])
+    signal, noise = ablation(make_pipeline(columns, Ridge()), X, X[:, 2]).parts
+    assert signal.name == "columntransformer__signal"
+    assert [masked.worth, signal.worth, noise.worth] == pytest.approx([X[:, 2].var()] * 2 + [0], abs=0.05)
+
+
+def test_labels_of_another_type_are_not_counted_as_errors():
+    with pytest.raises(ValueError, match=r"like \[0\], y's like \['0'\]"):
+        error_analysis(GaussianNB().fit([[0], [1], [8], [9]], [0, 0, 1, 1]), [[0]], ["0"])

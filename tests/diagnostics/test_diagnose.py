@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import datasets, model_selection
+from sklearn import datasets, metrics, model_selection
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -99,3 +99,37 @@ def test_the_sweep_knows_each_models_rate(model, rng):
     assert found.best == 0.01
     with pytest.raises(ValueError, match="solver='gd'"):
         learning_rate_sweep(Ridge(), [[0]], [0])
+
+
+@pytest.mark.parametrize(
+    ("model", "problem", "name", "scorer"),
+    [
+        (Ridge(), "curve", "r2", metrics.make_scorer(metrics.r2_score)),
+        (Ridge(), "curve", "r2", lambda model, X, y: 5 + model.score(X, y)),
+        (Ridge(), "curve", "neg_mean_absolute_error", metrics.get_scorer("neg_mean_absolute_error")),
+        (LogisticRegression(), "rings", "roc_auc", metrics.get_scorer("roc_auc")),
+    ],
+    ids=["scorer", "function", "loss", "ranking"],
+)
+def test_a_scorers_error_is_measured_from_its_best_value(model, problem, name, scorer, rng):
+    data = problems(rng)[problem]
+    named, given = (diagnose(model, *data, scoring=scoring) for scoring in (name, scorer))
+    assert given.verdict == named.verdict == "high bias"
+    assert_allclose(given.validation_error, named.validation_error)
+
+
+def test_a_column_of_labels_several_targets_and_a_class_of_three(rng):
+    (X, rare), (_, curved) = map(problems(rng).get, ["rare", "curve"])
+    assert diagnose(LogisticRegression(), X, rare[:, None]).verdict == "high bias"
+    assert diagnose(Ridge(), X, np.column_stack([curved, curved]) + X[:, :2]).verdict == "high bias"
+    assert diagnose(LogisticRegression(), X, np.arange(300) < 3).baseline_error == 0.5
+
+
+@pytest.mark.parametrize("model", [SVC(), fastml.KNeighborsClassifier()], ids=repr)
+def test_unscaled_columns_are_named_as_the_cause(model):
+    assert diagnose(model, *datasets.load_wine(return_X_y=True)).remedies[0].startswith("Scale the features")
+
+
+def test_an_undefined_error_gets_no_verdict():
+    with pytest.raises(ValueError, match="undefined on some fold"):
+        diagnose(Ridge(), np.eye(6), np.arange(6), scoring="r2")

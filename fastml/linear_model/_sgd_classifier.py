@@ -1,11 +1,10 @@
-"""Linear models that learn one row at a time."""
+"""Classifiers that learn one row at a time."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_expit, softmax
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
@@ -13,23 +12,16 @@ from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, known_features
 from fastml._base.linear import LinearClassifier
 from fastml._base.reading import rowwise
-from fastml._base.statistics import column_spread
 from fastml._base.targets import (
     check_stream,
     class_labels,
     class_weights,
-    real_targets,
     sample_weights,
     stream_codes,
     weighted_classes,
 )
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.linear_model._base import LinearRegressor
-from fastml.linear_model._online import OnlineModel
-from fastml.reference.online import RowLoss, row_loss
-
-LOSSES = [loss.name.lower() for loss in RowLoss]
-EXPLOSION = 1e8  # times the loss of predicting zero
+from fastml.linear_model._online import LOSSES, OnlineModel
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
@@ -42,10 +34,6 @@ def _accuracy(scores: Array, codes: Array, weights: Array | None) -> float:
     return float(
         np.average((scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)) == codes, weights=weights)
     )
-
-
-def _r2(scores: Array, y: Array, weights: Array | None) -> float:
-    return float(r2_score(y, scores, sample_weight=weights))
 
 
 class SGDClassifier(LinearClassifier, OnlineModel):
@@ -325,169 +313,3 @@ class Perceptron(SGDClassifier):
         self.warm_start = warm_start
         self.class_weight = class_weight
         self.n_jobs = n_jobs
-
-
-class SGDRegressor(LinearRegressor, OnlineModel):
-    """A linear regressor trained by stochastic gradient descent.
-
-    Scale the features first: the learning rate is in their units.
-
-    Parameters
-    ----------
-    loss : {"squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"}, default="squared_error"
-    penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
-    alpha : float, default=1e-4
-        The penalty's strength, against the mean loss.
-    l1_ratio : float, default=0.15
-        For "elasticnet".
-    fit_intercept : bool, default=True
-    max_iter : int, default=1000
-        The most epochs in ``fit``.
-    tol : float or None, default=1e-3
-        Stop after ``n_iter_no_change`` epochs that improve by less. With None, run every epoch. It is in units of the
-        loss of an error of one standard deviation of y.
-    shuffle : bool, default=True
-    verbose : int, default=0
-        Show a progress bar.
-    epsilon : float, default=0.1
-        The width of the Huber and epsilon-insensitive losses.
-    random_state : int or RandomState, optional
-    learning_rate : {"optimal", "constant", "invscaling", "adaptive", "pa1", "pa2"}, default="invscaling"
-        The rate at step t: 1 / (alpha (t + t0)); ``eta0``; ``eta0 / t ** power_t``; ``eta0``, divided by 5 whenever
-        training stalls; or the passive-aggressive steps, with ``eta0`` as their C.
-    eta0 : float, default=0.01
-    power_t : float, default=0.25
-    early_stopping : bool, default=False
-        Judge epochs by the score on held-out rows, not by the training cost.
-    validation_fraction : float, default=0.1
-    n_iter_no_change : int, default=5
-    warm_start : bool, default=False
-        Start ``fit`` from the present coefficients.
-    average : bool or int, default=False
-        Use the mean of the coefficients over all steps, or over those from this one on.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,)
-    intercept_ : ndarray of shape (1,)
-    n_iter_ : int
-        Epochs in the last call.
-    t_ : float
-        The number of the next step.
-    history_ : ndarray of shape (n_iter_,)
-        Each epoch's mean loss, as met along the way, plus the penalty at its end.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        The column names, if X was a data frame.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from fastml.linear_model import SGDRegressor
-    >>> X = np.random.default_rng(0).normal(size=(2000, 2))
-    >>> SGDRegressor(random_state=0).fit(X, X @ [1, 2]).coef_.round(2)
-    array([1., 2.])
-    """
-
-    _rules: ClassVar = OnlineModel._rules | {"loss": rules.one_of(*LOSSES[RowLoss.SQUARED_ERROR :])}
-
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        random_state: Seed = None,
-        learning_rate: str = "invscaling",
-        eta0: float = 0.01,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.average = average
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags
-
-    def _train(self, X: Matrix, y: Data, sample_weight: Data, *, stream: bool) -> Self:
-        y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
-        _, (mean,), (variance,) = column_spread(y[:, None], weights)
-        loss, epsilon = RowLoss[self.loss.upper()], self.epsilon * (self.loss == "huber")
-        typical, farthest = (row_loss(loss, 0, size, epsilon)[0] for size in np.sqrt([variance, variance + mean**2]))
-        self._farthest = max(farthest, getattr(self, "_farthest", 0) * stream)
-        limits = {"unit": typical or farthest or 1.0, "ceiling": EXPLOSION * (self._farthest or 1.0)}
-        W = self._learn(X, y, weights, boosts=None, **limits, score=None if stream else _r2).astype(X.dtype)
-        self.coef_, self.intercept_ = W[0, :-1], W[0, -1:]
-        return self
-
-    @fitting
-    def fit(
-        self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None
-    ) -> Self:
-        """Train until the cost stops falling.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        coef_init, intercept_init : array-like, optional
-            Where to start.
-        sample_weight : array-like of shape (n_samples,), optional
-
-        Returns
-        -------
-        self
-        """
-        start, X = self._start(coef_init, intercept_init), fit_features(self, X)
-        self._begin(1, start)
-        return self._train(X, y, sample_weight, stream=False)
-
-    @fitting
-    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train for one epoch over X, from the present coefficients.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), optional
-
-        Returns
-        -------
-        self
-        """
-        if hasattr(self, "coef_"):
-            return self._train(known_features(self, X), y, sample_weight, stream=True)
-        X = fit_features(self, X)
-        self._begin(1, None)
-        return self._train(X, y, sample_weight, stream=True)

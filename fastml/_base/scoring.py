@@ -1,0 +1,81 @@
+"""``score`` as a sum over chunks, so that on Dask not even the predictions are gathered."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from fastml._base.features import is_dask
+from fastml._base.targets import real_targets, sample_weights
+from fastml._typing import Array, Data
+
+
+def summed(function: Callable[..., Any], X: Data, y: Data, weights: Data, *rest: Data) -> Any:
+    """``function`` of the data; on Dask, its sum over the chunks that have weight."""
+    if not is_dask(X):
+        return function(X, y, weights, *rest)
+    from fastml._base.dask_rows import DaskRows
+
+    return DaskRows(X, y, weights, *rest).total(function)
+
+
+def _weights(weights: Data, n: int) -> Array:
+    return np.ones(n) if (found := sample_weights(weights, n)) is None else found
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The accuracy: the weighted share of rows that are predicted right.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        if not is_dask(X):
+            return float(super().score(X, y, sample_weight))
+        right, weight = summed(partial(_right, self), X, y, sample_weight)
+        return float(right / weight)
+
+
+def _right(model: Classifier, X: Data, y: Data, weights: Data) -> tuple[float, float]:
+    weight = _weights(weights, X.shape[0]).sum()
+    return weight * ClassifierMixin.score(model, X, y, weights), weight
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """R squared: the share of y's variance that the predictions explain, averaged over the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        if not is_dask(X):
+            return float(super().score(X, y, sample_weight))
+        chunks = summed(partial(_squares, self), X, y, sample_weight)
+        weights, means, spreads, misses = map(np.array, zip(*chunks, strict=True))
+        spread = spreads.sum(axis=0) + weights @ (means - np.average(means, 0, weights)) ** 2
+        missed = misses.sum(axis=0)
+        return float(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0).mean())
+
+
+def _squares(model: Regressor, X: Data, y: Data, weights: Data) -> list[tuple[float, Array, Array, Array]]:
+    """The weight; and for each target its mean, and its squares about that and about the predictions."""
+    n = X.shape[0]
+    Y, weights = real_targets(y, n, several=True).reshape(n, -1), _weights(weights, n)
+    predicted, mean = model.predict(X).reshape(Y.shape), np.average(Y, 0, weights)
+    return [(weights.sum(), mean, weights @ (Y - mean) ** 2, weights @ (Y - predicted) ** 2)]
