@@ -5,8 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # test processes run side by side, so no idle thread may spin
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("current_peer") and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
+        pytest.skip("it compares with scikit-learn 1.9")
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+import sklearn
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
@@ -104,6 +105,8 @@ def expected_failures(estimator):
             *(f"sample_weight_equivalence_on_{x}_data" for x in forms),
         ]
         failures |= {f"check_{name}": "its categories are fractions, which are refused" for name in fractional}
+        if sklearn.__version__.startswith("1.6."):
+            failures["check_positive_only_tag_during_fit"] = "the check itself fails on whole numbers"
     if hasattr(estimator, "predict_proba") and not is_classifier(estimator):
         mistaken = "the check takes whatever has predict_proba for a classifier"
         failures |= dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], mistaken)

@@ -83,7 +83,7 @@ def assert_same(fitted, expected, rows, whole=X):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_worker_processes_give_the_model_in_memory(model, client):
     rows, y = da.from_array(X, (250, 4)), target_of(model)
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"), client.as_current():
         assert_same(clone(model).fit(rows, da.from_array(y, 250)), clone(model).fit(X, y), rows)
 
 
@@ -149,8 +149,9 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, tmp_path):
 
     model, rows = fastml.LogisticRegression(tol=1e-9), da.from_array(X, (200, 4)).map_blocks(fatal, meta=X)
     before = set(client.run(os.getpid).values())
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"), client.as_current():
         assert_allclose(clone(model).fit(rows, CLASSES).coef_, model.fit(X, CLASSES).coef_, atol=1e-9)
+    client.wait_for_workers(2, timeout=120)  # a cluster that is closed while it restarts a worker can hang
     assert not before <= set(client.run(os.getpid).values())
 
 

@@ -17,6 +17,7 @@ SHRUNK = [{"shrinkage": 0.01}, {"shrinkage": "auto"}, {"covariance_estimator": O
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("priors", [False, True])
 @pytest.mark.parametrize("params", [{}, {"solver": "lsqr"}, *({"solver": "lsqr"} | one for one in SHRUNK)])
+@pytest.mark.current_peer
 def test_linear_probabilities_are_scikit_learns(params, priors, classes):
     rows, params = classes > Y, params | {"priors": np.arange(1, classes + 1) / (3 * classes - 3) if priors else None}
     ours, theirs = (kind(**params).fit(X[rows], Y[rows]) for kind in (LDA, peer.LinearDiscriminantAnalysis))
@@ -34,6 +35,7 @@ def test_fishers_projection_is_white_within_classes_and_ordered_between_them():
     assert_allclose(model.explained_variance_ratio_, [0.6875, 0.3125], atol=1e-4)
 
 
+@pytest.mark.current_peer
 def test_with_more_columns_than_rows_it_is_the_pseudoinverse(rng):
     wide, y = rng.normal(size=(60, 200)), np.arange(60) % 3
     expected = peer.LinearDiscriminantAnalysis().fit(wide[:30], y[:30]).predict_proba(wide)
@@ -53,6 +55,7 @@ def test_quadratic_probabilities_are_bayes_rule():
 
 
 @pytest.mark.parametrize("params", [{"reg_param": 0.2}, *({"solver": "eigen"} | one for one in SHRUNK)])
+@pytest.mark.current_peer
 def test_quadratic_regularisation_is_scikit_learns(params):
     expected = peer.QuadraticDiscriminantAnalysis(**params).fit(X, Y).predict_proba(X)
     assert_allclose(QDA(**params).fit(X, Y).predict_proba(X), expected, atol=1e-6)

@@ -94,6 +94,7 @@ def test_one_against_the_rest(rng):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.current_peer
 def test_liblinear_penalises_the_intercept(l1_ratio, rng):
     (X, y), params = draw(rng, 100, 4), {"solver": "liblinear", "intercept_scaling": 2, "C": 0.3, "l1_ratio": l1_ratio}
     expected = (

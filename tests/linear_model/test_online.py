@@ -34,6 +34,7 @@ def assert_same_steps(kind, X, y, weights, **params):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("params", [*SETTINGS, {"class_weight": {0: 3}}], ids=str)
+@pytest.mark.current_peer
 def test_a_classifier_takes_scikit_learns_steps(params, classes, rng):
     assert_same_steps(SGDClassifier, *draw(rng, classes=classes), rng.uniform(0.5, 2, 200), **params)
 

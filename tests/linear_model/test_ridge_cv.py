@@ -33,6 +33,7 @@ def test_the_closed_form_equals_refitting_without_each_row(columns, unit, interc
     ],
     ids=str,
 )
+@pytest.mark.current_peer
 def test_agrees_with_scikit_learn(params, shape, storage, rng):
     X, weights = rng.normal(size=shape), rng.uniform(0.5, 2, shape[0])
     Y = X[:, :2] + rng.normal(size=(shape[0], 2)) * [0.01, 3]
