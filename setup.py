@@ -37,7 +37,7 @@ DIRECTIVES |= {"initializedcheck": False, "auto_pickle": False}
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * ("FASTML_SANITIZE" in os.environ)
 if SANITIZERS:
     FLAGS += [*SANITIZERS, "-O1", "-g1", "-w"]
-    DIRECTIVES["boundscheck"] = True
+    DIRECTIVES |= {"boundscheck": True, "show_performance_hints": False}
 
 
 def copy_if_changed(source: Path, target: Path) -> str:

@@ -241,23 +241,23 @@ cdef object run(Table* table, Arena arena):
 
 def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating[::1] origin,
             const double[::1] target_origin, bint rough=False):
-    """Z' diag(weights) Z for Z = [X - origin, Y - target_origin, 1].
+    """Z' diag(weights) Z for Z = [X - origin, Y - target_origin, 1]. X and Y may have no columns.
 
     With `rough`, a dense float32 X is multiplied in float32, which is twice as fast.
     """
     cdef Arena arena = Arena()
     cdef Table table
-    view_rows(&table.X, X, &origin[0], arena.blocks)
+    view_rows(&table.X, X, or_null(origin), arena.blocks)
     cdef const double[::1] origins = np.concatenate([origin, target_origin], dtype=float)
     if (len(Y) != table.X.n or len(origin) != table.X.d or len(target_origin) != Y.shape[1]
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("the targets, weights and origin must match X")
-    table = Table(table.X, Choice(NULL, 0, table.X.n), NULL, or_null(weights), &origins[0], NULL, NULL, Y.shape[1],
-                  0, 0)
+    table = Table(table.X, Choice(NULL, 0, table.X.n), NULL, or_null(weights), or_null(origins), NULL, NULL,
+                  Y.shape[1], 0, 0)
     if table.targets:
         table.Y = &Y[0, 0]
     if rough and table.X.single and table.X.columns == NULL:
-        table.rough_origin = <const float*>&origin[0]
+        table.rough_origin = <const float*>or_null(origin)
     return run(&table, arena)
 
 

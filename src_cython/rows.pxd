@@ -29,9 +29,9 @@ cdef inline Choice within(Choice choice, Py_ssize_t first, Py_ssize_t most) noex
     return Choice(choice.index, choice.first + first, min(most, choice.count - first))
 
 
-cdef inline const double* or_null(const double[::1] values) noexcept:
-    """A pointer to an optional vector, such as the weights."""
-    if values is None:
+cdef inline const floating* or_null(const floating[::1] values) noexcept:
+    """A pointer to a vector that may be None, such as the weights, or empty."""
+    if values is None or values.shape[0] == 0:
         return NULL
     return &values[0]
 

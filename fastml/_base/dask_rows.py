@@ -16,6 +16,7 @@ import dask.array as da
 import numpy as np
 
 from fastml._backend import config, kernels, serial_blas, thread_limit
+from fastml._base.alignment import realigned
 from fastml._base.dask_parts import aligned
 from fastml._base.features import as_matrix
 from fastml._base.sweep import Chunked, Merge, add, in_tree, merge_some
@@ -68,7 +69,11 @@ def _summarise(task: Callable[..., Any], policy: Policy, number: int, *blocks: D
     if len({block.shape[0] for block in blocks if np.ndim(block)}) > 1:
         raise MisalignedError
     with policy.applied():
-        return task(number, *blocks)
+        return realigned(task)(number, *blocks)
+
+
+def _merge(merge: Merge, *summaries: Any) -> Any:
+    return merge_some(merge, *map(realigned, summaries))
 
 
 class DaskRows(Chunked):
@@ -82,7 +87,7 @@ class DaskRows(Chunked):
         leaves = [job(number, X if features or rest[0] is None else None, *rest) for number, (X, *rest) in chunks]
         try:
             with serial_blas():
-                return in_tree(leaves, dask.delayed(partial(merge_some, merge))).compute()
+                return realigned(in_tree(leaves, dask.delayed(partial(_merge, merge))).compute())
         except MisalignedError:
             self.columns[:] = aligned(self.X, self.companions, trusting=False)
             return self._run(task, merge, features)
@@ -107,7 +112,7 @@ def _on_matrix(function: Callable[[Matrix], Array], X: Data) -> Array:
 
 def _apply(function: Callable[..., Array], policy: Policy, empty: Array, X: Data, *rest: Data) -> Array:
     with policy.applied():
-        return np.asarray(function(X, *rest), empty.dtype) if X.shape[0] else empty
+        return np.asarray(realigned(function)(X, *rest), empty.dtype) if X.shape[0] else empty
 
 
 def lazily(function: Callable[..., Array], X: Data, companions: tuple[Data, ...], like: Array) -> Data:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
+from fastml._base.alignment import realigned
 from fastml._base.rules import Rule
 from fastml._base.sparsity import sound
 
@@ -48,7 +49,7 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored in format {state['_format']} by a newer fastml; this one reads "
                 f"up to format {FORMAT}. Upgrade fastml to open it."
             )
-        self.__dict__.update({name: value for name, value in state.items() if name != "_format"})
+        self.__dict__.update({name: realigned(value) for name, value in state.items() if name != "_format"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

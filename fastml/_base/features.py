@@ -33,9 +33,8 @@ def _canonical(X: Any, dtype: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
     # A new wrapper around the same buffers: SciPy's cached flags then never touch the user's matrix.
-    X = sparse.csr_array(
-        (np.require(X.data, dtype, ["C", "A"]), *map(np.ascontiguousarray, (X.indices, X.indptr))), X.shape
-    )
+    parts = X.data.astype(dtype, copy=False), X.indices, X.indptr
+    X = sparse.csr_array(tuple(np.require(part, requirements=["C", "A"]) for part in parts), X.shape)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

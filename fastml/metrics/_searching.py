@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastml._base.alignment import realigned
 from fastml._base.estimator import Estimator
 from fastml._solvers.search import Search
 
@@ -15,4 +16,4 @@ class Searching(Estimator):
         return super().__getstate__() | ({"_search": self._search.arguments} if hasattr(self, "_search") else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | ({"_search": Search(*state["_search"])} if "_search" in state else {}))
+        super().__setstate__(state | ({"_search": Search(*realigned(state["_search"]))} if "_search" in state else {}))

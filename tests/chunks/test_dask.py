@@ -4,6 +4,7 @@ import os
 import pickle
 import threading
 import time
+from functools import partial
 
 import dask
 import dask.array as da
@@ -60,7 +61,7 @@ def one_task_at_a_time():
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -153,6 +154,19 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, tmp_path):
         assert_allclose(clone(model).fit(rows, CLASSES).coef_, model.fit(X, CLASSES).coef_, atol=1e-9)
     client.wait_for_workers(2, timeout=120)  # a cluster that is closed while it restarts a worker can hang
     assert not before <= set(client.run(os.getpid).values())
+
+
+def test_arrays_that_arrive_at_odd_addresses_are_realigned():
+    odd, seen = np.frombuffer(bytes(17), offset=1), []
+
+    def note(*values):
+        seen.extend(value.flags.aligned for value in values if isinstance(value, np.ndarray))
+        return odd
+
+    rows = read_rows(fastml.KMeans(), da.ones((4, 2), chunks=2), None, None)
+    note(rows.sweep(note, odd, merge=note))
+    rows.each(partial(lambda given, X: note(given), odd), odd).compute()
+    assert seen == [True] * 7  # two tasks, the two sides of a merge, the result, and two lazy tasks
 
 
 def test_tasks_do_not_oversubscribe():

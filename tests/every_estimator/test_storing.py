@@ -2,6 +2,7 @@ import io
 import pickle
 
 import joblib
+import numpy as np
 import pytest
 import skops.io
 from numpy.testing import assert_array_equal
@@ -27,3 +28,14 @@ def test_a_round_trip_keeps_every_answer(name):
     model = fit(name, X, y)
     for copy in (pickle.loads(pickle.dumps(model)), by_joblib(model), by_skops(model)):
         assert_array_equal(answers(copy, X), answers(model, X))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_model_unpickled_from_odd_addresses_is_realigned(name):
+    X, y = data(name, 0)
+    model, sent, kept = fit(name, X, y), [], []
+    stored = pickle.dumps(model, 5, buffer_callback=sent.append)
+    copy = pickle.loads(stored, buffers=[memoryview(bytearray(1) + buffer.raw())[1:] for buffer in sent])
+    pickle.dumps(copy, 5, buffer_callback=kept.append)
+    assert {np.asarray(buffer).flags.aligned for buffer in kept} == {True}
+    assert_array_equal(answers(copy, X), answers(model, X))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 import fastml
-from fastml._backend import serial_blas
+from fastml._backend import kernels, serial_blas
 from fastml.selfcheck.exercises import EXERCISES, Case
 
 
@@ -56,3 +57,12 @@ def test_kernel_agrees_with_its_twin(name, dtype, threads, n, d, k, sparse, seed
 def test_paths_that_only_large_shapes_take(name, n, d, k, dtype, rng):
     with fastml.config(backend="checked", n_threads=2):
         EXERCISES[name](Case(n, d, k, dtype, False, rng))
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_the_scatter_of_no_columns_is_the_total_weight(form):
+    """A lasso whose penalty keeps out every column asks for it."""
+    nothing = np.empty((3, 0))
+    with fastml.config(backend="checked"):
+        found = kernels.moments.scatter(form(nothing), nothing, np.array([1.0, 4, 9]), np.empty(0), np.empty(0))
+    assert found.tolist() == [[14]]
