@@ -109,6 +109,24 @@ cdef void stage_rows(const Rows* X, Choice choice, const floating* origin, float
         norms[i] = total(squares)
 
 
+cdef inline Vec[floating] pack_square(Py_ssize_t most, const floating** starts, Py_ssize_t first, Py_ssize_t count,
+                                      const floating* origin, floating* packed, Py_ssize_t pitch,
+                                      Vec[floating] squares) noexcept nogil:
+    """`count` columns from `first` on. `most` is a constant that bounds it, so that unused shuffles are dropped."""
+    cdef Vec[floating] square[MOST_LANES]
+    cdef Vec[floating] column
+    cdef Py_ssize_t i, step = lanes(packed)
+    for i in range(step):
+        square[i] = load(starts[i] + first) if count == step else load_first(starts[i] + first, count)
+    transpose(&square[0])
+    for i in range(most):
+        if i < count:
+            column = square[i] - splat(<floating>origin[first + i])
+            squares = squares + column * column
+            store(packed + (first + i) * pitch, column)
+    return squares
+
+
 cdef void pack_lanes(const Rows* X, Choice choice, const floating* origin, floating* packed, Py_ssize_t pitch,
                      floating* norms) noexcept nogil:
     """Lay dense rows across the lanes: packed[j, i] = X[i, j] - origin[j], with each row's squared norm.
@@ -116,24 +134,24 @@ cdef void pack_lanes(const Rows* X, Choice choice, const floating* origin, float
     The last row fills any spare lanes.
     """
     cdef const floating* starts[MOST_LANES]
-    cdef Vec[floating] square[MOST_LANES]
-    cdef Vec[floating] squares, column
-    cdef Py_ssize_t group, i, left, first, d = X.d, step = lanes(packed)
+    cdef const floating* values = <const floating*>X.values
+    cdef floating* out
+    cdef Vec[floating] squares
+    cdef Py_ssize_t group, i, d = X.d, step = lanes(packed), rest = d % step
     for group in range(ceil_div(choice.count, step)):
-        for i in range(step):
-            starts[i] = <const floating*>X.values + chosen(choice, min(group * step + i, choice.count - 1)) * d
-        squares, first = splat(<floating>0), 0
-        while first < d:
-            left = min(step, d - first)
+        if choice.index != NULL and (group + 1) * step <= choice.count:
             for i in range(step):
-                square[i] = load(starts[i] + first) if left == step else load_first(starts[i] + first, left)
-            transpose(&square[0])
+                starts[i] = values + choice.index[choice.first + group * step + i] * d
+        else:
             for i in range(step):
-                if i < left:
-                    column = square[i] - splat(<floating>origin[first + i])
-                    squares = squares + column * column
-                    store(packed + (first + i) * pitch + group * step, column)
-            first += step
+                starts[i] = values + chosen(choice, min(group * step + i, choice.count - 1)) * d
+        squares, out = splat(<floating>0), packed + group * step
+        for i in range(d // step):
+            squares = pack_square(step, &starts[0], i * step, step, origin, out, pitch, squares)
+        if 4 * rest > step:
+            squares = pack_square(step, &starts[0], d - rest, rest, origin, out, pitch, squares)
+        elif rest:
+            squares = pack_square(step // 4, &starts[0], d - rest, rest, origin, out, pitch, squares)
         store(norms + group * step, squares)
 
 
