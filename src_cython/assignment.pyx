@@ -30,6 +30,7 @@ from fastml._compiled.rows cimport (
 )
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
 from fastml._compiled.simd cimport (
+    CACHE_LINE,
     MOST_LANES,
     Vec,
     absolute,
@@ -47,6 +48,7 @@ from fastml._compiled.simd cimport (
     minimum,
     padded,
     pitch_of,
+    prefetch,
     round_up,
     splat,
     square_root,
@@ -59,6 +61,7 @@ cdef enum:
     BLOCK = 1024  # rows screened at a time
     WIDEST = 64  # rows in a panel, at most
     LOOKAHEAD = 2  # rows between the one being measured and the one being fetched
+    SPARE_LINES = 256  # of the next panel, fetched at once when the centres are too few for the tile to do it
     MANY_CENTERS = 256  # with one group and fewer centres, tightening a bound costs more than it saves
     GRID = 8  # centres whose running minima stay in registers
     MOVERS_FROM = 48  # centres; with fewer, packing a row twice costs more than the fast movers save
@@ -221,7 +224,7 @@ cdef inline Ahead rows_ahead(const Search* search, const Py_ssize_t* rows, Py_ss
 
 cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, floating* scratch) noexcept nogil:
     """Measure the rows against every centre."""
-    cdef Py_ssize_t panel, group, first, size, wide = strip_width(scratch), step = lanes(scratch)
+    cdef Py_ssize_t panel, line, group, first, size, wide = strip_width(scratch), step = lanes(scratch)
     cdef Ahead ahead
     cdef floating* scores = scratch + wide
     cdef floating* rest = scores + search.centers.n * wide
@@ -229,6 +232,8 @@ cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t co
         size = min(wide, count - panel * wide)
         ahead = rows_ahead(search, rows + (panel + 1) * wide, min(wide, count - (panel + 1) * wide), scratch)
         score_panel(search, Choice(rows, panel * wide, size), scratch, scores, rest, &ahead)
+        for line in range(min(ceil_div(ahead.stop - ahead.start, CACHE_LINE), SPARE_LINES)):
+            prefetch(ahead.start + line * CACHE_LINE)
         for group in range(ceil_div(size, step)):
             first = group * step
             label_lanes(search, rows + panel * wide + first, min(step, size - first), scratch + first, scores + first,
