@@ -45,11 +45,10 @@ def to_convergence(path: str, solvers: list[str], params: dict[str, Any], **othe
         "fastml": partial(fit, "fastml", path, params),
         "sklearn": partial(fit, "sklearn", path, patient),
     }
-    return (
-        entrants
-        | {f"sklearn-{name}": partial(fit, "sklearn", path, patient | {"solver": name}) for name in solvers}
-        | others
-    )
+    for name in solvers:
+        settings = params if name == "newton-cholesky" else patient  # it converges on its defaults
+        entrants[f"sklearn-{name}"] = partial(fit, "sklearn", path, settings | {"solver": name})
+    return entrants | others
 
 
 def by_glum(family: str, alpha: float, data: Data) -> Job:
