@@ -8,6 +8,7 @@ import os
 import platform
 import shutil
 import tempfile
+from importlib.resources import files
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -48,11 +49,21 @@ def copy_if_changed(source: Path, target: Path) -> str:
     return str(target)
 
 
+def declare_blas_integer(target: Path) -> None:
+    """LAPACK's integers have 64 bits in some builds of SciPy, which names their type from release 1.18 on."""
+    named = "blas_int" in files("scipy.linalg").joinpath("cython_lapack.pxd").read_text()
+    text = "from scipy.linalg.cython_lapack cimport blas_int as scipy_int\n" * named
+    text += f"ctypedef {'scipy_int' if named else 'int'} blas_int\n"
+    if not target.exists() or target.read_text() != text:
+        target.write_text(text)
+
+
 def translate() -> dict[str, Path]:
     """Run Cython once: the C++ it writes is the same for every instruction set."""
     folder = STAGE.joinpath(*PACKAGE.split("."))  # Cython finds `cimport`s by their place in a package
     for source in SOURCES.glob("*.p*"):
         copy_if_changed(source, folder / source.name)
+    declare_blas_integer(folder / "blas_integer.pxd")
     for package in (folder, folder.parent):
         (package / "__init__.py").touch()
     modules = [

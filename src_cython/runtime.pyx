@@ -14,6 +14,7 @@ from libc.string cimport memset
 
 cdef extern from * nogil:
     """
+    #include <atomic>
     #include <chrono>
     #include <thread>
     #ifdef _OPENMP
@@ -38,6 +39,8 @@ cdef extern from * nogil:
     #define HAS_AVX512 (HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512bw"))
     #define seconds_now() std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count()
     #define sleep_microseconds(count) std::this_thread::sleep_for(std::chrono::microseconds(count))
+    static thread_local int held_threads = 0;
+    static std::atomic<long> teams_formed;
     """
     unsigned long PyThread_get_thread_ident()
     const int OPENMP_VERSION
@@ -47,12 +50,15 @@ cdef extern from * nogil:
     void forbid "ASAN_POISON_MEMORY_REGION"(const void*, size_t)
     double seconds_now()
     void sleep_microseconds(int)
+    int held_threads
+    long team_total "teams_formed.load"()
+    void count_team "teams_formed.fetch_add"(long)
 
 
-cdef double CYCLES_PER_THREAD = 40e3  # less work than this does not repay waking a thread
 cdef double PULSE_SECONDS = 0.05
 cdef Py_ssize_t ALIGNMENT = 64, LARGE_BLOCK = 1 << 20
 cdef int ceiling = INT_MAX
+cdef double cycles_per_thread = 40e3  # less work than this does not repay waking a thread
 
 
 def processor_features():
@@ -65,16 +71,43 @@ def openmp_version():
     return OPENMP_VERSION
 
 
+cdef inline int most_threads() noexcept nogil:
+    return min(held_threads or omp_get_max_threads(), ceiling)
+
+
 def thread_limit():
     """The most threads that a kernel called from this thread will use."""
-    return min(omp_get_max_threads(), ceiling)
+    return most_threads()
 
 
 def request_threads(int count):
-    """Set OpenMP's thread count for the calling thread, and return the previous one."""
+    """Set the calling thread's count, and return the previous one."""
+    if held_threads:
+        return hold_threads(count)
     previous = omp_get_max_threads()
     omp_set_num_threads(count)
     return previous
+
+
+def hold_threads(int count):
+    """Give the calling thread's kernels this count, whatever OpenMP's is; 0 lets go. Returns the previous one."""
+    global held_threads
+    previous = held_threads
+    held_threads = count
+    return previous
+
+
+def set_grain(double cycles):
+    """Set the least work for which a thread is woken, and return the previous amount. Tests lower it."""
+    global cycles_per_thread
+    previous = cycles_per_thread
+    cycles_per_thread = cycles
+    return previous
+
+
+def team_count():
+    """How many passes have been given more than one thread."""
+    return team_total()
 
 
 def cap_threads(int count):
@@ -85,7 +118,10 @@ def cap_threads(int count):
 
 cdef int team_size(double cycles, Py_ssize_t tasks) noexcept nogil:
     """Threads for about `cycles` of work that splits into at most `tasks` pieces."""
-    return <int>max(1.0, min(cycles / CYCLES_PER_THREAD, <double>min(tasks, omp_get_max_threads(), ceiling)))
+    cdef int size = <int>max(1.0, min(cycles / cycles_per_thread, <double>min(tasks, most_threads())))
+    if size > 1:
+        count_team(1)
+    return size
 
 
 cdef void nap() noexcept nogil:

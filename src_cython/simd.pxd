@@ -54,7 +54,7 @@ cdef extern from "simd.h" nogil:
     Vec[T] hyperbolic_tangent[T](Vec[T])
     Vec[T] logarithm[T](Vec[T])
 
-    unsigned flush_denormals()
+    unsigned flush_denormals()  # restore before any parallel region: a new OpenMP thread would keep the mode for good
     void restore_denormals(unsigned)
 
 

@@ -177,8 +177,10 @@ cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, fl
         square_block(&solver.source, Variables(ws.ids, ws.rows, ws.count), block, ws.pitch, pulse)
         for i in range(ws.count):
             solver.largest_value = max(solver.largest_value, fabs(block[i * ws.pitch + i]))
+    cdef unsigned previous = flush_denormals()
     solver.updates += update_pairs(ws, &solver.dual, block, target,
                                    min(ROUND_UPDATES * ws.count, solver.max_updates - solver.updates))
+    restore_denormals(previous)
     cdef Variables moved = collect_moves(solver, ws.ids, ws.start, ws.count, steps)
     add_rows(&solver.source, moved, steps, solver.dual.gradient, pulse)
     record_travel(solver, steps, moved.count)
@@ -255,7 +257,6 @@ cdef void work_through(Solver* solver, const Batch* batch, atomic[Py_ssize_t]* t
                        bint is_caller, const floating* like, Pulse pulse) noexcept nogil:
     cdef const Dual* whole = &batch.whole
     cdef Py_ssize_t start, problem = taken.fetch_add(1)
-    cdef unsigned previous = flush_denormals()
     while problem < batch.count:
         start = batch.starts[problem]
         solver.dual = Dual(batch.starts[problem + 1] - start, whole.rows + start, whole.lower + start,
@@ -264,7 +265,6 @@ cdef void work_through(Solver* solver, const Batch* batch, atomic[Py_ssize_t]* t
             solve_problem(solver, batch.outcomes + problem, <floating*>solver.steps, pulse)
         finished.fetch_add(1)
         problem = taken.fetch_add(1)
-    restore_denormals(previous)
     while is_caller and finished.load() < batch.count and not pulse.stopped():  # only it can notice Ctrl-C
         nap()
 

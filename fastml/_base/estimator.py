@@ -10,7 +10,7 @@ from fastml._base.alignment import realigned
 from fastml._base.rules import Rule
 from fastml._base.sparsity import sound
 
-FORMAT = 1  # of a stored model; raise it, with a migration in __setstate__, when fitted state changes its meaning
+FORMAT = 2  # of a stored model; raise it, with a migration in __setstate__, when fitted state changes its meaning
 
 
 class Estimator(BaseEstimator):
@@ -49,7 +49,13 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored in format {state['_format']} by a newer fastml; this one reads "
                 f"up to format {FORMAT}. Upgrade fastml to open it."
             )
-        self.__dict__.update({name: realigned(value) for name, value in state.items() if name != "_format"})
+        current = {name: realigned(value) for name, value in state.items() if name != "_format"}
+        if state["_format"] == 1:
+            self._from_format_1(current)
+        self.__dict__.update(current)
+
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        """Change, in place, the attributes that were stored in format 1 to those of format 2."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

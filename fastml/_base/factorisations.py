@@ -4,8 +4,9 @@ LAPACK and SuperLU never look for a signal, so a long call runs in a thread whil
 unseen. That needs a routine that releases the GIL, which decides whether each one here is NumPy's or SciPy's.
 """
 
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextvars import copy_context
 from typing import Any
 
@@ -18,11 +19,18 @@ QUICK_VALUES = 2**20  # a matrix with fewer is factorised within a second
 
 def interruptible(function: Callable[..., Any], quick: int = QUICK_VALUES) -> Callable[..., Any]:
     def call(matrix: Any, *args: Any, **keywords: Any) -> Any:
-        if matrix.size < quick:
+        if matrix.size < quick or threading.current_thread() is not threading.main_thread():  # only it gets signals
             return function(matrix, *args, **keywords)
-        pool = ThreadPoolExecutor(1)
-        outcome = pool.submit(copy_context().run, function, matrix, *args, **keywords)  # the context has np.errstate
-        pool.shutdown(wait=False)
+        outcome: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(function(matrix, *args, **keywords))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        # An executor would refuse the work while the interpreter exits. The context has np.errstate.
+        threading.Thread(target=copy_context().run, args=[work]).start()
         while not wait([outcome], 0.05).done:  # an endless wait would miss a notebook's interrupt
             pass
         return outcome.result()

@@ -1,5 +1,6 @@
 """From features as users hold them to what the kernels take: a C-ordered float array, or canonical CSR."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn import get_config
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fastml._backend import kernels
+from fastml._base.dates import refuse_dates
 from fastml._base.estimator import Estimator
 from fastml._base.sparsity import sound
 from fastml._typing import Array, Data, Matrix
@@ -21,7 +23,9 @@ def _is_plain(X: Data) -> bool:
 
 
 def is_dask(values: Data) -> bool:
-    return hasattr(type(values), "__dask_graph__")
+    """An xarray has the method even when it is in memory, and Dask need not be installed then."""
+    has_method = hasattr(type(values), "__dask_graph__")
+    return has_method and "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(values))
 
 
 def refuse_dask(values: Data, name: str = "X") -> None:
@@ -41,16 +45,13 @@ def _canonical(X: Any, dtype: Any) -> Matrix:
     return X
 
 
-def refuse_dates(values: Data, name: str) -> None:
-    """Their numbers depend on a unit that the user never chose, and a missing one would pass as a huge number."""
-    is_frame = hasattr(values, "columns") and hasattr(values, "dtypes")
-    columns = zip(values.columns, values.dtypes, strict=True) if is_frame else [(None, getattr(values, "dtype", None))]
-    for column, dtype in columns:
-        if (
-            getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)()
-        ):  # NumPy's way, and polars'
-            where = f" in column {column!r}" if is_frame else ""
-            raise ValueError(f"Input {name} holds dates or durations{where}. Convert them to numbers in your own unit.")
+def _from_sparse_columns(frame: Data) -> Data:
+    """A pandas frame of sparse columns is a sparse matrix only if what each leaves out is zero."""
+    if not (frame.shape[1] and hasattr(frame, "sparse")):
+        return frame
+    if any(dtype.fill_value is None or not np.array_equal(dtype.fill_value, 0) for dtype in frame.dtypes):
+        return frame.sparse.to_dense()
+    return frame.sparse.to_coo()
 
 
 def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
@@ -59,8 +60,10 @@ def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
         refuse_dask(X, name)
         if np.ma.is_masked(X):
             raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+        if isinstance(X, list | tuple):
+            X = np.asarray(X)
         refuse_dates(X, name)
-        sound(X)
+        X = sound(_from_sparse_columns(X) if hasattr(X, "iloc") and X.ndim == 2 else X)
         if isinstance(X, np.ndarray) and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="))
         if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":

@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+import numpy as np
 from scipy import sparse
 
 Value = TypeVar("Value")
@@ -20,3 +21,5 @@ def _check(X: sparse.sparray) -> None:
         sparse.coo_array((X.data, X.coords), X.shape)
     elif X.format in ("csr", "csc", "bsr"):
         type(X)((X.data, X.indices, X.indptr), X.shape).check_format(full_check=True)
+        if X.indptr[-1] <= 0 and np.any(X.indptr):  # SciPy looks no further if the last pointer says "empty"
+            raise ValueError("A sparse matrix's index pointers must not decrease.")

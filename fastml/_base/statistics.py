@@ -11,6 +11,7 @@ from fastml._base.sparsity import sound
 from fastml._typing import Array, Matrix
 
 QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
+LEAST_SQUARE = 1e-290  # a sum of squares below this has lost digits, or its reciprocal overflows
 
 
 def sample_rows(n: int, weights: Array | None) -> Array:
@@ -46,6 +47,7 @@ def column_spread(X: Matrix, weights: Array | None) -> Spread:
     if not np.isfinite(squares.sum()):  # so that clean data needs no pass of its own to show that it is
         require_finite(X)
     require_representable(squares, np.float64)
+    require_resolved(X, weights, squares)
     return Spread(weight, origin + shift, np.maximum(squares - shift**2, 0))
 
 
@@ -72,6 +74,28 @@ def require_representable(squares: Array, dtype: type | np.dtype[np.floating]) -
         raise ValueError(f"The data's values are too large: their squares overflow {np.dtype(dtype)}. Scale them down.")
 
 
+def require_resolved(X: Matrix, weights: Array | None, squares: Array, *, each: bool = False) -> None:
+    """Refuse X if its columns vary by so little that their ``squares``, about an origin amid the data, underflow.
+
+    One such column beside larger ones counts for nothing in a distance or under a penalty. A model for which units do
+    not matter needs ``each`` column.
+    """
+    vanished = squares < LEAST_SQUARE
+    if not (vanished.any() if each else vanished.all()):
+        return
+    rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    columns = np.flatnonzero(vanished)
+    if not vanished.all():  # constant columns are common, and do not deserve a pass of their own
+        rows = sample_rows(X.shape[0], weights)
+    values = X[rows][:, columns]
+    varies = to_dense(values.max(axis=0) != values.min(axis=0)).ravel() | (squares[columns] > 0)
+    if varies.any():
+        raise ValueError(
+            f"The data's values are too small: the squares of column {columns[varies.argmax()]} underflow float64. "
+            "Scale them up."
+        )
+
+
 def finite_scatter(
     X: Matrix, Y: Array, weights: Array | None, origin: Array, target_origin: Array, rough: bool = False
 ) -> Array:
@@ -80,4 +104,5 @@ def finite_scatter(
     if not np.isfinite(sums.trace()):
         require_finite(X)
         require_representable(sums.diagonal(), np.float64)
+    require_resolved(X, weights, sums.diagonal()[: X.shape[1]])
     return sums

@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from fastml._base.features import refuse_dates, require_finite
+from fastml._base.dates import refuse_dates
+from fastml._base.features import require_finite
 from fastml._base.sparsity import sound
 from fastml._typing import Array, Data
 
@@ -28,7 +29,7 @@ def _one_per_row(values: Data, n: int, name: str) -> Array:
 
 def _as_floats(values: Data, n: int, name: str) -> Array:
     array = _one_per_row(values, n, name)
-    refuse_dates(array, name)
+    refuse_dates(values if hasattr(values, "dtype") else array, name)
     if array.dtype.kind not in "fiub":
         source = values if hasattr(values, "iloc") else array  # pandas knows how its missing values become NaN
         array = check_array(source, ensure_2d=False, dtype=float, ensure_all_finite=False, input_name=name)
@@ -54,6 +55,8 @@ def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would spell a missing label as "nan"
         given = np.array(y, object)
         labels = labels if all(isinstance(label, str) for label in given.flat) else given
+    if labels.dtype.kind == "T":  # NumPy's strings of any length, which may be missing and which scikit-learn refuses
+        labels = labels.astype(object)
     if labels.ndim == 2:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "f":

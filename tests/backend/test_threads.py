@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from joblib.externals import loky
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import fastml
-from fastml._backend import serial_blas
+from fastml._backend import serial_blas, thread_map, threads
 from fastml._base.factorisations import interruptible, solve
 from fastml._compiled import runtime
 
@@ -53,8 +54,8 @@ def problem(n, d, classes, density=1):
 def test_the_same_bits_on_any_number_of_threads(model, attribute, shape):
     X, y = problem(*shape)
     results = []
-    for threads in (1, 2, 3):
-        with fastml.config(n_threads=threads):
+    for count in (1, 2, 3):
+        with fastml.config(n_threads=count):
             results.append((getattr(model.fit(X, y), attribute), model.predict(X)))
     for fitted, predicted in results[1:]:
         assert_array_equal(fitted, results[0][0])
@@ -69,8 +70,61 @@ def test_limits_from_outside_are_honoured(python):
 
 
 def test_a_container_quota_caps_the_threads(python):
-    quota = "import os, joblib; os.environ.pop('OMP_NUM_THREADS', 0); joblib.cpu_count = lambda: 1; "
+    quota = "import os; os.environ.pop('OMP_NUM_THREADS', 0); os.environ['LOKY_MAX_CPU_COUNT'] = '1'; "
     assert python("-c", quota + LIMIT).stdout == "1\n"
+
+
+@threaded
+@pytest.mark.skipif(loky.cpu_count() < 2, reason="one core")
+def test_turning_off_joblibs_processes_leaves_the_threads(python):
+    script = "import os; os.environ.pop('OMP_NUM_THREADS', 0); " + LIMIT
+    assert int(python("-c", script, JOBLIB_MULTIPROCESSING="0").stdout) >= 2
+
+
+@threaded
+def test_a_blas_that_is_limited_through_openmp_leaves_the_kernels_their_threads(monkeypatch):
+    monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(user_api="openmp"))
+    with fastml.config(n_threads=2):
+        before = runtime.thread_limit()
+        with serial_blas():
+            assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp"} == {1}
+            with fastml.config(n_threads=1):
+                assert runtime.thread_limit() == 1
+            assert runtime.thread_limit() == before
+        assert runtime.thread_limit() == before
+
+
+def test_thread_map_keeps_the_order_and_raises_the_error():
+    with fastml.config(n_threads=2):
+        assert thread_map(abs, range(0, -500, -1)) == list(range(500))
+        with pytest.raises(ZeroDivisionError):
+            thread_map(lambda number: 1 / number, range(-50, 50))
+
+
+def test_no_fit_leaves_a_thread_flushing_denormals(python):
+    script = """
+import warnings, numpy as np, fastml
+from scipy import sparse
+warnings.simplefilter("ignore")
+X = np.random.default_rng(0).normal(size=(3000, 8))
+for model in fastml.SVC(), fastml.MLPClassifier(max_iter=1), fastml.GaussianMixture(3, max_iter=2):
+    model.fit(X, X[:, 0] > 0)
+print((fastml._compiled.graphs.gather(sparse.eye_array(10**5, format="csr"), np.full(10**5, 1e-310)) == 0).sum())
+"""
+    assert python("-c", script, OMP_NUM_THREADS="2").stdout == "0\n"
+
+
+def test_work_goes_on_after_the_main_thread_has_ended(python):
+    script = """
+import atexit, threading, numpy as np, fastml
+from fastml._base.factorisations import solve
+model = fastml.KNeighborsClassifier(1, metric="manhattan").fit([[0], [1]], [0, 1])
+def serve():
+    print(model.predict([[1]]), solve(np.eye(1024), np.ones(1024)).sum())
+threading.Thread(target=lambda: (threading.main_thread().join(), serve())).start()
+atexit.register(serve)
+"""
+    assert python("-c", script).stdout == "[1] 1024.0\n" * 2
 
 
 def test_a_forked_child_can_fit(python):

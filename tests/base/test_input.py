@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -64,6 +65,10 @@ FORMS = {
     "pandas": lambda values: pd.DataFrame(values, columns=list("abc")),
     "nullable": lambda values: pd.DataFrame(values, columns=list("abc")).convert_dtypes(),
     "polars": lambda values: pl.DataFrame(values, schema=list("abc")),
+    "arrow columns": lambda values: pd.DataFrame(values, columns=list("abc")).astype("double[pyarrow]"),
+    "sparse columns": lambda values: pd.DataFrame(values, columns=list("abc")).astype(pd.SparseDtype(int, 0)),
+    "sparse ones": lambda values: pd.DataFrame(values, columns=list("abc")).astype(pd.SparseDtype(float, 1)),
+    "xarray": xarray.DataArray,
     "csc": sparse.csc_matrix,
     "coo": sparse.coo_array,
     "untidy csr": untidy_csr,
@@ -91,15 +96,15 @@ def test_a_model_predicts_from_the_other_storage_and_precision(model, fitted_on,
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4"])
 def test_float32_stays_float32(dtype):
-    single = X.astype(dtype)
+    single, target = X.astype(dtype), Y.astype(dtype)
     kept = [
-        fastml.Ridge().fit(single, Y).predict(single),
+        fastml.Ridge().fit(single, target).predict(single),
         fastml.LogisticRegression().fit(single, Y).predict_proba(single),
-        fastml.PoissonRegressor().fit(single, Y).predict(single),
-        fastml.Lasso().fit(single, Y).predict(single),
+        fastml.PoissonRegressor().fit(single, target).predict(single),
+        fastml.Lasso().fit(single, target).predict(single),
         fastml.SVC().fit(single, Y).support_vectors_,
         fastml.KMeans(2).fit(single).cluster_centers_,
-        clone(MODELS[-1]).fit(single, Y).predict(single),
+        clone(MODELS[-1]).fit(single, target).predict(single),
         fastml.metrics.pairwise.rbf_kernel(single),
     ]
     assert [array.dtype for array in kept] == [np.float32] * 8
@@ -169,6 +174,36 @@ def test_the_error_names_the_cause(model, features, y, weights, message):
         model.fit(features, y, sample_weight=weights)
 
 
+DATES = pd.date_range("2020", periods=60)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DATES.tz_localize("UTC"),
+        DATES.to_period(),
+        DATES.date,
+        pd.Categorical(DATES),
+        pd.array(DATES, "timestamp[us][pyarrow]"),
+        list((DATES - DATES[0]).to_numpy()),
+    ],
+    ids=["zoned", "periods", "objects", "categorical", "arrow", "list"],
+)
+def test_dates_are_refused_in_any_container(column):
+    features = [[one, 1.0] for one in column] if isinstance(column, list) else pd.DataFrame({"a": Y, "t": column})
+    for given in [(features, Y), (X, column), (X, Y, column)]:
+        with pytest.raises(ValueError, match="dates or durations"):
+            fastml.Ridge().fit(*given)
+
+
+@pytest.mark.parametrize("pointers", [[0, 30_000_000, 0, 0], [0, 2, 1, 3], [0, 1, 2, -1]])
+def test_index_pointers_that_decrease_are_refused(pointers):
+    faulty = sparse.csr_array(np.eye(3))
+    faulty.indptr[:] = pointers
+    with pytest.raises(ValueError, match=r"ind(ex|ptr)"):
+        fastml.Ridge().fit(faulty, [1, 2, 3])
+
+
 def test_sparse_indices_out_of_range_are_refused():
     faulty = sparse.csr_array(X)
     faulty.indices[5] = 10**6
@@ -185,8 +220,9 @@ def test_sparse_indices_out_of_range_are_refused():
         (pd.Series(Y, dtype=object), "i"),
         (pd.Series(np.array(["no", "sí"])[Y], dtype="category"), "O"),
         (pl.Series(np.array(["no", "sí"])[Y]), "U"),
+        (np.array(["no", "sí"], "T")[Y], "O"),
     ],
-    ids=["Int64", "boolean", "object", "category", "polars"],
+    ids=["Int64", "boolean", "object", "category", "polars", "StringDType"],
 )
 def test_labels_keep_their_type(model, labels, kind):
     predicted = clone(model).fit(X, labels).predict(X)
