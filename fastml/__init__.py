@@ -26,6 +26,7 @@ from fastml import (
     svm,
 )
 from fastml._backend import ParityError, config, show_config
+from fastml._base.publishing import publish
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
 from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
@@ -144,3 +145,5 @@ __all__ = [
     "show_config",
     "svm",
 ]
+
+publish(__name__)

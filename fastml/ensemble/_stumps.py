@@ -12,7 +12,7 @@ EVEN = 1e-9  # gains or weights within this share are equal, so that rounding do
 
 
 class Stump(NamedTuple):
-    """Predicts ``above`` where X[:, feature] > threshold, and ``below`` elsewhere."""
+    """One of AdaBoost's learners: ``above`` where ``X[:, feature] > threshold``, and ``below`` elsewhere."""
 
     feature: int
     threshold: float
@@ -20,6 +20,16 @@ class Stump(NamedTuple):
     above: object
 
     def predict(self, X: Data) -> Array:
+        """The class on each row's side of the threshold.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         higher = to_dense(as_matrix(X)[:, [self.feature]])[:, 0] > np.float64(self.threshold)
         return np.array([self.below, self.above]).take(higher)
 

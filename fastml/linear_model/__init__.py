@@ -1,6 +1,7 @@
 """Linear models."""
 
 from fastml._base.inference import Summary
+from fastml._base.publishing import publish
 from fastml.linear_model._bayes import BayesianRidge
 from fastml.linear_model._glm import GammaRegressor, GeneralizedLinearModel, PoissonRegressor, TweedieRegressor
 from fastml.linear_model._lasso import ElasticNet, Lasso
@@ -37,3 +38,5 @@ __all__ = [
     "enet_path",
     "lasso_path",
 ]
+
+publish(__name__)

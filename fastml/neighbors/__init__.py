@@ -1,7 +1,10 @@
 """Nearest neighbours, and the models that are built on nearness."""
 
+from fastml._base.publishing import publish
 from fastml.neighbors._local import LocallyWeightedRegression
 from fastml.neighbors._search import NearestNeighbors
 from fastml.neighbors._voting import KNeighborsClassifier, KNeighborsRegressor
 
 __all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression", "NearestNeighbors"]
+
+publish(__name__)

@@ -3,6 +3,7 @@
 They need matplotlib, which the ``plot`` extra installs.
 """
 
+from fastml._base.publishing import publish
 from fastml.plot._curves import cost_history, learning_curve, validation_curve
 from fastml.plot._images import image_grid
 from fastml.plot._paths import centroid_paths, cost_contours
@@ -18,3 +19,5 @@ __all__ = [
     "learning_curve",
     "validation_curve",
 ]
+
+publish(__name__)

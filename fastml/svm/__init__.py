@@ -1,8 +1,11 @@
 """Support vector machines."""
 
+from fastml._base.publishing import publish
 from fastml.svm._classifier import SVC
 from fastml.svm._linear import LinearSVC
 from fastml.svm._one_class import OneClassSVM
 from fastml.svm._regressor import SVR
 
 __all__ = ["SVC", "SVR", "LinearSVC", "OneClassSVM"]
+
+publish(__name__)
