@@ -19,6 +19,8 @@ MOST_COLUMNS = 100  # that are taken out one at a time without being asked
 
 
 class Part(NamedTuple):
+    """An entry of :class:`Ablation`: the error without a part, how much higher that is, and its uncertainty."""
+
     name: str
     error: float
     worth: float

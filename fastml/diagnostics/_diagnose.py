@@ -99,7 +99,7 @@ def diagnose(
         One of scikit-learn's. By default, the mean squared error; or the error rate, balanced if a class is rare.
     target_error : float, optional
         An error that would be good enough, such as a person's. Without it, a few standard models are fitted to see what
-        the data allows; those with kernels see at most 4,000 rows.
+        the data allows; those with kernels or powers see at most 4,000 rows.
     train_sizes : array-like, default=(0.1, 0.2, 0.4, 0.7, 1.0)
         For the learning curve: shares of the training rows, or whole counts.
     param_name : str, optional
@@ -152,7 +152,8 @@ def diagnose(
     found = Diagnosis("none", evidence, [], train, error, _mean(baseline)[1], goal, learning, curve)
     if stalled := _stalled(found, model, trials, own):
         return stalled
-    found, scaled = _judged(found, target_error is not None, trials.chance(error)), reached.get(SCALED, error)
+    found = _judged(found, target_error is not None, trials)
+    scaled = reached.get(SCALED, error)
     if found.verdict != "none" and _matters(error - scaled, error, found) and error - scaled > scaled - goal:
         rest = found.remedies if _matters(scaled - goal, scaled, found) else []
         return replace(found, remedies=[f"Scale the features, as StandardScaler does, for {scaled:.4g}.", *rest])
@@ -238,7 +239,7 @@ def _turn(found: Diagnosis, direction: int) -> list[str]:
     return [f"Take {curve.name} beyond {_shown(curve.best)}."] if edge else []
 
 
-def _judged(found: Diagnosis, targeted: bool, chance: float) -> Diagnosis:
+def _judged(found: Diagnosis, targeted: bool, trials: Trials) -> Diagnosis:
     train, error, goal = found.train_error, found.validation_error, found.reachable_error
     bias, variance = train - goal, error - train
     if targeted:
@@ -247,8 +248,10 @@ def _judged(found: Diagnosis, targeted: bool, chance: float) -> Diagnosis:
         useless = found.baseline_error > 0 and not _matters(
             found.baseline_error - train, found.baseline_error / 4, found
         )
-        biased = useless or (_matters(bias, train, found) and bias > chance)
-        varying = _matters(variance, error, found) and variance > chance
+        biased = useless or (_matters(bias, train, found) and bias > trials.chance(train, goal))
+        varying = _matters(variance, error, found)
+        variance -= trials.chance(error, train)  # a less flexible model gains only what is not luck
+        varying = varying and variance > 0
     if biased and not (varying and variance > bias):
         evidence = "The model does not fit even its training rows, so more of them will not help."
         remedies = [*_turn(found, 1), "Add features: new measurements, or products and powers of these."]

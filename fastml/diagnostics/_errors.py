@@ -11,11 +11,14 @@ from sklearn.base import is_classifier
 from fastml._base import rules
 from fastml._base.features import refuse_dask
 from fastml._base.tables import Report, Table
-from fastml._base.targets import class_labels, real_targets
+from fastml._base.targets import class_labels
 from fastml._typing import Array, Data
+from fastml.diagnostics._trials import measurable_targets
 
 
 class WorstRow(NamedTuple):
+    """An entry of :class:`ErrorAnalysis`: a row that was predicted badly, counted from 0."""
+
     row: int
     true: Any
     predicted: Any
@@ -23,6 +26,8 @@ class WorstRow(NamedTuple):
 
 
 class Confusion(NamedTuple):
+    """An entry of :class:`ErrorAnalysis`: how many rows of one class were taken for another."""
+
     true: Any
     predicted: Any
     rows: int
@@ -30,6 +35,8 @@ class Confusion(NamedTuple):
 
 
 class GroupError(NamedTuple):
+    """An entry of :class:`ErrorAnalysis`: a group's mean error, and its share of the summed errors."""
+
     group: Any
     rows: int
     error: float
@@ -116,7 +123,7 @@ def error_analysis(model: Any, X: Data, y: Data, *, groups: Data = None, n: int 
         pairs = Counter(zip(true[errors > 0].tolist(), predicted[errors > 0].tolist(), strict=True))
         confusions = [Confusion(*pair, count, count / pairs.total()) for pair, count in pairs.most_common(n)]
     else:
-        true = real_targets(y, len(predicted), several=False)
+        true = measurable_targets(y, len(predicted), several=False)
         errors = losses = (true - predicted) ** 2
     rows = np.lexsort((-losses, errors == 0))[: min(n, np.count_nonzero(errors))]
     worst = list(map(WorstRow, *(column.tolist() for column in (rows, true[rows], predicted[rows], losses[rows]))))

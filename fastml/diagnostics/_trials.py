@@ -3,24 +3,28 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._base.features import refuse_dask, take_rows
+from fastml._base.folds import split
 from fastml._base.sparsity import sound
+from fastml._base.statistics import column_spread
 from fastml._base.tables import Report, Table
-from fastml._base.targets import encode
+from fastml._base.targets import encode, real_targets
 from fastml._typing import Array, Data, Seed
 from fastml.diagnostics._oracle import best_score
 
+FOLDS = 5
 RARE = 0.3  # a class with less than this of an even share would hardly show in the error rate
 METRICS = {"accuracy": "error rate", "balanced_accuracy": "balanced error rate"}
 
@@ -83,9 +87,16 @@ class Trial(NamedTuple):
     change: Callable[[Data], Data] | None = None  # of X
 
 
-def _rows(X: Data, y: Data) -> list[Data]:
+def measurable_targets(y: Data, n: int, *, several: bool) -> Array:
+    """In float64. Those whose squared errors would overflow or underflow are refused."""
+    targets = real_targets(y, n, several=several)
+    column_spread(targets.reshape(n, -1), None)
+    return targets
+
+
+def _rows(model: Any, X: Data, y: Data) -> list[Data]:
     refuse_dask(X)
-    y = np.asarray(y)
+    y = np.asarray(y) if is_classifier(model) else measurable_targets(y, len(y), several=True)
     return list(indexable(sound(X), y[:, 0] if y.shape[1:] == (1,) else y))
 
 
@@ -106,8 +117,9 @@ class Trials:
             raise TypeError(f"A classifier or a regressor is needed; got {type(model).__name__}.")
         if get_tags(model).input_tags.pairwise:
             raise TypeError("Diagnostics take features, not a precomputed matrix. Give the kernel as a function.")
-        self.X, self.y = _rows(X, y)
-        self.n_jobs, self.held = n_jobs, None if validation is None else _rows(*validation)
+        self.X, self.y = _rows(model, X, y)
+        self.n_jobs = n_jobs
+        self.held = None if validation is None else _rows(model, *validation)
         self.codes = encode(self.y)[1] if is_classifier(model) and self.y.ndim == 1 else None
         self.scoring = scoring or self._default_scoring(model)
         self.metric = (
@@ -117,14 +129,24 @@ class Trials:
             or (self.scoring[4:].replace("_", " ") if self.scoring.startswith("neg_") else f"1 - {self.scoring}")
         )
         self.scorer = get_scorer(self.scoring)
-        if isinstance(cv, int):  # tables often come sorted, so the folds are shuffled
-            kind = KFold if self.codes is None else StratifiedKFold
-            if self.codes is not None and (rarest := np.bincount(self.codes).min()) > 1:
-                cv = min(cv, int(rarest))  # so that every fold is judged on every class
-            cv = kind(cv, shuffle=True, random_state=seed) if groups is None else GroupKFold(cv)
         self.folds: list[tuple[Array, Any]] = [(np.arange(len(self.y)), None)]
         if validation is None:
-            self.folds = list(check_cv(cv, self.y, classifier=is_classifier(model)).split(self.X, self.y, groups))
+            cv = FOLDS if cv is None else cv
+            splitter = self._splitter(int(cv), groups, seed) if isinstance(cv, Integral) else cv
+            self.folds = [*split(splitter, self.X, self.y, None, {"groups": groups}, classifier=self.codes is not None)]
+
+    def _splitter(self, count: int, groups: Data, seed: Seed) -> Any:
+        """It makes fewer folds where that lets each be judged on every class."""
+        if groups is not None and len(groups) != len(self.y):
+            raise ValueError(f"groups must have one entry for each of the {len(self.y)} rows; got {len(groups)}.")
+        units = np.arange(len(self.y)) if groups is None else encode(np.asarray(groups).ravel())[1]
+        classes = np.zeros_like(units) if self.codes is None else self.codes
+        spans = [len(np.unique(units[classes == code])) for code in range(classes.max() + 1)]
+        count = min([count, *(span for span in spans if span > 1)])
+        if groups is not None:
+            return GroupKFold(count) if self.codes is None else StratifiedGroupKFold(count)
+        kind = KFold if self.codes is None else StratifiedKFold
+        return kind(count, shuffle=True, random_state=seed)  # tables often come sorted
 
     def _default_scoring(self, model: Any) -> str:
         if not is_classifier(model):
@@ -132,10 +154,19 @@ class Trials:
         counts = np.ones(1) if self.codes is None else np.bincount(self.codes)
         return "balanced_accuracy" if counts.min() < RARE * counts.mean() else "accuracy"
 
-    def chance(self, error: float) -> float:
-        """Two standard errors of an error rate: what luck in the validation rows could add. Of other metrics, 0."""
-        rows = len(self.y if self.held is None else self.held[1])
-        return 2 * float(np.sqrt(error * (1 - error) / rows)) if self.metric in METRICS.values() else 0.0
+    def chance(self, higher: float, lower: float) -> float:
+        """Two standard errors: how far luck in the validation rows could set these two errors apart.
+
+        An error rate is binomial. Any other error is taken to vary as a mean of squared Gaussian residuals does.
+        """
+        y = self.y if self.held is None else self.held[1]
+        if self.metric not in METRICS.values():
+            return float(abs(higher + lower) * np.sqrt(2 / len(y)))
+        rows = float(len(y))
+        if self.scoring == "balanced_accuracy":  # the rarest classes decide how sure it is
+            counts = np.bincount(encode(y)[1])
+            rows = len(counts) ** 2 / (1 / counts).sum()
+        return 2 * float(np.sqrt(higher * (1 - higher) / rows))
 
     def shuffle(self, random: np.random.RandomState) -> None:
         """Order each training fold so that its first rows are a fair sample, with every class."""

@@ -1,5 +1,6 @@
 """Other models to measure one by: a constant, and a few that need no tuning and show what the data allows."""
 
+from math import comb
 from typing import Any
 
 from sklearn.base import clone, is_classifier
@@ -7,7 +8,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, PolynomialFeatures, StandardScaler
 
 from fastml._base.features import as_matrix
 from fastml._typing import Data, Matrix
@@ -18,6 +19,7 @@ from fastml.svm import SVC, SVR
 
 KERNEL_ROWS = 4000  # that a kernel machine is trained on, at most
 KERNEL_STEPS = 200_000
+MOST_TERMS = 70  # of a polynomial; with few columns and few rows it follows a curve that a kernel misses
 SCALED = "this model on scaled features"
 
 
@@ -41,7 +43,8 @@ def rivals(model: Any, trials: Trials) -> dict[str, Trial]:
         front, numbers = _numbers(model, trials.X, trials.y)
     except (ValueError, TypeError):
         return {}
-    scaler = MaxAbsScaler() if hasattr(numbers, "nnz") else StandardScaler()
+    dense = not hasattr(numbers, "nnz")
+    scaler = StandardScaler() if dense else MaxAbsScaler()
 
     def trial(estimator: Any, rows: int | None = None) -> Trial:
         if trials.y.ndim > 1:
@@ -54,6 +57,10 @@ def rivals(model: Any, trials: Trials) -> dict[str, Trial]:
             for C in (1, 30)
         }
         found = {"ridge regression": trial(RidgeCV([1e-3, 1, 1e3]))}
+        for degree in (2, 3):
+            if comb(numbers.shape[1] + degree, degree) <= MOST_TERMS:
+                curve = make_pipeline(PolynomialFeatures(degree, include_bias=False), RidgeCV([1e-3, 0.1, 10, 1e3]))
+                found[f"a polynomial of degree {degree}"] = trial(curve, KERNEL_ROWS)
     else:
         balance = "balanced" if trials.scoring == "balanced_accuracy" else None
         chances = callable(trials.scoring) or any(word in trials.scoring for word in ("log_loss", "brier", "_ov"))
@@ -64,5 +71,5 @@ def rivals(model: Any, trials: Trials) -> dict[str, Trial]:
             "AdaBoost": trial(AdaBoostClassifier()),
         }
     before, last = ([clone(model[:-1])], model[-1]) if isinstance(model, Pipeline) and len(model) > 1 else ([], model)
-    found[SCALED] = Trial(make_pipeline(*before, StandardScaler(with_mean=False), last))
+    found[SCALED] = Trial(make_pipeline(*before, StandardScaler(with_mean=dense and not before), last))
     return found | {f"an RBF machine with C={C}": trial(machine, KERNEL_ROWS) for C, machine in kernels.items()}

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.io import loadmat
 from sklearn import datasets, metrics, model_selection
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
@@ -133,3 +134,41 @@ def test_unscaled_columns_are_named_as_the_cause(model):
 def test_an_undefined_error_gets_no_verdict():
     with pytest.raises(ValueError, match="undefined on some fold"):
         diagnose(Ridge(), np.eye(6), np.arange(6), scoring="r2")
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("bend", "verdict"), [(0, "none"), (1, "high bias")])
+def test_luck_in_a_few_rows_is_not_variance(bend, verdict, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (50, 1))
+    y = 2 * X[:, 0] + bend * X[:, 0] ** 2 + 0.4 * rng.normal(size=50)
+    assert diagnose(LinearRegression(), X[:25], y[:25], validation=(X[25:], y[25:])).verdict == verdict
+
+
+def test_the_courses_line_has_high_bias_and_its_polynomial_high_variance(data_folder):
+    data = loadmat(next((data_folder / "course").rglob("ex5data1.mat")))
+    models = [LinearRegression(), make_pipeline(PolynomialFeatures(8), LinearRegression())]
+    found = [diagnose(model, data["X"], data["y"], validation=(data["Xval"], data["yval"])) for model in models]
+    assert [one.verdict for one in found] == ["high bias", "high variance"]
+
+
+@pytest.mark.parametrize("cv", [None, 5, np.int64(5)], ids=repr)
+def test_groups_stay_together_and_every_fold_has_every_class(cv, rng):
+    """A group is ten copies of a row, and only three groups are of the second class."""
+    groups = np.arange(200) // 10
+    X, y = rng.normal(size=(20, 3))[groups], np.isin(groups, [0, 3, 6])
+    found = diagnose(fastml.KNeighborsClassifier(1), X, y, cv=cv, groups=groups, scoring="roc_auc", target_error=0.1)
+    assert found.learning_curve.validation.shape[1] == 3
+    assert found.verdict == "high variance"
+
+
+def test_a_fold_that_would_train_on_one_class_is_left_out(rng):
+    found = diagnose(LogisticRegression(), rng.normal(size=(30, 2)), np.arange(30) < 5, cv=model_selection.KFold(3))
+    assert found.learning_curve.validation.shape[1] == 2
+
+
+def test_tiny_targets_get_their_verdict_or_a_refusal(rng):
+    X, y = problems(rng)["curve"]
+    assert diagnose(Ridge(), np.float32(X), np.float32(1e-25 * y)).verdict == "high bias"
+    with pytest.raises(ValueError, match="too small"):
+        diagnose(Ridge(), X, 1e-170 * y)
