@@ -34,12 +34,15 @@ def mutual_information(X: Data, y: Data, sample_weight: Data = None) -> Array:
     array([0.693, 0.   ])
     """
     X = as_matrix(X)
-    n, d = X.shape
-    _, _, codes, weights = weighted_classes(y, n, sample_weights(sample_weight, n), None, lone=True)
+    _, _, codes, weights = weighted_classes(y, X.shape[0], sample_weights(sample_weight, X.shape[0]), None, lone=True)
+    rows = slice(None) if weights is None or weights.all() else weights > 0  # the others' values are no categories
+    codes = codes[rows]
+    weights = None if weights is None else weights[rows]
+    n, d = len(codes), X.shape[1]
     codes, totals, scores = codes.astype(np.int32), np.bincount(codes, weights).astype(float), np.empty(d)
     dense = isinstance(X, np.ndarray)
     for block in row_blocks(d, n, max(2**20, 8 * n)) if dense else [slice(0, d)]:
-        columns = np.ascontiguousarray(X[:, block].T) if dense else X.T.tocsr()
+        columns = np.ascontiguousarray(X[rows, block].T) if dense else X[rows].T.tocsr()
         scores[block], levels = kernels.information.mutual_information(columns, codes, weights, totals, MOST_LEVELS)
         for at in np.flatnonzero(levels > FEW_LEVELS + 1):
             if levels[at] > MOST_LEVELS or (to_dense(columns[[at]]) % 1).any():

@@ -5,27 +5,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features
+from fastml._base.folds import split
 from fastml._base.reading import rowwise
 from fastml._base.sparsity import sound
 from fastml._base.targets import real_targets
 from fastml._typing import Array, Data
 from fastml.feature_selection._folds import Folds
 
-EVEN = 1e-12  # scores this near, as a share of the targets' variance, are equal; the first column is then taken
-
 
 class StepwiseSelector(SelectorMixin, Estimator):
     """Add or remove one column at a time, by the cross-validated score of least squares.
 
     It picks what ``SequentialFeatureSelector(LinearRegression())`` picks, but X is read only for the folds' Gram
-    matrices, from which every candidate's score follows.
+    matrices, from which every candidate's score follows. Unlike that class, with ``tol`` it keeps every column if each
+    is worth it.
 
     Parameters
     ----------
@@ -33,8 +33,10 @@ class StepwiseSelector(SelectorMixin, Estimator):
         A count or a share. "auto" is half, or if ``tol`` is given, as many as that allows.
     tol : float, optional
         With "auto", stop when a step raises the score by less. It may be negative for "backward".
+        One column always stays.
     direction : {"forward", "backward"}, default="forward"
     scoring : {"r2", "neg_mean_squared_error"}, default="r2"
+        A fold in which y is constant has no R2, and is left out.
     cv : int or splitter, default=5
     fit_intercept : bool, default=True
 
@@ -89,7 +91,7 @@ class StepwiseSelector(SelectorMixin, Estimator):
     def _steps(self, d: int) -> int:
         wanted = self.n_features_to_select
         if wanted == "auto" and self.tol is not None:
-            return d - 1
+            return d if self.direction == "forward" else d - 1
         count = d // 2 if isinstance(wanted, str) else int(wanted if isinstance(wanted, Integral) else d * wanted)
         if not 0 < count <= d:
             raise ValueError(f"n_features_to_select={wanted!r} asks for {count} columns of n_features={d}.")
@@ -104,7 +106,7 @@ class StepwiseSelector(SelectorMixin, Estimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         groups : array-like of shape (n_samples,), optional
-            For a splitter that takes them.
+            Rows of one group stay in one fold. A splitter that is given as ``cv`` must take them.
 
         Returns
         -------
@@ -112,23 +114,29 @@ class StepwiseSelector(SelectorMixin, Estimator):
         """
         X = fit_features(self, X, finite=False)
         y, forward = real_targets(y, X.shape[0], several=False), self.direction == "forward"
-        folds = Folds(X, y, check_cv(self.cv).split(X, y, groups), bool(self.fit_intercept), self.scoring == "r2")
+        cv = self.cv
+        if groups is not None and (cv is None or isinstance(cv, Integral)):
+            cv = GroupKFold() if cv is None else GroupKFold(cv)
+        folds = Folds(X, y, split(cv, X, y, None, {"groups": groups}), bool(self.fit_intercept), self.scoring == "r2")
         tol = self.tol if self.n_features_to_select == "auto" and self.tol is not None else -np.inf
-        support, path, scores = np.full(X.shape[1], not forward), list[int](), [-np.inf]
+        support, path = np.full(X.shape[1], not forward), list[int]()
         with serial_blas():
+            losses = [np.inf if forward else folds.with_all()]
             for _ in range(self._steps(X.shape[1])):
-                found = np.where(
-                    support == forward, -np.inf, folds.with_each() if forward else folds.without_each(support)
-                )
-                best = int((found >= found.max() - EVEN * folds.unit).argmax())
-                if found[best] - scores[-1] < tol:
+                folds.refine(support, losses[-1])
+                found = folds.with_each() if forward else folds.without_each(support)
+                best = folds.first_least(np.where(support == forward, np.inf, found))
+                if losses[-1] - found[best] < tol:
                     break
                 support[best] = forward
-                path, scores = [*path, best], [*scores, found[best]]
+                path.append(best)
+                losses.append(found[best])
                 if forward:
                     folds.add(best)
+                else:
+                    folds.remove(best)
         self.support_, self.n_features_to_select_ = support, int(support.sum())
-        self.path_, self.scores_ = np.array(path, int), np.array(scores[1:])
+        self.path_, self.scores_ = np.array(path, int), folds.perfect - np.array(losses[1:])
         return self
 
     @rowwise

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.feature_selection import SelectKBest, SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mutual_info_score
-from sklearn.model_selection import TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_val_score
 
 from fastml.feature_selection import StepwiseSelector, mutual_information
 
@@ -60,3 +60,57 @@ def test_units_offsets_and_useless_columns_do_not_matter(direction, table):
     found = StepwiseSelector(3, direction=direction).fit(changed, 1e-6 * y)
     assert {1 if column == 9 else column for column in found.get_support(True)} == set(expected.get_support(True))
     assert_allclose(found.scores_[-1], expected.scores_[-1], atol=1e-7)
+
+
+def test_rows_without_weight_add_no_categories(rng):
+    X, y, present = rng.normal(size=(100, 1)), np.arange(100) % 2, np.arange(100) < 40
+    X[present, 0] = y[present]
+    for storage in (np.asarray, sparse.csr_array):
+        assert_allclose(mutual_information(storage(X), y, present), np.log(2))
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize("useless", [0, 2])
+def test_tol_keeps_exactly_the_columns_that_are_worth_it(useless, direction, rng):
+    X = rng.normal(size=(200, 4 + useless))
+    y = X[:, :4].sum(axis=1) + rng.normal(0, 0.03, 200)
+    selector = StepwiseSelector(tol=1e-3 if direction == "forward" else -1e-3, direction=direction)
+    assert selector.fit(X, y).get_support(True).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize("storage", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("dominance", [1e4, 1e6, 1e9])
+def test_a_column_that_explains_nearly_all_does_not_hide_the_next(dominance, storage, direction, rng):
+    X = rng.normal(size=(100, 6)).astype(np.float32).astype(float)
+    y = dominance * X[:, 2] + X[:, 4] + 0.5 * X[:, 5] + 0.1 * rng.normal(size=100)
+    scoring = "neg_mean_squared_error"
+    found = StepwiseSelector(2, direction=direction, scoring=scoring).fit(storage(X), y)
+    assert found.get_support(True).tolist() == [2, 4]
+    assert_allclose(
+        found.scores_[-1], cross_val_score(LinearRegression(), X[:, [2, 4]], y, scoring=scoring).mean(), 1e-5
+    )
+
+
+@pytest.mark.parametrize("cv", [4, np.int64(4), GroupKFold(4)], ids=repr)
+def test_groups_stay_in_one_fold(cv, table):
+    (X, y), groups = table, np.arange(120) % 8
+    found = StepwiseSelector(2, cv=cv).fit(X, y, groups)
+    expected = cross_val_score(LinearRegression(), found.transform(X), y, groups=groups, cv=GroupKFold(4))
+    assert_allclose(found.scores_[-1], expected.mean())
+
+
+def test_a_fold_with_a_constant_target_is_left_out(table):
+    X, y = table
+    y[:24] = 0
+    found = StepwiseSelector(2).fit(X, y)
+    assert_allclose(found.scores_[-1], cross_val_score(LinearRegression(), found.transform(X), y)[1:].mean())
+    with pytest.raises(ValueError, match="constant in every test fold"):
+        StepwiseSelector(2).fit(X, np.arange(120) // 24)
+
+
+def test_squares_that_underflow_are_refused(table):
+    X, y = table
+    for given in [(X, 1e-170 * y), (X * np.where(np.arange(8) == 1, 1e-170, 1), y)]:
+        with pytest.raises(ValueError, match="too small"):
+            StepwiseSelector().fit(*given)
