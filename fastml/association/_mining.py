@@ -22,7 +22,8 @@ def frequent_itemsets(
     ----------
     baskets : list of collections, or boolean table of shape (n_baskets, n_items)
         Items are anything hashable. A table may be a data frame, whose column names are the items; an array; a
-        sparse matrix; or equally long lists of 0 and 1.
+        sparse matrix; or equally long lists of 0 and 1. Such lists are refused if none repeats a value, since they
+        could as well name the items 0 and 1.
     min_support : float, default=0.1
         The least share of the baskets.
     max_length : int, optional
@@ -45,7 +46,7 @@ def frequent_itemsets(
     (rules.NONE | rules.integer(1)).check("max_length", max_length)
     rules.integer(1).check("max_results", max_results)
     table, items = basket_table(baskets)
-    least, counts = int(np.ceil(min_support * table.shape[0] * SLACK)), np.bincount(table.indices, minlength=len(items))
+    least, counts = _least_count(min_support, table.shape[0]), np.bincount(table.indices, minlength=len(items))
     columns = np.argsort(counts, kind="stable")[np.sum(counts < least) :]  # a rare first item makes short bitsets
     tree = kernels.itemsets.frequent(table[:, columns], least, max_length or len(items), max_results)
     if tree is None:
@@ -53,7 +54,16 @@ def frequent_itemsets(
             f"More than max_results={max_results:,} itemsets have min_support={min_support}. Raise min_support, set "
             "max_length, or raise max_results."
         )
-    return Itemsets(tree, [items[column] for column in columns], table.shape[0])
+    return Itemsets(tree, [items[column] for column in columns], table.shape[0], (least, max_length or np.inf))
+
+
+def _least_count(support: float, n_baskets: int) -> int:
+    return int(np.ceil(_share(support) * n_baskets))
+
+
+def _share(value: float) -> float:
+    """A little under a threshold as it was written: float32's 0.1 is above float64's."""
+    return float(str(value) if isinstance(value, np.floating) else value) * SLACK
 
 
 def association_rules(
@@ -94,13 +104,20 @@ def association_rules(
     rules.integer(1).check("max_results", max_results)
     if isinstance(baskets, Itemsets):
         (rules.NONE | SUPPORT).check("min_support", min_support)
+        (rules.NONE | rules.integer(1)).check("max_length", max_length)
         sets = baskets
+        least, longest = sets._limits
+        if (min_support and _least_count(min_support, sets.n_baskets) < least) or (max_length or 0) > longest:
+            raise ValueError(
+                "These itemsets were found with a higher min_support or a lower max_length, so some rules would be "
+                "missing. Pass the baskets themselves."
+            )
     else:
         support = 0.1 if min_support is None else min_support
         sets = frequent_itemsets(baskets, support, max_length=max_length, max_results=max_results)
-    wanted = (sets.support >= (min_support or 0) * SLACK) & (sets.size <= (max_length or np.inf))
-    found = _confident(sets, np.flatnonzero(wanted), min_confidence * SLACK, max_results)
-    return Rules(sets, *found[:, lifts(sets, *found) >= min_lift * SLACK])
+    wanted = (sets.support >= _share(min_support or 0)) & (sets.size <= (max_length or np.inf))
+    found = _confident(sets, np.flatnonzero(wanted), _share(min_confidence), max_results)
+    return Rules(sets, *found[:, lifts(sets, *found) >= _share(min_lift)])
 
 
 class _Lattice:

@@ -81,8 +81,10 @@ class Itemsets(Listing[Itemset]):
     """
 
     _fields = Itemset._fields
+    _limits: tuple[int, float] = 1, np.inf  # of the search: the fewest baskets and the most items
 
-    def __init__(self, tree: Array, items: list[Any], n_baskets: int) -> None:
+    def __init__(self, tree: Array, items: list[Any], n_baskets: int, limits: tuple[int, float]) -> None:
+        self._limits = limits
         order = np.argsort(-tree[:, 2], kind="stable")  # a set still comes after its parent
         places = np.full(len(tree) + 1, -1)
         places[order] = np.arange(len(tree))

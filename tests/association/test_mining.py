@@ -81,3 +81,40 @@ def test_an_explosion_is_refused():
 def test_bad_baskets_are_named(baskets, message):
     with pytest.raises(ValueError, match=message):
         frequent_itemsets(baskets)
+
+
+@pytest.mark.parametrize("lists", [[[1], [0], [0]], [[0], [0]], [(0, 1), (1, 0)]])
+def test_lists_that_could_be_baskets_or_a_table_are_refused(lists):
+    with pytest.raises(ValueError, match="baskets as sets"):
+        frequent_itemsets(lists)
+    assert dict(frequent_itemsets(list(map(set, lists))))[frozenset([0])] == np.mean([0 in one for one in lists])
+    assert dict(frequent_itemsets(np.array(lists))).get(frozenset([0]), 0) == np.mean(lists, axis=0)[0]
+
+
+@pytest.mark.parametrize("rows", [[[1, 0], [1, 1]], [[True, False], [True, False]], [[1, 0, 1], [1, 0, 0]]])
+def test_lists_that_can_only_be_a_table_are_one(rows):
+    assert dict(frequent_itemsets(rows)) == dict(frequent_itemsets(np.array(rows)))
+
+
+@pytest.mark.parametrize("padding", [pd.NA, pd.NaT, np.float32("nan")], ids=repr)
+def test_no_missing_value_is_an_item(padding):
+    with pytest.raises(ValueError, match="padding"):
+        frequent_itemsets([["tea", padding], ["tea", "jam"]])
+
+
+@pytest.mark.parametrize("omitted", [0, 1, np.nan])
+def test_a_sparse_frame_may_leave_out_any_value(omitted):
+    table = pd.DataFrame({"tea": [1, 1, 0, 1], "jam": [0, 1, 0, 0]}).astype(pd.SparseDtype(float, omitted))
+    assert frequent_itemsets(table).support.tolist() == [0.75, 0.25, 0.25]
+
+
+def test_a_float32_threshold_counts_its_boundary():
+    assert len(frequent_itemsets([["tea"]] + [["jam"]] * 9, np.float32(0.1))) == 2
+
+
+@pytest.mark.parametrize("wider", [{"min_support": 0.25}, {"max_length": 3}])
+def test_rules_cannot_ask_for_more_than_their_itemsets_hold(wider):
+    sets = frequent_itemsets([["tea", "milk"], ["tea", "milk", "jam"], ["tea"], ["bread"]], 0.5, max_length=2)
+    assert len(association_rules(sets, 0.4, max_length=2)) == 1
+    with pytest.raises(ValueError, match="some rules would be missing"):
+        association_rules(sets, **wider)
