@@ -27,6 +27,14 @@ def _key(observation: Any) -> Hashable:
     return tuple(map(_key, observation)) if isinstance(observation, list | tuple) else observation
 
 
+def _members(space: Any) -> range:
+    """Of a discrete space; of any other, none. A ``MultiBinary`` also has an ``n``, which is its length."""
+    if not hasattr(space, "n") or getattr(space, "shape", None):
+        return range(0)
+    start = int(getattr(space, "start", 0))
+    return range(start, start + int(space.n))
+
+
 @dataclass(frozen=True)
 class QTable:
     """What :func:`q_learning` learned.
@@ -120,10 +128,10 @@ def q_learning(
     >>> q_learning(TwoDoors(), 100, n_actions=2, random_state=0).act("hall")
     1
     """
-    space, observations = getattr(env, "action_space", None), getattr(env, "observation_space", None)
-    n_actions, first = n_actions or getattr(space, "n", None), int(getattr(space, "start", 0))
+    choices, observations = _members(getattr(env, "action_space", None)), getattr(env, "observation_space", None)
+    n_actions, first = n_actions or len(choices), choices.start
     if not rules.integer(1).allows(n_actions):
-        raise ValueError("Q-learning needs discrete actions: an action_space with n of them, or n_actions.")
+        raise ValueError("Q-learning needs discrete actions: a Discrete action_space, or n_actions.")
     if np.dtype(getattr(observations, "dtype", None) or int).kind == "f":
         raise ValueError("The observations are continuous, so no state would be seen twice. Put them into bins first.")
     for name, value, rule in [
@@ -134,7 +142,8 @@ def q_learning(
         ("max_steps", max_steps, rules.integer(1)),
     ]:
         rule.check(name, value)
-    actions, seed = range(n_actions or 0), int(check_random_state(random_state).randint(2**31))
+    actions, seed = range(n_actions), int(check_random_state(random_state).randint(2**31))
+    discount, rate = float(discount), float(learning_rate or 0)  # a float32 would round every value that it meets
     random, returns = Random(seed), np.zeros(n_episodes)
     table: dict[Hashable, tuple[list[float], list[int]]] = {}  # each action's value and visits
 
@@ -142,8 +151,8 @@ def q_learning(
         key = _key(observation)
         return table.get(key) or table.setdefault(key, ([0.0] * len(actions), [0] * len(actions)))
 
-    for state in range(getattr(observations, "n", 0) if np.isscalar(getattr(observations, "n", None)) else 0):
-        row(state + int(getattr(observations, "start", 0)))
+    for state in _members(observations):
+        row(state)
     with progress("q_learning", n_episodes, verbose, "return") as report:
         for episode in range(n_episodes):
             chance = 1 - (1 - LAST_EPSILON) * episode / n_episodes if epsilon is None else epsilon
@@ -152,10 +161,11 @@ def q_learning(
                 best = -math.inf if random.random() < chance else max(values)
                 action = random.choice([one for one in actions if values[one] >= best])
                 observation, reward, terminated, truncated, _ = env.step(first + action)
+                reward = float(reward)
                 following, earned = row(observation), earned + reward
                 visits[action] += 1
                 target = reward if terminated else reward + discount * max(following[0])
-                values[action] += (learning_rate or visits[action] ** -FORGETTING) * (target - values[action])
+                values[action] += (rate or visits[action] ** -FORGETTING) * (target - values[action])
                 values, visits = following
                 if terminated or truncated:
                     break

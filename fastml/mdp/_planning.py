@@ -50,7 +50,8 @@ def value_iteration(
     discount : float, default=0.95
         1 is allowed if the best policy ends its episodes.
     tol : float, default=1e-9
-        A bound on the values' error, as a share of their median size. With a discount of 1, on their last change.
+        A bound on the values' error, as a share of their median size, apart from any reward that is earned at every
+        step for ever. With a discount of 1, on their last change.
     max_iter : int, default=100_000
 
     Returns
@@ -69,6 +70,8 @@ def value_iteration(
     rules.NON_NEGATIVE.check("tol", tol)
     rules.integer(1).check("max_iter", max_iter)
     P, R = read_model(transitions, rewards)
+    discount = float(discount)
+    R, annuity = _without_constant(P, R, discount)
     values, Q, endless = np.zeros(len(R)), np.empty_like(R), bool(P.sum(axis=1).all())
     reach, policy = discount / (1 - discount) if discount < 1 else 1, R.argmax(axis=1)
 
@@ -92,7 +95,19 @@ def value_iteration(
 
     cure = "Raise max_iter or tol." if discount < 1 else "With discount=1, some policy may earn rewards for ever."
     n_iter = len(iterate(steps(), max_iter=max_iter, label="value_iteration", verbose=0, cure=cure))
-    return Solution(values, policy if discount == 1 else Q.argmax(axis=1), Q, n_iter)
+    return Solution(values + annuity, policy if discount == 1 else Q.argmax(axis=1), Q + annuity, n_iter)
+
+
+def _without_constant(P: Matrix, R: Array, discount: float) -> tuple[Array, float]:
+    """The rewards less the part that every state's best one has, and that part's value.
+
+    If no episode ends it changes no choice, but it would swell the values by which errors and ties are judged.
+    """
+    if discount == 1 or not P.sum(axis=1).all():
+        return R, 0.0
+    best = R.max(axis=1)
+    constant = float(np.clip(0, best.min(), best.max()))
+    return R - constant, constant / (1 - discount)
 
 
 def _improve(policy: Array, Q: Array, best: Array, typical: float) -> None:
@@ -140,6 +155,8 @@ def policy_iteration(transitions: Data, rewards: Data, discount: float = 0.95, *
     rules.number("in [0, 1); for 1, use value_iteration", rules.FRACTION.allows).check("discount", discount)
     rules.integer(1).check("max_iter", max_iter)
     P, R = read_model(transitions, rewards)
+    discount = float(discount)
+    R, annuity = _without_constant(P, R, discount)
     states, policy, values, Q = np.arange(len(R)), R.argmax(axis=1), np.zeros(len(R)), np.empty_like(R)
 
     def steps() -> Iterator[Step]:
@@ -152,4 +169,4 @@ def policy_iteration(transitions: Data, rewards: Data, discount: float = 0.95, *
             yield Step((best - values).max(), hash(policy.tobytes()) in tried)
 
     n_iter = len(iterate(steps(), max_iter=max_iter, label="policy_iteration", verbose=0, cure="Raise max_iter."))
-    return Solution(values, policy, Q, n_iter)
+    return Solution(values + annuity, policy, Q + annuity, n_iter)

@@ -114,3 +114,39 @@ def test_one_huge_penalty_does_not_spoil_the_other_values(plan, storage):
         np.eye(31)[29] - 1e12 * np.eye(31)[30],
     )
     assert_allclose(plan(P, R, 0.99).values, [*0.99 ** np.arange(29, -1, -1), -1e14])
+
+
+@pytest.mark.parametrize("plan", [value_iteration, policy_iteration])
+@pytest.mark.parametrize("constant", [1e6, 1e9, -1e9])
+def test_a_constant_in_every_reward_changes_no_choice(plan, constant, rng):
+    P, R = rng.dirichlet(np.full(30, 0.02), (3, 30)), rng.random((30, 3))
+    expected, found = policy_iteration(P, R, 0.95), plan(P, R + constant, 0.95)
+    assert_array_equal(found.policy, expected.policy)
+    assert_allclose(found.q_values - constant / (1 - 0.95), expected.q_values, atol=1e-4)
+
+
+class Switches:
+    observation_space, action_space = gymnasium.spaces.MultiBinary(2), gymnasium.spaces.Discrete(2, start=5)
+
+    def reset(self, seed=None):
+        return np.array([0, 1], np.int8), {}
+
+    def step(self, action):
+        return np.array([1, 1], np.int8), np.float32(action), True, False, {}
+
+
+def test_only_a_discrete_space_counts_states_or_actions():
+    env = Switches()
+    found = q_learning(env, 20, random_state=0)
+    assert set(found.states) == {(0, 1), (1, 1)}
+    assert found.act([0, 1]) == 6
+    for env.action_space in (gymnasium.spaces.MultiBinary(2), gymnasium.spaces.MultiDiscrete([2, 2])):
+        with pytest.raises(ValueError, match="discrete actions"):
+            q_learning(env, 1)
+
+
+def test_float32_rewards_and_settings_do_not_round_the_values():
+    rate, discount = np.float32(0.1), np.float32(0.9)
+    found = q_learning(Switches(), 7, discount, learning_rate=rate, n_actions=1)
+    assert_allclose(found.values[0], 5 * (1 - (1 - float(rate)) ** 7), 1e-13)
+    assert_allclose(value_iteration([np.eye(2)], [0, 1], discount).values[1], 1 / (1 - float(discount)), 1e-8)
