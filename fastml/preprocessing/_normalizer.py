@@ -10,9 +10,11 @@ from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import as_matrix, fit_features, known_features, to_dense
 from fastml._base.reading import rowwise
-from fastml._base.statistics import column_spread
+from fastml._base.statistics import column_spread, require_resolved
 from fastml._base.targets import sample_weights
 from fastml._typing import Array, Data
+
+ROUNDING = 2 * np.finfo(float).eps  # of a column's mean: values that differ by less, as 0.1 + 0.2 and 0.3, are equal
 
 
 class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -77,8 +79,9 @@ class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         elif weight <= self.ddof:
             raise ValueError(f"ddof={self.ddof} needs more rows than that; got n_samples={weight:g}.")
         else:
+            require_resolved(X, weights, variances, each=True)
             scale = np.sqrt(variances * weight / (weight - self.ddof))
-        self.scale_ = np.where(scale > 0, scale, 1)
+        self.scale_ = np.where(scale > ROUNDING * abs(self.mean_), scale, 1)
         return self
 
     @rowwise
