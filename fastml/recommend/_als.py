@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.driver import Step
-from fastml._base.statistics import grouped
+from fastml._base.statistics import grouped, weighted_sum
 from fastml._typing import Array
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 20_000
@@ -28,6 +28,29 @@ class Ratings(NamedTuple):
     def by(cls, own: Array, count: int, partners: Array, values: Array) -> "Ratings":
         order, starts = grouped(own, count)
         return cls(starts, partners.astype(np.int32)[order], values[order], order)
+
+
+class Observed(NamedTuple):
+    """One rating for each pair of a user and an item."""
+
+    users: Array
+    items: Array
+    values: Array
+    weights: Array | None
+    scatter: float  # of the repeats about their pairs' means: a part of the cost that no model changes
+
+
+def merge_repeats(users: Array, items: Array, values: Array, weights: Array | None) -> Observed:
+    """A pair's ratings become their mean, with their summed weight, so that repeats and weights are one problem."""
+    width = int(items.max()) + 1
+    pairs = users.astype(np.int64, copy=False) * width + items
+    if np.diff(np.sort(pairs)).all():
+        return Observed(users, items, values, weights, 0.0)
+    pairs, codes = np.unique(pairs, return_inverse=True)
+    weights = np.ones(len(values)) if weights is None else weights
+    totals = np.bincount(codes, weights)
+    means = np.bincount(codes, weights * values) / totals
+    return Observed(pairs // width, pairs % width, means, totals, weighted_sum((values - means[codes]) ** 2, weights))
 
 
 class Alternation:
@@ -86,7 +109,7 @@ class Alternation:
         """
         n, weights = len(self.values), np.ones(len(self.values)) if weights is None else weights
         draws = random.random_sample(len(self.P))[self.users] + random.random_sample(len(self.Q))[self.items]
-        draws -= draws >= 1  # uniform, and the same for a pair's repeats, which must not vouch for each other
+        draws -= draws >= 1  # uniform, and whatever the order of the ratings
         held = np.flatnonzero(draws <= max(min(HELD_OUT_SHARE, MOST_HELD_OUT / n), draws.min()))
         users, items, kept = self.users[held], self.items[held], weights.copy()
         kept[held] = 0

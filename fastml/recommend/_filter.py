@@ -14,10 +14,10 @@ from fastml._base.driver import iterate
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import as_matrix, unit_rows
 from fastml._base.reading import rowwise
-from fastml._base.statistics import require_representable
+from fastml._base.statistics import column_spread
 from fastml._base.targets import encode, real_targets, sample_weights
 from fastml._typing import Array, Data, Seed
-from fastml.recommend._als import Alternation
+from fastml.recommend._als import Alternation, merge_repeats
 from fastml.recommend._ids import alike, as_ids, id_columns, places
 
 MOST_FACTORS = 2000
@@ -29,6 +29,8 @@ class CollaborativeFilter(RegressorMixin, Estimator):
     Alternating least squares minimises the squared errors of the observed ratings, plus ``alpha`` times the factors'
     squares, plus ``shrinkage`` times the biases' squares. With enough factors, that penalty is 2 ``alpha`` times the
     nuclear norm of their product. An unknown user or item has no bias and no factors, so it gets the rest.
+
+    The ratings must differ. A list of purchases or clicks, all rated alike, is refused.
 
     Parameters
     ----------
@@ -143,10 +145,16 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         self
         """
         users, items, values, weights = self._ratings(X, y, sample_weight)
-        self.mean_, self._range = float(np.average(values, weights=weights)), (float(values.min()), float(values.max()))
-        require_representable(np.square(np.ptp(values).clip(0, 1e153)), np.float64)
+        self._range = float(values.min()), float(values.max())
+        if self._range[0] == self._range[1]:
+            raise ValueError(
+                f"All ratings are equal to {values[0]:g} (n_samples={len(values)}), so they cannot rank the items. For "
+                "purchases or clicks, add pairs that did not occur with a rating of 0, or use association_rules."
+            )
+        self.mean_ = float(column_spread(values[:, None], weights).mean[0])
+        users, items, values, weights, scatter = merge_repeats(users, items, values - self.mean_, weights)
         random, shape = check_random_state(self.random_state), (len(self.users_), len(self.items_))
-        als = Alternation(users, items, values - self.mean_, shape, self.shrinkage)
+        als = Alternation(users, items, values, shape, self.shrinkage)
         with serial_blas():
             als.weigh(weights)
             spread = als.start(self.n_factors, random)
@@ -159,7 +167,7 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         dropped = (0, 0), (0, self.n_factors + 1 - als.Q.shape[1])
         self.user_factors_, self.user_bias_ = np.pad(als.P[:, :-1], dropped), als.P[:, -1].copy()
         self.item_factors_, self.item_bias_ = np.pad(als.Q[:, :-1], dropped), als.Q[:, -1].copy()
-        self.history_, self.n_iter_ = np.array(history), len(history)
+        self.history_, self.n_iter_ = np.array(history) + scatter, len(history)
         self._rated_starts, self._rated = als.sides[0][:2]
         return self
 
@@ -241,6 +249,8 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         (row,) = places(self.items_, as_ids([item], "item"), "item")
         if row < 0:
             raise ValueError(f"The item {item!r} was not in the fit, so nothing is known to be like it.")
+        if not self.item_factors_[row].any():
+            raise ValueError(f"The factors of item {item!r} are all zero, so nothing is known to be like it.")
         directions = unit_rows(self.item_factors_)
         cosines = kernels.graphs.gather(directions, directions[row])
         best = self._best(cosines, row, n)

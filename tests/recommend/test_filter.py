@@ -105,8 +105,14 @@ def test_an_items_twin_is_the_most_similar(ratings):
         (lambda model: model.fit([[1, np.nan]], [1]), "item id in row 0 is missing"),
         (lambda model: model.fit(np.ones((4, 5))), "SciPy sparse matrix"),
         (lambda model: model.fit([[1, 1]], [np.nan]), "y contains NaN"),
-        (lambda model: model.fit([[1, 1]], [3]).predict([["1", 1]]), "were like 1 in the fit; got '1'"),
-        (lambda model: model.fit([[1, 1]], [3]).similar_items(2), "2 was not in the fit"),
+        (lambda model: model.fit([[1, 1], [1, 3]], [3, 4]).predict([["1", 1]]), "were like 1 in the fit; got '1'"),
+        (lambda model: model.fit([[1, 1], [1, 3]], [3, 4]).similar_items(2), "2 was not in the fit"),
+        (lambda model: model.fit([[1, 1], [2, 3]], [1, 1]), "All ratings are equal to 1"),
+        (lambda model: model.fit(sparse.csr_array(np.eye(3, dtype=bool))), "All ratings are equal"),
+        (lambda model: model.fit([[1, 1], [2, 3], [2, 1]], [1, 1, 5], [1, 1, 0]), "All ratings are equal"),
+        (lambda model: model.fit([[1, 1], [2, 3]], [1e-170, 2e-170]), "too small"),
+        (lambda model: model.fit([[1, 1], [2, 3]], [1e170, 2e170]), "too large"),
+        (lambda model: model.fit([[1, 1], [1, 1], [2, 3]], [1, 3, 2]).similar_items(1), "are all zero"),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -127,3 +133,17 @@ def test_hashes_stay_distinct(first, ratings):
     model = CollaborativeFilter(random_state=0).fit(X.astype("u8") + np.array([first, 0], "u8"), y)
     for user in (5, -5):
         assert_array_equal(model.add_user(user, [], []).recommend(first + 7), expected)
+
+
+def test_weights_equal_repeats_under_the_automatic_penalty(ratings, rng):
+    (X, y), weights = ratings, rng.integers(5, size=len(ratings[1]))
+    weighted = CollaborativeFilter(random_state=0).fit(X, y, weights)
+    repeated = CollaborativeFilter(random_state=0).fit(X.repeat(weights, 0), y.repeat(weights))
+    assert_allclose(repeated.alpha_, weighted.alpha_)
+    assert_allclose(repeated.predict(X), weighted.predict(X), 1e-6)
+
+
+def test_the_cost_counts_each_repeat_of_a_pair(ratings):
+    X, y = ratings
+    twice = CollaborativeFilter(random_state=0).fit(np.tile(X, (2, 1)), np.append(y - 1, y + 1))
+    assert_allclose(twice.history_, CollaborativeFilter(random_state=0).fit(X, y, 2).history_ + 2 * len(y))
