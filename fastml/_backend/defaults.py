@@ -1,5 +1,6 @@
 """What ``kernels`` offers outside a ``config`` block: the compiled modules, typed by their stubs."""
 
+from fastml._compiled import affine as affine
 from fastml._compiled import assignment as assignment
 from fastml._compiled import backprop as backprop
 from fastml._compiled import centers as centers
@@ -16,6 +17,7 @@ from fastml._compiled import local as local
 from fastml._compiled import medians as medians
 from fastml._compiled import mixtures as mixtures
 from fastml._compiled import moments as moments
+from fastml._compiled import nonnegative as nonnegative
 from fastml._compiled import online as online
 from fastml._compiled import pairwise as pairwise
 from fastml._compiled import projections as projections

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.linalg import solve_triangular
 
-from fastml._base.factorisations import svdvals
+from fastml._backend import kernels
+from fastml._base.factorisations import interruptible, svdvals
 from fastml._base.tables import Report, Table
 from fastml._typing import Array
 
@@ -82,7 +82,7 @@ def spread_from_root(R: Array, to_raw: Array) -> dict[str, Any]:
 
     R'R is the information about theta, and R is upper triangular.
     """
-    root = solve_triangular(R, to_raw.T, trans="T")
+    root = interruptible(kernels.lapack.triangular_solve)(R, to_raw.T, True)
     strengths = svdvals(root)
     with np.errstate(divide="ignore"):
         return {"variances": (root**2).sum(axis=0), "condition": float(strengths[0] / strengths[-1])}

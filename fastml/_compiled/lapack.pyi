@@ -1,3 +1,5 @@
 from fastml.reference.lapack import absorb_rows as absorb_rows
 from fastml.reference.lapack import cholesky as cholesky
 from fastml.reference.lapack import cholesky_solve as cholesky_solve
+from fastml.reference.lapack import pivoted_cholesky as pivoted_cholesky
+from fastml.reference.lapack import triangular_solve as triangular_solve

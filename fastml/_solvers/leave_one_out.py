@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastml._base.factorisations import eigh, svd
 from fastml._base.features import row_blocks
 from fastml._solvers.least_squares import least_squares
-from fastml._solvers.normal_equations import EPSILON, Design, factorise
+from fastml._solvers.normal_equations import EPSILON, Design, factorise, triangular_solve
 from fastml._solvers.wide import WideDesign
 from fastml._typing import Array
 
@@ -23,7 +22,7 @@ def _basis(design: Design, alphas: Array) -> tuple[Array, Array, Array]:
     Unlike the eigenvectors of the scatter S, V is accurate whatever the columns' units.
     """
     factor = factorise(design, alphas.min())
-    whitener = factor.unscale(solve_triangular(factor.R, np.eye(len(factor.R))))
+    whitener = factor.unscale(triangular_solve(factor.R, np.eye(len(factor.R))))
     sizes, rotation = eigh(whitener.T @ whitener)
     shrinkage = 1 / (1 + np.outer(sizes.clip(0), alphas - alphas.min()))
     return whitener @ rotation, shrinkage, (rotation.T @ factor.projected)[:, :, None] * shrinkage[:, None]

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
-from scipy.optimize import nnls
+from scipy.linalg import lapack
+from scipy.special import stdtr
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
+from fastml._base.driver import warn
 from fastml._base.factorisations import interruptible, qr
 from fastml._base.features import row_blocks, to_dense
-from fastml._base.statistics import finite_scatter, median_of, sample_rows
+from fastml._base.statistics import finite_scatter, median_of, require_resolved, sample_rows
 from fastml._typing import Array, Matrix
 
 EPSILON = float(np.finfo(float).eps)
@@ -23,11 +24,21 @@ WANTED_ERROR = 1e-10  # coefficients whose estimated relative error is larger ar
 FREE_REFINEMENT = 20_000  # with fewer values in X a pass costs microseconds, so it is always made
 MOST_REFINEMENTS = 10
 COARSEST = 1e-3  # a column further than this from the span of the others is never put down to rounding
+FINEST = 1e-12  # and one that is closer always is
+# What may be a column's rounding is kept if it explains this share of a target's error, and more than chance would.
+TELLING_SHARE = 0.01
+TELLING_CHANCE = 1e-6
+STEPS_PER_COLUMN = 30  # of non-negative least squares, which rarely needs over 3
 
 
 def dependence_limit(X: "Matrix | Center") -> float:
     """A unit-length column this close to the span of the others differs from them only by rounding."""
-    return 4 * float(np.finfo(np.float32).eps) if X.dtype == np.float32 else 1e-12
+    return 4 * float(np.finfo(np.float32).eps) if X.dtype == np.float32 else FINEST
+
+
+def triangular_solve(R: Array, B: Array, transposed: bool = False) -> Array:
+    """W with R W = B, or with R'W = B. SciPy's own would hold the GIL, and Ctrl-C with it."""
+    return np.asarray(interruptible(kernels.lapack.triangular_solve)(R, B, transposed))
 
 
 def rounding_of(X: "Matrix | Center", mean: Array, weight: float, lengths: Array) -> Array:
@@ -73,6 +84,9 @@ class Design:
     def moments(self) -> Moments:
         sums = finite_scatter(self.X, self.Y, self.weights, *self.origins, self.rough)
         weight, scatter = sums[-1, -1], sums[:-1, :-1]
+        target_squares = scatter.diagonal()[self.X.shape[1] :]
+        if target_squares.all() or self.Y.any():
+            require_resolved(self.Y, self.weights, target_squares, each=True)
         shift = sums[-1, :-1] / weight * self.intercept
         for rows in row_blocks(len(shift), len(shift), values=2**15):  # a whole outer product would leave the cache
             scatter[rows] -= np.outer(weight * shift[rows], shift)
@@ -83,6 +97,10 @@ class Design:
     @property
     def center(self) -> Center:
         return Center(len(self.Y), *self.moments[:2], self.intercept, self.X.dtype)
+
+    def require_each_column(self) -> None:
+        """Without a penalty a column counts whatever its unit, so none may be lost to underflow."""
+        require_resolved(self.X, self.weights, self.moments.scatter.diagonal()[: self.X.shape[1]], each=True)
 
     def with_intercepts(self, coefficients: Array) -> Array:
         """A solver's [w, b] for each target, as they apply to the rows that were given."""
@@ -133,7 +151,7 @@ class Factor(NamedTuple):
 
     def null_space(self) -> Array:
         """For each dependent column, the combination of columns that cancels it."""
-        shares = solve_triangular(self.R, self.rest, check_finite=False)
+        shares = triangular_solve(self.R, self.rest)
         # Rounding noise would grow, in the columns' own units, by the ratio of their scales.
         shares[abs(shares) < 1e-11 * abs(shares).max(axis=0)] = 0
         null, dependent = -self.unscale(shares), self.order[len(self.R) :]
@@ -144,6 +162,8 @@ class Factor(NamedTuple):
 def factorise(design: Design, alpha: float) -> Factor:
     """By Cholesky; if that is unsafe, by Cholesky of the independent columns; and if that is too, by QR."""
     d, scatter = design.X.shape[1], design.moments.scatter
+    if not alpha:
+        design.require_each_column()
     scale = np.sqrt(np.maximum(scatter.diagonal()[:d], 0) + alpha)
     live = np.flatnonzero(scale)
     if not len(live):
@@ -154,7 +174,7 @@ def factorise(design: Design, alpha: float) -> Factor:
 
     def from_cholesky(R: Array, order: Array, rest: Array, reciprocal: float) -> Factor:
         basis = order[: len(R)]
-        projected = lapack.dtrtrs(R, scatter[basis, d:] / scale[basis, None], trans=1)[0]
+        projected = triangular_solve(R, scatter[basis, d:] / scale[basis, None], transposed=True)
         return Factor(order, scale, R, rest, projected, reciprocal)
 
     rounding = rounding_of(design.center, design.center.mean[:d], design.center.weight, scale)
@@ -163,22 +183,53 @@ def factorise(design: Design, alpha: float) -> Factor:
     if reciprocal > limit:
         return from_cholesky(R, live, R[:, :0], reciprocal)
 
-    pivoted, pivots, rank, _ = lapack.dpstrf(gram, tol=limit)
-    R = np.asfortranarray(np.triu(pivoted[:rank, :rank]))
+    pivoted, order = interruptible(kernels.lapack.pivoted_cholesky)(gram, limit)
+    rank = len(pivoted)
+    R = np.asfortranarray(pivoted[:, :rank])
     reciprocal = lapack.dpocon(R, abs(gram).sum(axis=0).max())[0]
     if rank < len(live) and reciprocal > CHOLESKY_LIMIT:
-        factor = from_cholesky(R, live[pivots - 1], pivoted[:rank, rank:], reciprocal)
-        if _cancels(design, alpha, factor.null_space(), rounding * scale):
+        factor = from_cholesky(R, live[order], pivoted[:, rank:], reciprocal)
+        if _cancels(design, alpha, factor, rounding):
             return factor
-    return _factorise_by_qr(design, alpha, live, scale, rounding[live])
+    return _factorise_by_qr(design, alpha, live, scale, rounding)
 
 
-def _cancels(design: Design, alpha: float, null: Array, rounding: Array) -> bool:
+def _tells(design: Design, factor: Factor, rounding: Array, parts: Array, errors: Array) -> bool:
+    """Whether the targets depend on directions that the factor leaves out.
+
+    X alone cannot show whether a difference in its last digits is rounding, as in a rounded total, or exact, as between
+    two timestamps. ``parts`` (directions, targets) are the residuals' components along those directions, and ``errors``
+    their squared lengths. The rounding of the columns that are kept accounts for some of each part.
+    """
+    absent = 0 if design.weights is None else np.count_nonzero(design.weights == 0)
+    spare = design.center.n - absent - len(factor.R) - design.center.intercept - 1
+    if spare < 1 or not len(parts):
+        return False
+    noise = (rounding[factor.basis] + np.finfo(design.center.dtype).eps) / 2
+    is_large = abs(parts) > noise @ abs(triangular_solve(factor.R, factor.projected))
+    is_large &= parts**2 > TELLING_SHARE * errors
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistics = abs(parts) / np.sqrt((errors - parts**2).clip(0) / spare)
+    return bool((is_large & (2 * stdtr(spare, -statistics) < TELLING_CHANCE)).any())
+
+
+def _cancels(design: Design, alpha: float, factor: Factor, rounding: Array) -> bool:
     """The Gram matrix cannot tell a dependent column from a nearly dependent one, but X can."""
-    squares = alpha * (null**2).sum(axis=0)
-    for rows in row_blocks(len(design.Y), len(null), values=2**17):
-        squares += ((design.root_weights(rows) * design.centered_product(rows, null)) ** 2).sum(axis=0)
-    return bool((np.sqrt(squares) < (rounding @ abs(null)).clip(dependence_limit(design.center), COARSEST)).all())
+    null, W = factor.null_space(), factor.unscale(triangular_solve(factor.R, factor.projected))
+    d, count = null.shape
+    directions = np.hstack([null, W])
+    squares, products = alpha * (directions**2).sum(axis=0), -alpha * null.T @ W
+    for rows in row_blocks(len(design.Y), d, values=2**17):
+        block = design.centered_product(rows, directions)
+        block[:, count:] = design.Y[rows] - design.moments.mean[d:] - block[:, count:]  # the residuals
+        block *= design.root_weights(rows)
+        squares += np.einsum("ij,ij->j", block, block)
+        products += block[:, :count].T @ block[:, count:]
+    lengths = np.sqrt(squares[:count])
+    if not (lengths < (rounding * factor.scale @ abs(null)).clip(dependence_limit(design.center), COARSEST)).all():
+        return False
+    doubtful = lengths > FINEST
+    return not _tells(design, factor, rounding, products[doubtful] / lengths[doubtful, None], squares[count:])
 
 
 def triangle_of(design: Design, live: Array, scale: Array) -> Array:
@@ -188,22 +239,28 @@ def triangle_of(design: Design, live: Array, scale: Array) -> Array:
     for rows in row_blocks(n, len(triangle), values=max(2**16, len(triangle) ** 2)):
         columns = (to_dense(design.X[rows])[:, live].astype(float) - origin[live]) / scale[live]
         block = np.hstack([np.ones((len(columns), ones)), columns, design.Y[rows] - target_origin])
-        kernels.lapack.absorb_rows(triangle, design.root_weights(rows) * block)
+        interruptible(kernels.lapack.absorb_rows)(triangle, design.root_weights(rows) * block)
     return np.asfortranarray(triangle[ones:, ones:])
 
 
 def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array, rounding: Array) -> Factor:
     d, triangle = len(live), triangle_of(design, live, scale)
     if alpha:
-        kernels.lapack.absorb_rows(triangle, np.eye(d, len(triangle)) * np.sqrt(alpha) / scale[live, None])
-
+        penalty = np.eye(d, len(triangle)) * np.sqrt(alpha) / scale[live, None]
+        interruptible(kernels.lapack.absorb_rows)(triangle, penalty)
     Q, R, pivots = qr(triangle[:d, :d], pivoting=True, check_finite=False)
-    rank = np.count_nonzero(abs(R.diagonal()) > dependence_limit(design.center))
+    order, projected, distances = live[pivots], Q.T @ triangle[:d, d:], abs(R.diagonal())
+
+    def leading(rank: int) -> Factor:
+        return Factor(order, scale, np.asfortranarray(R[:rank, :rank]), R[:rank, rank:], projected[:rank], 0)
+
+    rank = int(np.count_nonzero(distances > dependence_limit(design.center)))
     # Column i of R's inverse combines the first columns into a unit vector. Their rounding may account for all of it.
-    explained = rounding[pivots[:rank]] @ abs(lapack.dtrtri(R[:rank, :rank])[0]) >= 1
-    rank = np.append(explained & (abs(R.diagonal()[:rank]) < COARSEST), True).argmax()
-    projected = Q[:, :rank].T @ triangle[:d, d:]
-    return Factor(live[pivots], scale, np.asfortranarray(R[:rank, :rank]), R[:rank, rank:], projected, 0)
+    explained = rounding[order[:rank]] @ abs(triangular_solve(R[:rank, :rank], np.eye(rank))) >= 1
+    rank = int(np.append(explained & (distances[:rank] < COARSEST), True).argmax())
+    most = int(np.count_nonzero(distances > FINEST))
+    errors = (triangle[d:, d:] ** 2).sum(axis=0) + (projected[rank:] ** 2).sum(axis=0)
+    return leading(most if _tells(design, leading(rank), rounding, projected[rank:most], errors) else rank)
 
 
 def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
@@ -234,11 +291,14 @@ def solve(design: Design, factor: Factor, alpha: float, target: int, positive: b
     if not len(factor.R):
         return np.append(w, target_mean)
     if positive:
-        shares = nnls(np.hstack([factor.R, factor.rest]), projected[:, 0], maxiter=30 * d)[0]
+        columns, steps = np.hstack([factor.R, factor.rest]), STEPS_PER_COLUMN * d
+        shares, converged = kernels.nonnegative.nonnegative_least_squares(columns, projected[:, 0].copy(), steps)
+        if not converged:
+            warn(f"Non-negative least squares had not converged after {steps} steps. Add a penalty with Ridge.")
         w[factor.order] = shares / factor.scale[factor.order]
         return np.append(w, target_mean - mean @ w)
 
-    w = factor.unscale(lapack.dtrtrs(factor.R, projected)[0])[:, 0]
+    w = factor.unscale(triangular_solve(factor.R, projected))[:, 0]
     coefficients = np.append(w, target_mean - mean @ w)
     # The intercept also loses the digits that cancel in it, which matter down to the size of the target's spread.
     spread = np.sqrt(max(design.moments.scatter[d + target, d + target], 0) / design.moments.weight)
@@ -249,7 +309,7 @@ def solve(design: Design, factor: Factor, alpha: float, target: int, positive: b
     if factor.rest.size:
         null = factor.null_space()
         null /= np.linalg.norm(null, axis=0)
-        excess = null @ np.linalg.lstsq(null, coefficients[:-1])[0]
+        excess = null @ interruptible(np.linalg.lstsq)(null, coefficients[:-1])[0]
         coefficients -= np.append(excess, -mean @ excess)
     return coefficients
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastml._backend import kernels
+from fastml._base.factorisations import interruptible
 from fastml._base.features import require_finite, to_dense
 from fastml._base.memory import require_memory
-from fastml._base.statistics import require_representable
+from fastml._base.statistics import require_representable, require_resolved
 from fastml._base.sweep import Chunk, Rows
 from fastml._solvers.normal_equations import CHOLESKY_LIMIT, Center, Design, triangle_of
 from fastml._typing import Array
@@ -27,20 +27,25 @@ class Root(NamedTuple):
     R: Array  # R'R is the scatter of [X, Y] about the mean
 
     @classmethod
-    def of(cls, design: Design) -> "Root":
+    def of(cls, design: Design, each: bool = False) -> "Root":
+        """With ``each``, even one column whose squares underflow is refused."""
         (n, d), tally = design.X.shape, tally_of(design.weights, len(design.Y))
         if n <= d + design.Y.shape[1]:
             require_finite(design.X)
             origin = np.concatenate(design.origins, dtype=float)
             Z = np.hstack([to_dense(design.X), design.Y]) - origin
-            require_representable(np.einsum("ij,ij->j", Z, Z), np.float64)
+            squares = np.einsum("ij,ij->j", Z, Z)
+            require_representable(squares, np.float64)
+            require_resolved(design.X, design.weights, squares[:d], each=each)
             shift = np.average(Z, axis=0, weights=design.weights) * design.intercept
             return cls(tally, origin, shift, design.root_weights(slice(None)) * (Z - shift))
         _, mean, error, scatter = design.moments
+        if each:
+            design.require_each_column()
         scale = np.sqrt(scatter.diagonal().clip(0))
         live, R = np.flatnonzero(scale), np.zeros((np.count_nonzero(scale), len(scale)))
         if len(live):
-            R[:, live], reciprocal = kernels.lapack.cholesky(
+            R[:, live], reciprocal = interruptible(kernels.lapack.cholesky)(
                 scatter[np.ix_(live, live)] / scale[live] / scale[live, None]
             )
             if reciprocal < WELL_CONDITIONED:
@@ -52,8 +57,8 @@ class Root(NamedTuple):
         """For columns that are known to be either well conditioned or dependent."""
         scale = np.sqrt(scatter.diagonal().clip(0))
         unit = np.where(scale > 0, scale, 1)
-        R, pivots, rank, _ = lapack.dpstrf(scatter / unit / unit[:, None], tol=CHOLESKY_LIMIT / 100)
-        return cls(tally, mean, error, np.triu(R)[:rank, pivots.argsort()] * scale)
+        R, order = kernels.lapack.pivoted_cholesky(scatter / unit / unit[:, None], CHOLESKY_LIMIT / 100)
+        return cls(tally, mean, error, R[:, order.argsort()] * scale)
 
     def merged(self, other: "Root") -> "Root":
         if self.mean.shape != other.mean.shape:
@@ -61,7 +66,7 @@ class Root(NamedTuple):
         tally, gap = self.tally + other.tally, (other.mean - self.mean) + (other.mean_error - self.mean_error)
         share = other.tally[0] / tally[0]
         R = np.vstack([self.R, other.R, np.sqrt(self.tally[0] * share) * gap])
-        R = np.asarray(np.linalg.qr(R, mode="r")) if len(R) > len(gap) else R
+        R = np.asarray(interruptible(np.linalg.qr)(R, mode="r")) if len(R) > len(gap) else R
         shift = self.mean_error + share * gap
         mean = self.mean + shift
         return Root(tally, mean, self.mean - mean + shift, R)
@@ -99,10 +104,10 @@ def design_of(chunk: Chunk, intercept: bool) -> Design:
     return Design(chunk.X, np.zeros((n, 1)) if chunk.y is None else chunk.y.reshape(n, -1), chunk.weights, intercept)
 
 
-def _root(chunk: Chunk, intercept: bool) -> Root:
-    return Root.of(design_of(chunk, intercept))
+def _root(chunk: Chunk, intercept: bool, each: bool) -> Root:
+    return Root.of(design_of(chunk, intercept), each)
 
 
-def root_of_rows(rows: Rows, intercept: bool) -> Root:
+def root_of_rows(rows: Rows, intercept: bool, *, each: bool = False) -> Root:
     require_memory(64.0 * rows.d**2, f"A summary of {rows.d:,} columns", "Fit fewer columns, or all rows at once.")
-    return rows.sweep(_root, intercept, merge=Root.merged)
+    return rows.sweep(_root, intercept, each, merge=Root.merged)

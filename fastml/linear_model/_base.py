@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from fastml._base import rules
-from fastml._base.estimator import Estimator
-from fastml._base.features import fit_features, known_features
-from fastml._base.linear import padded_history
+from fastml._base.features import fit_features
+from fastml._base.linear import LinearModel, all_single, linear_scores, padded_history
 from fastml._base.reading import read_rows, rowwise, with_targets
 from fastml._base.scoring import Regressor
 from fastml._base.sweep import Rows
@@ -17,7 +16,7 @@ from fastml._solvers.implicit import target_objective
 from fastml._solvers.newton import Control
 from fastml._solvers.normal_equations import Design
 from fastml._solvers.objective import Objective
-from fastml._solvers.roots import Condensed, Root, design_of, root_of_rows
+from fastml._solvers.roots import Root, design_of, root_of_rows
 from fastml._typing import Array, Data
 
 SOLVERS = ("auto", "newton", "newton-cholesky", "newton-cg", "lbfgs", "bfgs", "cg", "gd")
@@ -31,14 +30,13 @@ SOLVER_RULES = {
 }
 
 
-class LinearRegressor(MultiOutputMixin, Regressor, Estimator):
+class LinearRegressor(MultiOutputMixin, Regressor, LinearModel):
     fit_intercept: bool
-    coef_: Array
-    intercept_: Any
 
     def _design(self, X: Data, y: Data, sample_weight: Data) -> tuple[Design, bool]:
         """The problem in memory, and whether y was a vector."""
         X = fit_features(self, X, finite=False)
+        self._single = all_single(X, y)
         n = X.shape[0]
         y = real_targets(y, n, several=True)
         return Design(X, y.reshape(n, -1), sample_weights(sample_weight, n), bool(self.fit_intercept)), y.ndim == 1
@@ -47,13 +45,14 @@ class LinearRegressor(MultiOutputMixin, Regressor, Estimator):
         """Wherever they are, and whether y is a vector."""
         unchunked = "solver='gd'" * (getattr(self, "solver", "") == "gd")
         rows = read_rows(self, X, y, sample_weight, fresh=fresh, unchunked=unchunked).map(with_targets, True)
+        self._single = all_single(rows, y) and (fresh or self._single)
         return rows, np.ndim(y if rows.whole is None else rows.whole.y) == 1
 
     def _condensed(self, rows: Rows) -> tuple[Design, Root | None]:
         """Rows in memory are a problem as they are. Others become a few that stand for them."""
         if rows.whole is not None:
             return design_of(rows.whole, bool(self.fit_intercept)), None
-        root = root_of_rows(rows, bool(self.fit_intercept))
+        root = root_of_rows(rows, bool(self.fit_intercept), each=True)
         return root.design(rows.d, bool(self.fit_intercept), rows.dtype), root
 
     def _one_target(self, X: Data, y: Data, sample_weight: Data) -> Objective:
@@ -63,9 +62,8 @@ class LinearRegressor(MultiOutputMixin, Regressor, Estimator):
         return target_objective(design, 0)
 
     def _keep(self, design: Design, coefficients: Array, *, flat_coef: bool, flat_intercept: bool) -> None:
-        dtype = design.center.dtype if isinstance(design, Condensed) else design.X.dtype
-        coefficients = design.with_intercepts(coefficients).astype(dtype)
-        self.coef_ = np.ascontiguousarray(coefficients[0 if flat_coef else slice(None), :-1])
+        coefficients = design.with_intercepts(coefficients)
+        self.coef_ = coefficients[0 if flat_coef else slice(None), :-1].copy()
         self.intercept_ = coefficients[0, -1] if flat_intercept else coefficients[:, -1].copy()
         if not self.fit_intercept:
             self.intercept_ = 0.0
@@ -86,7 +84,7 @@ class LinearRegressor(MultiOutputMixin, Regressor, Estimator):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return np.asarray(known_features(self, X) @ self.coef_.T + self.intercept_)
+        return linear_scores(self, X, narrow=True)
 
 
 def control_of(model: Any, *, solver: str | None = None) -> Control:

@@ -8,36 +8,36 @@ import numpy as np
 from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
-from fastml._base.factorisations import svd
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.linear import affine_scores, all_single
 from fastml._base.reading import rowwise
-from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers import normal_equations
-from fastml._solvers.normal_equations import Design, factorise, residual_squares
+from fastml._solvers.evidence import VAGUE, Evidence, Gamma, Spectrum
+from fastml._solvers.normal_equations import Design, factorise
 from fastml._solvers.objective import factor_of
 from fastml._typing import Data
 from fastml.linear_model._base import LinearRegressor
-
-TINY = 1e-100  # keeps a precision finite when its prior is flat and the fit is perfect
 
 
 class BayesianRidge(LinearRegressor):
     """Ridge regression as a posterior: it learns the noise's precision and the weights' own, and gives error bars.
 
-    The precisions maximise the marginal likelihood, by MacKay's updates. X is read once.
+    The precisions maximise the marginal likelihood: a search finds its highest peak, and MacKay's updates finish.
+    X is read once.
 
     Parameters
     ----------
     max_iter : int, default=300
     tol : float, default=1e-3
         Stop when neither precision changes by more than ``tol ** 2`` of itself.
-    alpha_1, alpha_2 : float, default=1e-6
-        The shape and rate of the gamma prior on the noise's precision.
-    lambda_1, lambda_2 : float, default=1e-6
-        Likewise for the weights' precision.
+    alpha_1, lambda_1 : float, default=1e-6
+        The shapes of the gamma priors on the noise's precision and on the weights'.
+    alpha_2, lambda_2 : float, optional
+        Their rates. By default they follow the data's units: 1e-6 of y's variance, and that over X's total variance.
     alpha_init, lambda_init : float, optional
-        By default, the precisions at which either the noise or the weights alone would explain y's variance.
+        Where the updates start. By default, at the highest of the marginal likelihood's peaks. If only one is given,
+        the other keeps the ratio that they have there.
     compute_score : bool, default=False
         Keep ``scores_``.
     fit_intercept : bool, default=True
@@ -81,7 +81,8 @@ class BayesianRidge(LinearRegressor):
         "max_iter": rules.integer(1),
         "tol": rules.POSITIVE,
         "verbose": rules.VERBOSE,
-        **dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], rules.NON_NEGATIVE),
+        **dict.fromkeys(["alpha_1", "lambda_1"], rules.NON_NEGATIVE),
+        **dict.fromkeys(["alpha_2", "lambda_2"], rules.NONE | rules.NON_NEGATIVE),
         **dict.fromkeys(["alpha_init", "lambda_init"], rules.NONE | rules.POSITIVE),
         **dict.fromkeys(["compute_score", "fit_intercept", "copy_X"], rules.FLAG),
     }
@@ -92,9 +93,9 @@ class BayesianRidge(LinearRegressor):
         max_iter: int = 300,
         tol: float = 1e-3,
         alpha_1: float = 1e-6,
-        alpha_2: float = 1e-6,
+        alpha_2: float | None = None,
         lambda_1: float = 1e-6,
-        lambda_2: float = 1e-6,
+        lambda_2: float | None = None,
         alpha_init: float | None = None,
         lambda_init: float | None = None,
         compute_score: bool = False,
@@ -121,45 +122,26 @@ class BayesianRidge(LinearRegressor):
         return tags
 
     def _maximise_evidence(self, design: Design) -> None:
-        """In the basis of X's singular vectors, each update takes a few operations for each column."""
-        n, factor = design.moments.weight, factorise(design, 0)
-        U, strengths, _ = svd(factor.root(), full_matrices=False)
-        squares, parts = strengths**2, U.T @ factor.projected[:, 0]
-        unexplained = residual_squares(design, factor, 0, normal_equations.solve(design, factor, 0, 0, False))
-        variance = column_spread(design.Y, design.weights).variance.item()
-        alpha, lambda_ = (
-            self.alpha_init or 1 / (variance or 1),
-            self.lambda_init or squares.sum() / n / (variance or 1) or 1.0,
+        spectrum = Spectrum.of(design)
+        n = spectrum.n
+        evidence = Evidence(
+            spectrum,
+            Gamma(self.alpha_1, VAGUE * spectrum.target_variance if self.alpha_2 is None else self.alpha_2),
+            Gamma(self.lambda_1, VAGUE * spectrum.weight_variance if self.lambda_2 is None else self.lambda_2),
         )
-
-        def posterior() -> tuple[float, float, float, float]:
-            """The effective number of weights, |w|^2, the squared error, and the log evidence."""
-            kept = squares / (squares + lambda_ / alpha)
-            norm = ((strengths * parts / (squares + lambda_ / alpha)) ** 2).sum()
-            error = unexplained + (((1 - kept) * parts) ** 2).sum()
-            fit = (
-                n * np.log(alpha / (2 * np.pi))
-                - alpha * error
-                - lambda_ * norm
-                - np.log1p(alpha * squares / lambda_).sum()
-            )
-            priors = (
-                self.lambda_1 * np.log(lambda_)
-                - self.lambda_2 * lambda_
-                + self.alpha_1 * np.log(alpha)
-                - self.alpha_2 * alpha
-            )
-            return kept.sum(), norm, error, fit / 2 + priors
+        alpha, lambda_ = evidence.highest_peak(design.intercept)
+        penalty = lambda_ / alpha
+        alpha = self.alpha_init or (self.lambda_init or lambda_) / penalty
+        lambda_ = self.lambda_init or alpha * penalty
 
         def updates() -> Iterator[Step]:
             nonlocal alpha, lambda_
             while True:
-                (count, norm, error, _), before = posterior(), np.array([alpha, lambda_])
-                lambda_ = max(count + 2 * self.lambda_1, TINY) / max(norm + 2 * self.lambda_2, TINY)
-                alpha = max(n - count + 2 * self.alpha_1, TINY) / max(error + 2 * self.alpha_2, TINY)
-                yield Step(-posterior()[3] / n, abs(before / [alpha, lambda_] - 1).max() <= self.tol**2)
+                before = np.array([alpha, lambda_])
+                alpha, lambda_ = evidence.update(alpha, lambda_)
+                yield Step(-evidence.log(alpha, lambda_) / n, abs(before / [alpha, lambda_] - 1).max() <= self.tol**2)
 
-        first = posterior()[3]
+        first = evidence.log(alpha, lambda_)
         history = iterate(
             updates(), max_iter=self.max_iter, label="BayesianRidge", verbose=self.verbose, cure="Raise max_iter."
         )
@@ -181,6 +163,7 @@ class BayesianRidge(LinearRegressor):
         self
         """
         X = fit_features(self, X, finite=False)
+        self._single = all_single(X, y)
         n, d = X.shape
         y = real_targets(y, n, several=False)
         design = Design(X, y[:, None], sample_weights(sample_weight, n), bool(self.fit_intercept))
@@ -190,10 +173,8 @@ class BayesianRidge(LinearRegressor):
         self._keep(
             design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
         )
-        self.sigma_ = (factor_of(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d)) / self.alpha_).astype(
-            X.dtype
-        )
-        self.X_offset_, self.X_scale_ = design.moments.mean[:d].astype(X.dtype), np.ones(d, X.dtype)
+        self.sigma_ = factor_of(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d)) / self.alpha_
+        self.X_offset_, self.X_scale_ = design.moments.mean[:d].copy(), np.ones(d)
         return self
 
     @rowwise
@@ -211,10 +192,10 @@ class BayesianRidge(LinearRegressor):
         std : ndarray of shape (n_samples,)
             Only with ``return_std``.
         """
-        X = known_features(self, X)
-        mean = X @ self.coef_ + self.intercept_
+        X = known_features(self, X, finite=False)
+        mean = affine_scores(X, self.coef_, self.intercept_, single=self._single and X.dtype == np.float32)
         if not return_std:
             return mean
         blocks = (to_dense(X[rows]) - self.X_offset_ for rows in row_blocks(len(mean), len(self.coef_)))
         variances = np.concatenate([(Z @ self.sigma_ * Z).sum(axis=1) for Z in blocks])
-        return mean, np.sqrt(variances.clip(0) + 1 / float(self.alpha_))
+        return mean, np.sqrt(variances.clip(0) + 1 / float(self.alpha_)).astype(mean.dtype)

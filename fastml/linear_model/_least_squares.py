@@ -121,7 +121,7 @@ class LinearRegression(StreamingRegressor):
     def singular_(self) -> Array:
         if not hasattr(self, "rank_"):
             raise AttributeError("singular_ exists only after a fit by a direct route.")
-        return np.asarray(self._settled()["singular"], self.coef_.dtype)
+        return np.asarray(self._settled()["singular"], np.float32 if self._single else float)
 
     def summary(self, level: float = 0.95, target: int = 0) -> Summary:
         """Standard errors, tests and confidence intervals, for a fit without a penalty.

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.optimize import least_squares
+from scipy.optimize import OptimizeResult, least_squares
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
@@ -16,6 +17,7 @@ from fastml._base.features import fit_features, known_features, to_dense
 from fastml._base.inference import Summary, gaussian_evidence, spread_from_root, summarise
 from fastml._base.reading import rowwise
 from fastml._base.scoring import Regressor
+from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
 
@@ -23,6 +25,10 @@ STEP = 6e-6  # of a central difference, relative to the parameter: the cube root
 BEND = 1e-3  # a step is shortened until the second difference is this share of the first
 MOST_SHORTENINGS = 8
 INDISTINCT = 1e-9  # differences cannot tell a smaller effect of a parameter from those of the others
+SWEEPS = 3  # over the parameters, in search of a start
+DISTINCT = 1e-6  # a second start's minimum must be lower by this share to count as another one
+STALLED = 0.01  # the share of the cost that one parameter could still remove, at a point that is no minimum
+EXACT = 1e-7  # residuals below this share of y may be all rounding, which has no meaningful slope
 OUT_OF_BOUNDS = 1e100  # the residual where the function is not finite, which sends the search back
 
 
@@ -34,11 +40,12 @@ class NonlinearRegression(Regressor, Estimator):
     function : callable
         ``function(X, a, b, ...)`` gives a prediction for each row of X, a dense float64 array with two dimensions.
     p0 : array-like, optional
-        The parameters to start from, by default all 1. The method is local, so a fair guess matters.
+        The parameters to start from. By default there are two starts, of which the better fit is kept: all 1, and
+        values in the units of X and y. The method is local, so a fair guess helps.
     jacobian : callable, optional
         Takes the same arguments, and gives the (n_samples, n_parameters) derivatives. By default, central differences.
     max_iter : int, default=10000
-        The most trial steps.
+        The most trial steps from each start.
     tol : float, default=1e-12
         Stop when the cost or the parameters change by less than this share.
     verbose : bool, default=False
@@ -123,6 +130,66 @@ class NonlinearRegression(Regressor, Estimator):
             columns.append((above - below) / (higher - lower).sum())
         return np.column_stack(columns)
 
+    def _start_in_units(self, X: Array, y: Array, roots: Array, count: int) -> Array:
+        """Each parameter in turn takes the size that fits best: 1, or that of y, a column, a rate or a slope."""
+        sizes = np.average(abs(X), axis=0, weights=roots**2)
+        sizes, height = sizes[sizes > 0], np.average(abs(y), weights=roots**2)
+        candidates = np.concatenate([[1, height, -height], sizes, 1 / sizes, height / sizes])
+
+        def cost(params: Array) -> float:
+            return float(np.nan_to_num(np.linalg.norm(roots * (self._values(X, params) - y)), nan=np.inf))
+
+        start = np.ones(count)
+        for _ in range(SWEEPS):
+            before = start
+            for moves in np.eye(count, dtype=bool):
+                start = min([start, *(np.where(moves, value, start) for value in candidates)], key=cost)
+            if (start == before).all():
+                break
+        return start
+
+    def _descend(self, X: Array, y: Array, roots: Array, start: Array) -> tuple[OptimizeResult, list[float]]:
+        """The nearest minimum, and the cost at each accepted point."""
+        if not np.isfinite(self._values(X, start)).all():
+            raise ValueError(f"function is not finite at the start, {start.tolist()}. Give a better p0.")
+        weight = float(roots @ roots)
+        history: list[float] = []
+
+        def residuals(params: Array) -> Array:
+            errors = roots * (self._values(X, params) - y)
+            if not abs(errors).max() < OUT_OF_BOUNDS:
+                return np.full(len(y), OUT_OF_BOUNDS)
+            cost = float(errors @ errors) / (2 * weight)
+            if not history or cost < history[-1]:
+                history.append(cost)
+                report(len(history), cost)
+            return np.asarray(errors)
+
+        def jacobian(params: Array) -> Array:
+            return np.asarray(roots[:, None] * np.nan_to_num(self._derivatives(X, params, start), posinf=0, neginf=0))
+
+        limits = {"ftol": self.tol, "xtol": self.tol, "gtol": self.tol, "max_nfev": self.max_iter}
+        with progress("NonlinearRegression", None, self.verbose) as report:
+            return least_squares(residuals, start, jacobian, method="lm", x_scale="jac", **limits), history
+
+    def _descend_from_defaults(self, X: Array, y: Array, roots: Array) -> tuple[OptimizeResult, list[float]]:
+        ones, fits = np.ones(len(self._names())), []
+        if np.isfinite(self._values(X, ones)).all():
+            fits.append(self._descend(X, y, roots, ones))
+        with suppress(ArithmeticError, ValueError):  # the function need not be defined at sizes that are guessed
+            fits.append(self._descend(X, y, roots, self._start_in_units(X, y, roots, len(ones))))
+        if not fits:
+            raise ValueError(f"function is not finite at the start, {ones.tolist()}. Give a better p0.")
+        rounding = (np.finfo(float).eps * np.linalg.norm(roots * y)) ** 2
+        return fits[-1] if fits[-1][0].cost < (1 - DISTINCT) * fits[0][0].cost - rounding else fits[0]
+
+    def _has_stalled(self, result: OptimizeResult, target: Array) -> bool:
+        """Steps also become short far from a minimum, as beside a pole or from a start in the wrong units."""
+        residual, lengths = np.linalg.norm(result.fun), np.linalg.norm(result.jac, axis=0)
+        if residual <= max(EXACT, self.tol) * np.linalg.norm(target):
+            return False
+        return bool((abs(result.fun @ result.jac) > np.sqrt(max(STALLED, 10 * self.tol)) * residual * lengths).any())
+
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the parameters.
@@ -142,36 +209,20 @@ class NonlinearRegression(Regressor, Estimator):
         if weights is not None:
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         roots, count = np.ones(len(y)) if weights is None else np.sqrt(weights), len(self._names())
-        start, weight = np.ones(count) if self.p0 is None else np.array(self.p0, float), float(roots @ roots)
         if len(y) < count:
             raise ValueError(f"{count} parameters need at least as many rows; got n_samples={len(y)}.")
-        history: list[float] = []
-
-        with np.errstate(all="ignore"), progress("NonlinearRegression", None, self.verbose) as report:
-            if not np.isfinite(self._values(X, start)).all():
-                raise ValueError(f"function is not finite at the start, {start.tolist()}. Give a better p0.")
-
-            def residuals(params: Array) -> Array:
-                errors = roots * (self._values(X, params) - y)
-                if not abs(errors).max() < OUT_OF_BOUNDS:
-                    return np.full(len(y), OUT_OF_BOUNDS)
-                cost = float(errors @ errors) / (2 * weight)
-                if not history or cost < history[-1]:
-                    history.append(cost)
-                    report(len(history), cost)
-                return np.asarray(errors)
-
-            def jacobian(params: Array) -> Array:
-                return np.asarray(
-                    roots[:, None] * np.nan_to_num(self._derivatives(X, params, start), posinf=0, neginf=0)
-                )
-
-            limits = {"ftol": self.tol, "xtol": self.tol, "gtol": self.tol, "max_nfev": self.max_iter}
-            result = least_squares(residuals, start, jacobian, method="lm", x_scale="jac", **limits)
+        column_spread(y[:, None], weights)  # it refuses a target whose squares overflow or underflow
+        with np.errstate(all="ignore"):
+            if self.p0 is None:
+                result, history = self._descend_from_defaults(X, y, roots)
+            else:
+                result, history = self._descend(X, y, roots, np.array(self.p0, float))
         if not result.success:
             warn(f"NonlinearRegression had not converged after max_iter={self.max_iter} steps. Give a better p0.")
+        elif self._has_stalled(result, roots * y):
+            warn("NonlinearRegression stalled at a point that is not a minimum. Give a better p0.")
         self.params_, self.history_, self.n_iter_ = result.x, np.array(history), len(history)
-        self._keep_errors(result.jac, 2 * result.cost, weight)
+        self._keep_errors(result.jac, 2 * result.cost, float(roots @ roots))
         return self
 
     def _keep_errors(self, J: Array, squares: float, weight: float) -> None:

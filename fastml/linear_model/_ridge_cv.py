@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.folds import CrossValidated, Routed, mean_scores, metadata_of, split
 from fastml._solvers.least_squares import least_squares
 from fastml._solvers.leave_one_out import leave_one_out
 from fastml._solvers.normal_equations import Design
@@ -25,12 +25,12 @@ class _Echo(RegressorMixin, BaseEstimator):
         return predictions
 
 
-def _score(scorer: Callable[..., float], model: object, X: Data, Y: Array, weights: Array | None) -> float:
+def _score(scorer: Callable[..., float], model: object, X: Data, Y: Array, metadata: dict[str, Any]) -> float:
     y = Y[:, 0] if Y.shape[1] == 1 else Y
-    return scorer(model, X, y) if weights is None else scorer(model, X, y, sample_weight=weights)
+    return scorer(model, X, y, **metadata)
 
 
-class RidgeCV(LinearRegressor):
+class RidgeCV(CrossValidated, LinearRegressor):
     """Ridge regression with the penalty chosen by leave-one-out error, in closed form, or by cross-validation.
 
     Parameters
@@ -98,7 +98,7 @@ class RidgeCV(LinearRegressor):
         self.alpha_per_target = alpha_per_target
 
     @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
         """Choose the penalty, and fit all rows with it.
 
         Parameters
@@ -106,6 +106,8 @@ class RidgeCV(LinearRegressor):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : array-like of shape (n_samples,), optional
+        **params : dict
+            ``groups`` for the splitter; and under scikit-learn's metadata routing, whatever it or the scorer asks for.
 
         Returns
         -------
@@ -117,20 +119,25 @@ class RidgeCV(LinearRegressor):
             raise ValueError("alphas must hold at least one penalty.")
         for alpha in alphas.tolist():
             (rules.POSITIVE if self.cv is None else rules.NON_NEGATIVE).check("Each of alphas", alpha)
+        routed = self._route("fit", design.weights, params)
+        if self.cv is None and routed.splitter:
+            raise ValueError("Leave-one-out takes no groups. Give cv a splitter that does, such as GroupKFold.")
         if self.cv is None:
-            scores = self._leave_one_out_scores(design, alphas, flat)
+            scores = self._leave_one_out_scores(design, alphas, flat, routed)
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out, so cv must be None.")
         else:
-            scores = self._fold_scores(design, alphas)
+            scores = self._fold_scores(design, alphas, routed)
 
+        if np.isnan(scores).all(axis=1).any():
+            raise ValueError("The score is undefined for every penalty. Use another scoring.")
         chosen, best = alphas[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)], np.fmax.reduce(scores, axis=1)
         self.alpha_, self.best_score_ = (chosen, best) if len(scores) > 1 else (chosen.item(), best.item())
         solution = least_squares(design, chosen * np.ones(targets))
         self._keep(design, solution.coefficients, flat_coef=targets == 1, flat_intercept=flat)
         return self
 
-    def _leave_one_out_scores(self, design: Design, alphas: Array, flat: bool) -> Array:
+    def _leave_one_out_scores(self, design: Design, alphas: Array, flat: bool, routed: Routed) -> Array:
         """Of shape (1, alphas), or with ``alpha_per_target`` (targets, alphas)."""
         n, targets = design.Y.shape
         keep = self.store_cv_results or self.scoring is not None
@@ -143,29 +150,34 @@ class RidgeCV(LinearRegressor):
         if self.store_cv_results:
             self.cv_results_ = results[:, 0] if flat else results
         if self.scoring is None:
-            return np.asarray(totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)) / -float(n)
+            present = n if design.weights is None else np.count_nonzero(design.weights)
+            return np.asarray(totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)) / -float(present)
 
         scorer = check_scoring(self, self.scoring)
         groups = [[target] for target in range(targets)] if self.alpha_per_target else [list(range(targets))]
         return np.array(
             [
                 [
-                    _score(scorer, _Echo(), predictions.squeeze(), design.Y[:, group], design.weights)
+                    _score(scorer, _Echo(), predictions.squeeze(), design.Y[:, group], routed.scorer)
                     for predictions in np.moveaxis(results[:, group], 2, 0)
                 ]
                 for group in groups
             ]
         )
 
-    def _fold_scores(self, design: Design, alphas: Array) -> Array:
+    def _fold_scores(self, design: Design, alphas: Array, routed: Routed) -> Array:
         """A fold's moments serve every penalty."""
         X, Y, weights = design.X, design.Y, design.weights
-        model, scorer, scores = Ridge(fit_intercept=self.fit_intercept), check_scoring(self, self.scoring), []
+        n, targets = Y.shape
+        model, scorer = Ridge(fit_intercept=self.fit_intercept), check_scoring(self, self.scoring)
         model.n_features_in_ = X.shape[1]
-        for train, test in check_cv(self.cv).split(X, Y):
+        folds = split(self.cv, X, Y[:, 0] if targets == 1 else Y, weights, routed.splitter)
+        scores = np.empty((len(folds), len(alphas)))
+        for number, (train, test) in enumerate(folds):
             fold = Design(X[train], Y[train], None if weights is None else weights[train], design.intercept)
-            for alpha in alphas:
-                coefficients = least_squares(fold, np.full(Y.shape[1], alpha)).coefficients
-                model._keep(fold, coefficients, flat_coef=Y.shape[1] == 1, flat_intercept=Y.shape[1] == 1)
-                scores.append(_score(scorer, model, X[test], Y[test], None if weights is None else weights[test]))
-        return np.asarray(np.reshape(scores, (-1, len(alphas))).mean(axis=0, keepdims=True))
+            held_out = X[test], Y[test], metadata_of(routed.scorer, test, n)
+            for index, alpha in enumerate(alphas):
+                coefficients = least_squares(fold, np.full(targets, alpha)).coefficients
+                model._keep(fold, coefficients, flat_coef=targets == 1, flat_intercept=targets == 1)
+                scores[number, index] = _score(scorer, model, *held_out)
+        return mean_scores(scores)[None]

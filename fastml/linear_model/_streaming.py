@@ -15,15 +15,7 @@ MOST_KEPT = 512  # columns up to which fit keeps a summary of its rows: 2 MiB
 
 class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
     # The method that made it, fit_intercept, whether it holds the scatter in place of its root, and a Root.
-    _seen: tuple[Any, ...] | None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A model that was only fitted is stored without the summary, which would be most of its size."""
-        state = super().__getstate__()
-        return state | {"_seen": None} if state.get("_seen") and state["_seen"][0] == "fit" else state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"_seen": None} | state if "coef_" in state else state)
+    _seen: tuple[Any, ...] | None = None
 
     @abstractmethod
     def _solve(self, design: Design, flat: bool) -> Solution:
@@ -58,7 +50,7 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows. The result equals a fit to all the rows so far.
 
-        The model keeps a square matrix for this. So does ``fit``, up to 512 columns, but that one is not stored.
+        The model keeps a square matrix for this. So does ``fit``, up to 512 columns, and it is stored with the model.
 
         Parameters
         ----------
@@ -74,12 +66,13 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
         if getattr(self, "solver", "") == "gd":
             raise ValueError("partial_fit is exact, so it takes no solver='gd'. For steps, use SGDRegressor.")
         rows, flat = self._rows(X, y, sample_weight, fresh=fresh)
-        root = root_of_rows(rows, intercept)
+        root = root_of_rows(rows, intercept, each=True)
         if not fresh:
             if self._seen is None or self._seen[1] != intercept:
                 raise ValueError(
-                    "This model has no summary of its earlier rows to add to. One that fit makes is not stored, and "
-                    f"needs at most {MOST_KEPT} columns and the same fit_intercept. Use partial_fit from the start."
+                    "This model has no summary of its earlier rows to add to. The one that fit makes needs at most "
+                    f"{MOST_KEPT} columns and the same fit_intercept, and fastml 0.2.0 did not store it. Fit again, or "
+                    "use partial_fit from the start."
                 )
             root = (Root.from_scatter if self._seen[2] else Root)(*self._seen[3:]).merged(root)
         self._solve(root.design(rows.d, intercept, rows.dtype), flat)

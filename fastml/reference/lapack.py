@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from fastml._typing import Array
 from fastml.reference._twin import Claim, Run, twin
@@ -42,6 +43,37 @@ def _solves_the_system(given: Run, compiled: Run, expected: Run) -> Iterator[Cla
 def cholesky_solve(R: Array, B: Array) -> Array:
     """W with R'R W = B."""
     return np.linalg.solve(R, np.linalg.solve(R.T, B))
+
+
+def _same_within_tolerance(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    """Rounding breaks ties between pivots, so the order is not unique."""
+    R, order = compiled.result
+    yield Claim("R'R", R.T @ R, given.A[np.ix_(order, order)], given.tolerance + 1e-13 * given.A.max())
+
+
+@twin(_same_within_tolerance)
+def pivoted_cholesky(A: Array, tolerance: float) -> tuple[Array, Array]:
+    """R of shape (rank, n), and an order of A's rows and columns in which R'R = A, to within the tolerance."""
+    rest, rows, order = A.copy(), [], list[int]()
+    while rest.diagonal().max() > tolerance:
+        pivot = int(rest.diagonal().argmax())
+        order.append(pivot)
+        rows.append(rest[pivot] / np.sqrt(rest[pivot, pivot]))
+        rest -= np.outer(rows[-1], rows[-1])
+        rest[pivot] = rest[:, pivot] = 0
+    order += sorted(set(range(len(A))) - set(order))
+    return np.reshape(rows, (-1, len(A)))[:, order], np.array(order)
+
+
+def _solves_the_triangle(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    R, W = np.triu(given.R).T if given.transposed else np.triu(given.R), compiled.result
+    yield Claim("R W", R @ W, given.B, 1e-13 * abs(R) @ abs(W))
+
+
+@twin(_solves_the_triangle)
+def triangular_solve(R: Array, B: Array, transposed: bool = False) -> Array:
+    """W with R W = B, or with R'W = B."""
+    return np.asarray(solve_triangular(R, B, trans=int(transposed), check_finite=False))
 
 
 @twin(lambda given, compiled, expected: [_same_square(compiled.R, expected.R.T @ expected.R)], writes="R")

@@ -175,11 +175,62 @@ def test_wide_data_beside_an_offset(rng):
     assert_allclose(model.singular_, np.linalg.svd(X - X.mean(axis=0))[1], atol=1e-7)
 
 
-def test_a_stored_model_is_small(rng):
+@pytest.mark.parametrize("kind", [LinearRegression, Ridge])
+@pytest.mark.parametrize("rows", [4, 100])
+def test_a_stored_model_goes_on_with_more_rows(kind, rows, rng):
+    X, y = rng.normal(size=(150, 6)) + 1e3, rng.normal(size=150)
+    model = pickle.loads(pickle.dumps(kind().fit(X[:rows], y[:rows]))).partial_fit(X[rows:], y[rows:])
+    assert_allclose(np.append(model.coef_, model.intercept_), exact_fit(X, y, kind is Ridge), rtol=1e-9)
+
+
+def test_a_stored_model_holds_one_square_matrix(rng):
     model = LinearRegression().fit(rng.normal(size=(300, 200)), rng.normal(size=300))
     stored = pickle.dumps(model)
-    assert len(stored) < 10_000  # its triangle would take 320,000
+    assert len(stored) < 8 * 201**2 + 15_000  # the summary of the rows, but not its factor too
     assert_allclose(pickle.loads(stored).singular_, model.singular_)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize(
+    ("dtype", "offset", "spread", "unit"),
+    [(np.float32, 1e7, 80_000, 1), (np.float32, 0, 16e6, 1), (np.float32, 1e7, 80_000, 2**-10), (float, 8e15, 1e9, 1)],
+)
+def test_a_difference_in_the_last_digits_is_kept_if_y_follows_it(
+    dtype, offset, spread, unit, alpha, storage, method, rng
+):
+    start, duration = offset + rng.integers(spread, size=300), rng.integers(3, size=300)
+    X = (unit * np.column_stack([start, rng.integers(9, size=300), start + duration])).astype(dtype)
+    y = duration + rng.normal(size=300)
+    model = getattr(Ridge(alpha * unit**2), method)(storage(X), y)
+    assert_allclose(model.coef_, exact_fit(X, y, alpha * unit**2)[:-1], rtol=1e-5)
+
+
+def test_a_target_without_noise_does_not_make_rounding_count(rng):
+    X = rng.normal(size=(2000, 2)) @ [[1, 0, 1], [0, 1, 1]] + 100
+    model = LinearRegression().fit(X.astype(np.float32), X @ [1, 2, 0])
+    assert model.rank_ == 2
+    assert_allclose(model.coef_, [0, 1, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-170, 1), ([1e-170, 1], 1), (1, 1e-170)])
+def test_values_whose_squares_underflow_are_refused(x_unit, y_unit, method, rng):
+    X = rng.normal(size=(50, 2))
+    with pytest.raises(ValueError, match="too small"):
+        getattr(LinearRegression(), method)(X * x_unit, X.sum(axis=1) * y_unit)
+
+
+@pytest.mark.parametrize("shape", [(200, 30), (20, 60)])
+def test_positive_coefficients_of_dependent_columns_in_any_unit(shape, rng):
+    Z = rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
+    Z, y = np.hstack([Z, Z[:, :3], -Z[:, 3:5]]), rng.normal(size=shape[0]) + Z[:, 0]
+    X = Z * 10.0 ** rng.integers(-6, 7, Z.shape[1])
+    model = LinearRegression(positive=True).fit(X, y)
+    assert model.coef_.min() == 0
+    least = optimize.nnls(Z - Z.mean(axis=0), y - y.mean())[1]
+    assert_allclose(np.linalg.norm(model.predict(X) - y), least, atol=1e-9)
 
 
 @pytest.mark.parametrize("solver", ["newton", "lbfgs", "bfgs", "cg"])

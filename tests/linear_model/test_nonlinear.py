@@ -111,3 +111,18 @@ def test_a_peak_at_a_date(rng):
     model = NonlinearRegression(peak, [1, 1.7e9 + 30, 80]).fit(t[:, None] + 1.7e9, y)
     assert_allclose(model.params_ - [0, 1.7e9, 0], params, atol=1e-3)
     assert_allclose(model.standard_errors_, np.sqrt(covariance.diagonal()), rtol=1e-4)
+
+
+@pytest.mark.parametrize("x_unit", [1e-6, 1e6])
+@pytest.mark.parametrize("y_unit", [1e-6, 1e12])
+def test_the_default_start_follows_the_units(x_unit, y_unit):
+    X = x_unit * np.linspace(0, 5, 40)[:, None]
+    for function, b in [(lambda x, a, b: a * np.exp(-b * x), 0.7 / x_unit), (lambda x, a, b: a * x / (b + x), x_unit)]:
+        model = NonlinearRegression(function).fit(X, function(X[:, 0], 3 * y_unit, b))
+        assert_allclose(model.params_, [3 * y_unit, b], rtol=1e-7)
+
+
+def test_a_stall_is_not_taken_for_a_minimum():
+    t = np.linspace(0, 5, 60)
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        NonlinearRegression(lambda x, a, b: a * x / (b + x), [1, 1]).fit(1e-6 * t[:, None], 3e12 * t / (0.7 + t))

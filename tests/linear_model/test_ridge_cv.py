@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import config_context
 from sklearn import linear_model as peer
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold
 
 from fastml import Ridge, RidgeCV
 
@@ -61,3 +64,36 @@ def test_a_tiny_penalty_leaves_the_others_alone(rng):
     X, y = np.hstack([rng.normal(size=(60, 5)), np.eye(3)[np.arange(60) % 3]]), rng.normal(size=60)
     expected = peer.RidgeCV([1, 100], store_cv_results=True).fit(X, y).cv_results_
     assert_allclose(RidgeCV([1e-14, 1, 100], store_cv_results=True).fit(X, y).cv_results_[:, 1:], expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_groups_reach_the_splitter(routing, rng):
+    X, y, groups = rng.normal(size=(60, 3)), rng.normal(size=60), np.arange(60) % 6
+    expected = peer.RidgeCV(ALPHAS, cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
+    with config_context(enable_metadata_routing=routing):
+        model = RidgeCV(ALPHAS, cv=GroupKFold(3)).fit(X, y, groups=groups)
+        with pytest.raises((ValueError, TypeError), match="groups"):
+            RidgeCV().fit(X, y, groups=groups)
+    assert_allclose(model.best_score_, expected.best_score_)
+
+
+@pytest.mark.parametrize("cv", [None, 4])
+def test_a_run_of_zero_weights_is_absent(cv, rng):
+    X, y = rng.normal(size=(100, 3)), rng.normal(size=100)
+    model, expected = RidgeCV(ALPHAS, cv=cv).fit(X, y, np.arange(100) >= 40), peer.RidgeCV(ALPHAS, cv=cv)
+    expected.fit(X[40:], y[40:])
+    assert_allclose([model.best_score_, *model.coef_], [expected.best_score_, *expected.coef_])
+
+
+def test_a_scorer_may_decline_the_weights(rng):
+    X, y, weights = rng.normal(size=(30, 3)), rng.normal(size=30), rng.uniform(0.1, 5, 30)
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("neg_mean_absolute_error").set_score_request(sample_weight=False)
+        model = RidgeCV([1], scoring=scorer, store_cv_results=True).fit(X, y, weights)
+    assert_allclose(model.best_score_, -abs(model.cv_results_[:, 0] - y).mean())
+
+
+@pytest.mark.filterwarnings("ignore:R.2 score is not well-defined")
+def test_folds_that_cannot_be_scored_are_refused(rng):
+    with pytest.raises(ValueError, match="undefined"):
+        RidgeCV(cv=6).fit(rng.normal(size=(6, 2)), rng.normal(size=6))

@@ -58,6 +58,39 @@ def _(case: Case) -> None:
     kernels.lapack.cholesky_solve(R, case.random.normal(size=(case.d, case.k)))
 
 
+@exercises("lapack.pivoted_cholesky")
+def _(case: Case) -> None:
+    few = case.random.normal(size=(case.k, case.d))
+    for A in (case.positive_definite(), few.T @ few):
+        kernels.lapack.pivoted_cholesky(A, 1e-9)
+
+
+@exercises("lapack.triangular_solve")
+def _(case: Case) -> None:
+    R = np.linalg.cholesky(case.positive_definite()).T
+    for transposed in (False, True):
+        kernels.lapack.triangular_solve(R, case.random.normal(size=(case.d, case.k)), transposed)
+
+
+@exercises("nonnegative.nonnegative_least_squares")
+def _(case: Case) -> None:
+    A = case.random.normal(size=(min(case.n, 2 * case.d, 60), min(case.d, 60))) + 1  # alike, so that some leave again
+    A /= np.linalg.norm(A, axis=0)
+    b = A @ case.random.normal(0.5, size=A.shape[1]) + case.random.normal(size=len(A)) / 10
+    kernels.nonnegative.nonnegative_least_squares(A, b, 30 * case.d)
+
+
+@exercises("affine.scores")
+def _(case: Case) -> None:
+    X, W = case.matrix(far=True), case.random.normal(size=(case.k, case.d))
+    for single in (False, True):
+        kernels.affine.scores(X, W, case.random.normal(size=case.k), single)
+    kernels.affine.scores(X[:1], W, np.zeros(case.k), False)
+    values = X.data if case.sparse else X.ravel()
+    values[case.random.integers(len(values))] = np.inf
+    kernels.affine.scores(X, np.zeros_like(W), np.zeros(case.k), False)
+
+
 @exercises("lapack.absorb_rows")
 def _(case: Case) -> None:
     R = np.zeros((case.d, case.d), order="F")

@@ -1,0 +1,1 @@
+from fastml.reference.affine import scores as scores

@@ -1,0 +1,1 @@
+from fastml.reference.nonnegative import nonnegative_least_squares as nonnegative_least_squares
