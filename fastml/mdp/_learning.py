@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -15,6 +15,7 @@ from fastml._typing import Array, Seed
 
 FORGETTING = 0.6  # the default rate is visits^-0.6: slow enough to average noise, and quick enough to forget the start
 LAST_EPSILON = 0.05
+OPENING = 101  # steps whose median reward is taken as the typical one
 
 
 def _key(observation: Any) -> Hashable:
@@ -33,6 +34,37 @@ def _members(space: Any) -> range:
         return range(0)
     start = int(getattr(space, "start", 0))
     return range(start, start + int(space.n))
+
+
+class _Row(NamedTuple):
+    """A state's figures for each action."""
+
+    values: list[float]
+    centred: list[float]
+    visits: list[int]
+
+
+class _Centring:
+    """A second estimate, for rewards less a typical one. It is the answer if no episode ends.
+
+    Values that start at zero take very long to climb to a constant reward's worth, and meanwhile the actions are ranked
+    by their visits. They still guide the exploration, since under a cost for each step they favour what is untried.
+    """
+
+    def __init__(self, discount: float, wanted: bool) -> None:
+        self.discount = discount
+        self.wanted = wanted
+        self.opening: list[float] = []
+        self.level: float | None = None
+
+    def learn(self, here: _Row, action: int, reward: float, following: _Row, step: float) -> None:
+        if self.level is not None:
+            target = reward - self.level + self.discount * max(following.centred)
+            here.centred[action] += step * (target - here.centred[action])
+            return
+        self.opening.append(reward)
+        if len(self.opening) == OPENING:
+            self.level = float(np.median(self.opening))
 
 
 @dataclass(frozen=True)
@@ -101,7 +133,8 @@ def q_learning(
     n_episodes : int, default=5000
     discount : float, default=0.95
     learning_rate : float, optional
-        By default it falls with the visits to each state and action, so that noise averages out.
+        By default it falls with the visits to each state and action, so that noise averages out; and if no episode
+        ends, the values are learned about the typical reward, so that a constant in the rewards does no harm.
     epsilon : float, optional
         The chance of a random action. By default it falls from 1 to 0.05 over the episodes.
     n_actions : int, optional
@@ -145,33 +178,44 @@ def q_learning(
     actions, seed = range(n_actions), int(check_random_state(random_state).randint(2**31))
     discount, rate = float(discount), float(learning_rate or 0)  # a float32 would round every value that it meets
     random, returns = Random(seed), np.zeros(n_episodes)
-    table: dict[Hashable, tuple[list[float], list[int]]] = {}  # each action's value and visits
+    table: dict[Hashable, _Row] = {}
+    centring = _Centring(discount, wanted=learning_rate is None and discount < 1)
 
-    def row(observation: Any) -> tuple[list[float], list[int]]:
+    def row(observation: Any) -> _Row:
         key = _key(observation)
-        return table.get(key) or table.setdefault(key, ([0.0] * len(actions), [0] * len(actions)))
+        return table.get(key) or table.setdefault(key, _Row([0.0] * n_actions, [0.0] * n_actions, [0] * n_actions))
 
     for state in _members(observations):
         row(state)
     with progress("q_learning", n_episodes, verbose, "return") as report:
         for episode in range(n_episodes):
             chance = 1 - (1 - LAST_EPSILON) * episode / n_episodes if epsilon is None else epsilon
-            (values, visits), earned = row((env.reset() if episode else env.reset(seed=seed))[0]), 0.0
+            here, earned = row((env.reset() if episode else env.reset(seed=seed))[0]), 0.0
             for _ in range(max_steps):
+                values, _, visits = here
                 best = -math.inf if random.random() < chance else max(values)
                 action = random.choice([one for one in actions if values[one] >= best])
                 observation, reward, terminated, truncated, _ = env.step(first + action)
                 reward = float(reward)
-                following, earned = row(observation), earned + reward
+                earned += reward
+                following = row(observation)
                 visits[action] += 1
-                target = reward if terminated else reward + discount * max(following[0])
-                values[action] += (rate or visits[action] ** -FORGETTING) * (target - values[action])
-                values, visits = following
+                step = rate or visits[action] ** -FORGETTING
+                target = reward if terminated else reward + discount * max(following.values)
+                values[action] += step * (target - values[action])
+                if terminated:
+                    centring.wanted = False
+                elif centring.wanted:
+                    centring.learn(here, action, reward, following, step)
+                here = following
                 if terminated or truncated:
                     break
             if not math.isfinite(earned):
                 raise ValueError(f"The environment gave a reward that is not finite, in episode {episode}.")
             returns[episode] = earned
             report(episode + 1, earned)
-    Q = np.array([values for values, _ in table.values()])
+    if centring.wanted and centring.level:
+        Q = np.array([one.centred for one in table.values()]) + centring.level / (1 - discount)
+    else:
+        Q = np.array([one.values for one in table.values()])
     return QTable({key: at for at, key in enumerate(table)}, Q, first + Q.argmax(axis=1), Q.max(axis=1), returns)

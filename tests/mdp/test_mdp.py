@@ -150,3 +150,22 @@ def test_float32_rewards_and_settings_do_not_round_the_values():
     found = q_learning(Switches(), 7, discount, learning_rate=rate, n_actions=1)
     assert_allclose(found.values[0], 5 * (1 - (1 - float(rate)) ** 7), 1e-13)
     assert_allclose(value_iteration([np.eye(2)], [0, 1], discount).values[1], 1 / (1 - float(discount)), 1e-8)
+
+
+@pytest.mark.parametrize("constant", [10, -10, 1e6])
+def test_q_learning_is_not_misled_by_a_constant_in_every_reward(constant, rng):
+    successors, R = rng.integers(8, size=(3, 8)), rng.random((8, 3)) + constant
+
+    class Endless:
+        def reset(self, seed=None):
+            self.state = int(rng.integers(8))
+            return self.state, {}
+
+        def step(self, action):
+            reward, self.state = R[self.state, action], int(successors[action, self.state])
+            return self.state, reward, False, False, {}
+
+    found = q_learning(Endless(), 1000, 0.8, n_actions=3, max_steps=20, random_state=0)
+    expected = policy_iteration(np.eye(8)[successors], R, 0.8)
+    assert [found.act(state) for state in range(8)] == expected.policy.tolist()
+    assert_allclose(found.values, expected.values[list(found.states)], rtol=0, atol=0.1)
