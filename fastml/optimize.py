@@ -18,6 +18,10 @@ from fastml._typing import Array, Data
 __all__ = ["check_gradient", "cost_function", "parameters"]
 
 CostFunction = Callable[[Data], tuple[float, Array]]
+# A step is short enough if the cost's second difference is within either of these shares: of the cost, or of its
+# first difference.
+BEND_OF_COST, BEND_OF_RISE = 1e-8, 1e-4
+MOST_CUTS = 12  # of a step, each to a tenth
 
 
 def _flat(theta: Data, size: int) -> Array:
@@ -107,6 +111,16 @@ def parameters(model: Any) -> Array:
     return np.column_stack([*intercepts, coefficients]).ravel().astype(float)
 
 
+def _central_difference(function: CostFunction, theta: Array, cost: float, index: int, reach: float) -> float:
+    for length in reach * 0.1 ** np.arange(MOST_CUTS + 1):
+        move = length * (np.arange(len(theta)) == index)
+        above, below = function(theta + move)[0], function(theta - move)[0]
+        bend = abs(above + below - 2 * cost)
+        if np.isfinite(bend) and bend <= max(BEND_OF_COST * abs(cost), BEND_OF_RISE * abs(above - below)):
+            break
+    return float((above - below) / (2 * length))
+
+
 def check_gradient(function: CostFunction, theta: Data, step: float = 1e-5) -> float:
     """Compare a function's gradient with central differences of its cost.
 
@@ -116,7 +130,8 @@ def check_gradient(function: CostFunction, theta: Data, step: float = 1e-5) -> f
         Takes theta and returns ``(cost, gradient)``.
     theta : array-like of shape (n_parameters,)
     step : float, default=1e-5
-        How far each parameter moves each way, times its own size if that is above 1.
+        How far each parameter moves each way, times its own size if that is above 1. It moves less where the cost bends
+        within that reach, as for a column in large units.
 
     Returns
     -------
@@ -134,9 +149,9 @@ def check_gradient(function: CostFunction, theta: Data, step: float = 1e-5) -> f
     True
     """
     theta = np.ravel(theta).astype(float)
-    gradient, differences = np.ravel(function(theta)[1]), np.empty(len(theta))
-    for index, reach in enumerate(step * np.maximum(1, abs(theta))):
-        move = reach * (np.arange(len(theta)) == index)
-        differences[index] = (function(theta + move)[0] - function(theta - move)[0]) / (2 * reach)
+    cost, gradient = function(theta)
+    gradient = np.ravel(gradient)
+    reaches = step * np.maximum(1, abs(theta))
+    differences = np.array([_central_difference(function, theta, cost, *each) for each in enumerate(reaches)])
     size = np.linalg.norm(gradient) + np.linalg.norm(differences)
     return float(np.linalg.norm(gradient - differences) / size) if size != 0 else 0.0

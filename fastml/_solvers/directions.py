@@ -1,5 +1,6 @@
 """Three ways to a Newton step: by factorising the Hessian, by products with it, and under an L1 penalty."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,12 @@ from fastml._typing import Array
 
 ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the gain
 SAMPLED_PROGRESS = 0.5  # if the gain falls by less than this factor, the sample is not good enough
+CREEPING = 0.1  # a step was damped if the cost fell by all its gain, and as much remains, each to within this share
+NOISE = 1e-14  # of the cost; pursuing a smaller gain would fit the rounding of dependent columns
 PRECONDITIONER_COLUMNS = 1024  # up to which a whole Gram matrix repays its cost as a preconditioner
 FACTOR_VALUES = 2**23  # that the classes' own preconditioners may take, however small X is
 MOST_PRODUCTS = 500  # for one step
+CLOSELY = 1e-3  # Nash's share for a step that may be the last
 FIRST_COLUMNS = 128  # in a working set, which then doubles with the support
 MOST_UNKNOWNS = 4096  # in a working set, whose Hessian is held; a larger support is improved a part at a time
 
@@ -31,10 +35,27 @@ class Direction(NamedTuple):
     exact: bool  # whether the whole step leaves nothing to gain in the quadratic model
 
 
+def _newton_step(
+    objective: Objective, point: Point, l2: Array, solve: Solver, gradient: Array, little: Callable[[float], float]
+) -> tuple[Array, int]:
+    """The step by preconditioned conjugate gradients, and the number of products that it took.
+
+    Nash's rule stops them when a product adds less than ``little(gain)`` of the average of those before it.
+    """
+    step, gain, count = np.zeros_like(gradient), 0.0, 0
+    for fall, _ in conjugate_gradients(lambda V: objective.product(point, V) + l2 * V, solve, step, gradient):
+        gain += 2 * fall
+        count += 1
+        if count >= MOST_PRODUCTS or 2 * fall * count < little(gain) * gain:
+            break
+    return step if step.any() else -solve(gradient), count
+
+
 class Factorised:
     """On tall data the Hessian comes from rows drawn by their curvature, for as long as that serves.
 
-    The gradient always uses every row, so the optimum is the same.
+    The gradient always uses every row, so the optimum is the same. Columns so nearly dependent that the Hessian rounds
+    their difference away make the steps creep; its factor then only preconditions conjugate gradients.
     """
 
     def __init__(self, objective: Objective, penalty: Penalty) -> None:
@@ -44,7 +65,8 @@ class Factorised:
         self.sampling = (
             objective.in_memory and objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
         )
-        self.gain = np.inf
+        self.gain = self.cost = np.inf
+        self.creeping = False
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
         H = (
@@ -54,16 +76,24 @@ class Factorised:
         )
         missed = (H.diagonal() == 0) & (gradient.ravel() != 0)  # a column that only rare rows have
         H[np.diag_indices_from(H)] += np.tile(self.l2, len(gradient))
-        step = -factor_of(H)(gradient.reshape(1, -1)).reshape(gradient.shape)
+        factor = factor_of(H)
+
+        def solve(slopes: Array) -> Array:
+            return factor(slopes.reshape(1, -1)).reshape(slopes.shape)
+
+        step = -solve(gradient)
         gain = -inner(gradient, step)
         if self.sampling and (missed.any() or not gain < min(SAMPLED_PROGRESS * self.gain, 4 * cost)):
             self.sampling = False
             return self(point, gradient, cost)
-        self.gain = gain
-        if missed.any():  # the loss is straight along these, so any length will do for the line search to cut
-            step.ravel()[missed] -= (
-                gradient.ravel()[missed] * (cost / inner(gradient, gradient)) * (H.diagonal()[missed] == 0)
-            )
+        if np.isfinite(self.gain) and len(point.curvatures) and not missed.any():
+            self.creeping |= max(abs(self.cost - cost - self.gain), abs(gain - self.gain)) < CREEPING * self.gain
+        self.gain, self.cost = gain, cost
+        if self.creeping and gain > NOISE * cost:
+            step = _newton_step(self.objective, point, self.l2, solve, gradient, lambda gain: CLOSELY)[0]
+        straight = missed & (H.diagonal() == 0)
+        if straight.any():  # the loss is straight along these, so any length will do for the line search to cut
+            step.ravel()[straight] -= gradient.ravel()[straight] * (cost / inner(gradient, gradient))
         return Direction(step, -inner(gradient, step), not self.sampling)
 
 
@@ -90,16 +120,11 @@ class HessianFree:
         return self.solve
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        solve, step, gain = self._preconditioner(point), np.zeros_like(gradient), 0.0
-        steps = conjugate_gradients(lambda V: self.objective.product(point, V) + self.l2 * V, solve, step, gradient)
-        for count, (fall, _) in enumerate(steps, start=1):
-            gain += 2 * fall
-            self.products += 1
-            # Nash's rule: stop when a product adds little beside the average of those before it.
-            little = 1e-3 if gain <= 2 * self.share * cost else min(0.3, max(0.05, np.sqrt(gain / cost)))
-            if count >= MOST_PRODUCTS or 2 * fall * count < little * gain:
-                break
-        step = step if step.any() else -solve(gradient)
+        def little(gain: float) -> float:
+            return CLOSELY if gain <= 2 * self.share * cost else min(0.3, max(0.05, float(np.sqrt(gain / cost))))
+
+        step, products = _newton_step(self.objective, point, self.l2, self._preconditioner(point), gradient, little)
+        self.products += products
         return Direction(step, -inner(gradient, step), False)
 
 
@@ -118,7 +143,7 @@ def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor:
         rows, now = H[support], w[support]
         slopes = gradient[support] + l1[support] * np.sign(now)
         step = -factor_of(rows[:, support])(slopes[None])[0]
-        crossing = kinked[support] & (now * (now + step) < 0)
+        crossing = kinked[support] & (np.sign(now) * (now + step) < 0)
         if crossing.any():  # stop them all at zero if that gains, or else stop at the first
             clipped = np.where(crossing, -now, step)
             if slopes @ clipped + clipped @ rows[:, support] @ clipped / 2 >= 0:
@@ -128,7 +153,7 @@ def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor:
         w[support] += step
         gradient += step @ rows
         excess = np.where(floor == 0, -gradient, abs(gradient)) - l1
-        if not crossing.any() and (excess.clip(0) ** 2 / H.diagonal())[w == 0].sum() <= enough:
+        if not crossing.any() and ((excess.clip(0) / np.sqrt(H.diagonal())) ** 2)[w == 0].sum() <= enough:
             break
     return w
 
@@ -145,7 +170,8 @@ class Proximal:
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
         W, k = point.W, len(point.W)
         pulls = (np.where(self.floor == 0, -gradient, abs(gradient)) - self.l1).clip(0)
-        violations = (np.where(W == 0, pulls, gradient + self.l1 * np.sign(W))[:, :-1] ** 2).sum(axis=0)
+        excess = abs(np.where(W == 0, pulls, gradient + self.l1 * np.sign(W))[:, :-1])
+        violations = ((excess / (excess.max() or 1)) ** 2).sum(axis=0)  # scaled, so that the squares cannot underflow
         if self.solved is not None and not np.delete(violations, self.solved).any():
             return Direction(np.zeros_like(W), 0, True)
 

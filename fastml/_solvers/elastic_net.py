@@ -24,22 +24,29 @@ def penalty_of(objective: Objective, alpha: float, l1_ratio: float, positive: bo
     return Penalty(objective.weight * alpha * l1_ratio, objective.weight * alpha * (1 - l1_ratio), positive)
 
 
-def alpha_grid(objective: Objective, l1_ratio: float, count: int, eps: float) -> Array:
+def alpha_grid(objective: Objective, l1_ratio: float, positive: bool, count: int, eps: float) -> Array:
     """From the weakest penalty that leaves every coefficient zero, down to ``eps`` of it."""
     if not l1_ratio:
         raise ValueError("With l1_ratio=0 no penalty makes the coefficients zero, so give the alphas as a list.")
-    largest = abs(objective.first_point().gradient[0, :-1]).max() / (objective.weight * l1_ratio)
+    slopes = objective.first_point().gradient[0, :-1]
+    largest = (-slopes if positive else abs(slopes)).max() / (objective.weight * l1_ratio)
     return np.geomspace(largest, eps * largest, count) if largest > 0 else np.full(count, np.finfo(float).resolution)
 
 
-def duality_gap(point: Point, penalty: Penalty) -> float:
-    """The dual point is the residual, shrunk until it is feasible."""
+def duality_gap(point: Point, penalty: Penalty, decrement: float) -> float:
+    """The dual point is the residual, shrunk until it is feasible.
+
+    Without a penalty no shrinking makes it so, but half the squared Newton decrement is then a quadratic's own gap.
+    """
     w, slopes = point.W[0, :-1], point.gradient[0, :-1] + penalty.l2 * point.W[0, :-1]
     pulls = np.maximum(-slopes, 0) if penalty.positive else abs(slopes)
-    if not penalty.l1:  # the cost is then strongly convex, or there is no bound to give
-        return float(pulls @ pulls / (2 * penalty.l2)) if penalty.l2 else np.nan
+    if not penalty.l1 and not penalty.l2:
+        return min(max(decrement, 0) / 2, point.loss)
+    if not penalty.l1:  # the cost is strongly convex
+        pulls = np.where(w > 0, slopes, pulls)
+        return float(pulls @ pulls / (2 * penalty.l2))
     share = penalty.l1 / max(penalty.l1, pulls.max())
-    smooth = point.loss + penalty.l2 / 2 * (w**2).sum()
+    smooth = point.loss + (penalty.l2 / 2 * w) @ w
     return max(0, float((1 - share) ** 2 * smooth + penalty.l1 * abs(w).sum() + share * (w * slopes).sum()))
 
 
@@ -51,12 +58,16 @@ def path(
     if d < n and d <= (GRAM_COLUMNS if len(alphas) == 1 else PATH_GRAM_COLUMNS):
         objective = GramObjective(objective.X, objective.y, objective.weights, objective.loss, objective.intercept)
         control = control._replace(solver="newton")
+    if start is not None and positive:
+        start = np.append(start[:-1].clip(0), start[-1])
     point = objective.first_point(None if start is None else objective.from_raw(start[None]))
     for alpha in alphas:
         penalty = penalty_of(objective, alpha, l1_ratio, positive)
         fit = solve(objective, penalty, control, point)
-        if isinstance(objective, GramObjective) and objective.cancels(fit.point):
+        if objective.cancels(fit.point):
             objective = plain
             fit = solve(objective, penalty, control, objective.to_raw(fit.W))
         point = fit.point if (fit.point.W == fit.W).all() else objective.evaluate(fit.W)
-        yield Stop(objective.to_raw(fit.W)[0], duality_gap(point, penalty) / objective.weight, fit.history)
+        yield Stop(
+            objective.to_raw(fit.W)[0], duality_gap(point, penalty, fit.decrement) / objective.weight, fit.history
+        )

@@ -53,9 +53,10 @@ def _figures(objective: Objective, loss: float, sums: Array, parameters: int) ->
 
 
 def _least(objective: Objective) -> Array:
-    """The least target, and the least weight, which counts as 0 if some label is a fraction."""
+    """The least target, and the least weight, which counts as 0 if a label is a fraction or an offset helps the fit."""
+    y = objective.y
     lightest = 1 if objective.weights is None else objective.weights[objective.weights > 0].min()
-    return np.array([objective.y.min(), lightest * (objective.y % 1 == 0).all()])
+    return np.array([y.min(), lightest * ((y % 1 == 0).all() and objective.offset is None)])
 
 
 def has_no_maximum(objective: Objective, fit: Fit) -> bool:

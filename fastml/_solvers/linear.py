@@ -24,6 +24,7 @@ def solve(objective: Objective, penalty: Penalty, control: Control, start: Array
         start = objective.evaluate(np.zeros_like(objective.first_point().W))  # as the textbooks do
     if not isinstance(start, Point):
         start = objective.first_point(None if start is None else objective.from_raw(start))
+    objective.require_curvature(start, penalty)
     method = gradient_descent if control.solver == "gd" else by_scipy if control.solver in SCIPY_METHODS else newton
     return method(objective, penalty, start, control)
 

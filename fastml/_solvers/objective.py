@@ -12,7 +12,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
-from fastml._base.features import require_finite, row_blocks
+from fastml._base.features import require_finite, row_blocks, to_dense
 from fastml._base.statistics import column_spread, finite_scatter, median_of, require_representable, sample_rows
 from fastml._base.sweep import Merge, add
 from fastml._typing import Array, Matrix
@@ -20,6 +20,7 @@ from fastml.reference.glm import Family, Link, Loss
 
 SQUARED_ERROR = Loss(Family.TWEEDIE)
 JITTER = 1e-13  # added to a Hessian of unit diagonal, so that dependent columns share a step
+SMALLEST = 1e-140  # the squares of smaller numbers, and of their differences, underflow
 
 
 class Penalty(NamedTuple):
@@ -148,8 +149,21 @@ class Objective:
                 "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
                 "an intercept, to keep every mean positive."
             )
+        if point.loss < SMALLEST**2 and 0 < abs(self.y).max() < SMALLEST:
+            raise ValueError("The targets are too small: their squares underflow float64. Rescale them.")
         warm = point if guess is None else self.evaluate(guess)
         return warm if warm.loss < point.loss else point
+
+    def require_curvature(self, point: Point, penalty: Penalty) -> None:
+        """Refuse a column whose squares underflow, unless the penalty settles its coefficient. Its slope shows it."""
+        slopes = abs(point.gradient[:, :-1]).max(axis=0)
+        faint = np.flatnonzero((slopes > penalty.l1) & (slopes < SMALLEST * np.sqrt(self.weight * abs(point.loss))))
+        if len(faint) and not penalty.l2 and (self.total(_largest_values, faint, merge=np.maximum) < SMALLEST).any():
+            raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
+
+    def cancels(self, point: Point) -> bool:
+        """Whether the loss at this point is lost in rounding that a pass over the rows would avoid."""
+        return False
 
     def largest_move(self, step: Array) -> float:
         """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
@@ -215,6 +229,10 @@ class Objective:
         return center, np.append(squares, weight * self.intercept) + l2
 
 
+def _largest_values(objective: Objective, columns: Array) -> Array:
+    return np.ravel(to_dense(abs(objective.X[:, columns]).max(axis=0))).astype(float)
+
+
 class GramObjective(Objective):
     """Squared error on tall data: after one pass for the moments, nothing reads X again."""
 
@@ -227,8 +245,10 @@ class GramObjective(Objective):
         return level.item(), sums[np.ix_(order, order)]
 
     def cancels(self, point: Point) -> bool:
-        """Whether the fit is so close that the moments no longer give its loss."""
-        return bool(point.loss < 1e-7 * self._moments[1][-1, -1])
+        """The fit may be very close, or large terms of its predictions may cancel each other."""
+        squares = self._moments[1].diagonal()
+        terms = abs(point.W[0, :-1]) @ np.sqrt(squares[:-2])
+        return bool(point.loss < max(1e-7 * squares[-1], 1e-9 * terms**2))
 
     def evaluate(self, W: Array, scores: Array | None = None) -> Point:
         level, sums = self._moments

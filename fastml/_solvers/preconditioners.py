@@ -30,22 +30,24 @@ def diagonal_solver(center: Array, diagonal: Array) -> Solver:
     return apply
 
 
-def _gram_solver(objective: Objective, curvatures: Array, l2: Array) -> Solver:
+def _gram_solver(objective: Objective, point: Point, curvatures: Array, l2: Array) -> Solver:
     H = sampled_scatter(objective, curvatures, DRAWS_PER_COLUMN * max(len(l2), 250))
-    lengths = H.diagonal()  # a column that the sample missed must still be able to move
-    H[np.diag_indices_from(H)] += l2 + (lengths + l2 == 0) * np.append(np.ones(len(l2) - 1), 0)
+    H[np.diag_indices_from(H)] += l2
+    missed = np.flatnonzero(H.diagonal()[:-1] == 0)
+    if len(missed):  # a column that the sample missed must still be able to move, in its own units
+        H[missed, missed] = objective.column_scales(point, l2)[1][missed]
     return factor_of(H)
 
 
 def shared_gram_solver(objective: Objective, point: Point, l2: Array) -> Solver:
     """One Gram matrix for all classes."""
-    return _gram_solver(objective, objective.typical_curvatures(point), l2)
+    return _gram_solver(objective, point, objective.typical_curvatures(point), l2)
 
 
 def class_gram_solver(objective: Objective, point: Point, l2: Array) -> Solver:
     """A Gram matrix for each class of a softmax: its curvature lies in the few rows near its own border."""
     weights = 1 if objective.weights is None else objective.weights
-    solvers = [_gram_solver(objective, weights * p * (1 - p), l2) for p in point.curvatures.T]
+    solvers = [_gram_solver(objective, point, weights * p * (1 - p), l2) for p in point.curvatures.T]
     inverse_l2 = np.divide(1, l2, out=np.zeros(len(l2)), where=l2 > 0)
 
     def solve(gradient: Array) -> Array:

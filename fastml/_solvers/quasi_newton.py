@@ -13,7 +13,7 @@ OUT_OF_ITERATIONS = 1  # SciPy's status
 STEEP = 1e-2  # a slope beyond this cannot be put down to rounding, or to a ReLU's kink
 
 
-def minimize(
+def descend(
     objective: Callable[[Array], tuple[float, Array]],
     start: Array,
     *,
@@ -24,8 +24,8 @@ def minimize(
     max_calls: int = 2**31 - 1,
     method: str = "L-BFGS-B",
     verbose: int = 0,
-) -> tuple[Array, list[float]]:
-    """The minimiser and the cost after each iteration. It stops when no slope exceeds ``tol``, or none can be used."""
+) -> tuple[Any, list[float]]:
+    """SciPy's result and the cost after each iteration. It stops when no slope exceeds ``tol``, or none can be used."""
     history: list[float] = []
     with serial_blas(), progress(label, max_iter, verbose) as report:
 
@@ -39,6 +39,14 @@ def minimize(
         result = optimize.minimize(objective, start, jac=True, method=method, callback=record, options=options)
     if result.status == OUT_OF_ITERATIONS:
         warn(f"{label} had not converged after {result.nit} iterations and {result.nfev} evaluations. {cure}")
-    elif abs(result.jac).max() > max(STEEP, 100 * tol):
+    return result, history or [float(result.fun)]
+
+
+def minimize(
+    objective: Callable[[Array], tuple[float, Array]], start: Array, *, tol: float, label: str, cure: str, **limits: Any
+) -> tuple[Array, list[float]]:
+    """The minimiser and history of ``descend``, for a caller that has no better test of a minimum than the slope."""
+    result, history = descend(objective, start, tol=tol, label=label, cure=cure, **limits)
+    if result.status != OUT_OF_ITERATIONS and abs(result.jac).max() > max(STEEP, 100 * tol):
         warn(f"{label} stalled after {result.nit} iterations, far from a minimum. {cure}")
-    return result.x, history or [float(result.fun)]
+    return result.x, history

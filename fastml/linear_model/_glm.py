@@ -10,25 +10,28 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import known_features
 from fastml._base.inference import Summary, parameter_names, summarise
+from fastml._base.linear import linear_scores
 from fastml._base.reading import read_rows, rowwise, with_targets
 from fastml._base.scoring import Regressor, summed
 from fastml._base.statistics import weighted_sum
 from fastml._base.sweep import Chunk
-from fastml._base.targets import per_row, real_targets, sample_weights
+from fastml._base.targets import per_row, sample_weights
 from fastml._solvers.chunked_objective import objective_of
 from fastml._solvers.likelihood import evidence_of, has_no_maximum
 from fastml._solvers.linear import solve
+from fastml._solvers.newton import Control
 from fastml._solvers.objective import Objective, Penalty
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
+from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 from fastml.reference.glm import Family, Link, Loss, half_deviance, mean_of
 
 POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
 POWER = rules.number("a number <= 0 or >= 1", lambda power: power <= 0 or power >= 1)
 SHARED_RULES = {name: rule for name, rule in SOLVER_RULES.items() if name != "learning_rate"}
 SHARED_RULES |= {"alpha": rules.NON_NEGATIVE, "warm_start": rules.FLAG}
+NULL_MODEL = Control("The null model", tol=1e-6, max_iter=100, solver="newton")
 
 
 def _check_range(y: Array, loss: Loss) -> None:
@@ -41,9 +44,19 @@ def _check_range(y: Array, loss: Loss) -> None:
 
 
 def _with_targets_in_range(chunk: Chunk, loss: Loss) -> Chunk:
+    """A row without weight takes the target and offset of one with weight, so that its own can do no harm."""
     chunk = with_targets(chunk, False)
+    if chunk.weights is not None and not chunk.weights.all():
+        present = chunk.weights > 0
+        _check_range(np.where(present, chunk.y, 1), loss)
+        rows = np.where(present, np.arange(len(present)), present.argmax())
+        return chunk._replace(y=chunk.y[rows], offset=None if chunk.offset is None else chunk.offset[rows])
     _check_range(chunk.y, loss)
     return chunk
+
+
+def _without_columns(chunk: Chunk) -> Chunk:
+    return chunk._replace(X=np.zeros((len(chunk.y), 1), chunk.X.dtype))
 
 
 class GeneralizedLinearModel(Regressor, Estimator):
@@ -183,14 +196,11 @@ class GeneralizedLinearModel(Regressor, Estimator):
         -------
         self
         """
-        start = (
-            np.append(self.coef_, float(self.intercept_))[None] if self.warm_start and hasattr(self, "coef_") else None
-        )
+        start = warm_start_of(self)
         objective, penalty = self._problem(X, y, sample_weight, offset)
-        if start is not None and start.size != self.n_features_in_ + 1:
-            raise ValueError("warm_start needs the same number of columns as the last fit.")
+        check_warm_start(start, 1, self.n_features_in_)
         fit = solve(objective, penalty, control_of(self), start)
-        W = objective.to_raw(fit.W)[0].astype(objective.X.dtype)
+        W = objective.to_raw(fit.W)[0]
         self.coef_, self.intercept_ = W[:-1], W[-1]
         self.history_, self.n_iter_, self.solver_ = np.array(fit.history), len(fit.history), fit.route
         self._evidence = evidence_of(objective, penalty, fit)
@@ -215,11 +225,13 @@ class GeneralizedLinearModel(Regressor, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        scores = known_features(self, X) @ self.coef_ + self.intercept_
+        scores = linear_scores(self, X)
         return mean_of(scores if offset is None else scores + per_row(offset, len(scores), "offset"), self._loss().link)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
-        """D², the share of the deviance about y's mean that the model explains. For the Gaussian family it is R².
+        """D², the share of the null model's deviance that this model explains. For the Gaussian family it is R².
+
+        The null model has the offset and the intercept that best fits these rows. Without an offset it is y's mean.
 
         Parameters
         ----------
@@ -234,18 +246,38 @@ class GeneralizedLinearModel(Regressor, Estimator):
         float
         """
         deviance, total, weight = summed(partial(self._deviance_about, None), X, y, sample_weight, offset)
-        baseline = summed(partial(self._deviance_about, total / weight), X, y, sample_weight, offset)[0]
+        loss, mean = self._loss(), total / weight
+        low, high = (0, 1) if loss.family == Family.BERNOULLI else (0 if loss.shape else -np.inf, np.inf)
+        if not low < mean < high:
+            return np.nan  # no null model has such a mean
+        level = mean if offset is None else self._null_intercept(X, y, sample_weight, offset)
+        baseline = summed(partial(self._deviance_about, level), X, y, sample_weight, offset)[0]
         return float(1 - deviance / baseline) if baseline else np.nan
 
+    def _null_intercept(self, X: Data, y: Data, weights: Data, offset: Data) -> float:
+        loss = self._loss()
+        rows = read_rows(self, X, y, weights, offset, fresh=False).map(_with_targets_in_range, loss)
+        rows = rows.map(_without_columns)
+        rows.d = 1
+        return float(solve(objective_of(rows, loss, True), Penalty(), NULL_MODEL).W[0, -1])
+
     def _deviance_about(self, level: float | None, X: Data, y: Data, weights: Data, offset: Data) -> Array:
-        """The weighted sums of half the deviance about a level or the predictions, of y, and of 1."""
+        """The weighted sums of half the deviance, of y, and of 1.
+
+        The deviance is about the predictions, or about a level: a mean, or with an offset the null model's intercept.
+        """
         n, loss = np.shape(X)[0], self._loss()
-        mean = self.predict(X, offset).astype(float) if level is None else np.asarray(level)
-        y, weights = real_targets(y, n, several=False), sample_weights(weights, n)
-        _check_range(y, loss)
+        chunk = Chunk(np.empty((n, 0)), y, sample_weights(weights, n), per_row(offset, n, "offset"))
+        _, y, weights, offset, _ = _with_targets_in_range(chunk, loss)
+        if level is None:
+            mean = self.predict(X, offset)
+        else:
+            mean = np.full(n, level) if offset is None else mean_of(level + offset, loss.link)
+        if weights is not None:
+            y, mean, weights = (values[weights > 0] for values in (y, mean, weights))
         bernoulli = loss.family == Family.BERNOULLI
         halves = rel_entr(y, mean) + rel_entr(1 - y, 1 - mean) if bernoulli else half_deviance(y, mean, loss.shape)
-        return np.array([weighted_sum(values, weights) for values in (halves, y, np.ones(n))])
+        return np.array([weighted_sum(values, weights) for values in (halves, y, np.ones(len(y)))])
 
     def summary(self, level: float = 0.95) -> Summary:
         """Standard errors, tests and confidence intervals, for a fit with ``alpha=0``.

@@ -12,6 +12,7 @@ from fastml._solvers.implicit import target_objective
 from fastml._solvers.objective import Objective, Penalty
 from fastml._typing import Data, Seed
 from fastml.linear_model._base import LinearRegressor, control_of
+from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 SHARED_RULES = {
     **dict.fromkeys(["fit_intercept", "copy_X", "positive"], rules.FLAG),
@@ -48,7 +49,7 @@ class ElasticNet(LinearRegressor):
     sparse_coef_ : sparse matrix of shape (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     dual_gap_ : float or ndarray of shape (n_targets,)
-        A bound on how far the cost is above the optimum; NaN with ``alpha=0``.
+        A bound on how far the cost is above the optimum.
     n_iter_ : int or list of int
     history_ : ndarray
         The cost per unit of weight after each iteration.
@@ -116,13 +117,11 @@ class ElasticNet(LinearRegressor):
         -------
         self
         """
-        last = np.atleast_2d(self.coef_) if self.warm_start and hasattr(self, "coef_") else None
-        starts = None if last is None else np.column_stack([last, np.resize(self.intercept_, len(last))]).astype(float)
+        starts = warm_start_of(self)
         rows, flat = self._rows(X, y, sample_weight)
         design = self._condensed(rows)[0]
         targets = design.Y.shape[1]
-        if last is not None and last.shape != (targets, self.n_features_in_):
-            raise ValueError("warm_start needs the same number of columns and targets as the last fit.")
+        check_warm_start(starts, targets, self.n_features_in_)
         settings = np.array([self.alpha]), self.l1_ratio, self.positive, control_of(self)
         stops = [
             next(path(target_objective(design, target), *settings, None if starts is None else starts[target]))

@@ -4,21 +4,22 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features
+from fastml._base.features import fit_features, row_blocks
+from fastml._base.folds import CrossValidated, Fold, split, training_weights
+from fastml._base.linear import all_single
 from fastml._base.targets import real_targets, sample_weights
 from fastml._solvers.elastic_net import path
 from fastml._solvers.objective import SQUARED_ERROR, Objective
 from fastml._typing import Array, Data, Seed
-from fastml.linear_model._base import LinearRegressor, control_of, fold_weights
+from fastml.linear_model._base import LinearRegressor, control_of
 from fastml.linear_model._lasso import SHARED_RULES
 from fastml.linear_model._lasso_path import ALPHAS, falling_alphas
 
 
-class ElasticNetCV(LinearRegressor):
+class ElasticNetCV(CrossValidated, LinearRegressor):
     """:class:`ElasticNet` with the penalty that has the least cross-validated squared error.
 
     Parameters
@@ -109,14 +110,19 @@ class ElasticNetCV(LinearRegressor):
         tags.target_tags.multi_output = False
         return tags
 
-    def _fold_errors(self, objective: Objective, train: Array, test: Array, alphas: Array, l1_ratio: float) -> Array:
-        fold = replace(objective, weights=fold_weights(objective.weights, train, len(objective.y)))
-        W = np.array([stop.coefficients for stop in path(fold, alphas, l1_ratio, self.positive, control_of(self))])
-        errors = objective.X[test] @ W[:, :-1].T + W[:, -1] - objective.y[test, None]
-        return np.asarray(np.average(errors**2, 0, None if objective.weights is None else objective.weights[test]))
+    def _fold_errors(self, objective: Objective, fold: Fold, alphas: Array, l1_ratio: float) -> Array:
+        X, y = objective.X, objective.y
+        training = replace(objective, weights=training_weights(objective.weights, fold.train, len(y)))
+        W = np.array([stop.coefficients for stop in path(training, alphas, l1_ratio, self.positive, control_of(self))])
+        weights = np.ones(len(fold.test)) if objective.weights is None else objective.weights[fold.test]
+        squares = np.zeros(len(alphas))
+        for block in row_blocks(len(fold.test), X.size // len(y) + len(alphas)):
+            rows = fold.test[block]
+            squares += weights[block] @ (X[rows] @ W[:, :-1].T + W[:, -1] - y[rows, None]) ** 2
+        return np.asarray(squares / weights.sum())
 
     @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
         """Choose the penalty, and fit all rows with it.
 
         Parameters
@@ -124,19 +130,24 @@ class ElasticNetCV(LinearRegressor):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
+            Rows of zero weight are in no fold.
+        **params
+            ``groups`` for the splitter. Under scikit-learn's metadata routing, whatever it asks for.
 
         Returns
         -------
         self
         """
         X = fit_features(self, X, finite=False)
+        self._single = all_single(X, y)
         y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
         objective = Objective(X, y, weights, SQUARED_ERROR, bool(self.fit_intercept))
-        ratios, splits = np.ravel(self.l1_ratio).astype(float), list(check_cv(self.cv).split(X, y))
-        grids = np.array([falling_alphas(objective, self.alphas, ratio, self.eps) for ratio in ratios])
+        folds = split(self.cv, X, y, weights, self._route("fit", weights, params).splitter)
+        ratios = np.ravel(self.l1_ratio).astype(float)
+        grids = np.array([falling_alphas(objective, self.alphas, ratio, self.positive, self.eps) for ratio in ratios])
         errors = np.array(
             [
-                np.column_stack([self._fold_errors(objective, train, test, grid, ratio) for train, test in splits])
+                np.column_stack([self._fold_errors(objective, fold, grid, ratio) for fold in folds])
                 for ratio, grid in zip(ratios, grids, strict=True)
             ]
         )
@@ -145,7 +156,7 @@ class ElasticNetCV(LinearRegressor):
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.mse_path_ = errors if len(ratios) > 1 else errors[0]
         stop = next(path(objective, np.array([self.alpha_]), self.l1_ratio_, self.positive, control_of(self)))
-        W = stop.coefficients.astype(X.dtype)
+        W = stop.coefficients
         self.coef_, self.intercept_, self.dual_gap_ = W[:-1], W[-1], stop.gap
         self.history_, self.n_iter_ = np.array(stop.history), len(stop.history)
         return self

@@ -15,8 +15,10 @@ from fastml._typing import Array, Data
 ALPHAS = rules.integer(1) | rules.each(rules.NON_NEGATIVE)
 
 
-def falling_alphas(objective: Objective, alphas: int | Data, l1_ratio: float, eps: float) -> Array:
-    return alpha_grid(objective, l1_ratio, alphas, eps) if np.ndim(alphas) == 0 else -np.sort(-np.array(alphas, float))
+def falling_alphas(objective: Objective, alphas: int | Data, l1_ratio: float, positive: bool, eps: float) -> Array:
+    if np.ndim(alphas) == 0:
+        return alpha_grid(objective, l1_ratio, positive, alphas, eps)
+    return -np.sort(-np.array(alphas, float))
 
 
 def enet_path(
@@ -77,16 +79,19 @@ def enet_path(
         ("l1_ratio", rules.SHARE, l1_ratio),
         ("eps", rules.POSITIVE, eps),
         ("alphas", ALPHAS, alphas),
+        ("positive", rules.FLAG, positive),
+        ("tol", rules.NON_NEGATIVE, tol),
+        ("max_iter", rules.integer(1), max_iter),
     ]:
         rule.check(name, value)
     X = as_matrix(X, finite=False)
     objective = Objective(X, real_targets(y, X.shape[0], several=False), None, SQUARED_ERROR, False)
-    alphas = falling_alphas(objective, alphas, l1_ratio, eps)
+    alphas = falling_alphas(objective, alphas, l1_ratio, positive, eps)
     start = None if coef_init is None else np.append(np.reshape(coef_init, X.shape[1]), 0.0)
     stops = list(path(objective, alphas, l1_ratio, positive, Control("enet_path", tol, max_iter, verbose), start))
     found = (
         alphas,
-        np.array([stop.coefficients[:-1] for stop in stops], X.dtype).T,
+        np.array([stop.coefficients[:-1] for stop in stops]).T,
         np.array([stop.gap for stop in stops]),
     )
     return (*found, [len(stop.history) for stop in stops]) if return_n_iter else found

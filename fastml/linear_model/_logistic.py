@@ -21,6 +21,7 @@ from fastml._solvers.newton import Fit
 from fastml._solvers.objective import Objective, Penalty
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
+from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 from fastml.reference.glm import Family, Link, Loss
 
 BERNOULLI = Loss(Family.BERNOULLI, Link.LOGIT)
@@ -228,12 +229,11 @@ class LogisticRegression(LogisticModel):
         -------
         self
         """
-        start = np.column_stack([self.coef_, self.intercept_]) if self.warm_start and hasattr(self, "coef_") else None
+        start = warm_start_of(self)
         joint, penalty = self._joint_objective(X, y, sample_weight), penalty_of(self.C, self.l1_ratio)
-        if start is not None and start.shape != (joint.outputs, self.n_features_in_ + 1):
-            raise ValueError("warm_start needs the same number of columns and classes as the last fit.")
+        check_warm_start(start, joint.outputs, self.n_features_in_)
         objectives = self._objectives(joint)
-        fits = self._train(objectives, penalty, None if start is None else start.astype(float))
+        fits = self._train(objectives, penalty, start)
         self.n_iter_ = np.array([len(fit.history) for fit in fits], np.int32)
         self._evidence = evidence_of(objectives[0], penalty, fits[0]) if len(fits) == 1 else ONE_AGAINST_REST
         if not any(penalty) and any(map(has_no_maximum, objectives, fits)):

@@ -1,25 +1,59 @@
 """Logistic regression that chooses its own penalty."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 
 from fastml._base import rules
+from fastml._base.columns import take_columns
 from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, refuse_dask
+from fastml._base.folds import CrossValidated, Fold, mean_scores, metadata_of, split, training_weights
 from fastml._base.sweep import Chunk, InMemory, Rows
 from fastml._base.targets import sample_weights
 from fastml._solvers.objective import Objective
 from fastml._typing import Array, Data, Seed
-from fastml.linear_model._base import fold_weights
 from fastml.linear_model._logistic import LogisticModel, LogisticRegression, penalty_of
 
+NEVER = 50  # log-odds against a class that a fold has not seen: beyond where the log loss clips a probability
 
-class LogisticRegressionCV(LogisticModel):
+
+def _for_every_class(W: Array, seen: Array) -> Array:
+    """Coefficients for the classes that were seen, and for the others some that never predict them."""
+    if seen.all():
+        return W
+    whole = np.tile(W.mean(axis=0), (len(seen), 1))
+    whole[:, -1] -= NEVER
+    whole[seen] = W
+    return whole
+
+
+def _score(scorer: Callable[..., float], model: Any, X: Data, y: Data, metadata: dict[str, Any]) -> float:
+    """The score, even by a metric that cannot tell from y alone which the classes are, or which is the positive one.
+
+    scikit-learn's scorers have no public way to be told. So one that refuses is asked again with the classes numbered,
+    and with a row of no weight for each.
+    """
+    try:
+        return float(scorer(model, X, y, **metadata))
+    except ValueError:
+        if not type(scorer).__module__.startswith("sklearn.") or not np.isin(y, model.classes_).all():
+            raise
+    n, k = len(y), len(model.classes_)
+    numbered = copy(model)
+    numbered.classes_ = np.arange(k)
+    rows = np.append(np.arange(n), np.zeros(k, int))
+    codes = np.append(model.classes_.searchsorted(y), numbered.classes_)
+    padded = metadata_of({"X": X, **metadata}, rows, n)
+    padded["sample_weight"] = np.append(metadata.get("sample_weight", np.ones(n)), np.zeros(k))
+    return float(scorer(numbered, padded.pop("X"), codes, **padded))
+
+
+class LogisticRegressionCV(CrossValidated, LogisticModel):
     """:class:`LogisticRegression` with C and l1_ratio chosen by cross-validation. Each fit starts from the last.
 
     Parameters
@@ -29,11 +63,12 @@ class LogisticRegressionCV(LogisticModel):
     l1_ratios : array-like, optional
         By default only 0, the L2 penalty.
     cv : int, splitter or iterable, optional
-        By default five stratified folds.
+        By default five stratified folds. A fold that would train on one class is left out.
     scoring : str or callable, optional
         By default the accuracy. ``score`` uses it too.
     refit : bool, default=True
-        Fit all rows with the best mean score's penalty. Otherwise average each fold's best coefficients.
+        Fit all rows with the best mean score's penalty. Otherwise average the best coefficients of the folds
+        that trained on the most classes.
     use_legacy_attributes : bool, default=True
         Lay the attributes out as scikit-learn 1.9 does by default: ``C_`` and ``l1_ratio_`` repeated for each row of
         ``coef_``, and ``scores_`` and ``coefs_paths_`` as dicts by class, with the l1_ratio axis after that of C and
@@ -134,13 +169,18 @@ class LogisticRegressionCV(LogisticModel):
         self.multi_class = multi_class
         self.learning_rate = learning_rate
 
-    def _score_fold(self, joint: Objective, train: Array, test: Array, weights: Array | None) -> tuple[Array, ...]:
+    def _score_fold(self, joint: Objective, fold: Fold, metadata: dict[str, Any]) -> tuple[Array, ...]:
         """The scores, iterations and coefficients for every penalty."""
-        objectives = self._objectives(replace(joint, weights=fold_weights(joint.weights, train, len(joint.y))))
+        n, codes = len(joint.y), joint.y.astype(int)
+        seen = np.bincount(codes[fold.train], minlength=len(self.classes_)) > 0
+        training = replace(joint, weights=training_weights(joint.weights, fold.train, n))
+        if not seen.all():  # the likelihood would have no maximum
+            training = replace(training, y=(seen.cumsum()[codes] - 1.0).clip(0), outputs=int(seen.sum()))
+        objectives = self._objectives(training)
         judge = LogisticRegression(multi_class=self.multi_class)
         judge.classes_, judge.n_features_in_ = self.classes_, self.n_features_in_
-        scorer, held = check_scoring(judge, self.scoring), (joint.X[test], self.classes_[joint.y[test].astype(int)])
-        options = {} if weights is None else {"sample_weight": weights[test]}
+        scorer = check_scoring(judge, self.scoring)
+        held = joint.X[fold.test], self.classes_[codes[fold.test]], metadata_of(metadata, fold.test, n)
         shape = len(self.l1_ratios_), len(self.Cs_)
         scores, steps, paths = (
             np.empty(shape),
@@ -153,9 +193,9 @@ class LogisticRegressionCV(LogisticModel):
                 penalty = penalty_of(self.Cs_[j], ratio)
                 fits = self._solve(objectives, penalty, starts)
                 starts, steps[i, j] = [fit.point for fit in fits], max(len(fit.history) for fit in fits)
-                paths[i, j] = self._coefficients(objectives, fits, penalty)
+                paths[i, j] = _for_every_class(self._coefficients(objectives, fits, penalty), seen)
                 judge._keep(paths[i, j], joint.X.dtype)
-                scores[i, j] = scorer(judge, *held, **options)
+                scores[i, j] = _score(scorer, judge, *held)
         return scores, steps, paths
 
     def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
@@ -163,7 +203,7 @@ class LogisticRegressionCV(LogisticModel):
         return InMemory(Chunk(X, y, sample_weights(sample_weight, X.shape[0])))
 
     @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
         """Choose the penalty, and fit the model.
 
         Parameters
@@ -171,26 +211,31 @@ class LogisticRegressionCV(LogisticModel):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
+            Rows of zero weight are in no fold.
+        **params
+            ``groups`` for the splitter. Under scikit-learn's metadata routing, whatever it and the scorer ask for.
 
         Returns
         -------
         self
         """
         joint = self._joint_objective(X, y, sample_weight)
-        weights = sample_weights(sample_weight, len(joint.y))
-        if joint.weights is not None and not joint.weights.all():  # a row of a class without weight is absent too
-            weights = (joint.weights > 0) * (1.0 if weights is None else weights)
+        routed = self._route("fit", sample_weights(sample_weight, len(joint.y)), params)
         self.Cs_ = np.logspace(-4, 4, self.Cs) if np.ndim(self.Cs) == 0 else np.array(self.Cs, float)
         self.l1_ratios_ = np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
-        splits = check_cv(self.cv, joint.y, classifier=True).split(joint.X, joint.y)
+        folds = split(self.cv, joint.X, joint.y, joint.weights, routed.splitter, classifier=True)
         scores, steps, paths = map(
-            np.array, zip(*(self._score_fold(joint, train, test, weights) for train, test in splits), strict=True)
+            np.array, zip(*(self._score_fold(joint, fold, routed.scorer) for fold in folds), strict=True)
         )
 
-        merits = np.nan_to_num(scores, nan=-np.inf).reshape(len(scores), -1)
-        best = np.full(len(scores), merits.sum(axis=0).argmax()) if self.refit else merits.argmax(axis=1)
-        ratios, Cs = np.unravel_index(best, scores.shape[1:])
-        W, chosen = paths[np.arange(len(paths)), ratios, Cs].mean(axis=0), slice(1 if self.refit else None)
+        merits = scores.reshape(len(folds), -1)
+        best = np.full(len(folds), mean_scores(merits).argmax())
+        if not self.refit:
+            best = np.where(np.isnan(merits).all(axis=1), best, np.nan_to_num(merits, nan=-np.inf).argmax(axis=1))
+        seen = np.array([len(np.unique(joint.y[fold.train])) for fold in folds])
+        fullest = np.flatnonzero(seen == seen.max())
+        ratios, Cs = np.unravel_index(best[fullest], scores.shape[1:])
+        W, chosen = paths[fullest, ratios, Cs].mean(axis=0), slice(1 if self.refit else None)
         C, ratio = float(self.Cs_[Cs[chosen]].mean()), float(self.l1_ratios_[ratios[chosen]].mean())
         if self.refit:
             self._train(self._objectives(joint), penalty_of(C, ratio), W)
@@ -214,7 +259,7 @@ class LogisticRegressionCV(LogisticModel):
             )
         self.C_, self.l1_ratio_, self.scores_, self.n_iter_, self.coefs_paths_ = kept
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> float:
         """The score by ``scoring``.
 
         Parameters
@@ -222,13 +267,17 @@ class LogisticRegressionCV(LogisticModel):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
+        **params
+            Under scikit-learn's metadata routing, whatever the scorer asks for.
 
         Returns
         -------
         float
         """
-        if self.scoring is None:
+        if self.scoring is None and not params:
             return super().score(X, y, sample_weight)
         refuse_dask(X)
-        options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(check_scoring(self, self.scoring)(self, X, y, **options))
+        X, vectors = take_columns(X, y=y, sample_weight=sample_weight)
+        y, sample_weight = vectors.values()
+        metadata = self._route("score", sample_weight, params).scorer
+        return _score(check_scoring(self, self.scoring), self, X, y, metadata)
