@@ -98,8 +98,3 @@ def control_of(model: Any, *, solver: str | None = None) -> Control:
         "newton" if name == "newton-cholesky" else name,
         getattr(model, "learning_rate", 0),
     )
-
-
-def fold_weights(weights: Array | None, train: Array, n: int) -> Array:
-    """Rows are held out by a weight of zero, so that no fold copies X."""
-    return np.asarray(np.bincount(np.arange(n)[train], minlength=n) * (1.0 if weights is None else weights))

@@ -15,7 +15,12 @@ MOST_KEPT = 512  # columns up to which fit keeps a summary of its rows: 2 MiB
 
 class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
     # The method that made it, fit_intercept, whether it holds the scatter in place of its root, and a Root.
-    _seen: tuple[Any, ...] | None = None
+    _seen: tuple[Any, ...] | None
+
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        super()._from_format_1(state)
+        if "coef_" in state:
+            state.setdefault("_seen", None)
 
     @abstractmethod
     def _solve(self, design: Design, flat: bool) -> Solution:

@@ -11,8 +11,8 @@ from fastml.reference._twin import Claim, Run, twin
 def _same_residual(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     """With dependent columns x is not unique, but the residual is."""
     x, right = compiled.result[0], expected.result[0]
-    lengths = [np.linalg.norm(given.A @ one - given.b) for one in (x, right)]
-    yield Claim("residual", *lengths, 1e-11 * (np.linalg.norm(given.b) + right.sum()))
+    length, least = (np.linalg.norm(given.A @ one - given.b) for one in (x, right))
+    yield Claim("residual", length, least, 1e-11 * (np.linalg.norm(given.b) + right.sum()))
     yield Claim("negative part", x.clip(max=0), np.zeros_like(x))
 
 
