@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastml._compiled.rows cimport Choice, Rows, chosen, sparse_product, stage_rows, within
+from fastml._compiled.rows cimport Choice, Rows, chosen, dense_distance, sparse_product, stage_rows, within
 from fastml._compiled.runtime cimport Arena
 from fastml._compiled.simd cimport (
     LOG2_E,
@@ -29,7 +29,6 @@ from fastml._compiled.simd cimport (
     round_up,
     splat,
     square_root,
-    squared_distance,
     store,
     store_first,
 )
@@ -39,6 +38,7 @@ cdef enum:
     PANEL_BYTES = 1 << 20  # a packed panel should stay in the second-level cache
     SHALLOW = 32  # columns up to which a span of the panel stays in the first-level cache
     FEW_ROWS = 12
+    LONGEST_PRODUCT = 1 << 14  # columns beyond which float32 products leave a distance fewer than five digits
 
 
 cdef Kernel read_kernel(object kernel) except *:
@@ -156,7 +156,7 @@ cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const 
     cdef const floating* left = <const floating*>X.values
     cdef const floating* right = <const floating*>Y.values
     if X.columns == NULL:
-        return squared_distance(left + x * X.d, right + y * X.d, X.d, left + x * X.d)
+        return dense_distance(left + x * X.d, right + y * X.d, X.d, left + x * X.d)
     cdef Py_ssize_t a = X.starts[x], b = Y.starts[y], a_column, b_column
     cdef double gap, result = 0
     while a < X.starts[x + 1] or b < Y.starts[y + 1]:
@@ -213,6 +213,8 @@ cdef inline void finish_distances(const Gram* gram, Py_ssize_t top, Py_ssize_t c
     cdef floating trusted = gram.slack / share - gram.largest_norm  # a row with a smaller norm needs no check
     cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E)), both, distance
     cdef Py_ssize_t i, j, at, step = lanes(out)
+    if floating is float and formula != RBF and gram.X.row_length > LONGEST_PRODUCT:
+        share = INFINITY
     for i in range(count):
         if own[i] < trusted:
             both = splat(<floating>own[i])
@@ -307,7 +309,7 @@ cdef void evaluate_row(Gram* gram, Py_ssize_t x, Choice columns, floating* out) 
     cdef Vec[floating] rate = splat(<floating>(-gram.kernel.gamma * LOG2_E))
     for j in range(columns.count):
         other = <const floating*>gram.Y.values + chosen(columns, j) * d
-        found[j] = squared_distance(row, other, d, other + d) if distances else dot(row, other, d)
+        found[j] = dense_distance(row, other, d, other + d) if distances else dot(row, other, d)
     if not distances:
         finish_products(&gram.kernel, columns.count, found, out)
         return

@@ -3,6 +3,9 @@ from libc.stdint cimport int32_t
 
 from fastml._compiled.simd cimport CACHE_LINE, prefetch, squared_distance
 
+cdef enum:
+    RUN = 2048  # squares that are summed in their own precision: a longer float32 sum loses its fifth digit
+
 
 cdef struct Rows:
     # A C-ordered matrix, or a CSR matrix with sorted columns. Cython's structs cannot hold a fused type.
@@ -43,12 +46,23 @@ cdef inline void prefetch_row(const floating* row, Py_ssize_t d) noexcept nogil:
         prefetch(<const char*>row + line * CACHE_LINE)
 
 
+cdef inline double dense_distance(const floating* a, const floating* b, Py_ssize_t count,
+                                  const floating* wanted) noexcept nogil:
+    """|a - b|^2 for rows of any length, while as many values at `wanted` are fetched."""
+    cdef Py_ssize_t first = 0
+    cdef double found = 0
+    while floating is float and count - first > RUN:
+        found += squared_distance(a + first, b + first, RUN, wanted + first)
+        first += RUN
+    return found + squared_distance(a + first, b + first, count - first, wanted + first)
+
+
 cdef inline double distance_to_point(const Rows* X, Py_ssize_t row, const floating* point, double norm,
                                      Py_ssize_t upcoming) noexcept nogil:
     """|X[row] - point|^2 by direct differences, while row `upcoming` is fetched. A sparse X needs `norm`, |point|^2."""
     cdef const floating* values = <const floating*>X.values
     if X.columns == NULL:
-        return squared_distance(values + row * X.d, point, X.d, values + upcoming * X.d)
+        return dense_distance(values + row * X.d, point, X.d, values + upcoming * X.d)
     return sparse_distance(X, row, point, norm)
 
 

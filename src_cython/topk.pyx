@@ -24,7 +24,7 @@ from fastml._compiled.gram cimport (
     set_panel,
     trusted_share,
 )
-from fastml._compiled.rows cimport Choice, Rows, chosen, find_origin, view_any_rows, within
+from fastml._compiled.rows cimport Choice, Rows, chosen, dense_distance, find_origin, view_any_rows, within
 from fastml._compiled.runtime cimport Arena, Pulse, team_size
 from fastml._compiled.simd cimport (
     Vec,
@@ -36,7 +36,6 @@ from fastml._compiled.simd cimport (
     padded,
     round_up,
     splat,
-    squared_distance,
 )
 
 ctypedef pair[double, Py_ssize_t] Found  # a squared distance, and a row
@@ -123,7 +122,7 @@ cdef void scan(const Search* search, Gram* gram, Choice queries, Choice rows, Fo
             query = <const floating*>search.queries.values + chosen(queries, i) * d
             heap = heaps + chosen(queries, i) * k
             for row in range(rows.first, rows.first + rows.count):
-                distance = squared_distance(X + row * d, query, d, X + (row + 4) * d)
+                distance = dense_distance(X + row * d, query, d, X + (row + 4) * d)
                 if distance < heap.first:
                     admit(heap, k, distance, row)
         return

@@ -9,6 +9,7 @@ from fastml._backend import kernels
 from fastml._base.driver import Step, iterate
 from fastml._base.features import to_dense, unit_rows
 from fastml._base.statistics import column_spread, median_of, require_representable, sample_rows, weighted_sum
+from fastml._solvers.underflow import require_wide_enough
 from fastml._typing import Array, Matrix
 
 # Distant clusters make the variance huge, so a move must also be this small beside the mean squared cluster radius.
@@ -61,6 +62,7 @@ class Lloyd:
         )
         self.squares = weight * squares.sum()  # of all rows about the origin
         require_representable(squares, origin.dtype)
+        require_wide_enough(np.sqrt(squares.max()), origin.dtype)
 
     def _groups(self, count: int) -> int:
         """Lower bounds for each row. They never take more room than X."""

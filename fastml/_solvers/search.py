@@ -1,6 +1,5 @@
 """Nearest rows: by a k-d tree in few dimensions, by the fused tile in many, or within a few k-means cells."""
 
-from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,12 +8,13 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from fastml._backend import kernels, thread_limit
+from fastml._backend import kernels, thread_limit, thread_map
 from fastml._base.factorisations import interruptible
 from fastml._base.features import row_blocks, to_dense
 from fastml._base.statistics import grouped, require_representable
 from fastml._solvers.lloyd import Lloyd
 from fastml._solvers.partitions import nearest_labels
+from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Matrix
 
 TREE_COLUMNS = 7  # with more, a tree visits so many leaves that measuring every row is quicker
@@ -22,17 +22,31 @@ TREE_ROWS = 1000  # and so it is with fewer rows
 THREADED_QUERIES = 500  # fewer do not repay starting the tree's threads
 ROWS_PER_CELL = 64  # that train the cells' centres
 CELL_STEPS = 10
+SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
+# Where SciPy divides 0 by 0: two rows of zeros are equal, and a constant row is correlated with nothing.
+UNDEFINED = {"dice": 0, "braycurtis": 0, "correlation": 1}
 
 
-def _comparable(queries: Matrix, X: Matrix) -> Matrix:
-    """In X's storage and dtype."""
-    return (to_dense(queries) if isinstance(X, np.ndarray) else csr_array(queries)).astype(X.dtype, copy=False)
+def _in_cells(queries: Matrix, X: Matrix, count: int, starts: Array, probes: Array) -> tuple[Array, Array]:
+    """``nearest_rows`` for queries in any storage and dtype. None is rounded, and X is widened a block at a time."""
+    queries = to_dense(queries) if isinstance(X, np.ndarray) else csr_array(queries)
+    if np.can_cast(queries.dtype, X.dtype):
+        return kernels.topk.nearest_rows(queries.astype(X.dtype, copy=False), X, count, starts, probes)
+    probed = np.bincount(probes.ravel(), minlength=len(starts) - 1) > 0
+    numbers = np.flatnonzero(probed.repeat(np.diff(starts)))
+    squares, found = np.full((queries.shape[0], count), np.inf), np.full((queries.shape[0], count), -1)
+    for block in row_blocks(len(numbers), X.size // X.shape[0]):
+        rows = numbers[block]
+        near = kernels.topk.nearest_rows(queries, X[rows].astype(float), count, rows.searchsorted(starts), probes)
+        squares, best = least_entries(np.hstack([squares, near[0]]), count)
+        found = np.take_along_axis(np.hstack([found, np.where(near[1] < 0, -1, rows[near[1]])]), best, 1)
+    return squares, found
 
 
 def scan(queries: Matrix, X: Matrix, count: int) -> tuple[Array, Array]:
     """Squared distances and row numbers, by measuring every row."""
     everywhere = np.array([0, X.shape[0]], np.intp), np.zeros((queries.shape[0], 1), np.intp)
-    return kernels.topk.nearest_rows(_comparable(queries, X), X, count, *everywhere)
+    return _in_cells(queries, X, count, *everywhere)
 
 
 class Cells(NamedTuple):
@@ -56,9 +70,7 @@ class Cells(NamedTuple):
             [queries] if isinstance(queries, np.ndarray) else [queries[rows] for rows in row_blocks(*queries.shape)]
         )
         cells = np.vstack([scan(block, self.centers, min(probes, len(self.centers)))[1] for block in blocks])
-        squares, found = kernels.topk.nearest_rows(
-            _comparable(queries, self.rows), self.rows, count, self.starts, cells
-        )
+        squares, found = _in_cells(queries, self.rows, count, self.starts, cells)
         if (short := found[:, -1] < 0).any():  # their cells hold too few rows
             squares[short], found[short] = scan(queries[short], self.rows, count)
         return squares, self.numbers[found]
@@ -76,37 +88,51 @@ class Search:
 
     def nearest(self, queries: Matrix, count: int) -> tuple[Array, Array]:
         """Distances and row numbers, nearest first."""
+        if self.metric in (2, "sqeuclidean"):
+            require_measurable(queries, self.X)
         if self.tree is None and self.metric == 2:
             squares, found = scan(queries, self.X, count)
             return distances_of(squares, self.X), found
         distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
         if self.tree is None:
-            blocks = row_blocks(queries.shape[0], self.X.shape[0])
-            with ThreadPoolExecutor(thread_limit()) as pool:
-                for rows, nearest in zip(
-                    blocks, pool.map(lambda rows: self._measure(queries[rows], count), blocks), strict=True
-                ):
-                    distances[rows], found[rows] = nearest
-            return distances, found
-        workers = thread_limit() if queries.shape[0] >= THREADED_QUERIES else 1
-        order = self.tree.indices if queries is self.X else slice(None)  # neighbours in turn share the cache
-        distances[order], found[order] = interruptible(self.tree.query, 2**16)(
-            to_dense(queries)[order], range(1, count + 1), 0, self.metric, workers=workers
-        )
-        require_representable(distances[:, -1].max(), np.float64)
+
+            def measure(rows: slice) -> None:
+                distances[rows], found[rows] = self._measure(queries[rows], count)
+
+            thread_map(measure, row_blocks(queries.shape[0], self.X.shape[0]))
+        else:
+            workers = thread_limit() if queries.shape[0] >= THREADED_QUERIES else 1
+            order = self.tree.indices if queries is self.X else slice(None)  # neighbours in turn share the cache
+            distances[order], found[order] = interruptible(self.tree.query, 2**16)(
+                to_dense(queries)[order], range(1, count + 1), 0, self.metric, workers=workers
+            )
+        if isinstance(self.metric, Real):
+            require_representable(distances[:, -1].max(), np.float64)
+            if self.metric not in (1, 2, np.inf):
+                self._require_equal(queries[tied := distances[:, -1] == 0], found[tied, -1])
         return distances, found
+
+    def _require_equal(self, queries: Matrix, rows: Array) -> None:
+        """Of queries and the rows at distance zero from them, which a high power can give in ordinary units."""
+        if (to_dense(queries) != to_dense(self.X[rows])).any():
+            raise ValueError(f"The data's differences underflow at the power p={self.metric}. Scale them up.")
 
     def _measure(self, queries: Matrix, count: int) -> tuple[Array, Array]:
         if self.metric == "precomputed":
+            if queries.min() < 0:
+                raise ValueError("Negative values in data: precomputed distances must be at least 0.")
             return least_entries(queries, count)
         metric, keywords = self.metric, self.keywords
         if isinstance(metric, Real):
             metric, keywords = ("cityblock", {}) if metric == 1 else ("minkowski", {"p": metric})
         blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
-        queries = to_dense(queries)
-        return least_entries(
-            np.hstack([cdist(queries, to_dense(self.X[rows]), metric, **keywords) for rows in blocks]), count
-        )
+        queries = _points(queries, metric)
+        distances = np.hstack([cdist(queries, _points(self.X[rows], metric), metric, **keywords) for rows in blocks])
+        if metric in UNDEFINED:
+            distances[np.isnan(distances)] = UNDEFINED[metric]
+        elif callable(metric) and np.isnan(distances).any():
+            raise ValueError("metric gave NaN for a pair of rows.")
+        return least_entries(distances, count)
 
     def graph(self, count: int) -> Matrix:
         """A 1 for each row's ``count`` nearest, of which it is itself one."""
@@ -114,6 +140,14 @@ class Search:
         graph = edges(found, np.ones(found.shape), len(found))
         graph.sort_indices()
         return graph
+
+
+def _points(X: Matrix, metric: Any) -> Array:
+    """The rows as ``cdist`` must have them."""
+    X = to_dense(X)
+    if metric == "correlation":  # exactly, to a size whose squares stay in range
+        return np.asarray(np.ldexp(X, -np.frexp(abs(X).max(axis=1, keepdims=True))[1]))
+    return X.astype(bool) if metric in SET_METRICS else X
 
 
 def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:

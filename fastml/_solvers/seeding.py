@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Matrix
 from fastml.reference.pairwise import Formula, Kernel
 from fastml.reference.seeding import stretch_sums
@@ -10,6 +11,7 @@ from fastml.reference.seeding import stretch_sums
 
 def plus_plus(X: Matrix, weights: Array | None, count: int, random: np.random.RandomState, cost: Formula) -> Array:
     """Rows for the first centres: each is the best of a few, drawn by weight times cost to the centres so far."""
+    require_measurable(X, X)
     n, tries = X.shape[0], 2 + int(np.log(count))
     shares = np.ones(n, X.dtype) if weights is None else (weights / weights.max()).astype(X.dtype)
     closest, trials = np.ones(n, X.dtype), np.empty((tries, n), X.dtype)

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import warn
-from fastml._base.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, to_dense
 from fastml._base.projection import Projector
 from fastml._base.reading import rowwise
 from fastml._base.scoring import summed
@@ -97,9 +97,13 @@ class CenterClusterer(ClusterMixin, Projector):
                 "rows. Lower n_clusters."
             )
 
-    def _known(self, X: Data) -> tuple[Matrix, Array]:
-        X = self._points(known_features(self, X))
-        return X, np.ascontiguousarray(self.cluster_centers_, X.dtype)
+    def _against_centers(self, measure: Callable[[Matrix, Array], Array], X: Data) -> Array:
+        """In float64 unless X and the centres are both float32. A float32 X is widened a block at a time."""
+        X, centers = known_features(self, X), np.asarray(self.cluster_centers_)
+        if X.dtype == np.float64 or centers.dtype == np.float32:
+            return measure(self._points(X), np.ascontiguousarray(centers, X.dtype))
+        centers, blocks = np.ascontiguousarray(centers, float), row_blocks(X.shape[0], X.size // X.shape[0])
+        return np.concatenate([measure(self._points(X[rows].astype(float)), centers) for rows in blocks])
 
     def _labels(self, X: Matrix, centers: Array) -> Array:
         return kernels.assignment.nearest(X, centers)
@@ -122,7 +126,7 @@ class CenterClusterer(ClusterMixin, Projector):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._labels(*self._known(X))
+        return self._against_centers(self._labels, X)
 
     @rowwise
     def transform(self, X: Data) -> Array:
@@ -136,7 +140,7 @@ class CenterClusterer(ClusterMixin, Projector):
         -------
         ndarray of shape (n_samples, n_clusters)
         """
-        return self._distances(*self._known(X))
+        return self._against_centers(self._distances, X)
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Minus the inertia of X.
@@ -154,5 +158,5 @@ class CenterClusterer(ClusterMixin, Projector):
         return float(summed(self._score, X, None, sample_weight))
 
     def _score(self, X: Data, y: None, sample_weight: Data) -> float:
-        costs = self._costs(*self._known(X))
+        costs = self._against_centers(self._costs, X)
         return -weighted_sum(costs, sample_weights(sample_weight, len(costs)))

@@ -7,6 +7,7 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.features import as_matrix, same_storage
 from fastml._base.memory import require_memory
+from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Data
 from fastml.reference.pairwise import Formula, Kernel
 
@@ -26,6 +27,9 @@ def _matrix(X: Data, Y: Data, formula: Formula, gamma: float | None = 0, coef0: 
     require_memory(shape[0] * shape[1] * dtype.itemsize, f"A matrix of shape {shape}", "Work in blocks of rows.")
     out = np.empty(shape, dtype)
     kernel = Kernel(formula, 1 / X.shape[1] if gamma is None else gamma, coef0, degree)
+    steep = formula == Formula.RBF and kernel.gamma > float(np.finfo(dtype).max) ** 0.5  # a gentler one gives 1 anyway
+    if steep or formula in (Formula.DISTANCE, Formula.SQUARED_DISTANCE):
+        require_measurable(X, Y)
     kernels.pairwise.kernel_matrix(*same_storage(X, Y, out.dtype), kernel, out)
     if itself and formula == Formula.RBF:
         np.fill_diagonal(out, 1)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -152,7 +153,12 @@ class Neighbors(Searching):
         MODE.check("mode", mode)
         distances, found = self._neighbours(X, n_neighbors)
         values = distances if mode == "distance" else np.ones(found.shape)
-        return sparse.csr_matrix(edges(found, values, self.n_samples_fit_))
+        return as_configured(edges(found, values, self.n_samples_fit_))
+
+
+def as_configured(graph: Matrix) -> Matrix:
+    """A sparse array or a sparse matrix, as scikit-learn's ``sparse_interface`` asks."""
+    return graph if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(graph)
 
 
 def _widened(X: Matrix, column: Array) -> Matrix:

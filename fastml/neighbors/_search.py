@@ -11,7 +11,7 @@ from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import row_blocks
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.neighbors._base import MODE, Neighbors
+from fastml.neighbors._base import MODE, Neighbors, as_configured
 
 FIRST_COUNT = 32  # neighbours that a search within a radius tries first
 
@@ -32,6 +32,7 @@ class NearestNeighbors(Neighbors):
         "euclidean" and "cosine" have the fast scan. The cosine distance is 1 less the cosine, and 1 for a row of zeros.
         SciPy measures "manhattan", "chebyshev", "sqeuclidean", "hamming", "jaccard", "dice", "correlation", "canberra",
         "braycurtis" or a function of two rows. With "precomputed", X holds distances to the fitted rows.
+        "jaccard" and "dice" compare which columns are not zero. A constant row's "correlation" distance is 1.
     p : float, default=2
         The power for "minkowski".
     n_cells : int, optional
@@ -168,4 +169,6 @@ class NearestNeighbors(Neighbors):
         distances, indices = self._within(X, radius)
         starts = np.cumsum([0, *map(len, indices)])
         values = np.concatenate(distances) if mode == "distance" else np.ones(starts[-1])
-        return sparse.csr_matrix((values, np.concatenate(indices), starts), (len(indices), self.n_samples_fit_))
+        return as_configured(
+            sparse.csr_array((values, np.concatenate(indices), starts), (len(indices), self.n_samples_fit_))
+        )

@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -104,3 +105,33 @@ def test_given_distances_and_functions(rng):
     assert_nearest(NearestNeighbors(metric="precomputed").fit(cdist(X, X)).kneighbors(cdist(Q, X)), cdist(Q, X))
     model = NearestNeighbors(metric=lambda a, b, times: times * abs(a - b).sum(), metric_params={"times": 2})
     assert_nearest(model.fit(X).kneighbors(Q), 2 * cdist(Q, X, "cityblock"))
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"), [("dice", [[0, 0.2, 1], [1, 1, 0]]), ("jaccard", [[0, 1 / 3, 1], [1, 1, 0]])]
+)
+def test_set_distances_ask_only_which_counts_are_not_zero(metric, expected):
+    X = np.array([[3, 0, 1], [5, 4, 2], [0, 0, 0]])
+    graph = NearestNeighbors(n_neighbors=3, metric=metric).fit(X).kneighbors_graph(X[::2], mode="distance")
+    assert_allclose(graph.toarray(), expected)
+
+
+def test_a_constant_row_is_correlated_with_nothing():
+    model = NearestNeighbors(n_neighbors=2, metric="correlation").fit([[3, 2, 1], [1, 1, 1]])
+    assert_allclose(model.kneighbors([[1, 2, 3]])[0], [[1, 2]])
+
+
+def test_queries_that_are_not_distances_are_refused():
+    with pytest.raises(ValueError, match="Negative"):
+        NearestNeighbors(metric="precomputed").fit(1 - np.eye(5)).kneighbors(-np.eye(5))
+    with pytest.raises(ValueError, match="NaN"):
+        NearestNeighbors(metric=lambda a, b: np.nan).fit(np.eye(5)).kneighbors(np.eye(5))
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="needs scikit-learn 1.9")
+@pytest.mark.parametrize("interface", ["sparray", "spmatrix"])
+def test_graphs_follow_sparse_interface(interface):
+    model = NearestNeighbors().fit(np.eye(6))
+    with sklearn.config_context(sparse_interface=interface):
+        assert isinstance(model.kneighbors_graph(), getattr(sparse, interface))
+        assert isinstance(model.radius_neighbors_graph(), getattr(sparse, interface))
