@@ -1,6 +1,7 @@
 """k-means from small random batches."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,12 +12,15 @@ from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
 from fastml._base.features import known_features, to_dense
-from fastml._base.statistics import column_spread, group_totals, require_representable, weighted_sum
+from fastml._base.statistics import Spread, column_spread, group_totals, require_representable, weighted_sum
 from fastml._base.targets import sample_weights
+from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.cluster._base import CenterClusterer
+from fastml.cluster._base import CenterClusterer, Random
+from fastml.metrics.pairwise import euclidean_distances
 
 ROWS_PER_REVIEW = 10  # for each cluster, between looks for starved centres
+SPLIT_GAIN = 0.25  # the share of a cluster's inertia that a second centre in it can be expected to save
 
 
 class MiniBatchKMeans(CenterClusterer):
@@ -42,11 +46,13 @@ class MiniBatchKMeans(CenterClusterer):
     max_no_improvement : int or None, default=10
         Stop after this many batches in a row that do not lower the smoothed inertia.
     init_size : int, optional
-        The rows drawn for each start; by default three batches, and at least three for each cluster.
+        The rows drawn for each start; by default three batches, and at least three for each cluster. Distant rows
+        are drawn more often and weighted less, so that a small, distant cluster is not missed.
     n_init : int or "auto", default="auto"
         Starts, of which only the best on a sample is run. "auto" is 3 for "random" or a callable, and otherwise 1.
     reassignment_ratio : float, default=0.01
-        A centre with less than this share of the heaviest one's weight moves to a random row.
+        A centre with less than this share of the heaviest one's weight moves to a random row, unless its few rows are
+        so far from every other centre that the move would raise the inertia.
 
     Attributes
     ----------
@@ -110,25 +116,24 @@ class MiniBatchKMeans(CenterClusterer):
         self.n_init = n_init
         self.reassignment_ratio = reassignment_ratio
 
-    def _begin(self, X: Matrix, weights: Array | None) -> None:
-        """Take the best of the starts, each made from one sample of rows and judged on another."""
-        require_representable(column_spread(X, weights).variance, X.dtype)
+    def _begin(self, X: Matrix, weights: Array | None) -> tuple[Matrix, Array]:
+        """Take the best of the starts, each made from a sample of rows. Returns the sample that judged them."""
+        spread = column_spread(X, weights)
+        require_representable(spread.variance, X.dtype)
+        require_measurable(X, X)
         random = check_random_state(self.random_state)
         size = max(self.init_size or 3 * self.batch_size, 3 * self.n_clusters)
-        present = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
-
-        def sample() -> tuple[Matrix, Array | None]:
-            rows = present if size >= len(present) else present[random.randint(len(present), size=size)]
-            return X[rows], None if weights is None else weights[rows]
-
-        starts, (judges, shares) = [self._start(*sample(), random) for _ in range(self._starts())], sample()
+        samples = _samples(X, weights, spread, size, random, even=callable(self.init))  # a callable gets no weights
+        starts = [self._start(*next(samples), random) for _ in range(self._starts())]
+        judges, shares = next(samples)
         self.cluster_centers_ = min(starts, key=lambda start: weighted_sum(self._costs(judges, start), shares))
         # The running means stay in float64, where a late batch's small share of a step is not rounded away.
         self._means, self._masses = self.cluster_centers_.astype(float), np.zeros(self.n_clusters)
         self._seed, self._unreviewed, self.n_steps_ = int(random.randint(2**31)), 0, 0
+        return judges, shares
 
-    def _learn(self, X: Matrix, weights: Array | None) -> tuple[float, float]:
-        """Learn from one batch. Returns its inertia beforehand, and the centres' summed squared moves."""
+    def _absorb(self, X: Matrix, weights: Array | None) -> float:
+        """Add the rows to their centres' running means. Returns their inertia beforehand."""
         centers, before = self._means.astype(X.dtype), self._means
         labels = self._labels(X, centers)
         inertia = weighted_sum(kernels.centers.own_distances(X, centers, labels), weights)
@@ -137,15 +142,26 @@ class MiniBatchKMeans(CenterClusterer):
         self._masses = self._masses + totals[:, -2]
         pull = totals[:, :-2] - totals[:, -2:-1] * (before - origin)
         self._means = before + pull / np.where(self._masses > 0, self._masses, 1)[:, None]
+        return inertia
+
+    def _learn(self, X: Matrix, weights: Array | None) -> tuple[float, float]:
+        """Learn from one batch. Returns its inertia beforehand, and the centres' summed squared moves."""
+        before = self._means
+        inertia = self._absorb(X, weights)
         self.n_steps_ += 1
-        self._unreviewed += len(labels)
-        if self._unreviewed >= ROWS_PER_REVIEW * len(centers):
-            self._reassign_starved(X, weights)
+        self._unreviewed += X.shape[0] if weights is None else int(np.count_nonzero(weights))
+        if self._unreviewed >= ROWS_PER_REVIEW * len(before):
+            self._reassign_starved(X, weights, inertia / (X.shape[0] if weights is None else weights.sum()))
         return inertia, float(((self._means - before) ** 2).sum())
 
-    def _reassign_starved(self, X: Matrix, weights: Array | None) -> None:
+    def _reassign_starved(self, X: Matrix, weights: Array | None, mean_cost: float) -> None:
         self._unreviewed = 0
         starved = np.flatnonzero(self._masses < min(self.reassignment_ratio, 1) * self._masses.max())
+        if len(starved):
+            gaps = euclidean_distances(self._means[starved], self._means, squared=True)
+            gaps[np.arange(len(starved)), starved] = np.inf
+            losses = self._masses[starved] * gaps.min(axis=1)  # if its rows went to the next centre
+            starved = starved[losses <= SPLIT_GAIN * mean_cost * self._masses.mean()]
         if len(starved):
             present = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
             starved = starved[self._masses[starved].argsort()[: len(present) // 2]]
@@ -159,17 +175,14 @@ class MiniBatchKMeans(CenterClusterer):
             self.labels_ = self._labels(X, centers)
             self.inertia_ = weighted_sum(kernels.centers.own_distances(X, centers, self.labels_), weights)
 
-    def _steps(self, X: Matrix, weights: Array | None, size: int) -> Iterator[Step]:
-        random, n = np.random.default_rng(self._seed), X.shape[0]
+    def _steps(self, X: Matrix, weights: Array | None, size: int, n: int) -> Iterator[Step]:
+        random = np.random.default_rng(self._seed)
         ends = None if weights is None else weights.cumsum()
         enough = self.tol and self.tol * column_spread(X, weights).variance.mean()
         smoothed, best, waited = np.nan, np.inf, 0
         while True:
-            rows = (
-                random.integers(n, size=size)
-                if ends is None
-                else ends.searchsorted((1 - random.random(size)) * ends[-1])
-            )
+            places = random.random(size)
+            rows = (places * n).astype(np.intp) if ends is None else ends.searchsorted(places * ends[-1], "right")
             inertia, shift = self._learn(X[rows], None)
             # The first batch measures only the start.
             share = 1 if self.n_steps_ <= 2 else min(1, 2 * size / (n + 1))
@@ -194,10 +207,12 @@ class MiniBatchKMeans(CenterClusterer):
         self
         """
         X, weights = self._training_data(X, sample_weight, finite=False)
-        n, size = X.shape[0], min(self.batch_size, X.shape[0])
-        self._begin(X, weights)
+        n = X.shape[0] if weights is None else int(np.count_nonzero(weights))
+        size = min(self.batch_size, n)
+        judges, shares = self._begin(X, weights)
+        self._absorb(judges, shares * (size / shares.sum()))  # or a rare cluster would starve before a batch met it
         history = iterate(
-            self._steps(X, weights, size),
+            self._steps(X, weights, size, n),
             max_iter=self.max_iter * n // size,
             label="MiniBatchKMeans",
             verbose=self.verbose,
@@ -225,6 +240,7 @@ class MiniBatchKMeans(CenterClusterer):
         """
         if hasattr(self, "cluster_centers_"):
             X = known_features(self, X)
+            X = X.astype(np.result_type(X.dtype, self.cluster_centers_.dtype), copy=False)
             weights = sample_weights(sample_weight, X.shape[0])
         else:
             X, weights = self._training_data(X, sample_weight, finite=False)
@@ -232,3 +248,26 @@ class MiniBatchKMeans(CenterClusterer):
         self._learn(X, weights)
         self._finish(X, weights)
         return self
+
+
+def _samples(
+    X: Matrix, weights: Array | None, spread: Spread, size: int, random: Random, *, even: bool
+) -> Iterator[tuple[Matrix, Array]]:
+    """Weighted rows that stand for X: lightweight coresets (Bachem, Lucic and Krause, 2018).
+
+    Half of the draws go by weight, and half by weight times squared distance from the mean; if ``even``, all by weight.
+    """
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    if np.count_nonzero(weights) <= size:
+        present = np.flatnonzero(weights)
+        yield from repeat((X[present], weights[present]))
+    boosts, variance = np.ones(X.shape[0]), spread.variance.sum()
+    if variance and not even:
+        boosts += (
+            kernels.centers.own_distances(X, spread.mean[None].astype(X.dtype), np.zeros(len(boosts), np.int32))
+            / variance
+        )
+    ends = np.where(weights > 0, weights * boosts, 0).cumsum()
+    while True:
+        rows = ends.searchsorted(random.random_sample(size) * ends[-1], "right")
+        yield X[rows], 1 / boosts[rows]

@@ -45,3 +45,24 @@ def test_a_long_float32_stream_still_moves_its_centres():
     for _ in range(1000):
         model.partial_fit(np.float32([[1e4 + 1]]))
     assert_allclose(model.cluster_centers_, 1e4 + 1 / 11, atol=1e-3)
+
+
+@pytest.mark.parametrize(("n", "few"), [(20_000, 100), (50_000, 10)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_distant_cluster_is_found_and_kept(n, few, seed, rng):
+    groups = rng.normal(size=(n, 2)), rng.normal(300, 1, (few, 2))
+    least = sum(len(rows) * rows.var(axis=0).sum() for rows in groups)
+    assert MiniBatchKMeans(2, random_state=seed).fit(np.vstack(groups)).inertia_ < 1.05 * least
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+@pytest.mark.parametrize("weight", [1, 1e-6])
+def test_equal_weights_and_rows_without_weight_change_nothing(n, weight):
+    expected = MiniBatchKMeans(6, random_state=0).fit(X[:n]).cluster_centers_
+    padded, weights = np.vstack([X[:n] + 50, X[:n]]), np.repeat([0, weight], n)
+    assert_allclose(MiniBatchKMeans(6, random_state=0).fit(padded, sample_weight=weights).cluster_centers_, expected)
+
+
+def test_a_float32_batch_does_not_round_float64_centres():
+    model = MiniBatchKMeans(1).partial_fit([[1e8 + 1]]).partial_fit(np.float32([[1e8]]))
+    assert model.cluster_centers_.item() == 1e8 + 0.5
