@@ -1,5 +1,7 @@
 """The smoothest functions on a graph: the leading eigenvectors of D^-1/2 W D^-1/2."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -34,14 +36,22 @@ def normalized(W: Matrix) -> tuple[Matrix, Array]:
     return W, roots
 
 
-def _is_thin(S: Matrix, node: int) -> bool:
-    """Whether a factorisation beats plain Lanczos. One's cost follows the widest cut, and the other's the diameter."""
-    hops = csgraph.dijkstra(S, indices=node, unweighted=True)
-    levels = np.bincount(hops[np.isfinite(hops)].astype(np.intp))
-    return bool(float(levels.max()) ** 3 < 100.0 * len(levels) * S.nnz)
+def is_thin(S: Matrix) -> bool:
+    """Whether a factorisation beats iterations. One's cost follows the widest cut, and the other's the diameter."""
+    pieces = csgraph.connected_components(S, False)[1]
+    starts = np.unique(pieces, return_index=True)[1]
+    hops = csgraph.dijkstra(S, False, starts, unweighted=True, min_only=True).astype(np.intp)
+    widths = sparse.csr_array((np.ones(len(hops)), (pieces, hops))).max(axis=1).data  # each piece's widest level
+    return bool((widths**3).sum() < 100.0 * (hops.max() + 1) * S.nnz)
 
 
-def _beyond(S: Matrix, known: Array, count: int, node: int) -> Array:
+def laplacian_factor(S: Matrix, shift: float) -> Any:
+    """Of (1 + shift) I - S, for a normalised graph S, which needs no pivoting."""
+    laplacian = sparse.csc_array((1 + shift) * sparse.eye_array(S.shape[0]) - S)
+    return splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+def _beyond(S: Matrix, known: Array, count: int) -> Array:
     """The leading eigenvectors that are orthogonal to those known, whose eigenvalue is 1."""
     n = len(known)
     if isinstance(S, np.ndarray) or n <= max(DENSE_NODES, 5 * count):
@@ -52,9 +62,8 @@ def _beyond(S: Matrix, known: Array, count: int, node: int) -> Array:
     def deflate(v: Array) -> Array:
         return np.asarray(v - known @ (v @ known))
 
-    if _is_thin(S, node):
-        laplacian = sparse.csc_array((1 + SHIFT) * sparse.eye_array(n) - S)
-        factor = splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    if is_thin(S):
+        factor = laplacian_factor(S, SHIFT)
         operator = LinearOperator((n, n), lambda v: deflate(factor.solve(deflate(v))), dtype=float)
     else:
         operator = LinearOperator((n, n), lambda v: deflate(kernels.graphs.gather(S, v) + v), dtype=float)
@@ -75,5 +84,5 @@ def spectral_embedding(W: Matrix, count: int) -> tuple[Array, Array]:
     vectors = (labels[:, None] == largest) * roots[:, None]
     vectors /= np.linalg.norm(vectors, axis=0)
     if pieces < count:
-        vectors = np.hstack([vectors, _beyond(S, vectors, count - pieces, int((labels == largest[0]).argmax()))])
+        vectors = np.hstack([vectors, _beyond(S, vectors, count - pieces)])
     return vectors / roots[:, None], labels

@@ -16,6 +16,7 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.features import fit_features, unit_rows
 from fastml._base.gaussians import members
 from fastml._base.memory import require_memory
+from fastml._solvers.graph import distinct_rows, neighbour_graph
 from fastml._solvers.laplacian import spectral_embedding
 from fastml._solvers.search import Search, edges, least_entries
 from fastml._typing import Array, Data, Matrix, Seed
@@ -37,9 +38,10 @@ class SpectralClustering(ClusterMixin, Estimator):
     n_components : int, optional
         The functions to use; by default, ``n_clusters``.
     affinity : str or callable, optional
-        "nearest_neighbors" is a sparse graph, which suits many rows in any unit. It is the default, unless ``gamma``
-        is given; as the default it takes equal rows as one, and joins any surplus pieces by their nearness. "rbf",
-        which ``gamma`` implies, "poly", "sigmoid", "linear", "cosine" or a function of two rows makes a dense matrix.
+        By default, a sparse graph of the distinct rows' neighbours, whose edges are weaker where the rows lie thinly.
+        It suits many rows in any unit, and any surplus pieces are joined by their nearness. "nearest_neighbors" joins
+        each row to its nearest with equal weights. "rbf", which ``gamma`` implies, "poly", "sigmoid", "linear",
+        "cosine" or a function of two rows makes a dense matrix.
         With "precomputed", X is the similarities; with "precomputed_nearest_neighbors", distances.
     n_neighbors : int, default=10
         Counting the row itself.
@@ -63,7 +65,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     ----------
     labels_ : ndarray of shape (n_samples,)
     affinity_matrix_ : {ndarray, sparse matrix} of shape (n_samples, n_samples)
-        Of the distinct rows in sorted order, if the default graph has merged any.
+        For the default graph, of the distinct rows in the order in which they first appear.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -131,7 +133,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         return tags
 
     def _similarities(self, X: Matrix) -> Matrix:
-        n, affinity = X.shape[0], self.affinity or ("nearest_neighbors" if self.gamma is None else "rbf")
+        n, affinity = X.shape[0], self.affinity or "rbf"
         if affinity in GIVEN and n != X.shape[1]:
             raise ValueError(f"With affinity={affinity!r}, X must be square; got shape {X.shape}.")
         if affinity == "nearest_neighbors":
@@ -144,6 +146,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         else:
             require_memory(24.0 * n * n, f"A dense graph of {n:,} rows", "Use affinity='nearest_neighbors'.")
             gamma = 1 if self.gamma is None else self.gamma
+            X = X.astype(float, copy=False)  # in float32 the weak edges would underflow
             return named_kernel(X, X, affinity, gamma, self.degree, self.coef0, self.kernel_params)
         return (W + W.T) / 2
 
@@ -164,11 +167,17 @@ class SpectralClustering(ClusterMixin, Estimator):
         if X.shape[0] < max(2, count, self.n_clusters):
             raise ValueError(f"n_samples={X.shape[0]} should be at least 2, n_clusters and n_components.")
         automatic, copies = self.affinity is None and self.gamma is None, np.arange(X.shape[0])
-        if automatic and isinstance(X, np.ndarray) and len(np.unique(X[:, 0])) < len(X):
-            distinct, places = np.unique(X, axis=0, return_inverse=True)  # a row's copies would be all its neighbours
-            if max(2, count, self.n_clusters) <= len(distinct) < len(X):
-                X, copies = distinct, places.ravel()
-        self.affinity_matrix_ = W = self._similarities(X)
+        if automatic:
+            X, copies = distinct_rows(X)  # a row's copies would be all its neighbours
+            W, count = neighbour_graph(X, np.bincount(copies), self.n_neighbors).weights, min(count, X.shape[0])
+        else:
+            W = self._similarities(X)
+        self.affinity_matrix_ = W
+        if automatic and X.shape[0] <= self.n_clusters:
+            if X.shape[0] < self.n_clusters:
+                warn(f"X has only {X.shape[0]} distinct rows, for n_clusters={self.n_clusters}. Lower n_clusters.")
+            self.labels_ = copies.astype(np.int32)
+            return self
         if W.min() < 0:
             raise ValueError("Negative values in data: similarities must be at least 0. Use another affinity.")
         embedding, pieces = spectral_embedding(W, count)

@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -14,6 +14,7 @@ from fastml._base.memory import require_memory
 from fastml._base.reading import rowwise
 from fastml._base.scoring import Classifier
 from fastml._base.targets import class_labels, encode
+from fastml._solvers.graph import closeness, distinct_rows, nearest_by_hops, neighbour_graph
 from fastml._solvers.search import Search, edges
 from fastml._typing import Array, Data, Matrix
 from fastml.metrics._searching import Searching
@@ -36,16 +37,34 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
 
     @abstractmethod
     def _spread(self, W: Matrix, seeds: Array) -> Array:
-        """Each class's strength at each row, (n_classes, n), from ones at its labelled rows. Sets ``n_iter_``."""
+        """Each class's strength at each row, (n_classes, n), from its share of the row's labels. Sets ``n_iter_``."""
+
+    @property
+    def _hold(self) -> float:
+        """The strength that a row has from its own label."""
+        return 1
+
+    @property
+    def _automatic(self) -> bool:
+        return self.kernel is None and self.gamma is None
+
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        if "label_distributions_" in state:
+            state.update(_distributions=state["label_distributions_"], _bandwidth=np.inf)
 
     @property
     def _by_neighbours(self) -> bool:
-        return self.kernel == "knn" or (self.kernel is None and self.gamma is None)
+        return self.kernel == "knn" or self._automatic
 
     def _similarities(self, X: Matrix) -> Matrix:
         """Of these rows to the fitted ones."""
         if callable(self.kernel):
-            return as_matrix(self.kernel(self.X_, X).T, "kernel").astype(float, copy=False)
+            W = as_matrix(self.kernel(self.X_, X).T, "kernel").astype(float, copy=False)
+            if W.shape != (shape := (X.shape[0], self.X_.shape[0])):
+                raise ValueError(f"kernel must give a matrix of shape {shape[::-1]}; got {W.shape[::-1]}.")
+            if W.min() < 0:
+                raise ValueError("kernel gave negative similarities, which no graph can have. Clip them at 0.")
+            return W
         return rbf_kernel(X.astype(float, copy=False), self.X_, 20 if self.gamma is None else self.gamma)
 
     def _labels(self, y: Data, n: int) -> tuple[Array, Array]:
@@ -77,18 +96,25 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
         """
         self.X_ = X = fit_features(self, X)
         n, (rows, codes) = X.shape[0], self._labels(y, X.shape[0])
-        self._search = Search(X)
-        if self._by_neighbours:
+        X, nodes = distinct_rows(X) if self._automatic else (X, np.arange(n))  # copies would be all a row's neighbours
+        seeds = np.zeros((len(self.classes_), X.shape[0]))
+        np.add.at(seeds, (codes, nodes[rows]), 1)
+        seeds /= seeds.sum(axis=0).clip(1)
+        self._search, self._bandwidth = Search(X), np.inf
+        if self._automatic:
+            W, self._bandwidth = neighbour_graph(X, np.bincount(nodes), self.n_neighbors)
+        elif self.kernel == "knn":
             W = self._search.graph(self.n_neighbors)
-            W = W if self.kernel == "knn" else (W + W.T) / 2
         else:
             if not callable(self.kernel):
                 require_memory(16.0 * n * n, f"A dense graph of {n:,} rows", "Leave kernel and gamma unset.")
             W = as_matrix(self._similarities(X).T) if callable(self.kernel) else self._similarities(X)
-        seeds = np.zeros((len(self.classes_), n))
-        seeds[codes, rows] = 1
         strengths = self._spread(W, seeds).T
         strengths = strengths[self._sources(W, strengths.sum(axis=1) > 0)]
+        self._distributions = strengths / strengths.sum(axis=1, keepdims=True)
+        strengths = strengths[nodes]
+        strengths[rows] = (strengths[rows] - self._hold * seeds.T[nodes[rows]]).clip(0)  # copies' labels may disagree
+        strengths[rows, codes] += self._hold
         self.label_distributions_ = strengths / strengths.sum(axis=1, keepdims=True)
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         return self
@@ -97,10 +123,18 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
         """For each row, the nearest that a label has reached: along the graph if there is a path, and else directly."""
         sources = np.where(reached, np.arange(len(reached)), -1)
         if not (reached.all() or isinstance(W, np.ndarray)):
-            options = {"unweighted": True, "min_only": True, "return_predecessors": True}
-            sources = csgraph.dijkstra(W, False, np.flatnonzero(reached), **options)[2]
+            resistances = W.copy()
+            resistances.eliminate_zeros()
+            resistances.data = 1 / resistances.data.clip(np.finfo(float).tiny)
+            options = {"min_only": True, "return_predecessors": True}
+            sources = csgraph.dijkstra(resistances, False, np.flatnonzero(reached), **options)[2]
         if (lost := sources < 0).any():
-            sources[lost] = sources[~lost][Search(self.X_[~lost]).nearest(self.X_[lost], 1)[1][:, 0]]
+            X = self._search.X
+            gaps, nearest = (found[:, 0] for found in Search(X[~lost]).nearest(X[lost], 1))
+            if self._automatic:
+                pieces = csgraph.connected_components(W[lost][:, lost], False)[1]
+                nearest = nearest[nearest_by_hops(X[lost], pieces, gaps, self.n_neighbors)]
+            sources[lost] = sources[~lost][nearest]
         return sources
 
     @rowwise
@@ -115,10 +149,10 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        X, known = known_features(self, X), self.label_distributions_
+        X, known = known_features(self, X), self._distributions
         if self._by_neighbours:
-            found = self._search.nearest(X, min(self.n_neighbors, len(known)))[1]
-            sums = edges(found, np.ones(found.shape), len(known)) @ known
+            distances, found = self._search.nearest(X, min(self.n_neighbors, len(known)))
+            sums = edges(found, closeness(distances, self._bandwidth), len(known)) @ known
         else:
             sums = np.vstack(
                 [self._similarities(X[rows]) @ known for rows in row_blocks(X.shape[0], len(known), 2**22)]

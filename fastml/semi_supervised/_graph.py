@@ -12,7 +12,7 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.factorisations import lu_factor
-from fastml._solvers.laplacian import normalized
+from fastml._solvers.laplacian import is_thin, laplacian_factor, normalized
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner
 
@@ -23,14 +23,15 @@ FAINTEST = 1e-3  # a row whose walks end at a label less often than this is lost
 class LabelPropagation(GraphLearner):
     """Give each row the chance that a random walk from it first meets a label of each class (Zhu and Ghahramani).
 
-    That is a linear system, solved by BiCGSTAB on a sparse graph and directly on a dense one. A row that no label
-    reaches follows the nearest that one does.
+    That is a linear system, solved directly on a dense or a long, thin graph, and otherwise by BiCGSTAB. A row that no
+    label reaches follows the nearest that one does.
 
     Parameters
     ----------
     kernel : {"knn", "rbf"} or callable, optional
-        By default, a sparse graph that joins two rows if either is among the other's nearest; or "rbf" if ``gamma`` is
-        given. In "knn" those edges go one way. "rbf" is dense. A callable maps two matrices to their similarities.
+        By default, a sparse graph of the distinct rows' neighbours, whose edges are weaker where the rows lie thinly;
+        or "rbf" if ``gamma`` is given. "knn" has equal edges from each row to its nearest. "rbf" is dense. A callable
+        maps two matrices to their similarities, which must not be negative.
     gamma : float, optional
         For "rbf"; by default, 20.
     n_neighbors : int, default=7
@@ -91,6 +92,9 @@ class LabelPropagation(GraphLearner):
             W *= -rates[:, None]
             np.fill_diagonal(W, 1 + LEAK)
             strengths = lu_solve(lu_factor(W.T, overwrite_a=True, check_finite=False), seeds.T, trans=1).T.clip(0)
+        elif free.any() and is_thin(among := W[free][:, free]):  # iterations would carry a label only a few edges each
+            factor, strengths = laplacian_factor(sparse.diags_array(rates[free]) @ among, LEAK), seeds.copy()
+            strengths[:, free] = factor.solve((rates[:, None] * (W @ seeds.T))[free]).T.clip(0)
         else:
             strengths = self._solve(W, rates, seeds.copy()).clip(0)
         return np.asarray(strengths * (strengths.sum(axis=0) > FAINTEST))
@@ -121,7 +125,7 @@ class LabelSpreading(GraphLearner):
     """Diffuse the labels over the graph, and let the neighbours overrule a wrong one (Zhou and others).
 
     The strengths solve F = alpha S F + (1 - alpha) Y, where S is the normalised graph. A row that no label reaches
-    follows the nearest that one does.
+    follows the nearest that one does; on the default graph, so does a row whose strength is below ``tol``.
 
     Parameters
     ----------
@@ -174,6 +178,10 @@ class LabelSpreading(GraphLearner):
         self.tol = tol
         self.n_jobs = n_jobs
 
+    @property
+    def _hold(self) -> float:
+        return 1 - self.alpha
+
     def _spread(self, W: Matrix, seeds: Array) -> Array:
         S, strengths = normalized(W)[0], seeds
 
@@ -188,4 +196,6 @@ class LabelSpreading(GraphLearner):
 
         cure = "Raise max_iter or tol, or lower alpha."
         self.n_iter_ = len(iterate(steps(), max_iter=self.max_iter, label="LabelSpreading", verbose=0, cure=cure))
+        if self._automatic:  # what leaked over a weak edge must not count just because it came first
+            strengths *= strengths.sum(axis=0) >= min(self.tol, self._hold / 2)
         return strengths

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.sparse import csgraph
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csgraph, csr_array
 from scipy.spatial.distance import cdist
 from sklearn import cluster, datasets
 from sklearn.metrics import adjusted_rand_score
@@ -9,6 +9,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from fastml import SpectralClustering
 from fastml._solvers.laplacian import spectral_embedding
+from tests.small_tables import small_tables
 
 
 @pytest.mark.parametrize(("n", "d"), [(100, 2), (900, 2), (900, 12)])  # LAPACK, a factorisation, and Lanczos
@@ -41,7 +42,7 @@ def test_the_default_separates_moons_in_any_unit(unit):
 
 def test_given_distances_equal_the_rows():
     X, _ = datasets.make_moons(200, noise=0.1, random_state=0)
-    expected = SpectralClustering(2).fit(X).affinity_matrix_.toarray()
+    expected = SpectralClustering(2, affinity="nearest_neighbors").fit(X).affinity_matrix_.toarray()
     for given in (cdist(X, X), kneighbors_graph(X, 15, mode="distance", include_self=True)):
         model = SpectralClustering(2, affinity="precomputed_nearest_neighbors").fit(given)
         assert_allclose(model.affinity_matrix_.toarray(), expected)
@@ -60,3 +61,39 @@ def test_the_default_takes_rounded_rows_and_joins_near_pieces():
     X, y = datasets.make_blobs(3000, centers=[[0, 0], [15, 0], [100, 0], [115, 0]], random_state=0)
     assert adjusted_rand_score(SpectralClustering(4, random_state=0).fit_predict(X.round()), y) == 1
     assert adjusted_rand_score(SpectralClustering(2).fit_predict(X), y // 2) == 1
+
+
+@pytest.mark.parametrize(("sizes", "d"), [([4] * 3, 2), ([300, 300, 6], 2), ([1000] * 3, 1), ([5000] * 3, 1)])
+def test_the_default_finds_distant_groups_of_any_size(sizes, d, rng):
+    y = np.repeat([0, 1, 2], sizes)
+    X = rng.normal(8 * y[:, None], 1, (len(y), d))
+    assert adjusted_rand_score(SpectralClustering(3, n_init=2, random_state=0).fit_predict(X), y) > 0.99
+
+
+def test_the_default_graph_of_tied_rows_ignores_their_storage_and_order(rng):
+    X = datasets.make_blobs(600, centers=[[0, 0], [8, 0], [0, 8]], cluster_std=1.5, random_state=0)[0].round()
+    model, order = SpectralClustering(3, random_state=0), rng.permutation(600)
+    labels, W = model.fit_predict(X), model.affinity_matrix_
+    assert_array_equal(model.fit_predict(csr_array(X)), labels)
+    assert_allclose(model.affinity_matrix_.toarray(), W.toarray())
+    assert_allclose(np.sort(model.fit(X[order]).affinity_matrix_.data), np.sort(W.data))
+
+
+def test_too_few_distinct_rows_are_a_cluster_each():
+    with pytest.warns(UserWarning, match="only 2 distinct rows"):
+        assert_array_equal(SpectralClustering(3).fit_predict([[0], [5]] * 20), [0, 1] * 20)
+
+
+def test_float32_rows_keep_their_weak_edges():
+    model = SpectralClustering(2, gamma=1).fit(np.float32([[0], [1], [12], [13]]))
+    assert_allclose(model.affinity_matrix_[1, 2], np.exp(-121))
+
+
+@pytest.mark.filterwarnings("ignore:Graph is not fully connected", "ignore:Number of distinct clusters")
+def test_the_default_is_no_worse_than_scikit_learns_on_real_tables():
+    def score(kind, X, y):
+        return adjusted_rand_score(kind(y.max() + 1, n_init=3, random_state=0).fit_predict(X), y)
+
+    gains = [score(SpectralClustering, *table) - score(cluster.SpectralClustering, *table) for table in small_tables()]
+    assert min(gains) > -0.05  # three of the wines
+    assert np.mean(gains) > 0.1
