@@ -1,7 +1,7 @@
 """Locally weighted regression."""
 
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,8 +25,9 @@ MOST_TERMS = 1000
 class LocallyWeightedRegression(Regressor, Estimator):
     """At each query, the least-squares polynomial of the rows near it: LOESS, or with a Gaussian kernel, LWR.
 
-    Nearness is Euclidean, so give several columns comparable units. Where the near rows cannot fix a slope, as when
-    they are tied, the answer is their mean. A query far from all rows gets a finite answer.
+    Nearness is Euclidean: in the columns' own units if ``tau`` or the tricube is given, and by default on columns of
+    equal spread, so that no unit matters. Where the near rows cannot fix a slope, as when they are tied, the answer is
+    their mean. A query far from all rows gets a finite answer.
 
     Parameters
     ----------
@@ -46,6 +47,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
     ----------
     tau_ : float or None
         The bandwidth; None for the tricube.
+    scale_ : ndarray of shape (n_features,)
+        What the columns are multiplied by. If the bandwidth was chosen, it gives each the spread of the widest.
     robustness_weights_ : ndarray of shape (n_samples,)
         From 0 for an outlier to 1.
     n_features_in_ : int
@@ -84,6 +87,13 @@ class LocallyWeightedRegression(Regressor, Estimator):
         self.degree = degree
         self.robust_iterations = robust_iterations
 
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        if "_data" in state:
+            state.update(scale_=np.ones(state["n_features_in_"]), _origin=np.zeros(state["n_features_in_"]))
+
+    def _points(self, X: Array) -> Array:
+        return np.asarray((X - self._origin) * self.scale_)
+
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Keep the rows, choose any bandwidth that is not given, and make the robustness passes.
@@ -106,6 +116,11 @@ class LocallyWeightedRegression(Regressor, Estimator):
             raise ValueError(f"degree={self.degree} gives {terms:,} terms, over {MOST_TERMS:,}. Use fewer columns.")
         y, weights = real_targets(y, n, several=False), sample_weights(sample_weight, n)
         X, weights = to_dense(X).astype(float, copy=False), np.ones(n) if weights is None else weights
+        self.scale_, self._origin = np.ones(d), np.zeros(d)
+        if not (tricube or self.tau) and d > 1:
+            _, self._origin, variances = column_spread(X, weights)
+            np.divide(np.sqrt(variances.max()), np.sqrt(variances), out=self.scale_, where=variances > 0)
+            X = self._points(X)
         rows = X[:, 0].argsort(kind="stable")
         rows = rows[weights[rows] > 0]
         smoother = Smoother(X[rows], y[rows], weights[rows], np.ones(len(rows)), 0, self.span or 2 / 3, self.degree)
@@ -132,7 +147,7 @@ class LocallyWeightedRegression(Regressor, Estimator):
         """
         X = known_features(self, X)
         smoother = Smoother(*self._data)
-        return np.concatenate([smoother.at(to_dense(X[rows]).astype(float)) for rows in row_blocks(*X.shape)])
+        return np.concatenate([smoother.at(self._points(to_dense(X[rows]))) for rows in row_blocks(*X.shape)])
 
 
 def _best_bandwidth(smoother: Smoother) -> float:
@@ -142,6 +157,7 @@ def _best_bandwidth(smoother: Smoother) -> float:
     width = np.sqrt(column_spread(X, weights).variance.sum())
     if not width:
         return 1.0
+    y = y / 2.0 ** np.frexp(np.ptp(y))[1]  # exactly, to a unit in which squared errors stay in range
     # A row's few copies must not vouch for it, but many are repeated measurements that agree.
     replicates = weights >= REPLICATES if len(X) <= FEW_POINTS else np.zeros(len(X), bool)
     folds, judges = [], np.random.default_rng(0).permutation(len(X))

@@ -84,3 +84,12 @@ def test_robust_passes_on_exact_data_keep_a_curve_and_drop_an_outlier():
     x, model = np.linspace(0, 10, 501), LWR(span=0.1, robust_iterations=3)
     assert_allclose(model.fit(x[:, None], (x - 7).clip(0) ** 2).predict([[8], [9], [10]]), [1, 4, 9], atol=0.2)
     assert_allclose(model.fit(x[:, None], x + 50 * (x == 5)).predict([[5]]), 5)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1, 1e170])
+def test_the_default_bandwidth_ignores_the_units_of_columns_and_target(unit, rng):
+    X, units = np.column_stack([rng.random((200, 2)), np.ones(200)]), np.array([1e-6, 1e6, 1])
+    y = rng.normal(np.sin(6 * X[:, 0]) + X[:, 1], 0.05)
+    expected = LWR().fit(X, y).predict(X)
+    assert_allclose(LWR().fit(X * units, y * unit).predict(X * units) / unit, expected, atol=1e-6)
+    assert np.std(expected - y) < 0.1
