@@ -147,7 +147,7 @@ def _points(X: Matrix, metric: Any) -> Array:
     X = to_dense(X)
     if metric == "correlation":  # exactly, to a size whose squares stay in range
         return np.asarray(np.ldexp(X, -np.frexp(abs(X).max(axis=1, keepdims=True))[1]))
-    return X.astype(bool) if metric in SET_METRICS else X
+    return np.asarray(X != 0 if metric in SET_METRICS else X)
 
 
 def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:
