@@ -17,15 +17,12 @@ import numpy as np
 
 from fastml._backend import config, kernels, serial_blas, thread_limit
 from fastml._base.alignment import realigned
-from fastml._base.dask_parts import aligned
+from fastml._base.dask_pairing import Columns, Pairing, Plan, paired, require_paired
+from fastml._base.dask_parts import Parts, is_labelled
 from fastml._base.features import as_matrix
 from fastml._base.sweep import Chunked, Merge, add, in_tree, merge_some
 from fastml._base.targets import require_weight
 from fastml._typing import Array, Data, Matrix
-
-
-class MisalignedError(Exception):
-    """Chunks of unknown sizes turned out not to match."""
 
 
 class Policy(NamedTuple):
@@ -66,8 +63,7 @@ def probe_of(X: Data) -> Data:
 
 
 def _summarise(task: Callable[..., Any], policy: Policy, number: int, *blocks: Data) -> Any:
-    if len({block.shape[0] for block in blocks if np.ndim(block)}) > 1:
-        raise MisalignedError
+    require_paired(*blocks)
     with policy.applied():
         return realigned(task)(number, *blocks)
 
@@ -79,18 +75,17 @@ def _merge(merge: Merge, *summaries: Any) -> Any:
 class DaskRows(Chunked):
     def __init__(self, X: Data, *companions: Data) -> None:
         super().__init__(as_matrix(probe_of(X)))
-        self.X, self.companions, self.columns = X, companions, aligned(X, companions, trusting=True)
+        self.X, self.pairing = X, Pairing(X, companions)
 
     def _run(self, task: Any, merge: Merge, features: bool) -> Any:
-        job = dask.delayed(partial(_summarise, task, Policy.now(len(self.columns[0]))), traverse=False)
-        chunks = enumerate(zip(*self.columns, strict=True))
-        leaves = [job(number, X if features or rest[0] is None else None, *rest) for number, (X, *rest) in chunks]
-        try:
+        def compute(columns: Columns) -> Any:
+            job = dask.delayed(partial(_summarise, task, Policy.now(len(columns[0]))), traverse=False)
+            chunks = enumerate(zip(*columns, strict=True))
+            leaves = [job(number, X if features or rest[0] is None else None, *rest) for number, (X, *rest) in chunks]
             with serial_blas():
                 return realigned(in_tree(leaves, dask.delayed(partial(_merge, merge))).compute())
-        except MisalignedError:
-            self.columns[:] = aligned(self.X, self.companions, trusting=False)
-            return self._run(task, merge, features)
+
+        return self.pairing.run(compute)
 
     def total(self, function: Callable[..., Any]) -> Any:
         """The sum of ``function`` on each chunk as the user holds it."""
@@ -111,13 +106,20 @@ def _on_matrix(function: Callable[[Matrix], Array], X: Data) -> Array:
 
 
 def _apply(function: Callable[..., Array], policy: Policy, empty: Array, X: Data, *rest: Data) -> Array:
+    require_paired(X, *rest)
     with policy.applied():
         return np.asarray(realigned(function)(X, *rest), empty.dtype) if X.shape[0] else empty
 
 
-def lazily(function: Callable[..., Array], X: Data, companions: tuple[Data, ...], like: Array) -> Data:
-    """A Dask array of ``function`` on each chunk. ``like`` is such a result."""
-    columns, empty = aligned(X, companions, trusting=True), np.asarray(like)[:0]
+def lazily(
+    function: Callable[..., Array], X: Data, companions: tuple[Data, ...], like: Array, *, traceable: bool = False
+) -> Data:
+    """A Dask array of ``function`` on each chunk. ``like`` is such a result.
+
+    A ``traceable`` one keeps the tasks of X's frame as they are, so that a later fit can pair it with that frame's y.
+    """
+    columns = [Parts.of(X, optimise=False).blocks] if traceable else paired(X, companions, Plan.AS_WRITTEN)[0]
+    empty = np.asarray(like)[:0]
     shared = dask.delayed(function, traverse=False)  # so that a worker is sent the model once
     apply, policy = dask.delayed(_apply), dask.delayed(Policy.now(len(columns[0])), traverse=False)
     sizes = [np.nan] * len(columns[0]) if hasattr(X, "columns") else X.chunks[0]
@@ -125,4 +127,8 @@ def lazily(function: Callable[..., Array], X: Data, companions: tuple[Data, ...]
     arrays = [
         da.from_delayed(one, (size, *empty.shape[1:]), meta=empty) for one, size in zip(results, sizes, strict=True)
     ]
-    return da.concatenate(arrays)
+    joined = da.concatenate(arrays)
+    if not is_labelled(X):
+        return joined
+    # One layer of unknown length, as in Dask's own arrays made from frames: the pairing knows them by that.
+    return da.Array(dict(joined.dask), joined.name, joined.chunks, meta=empty)

@@ -19,7 +19,7 @@ def _histogram(keys: Array, weights: Array | None) -> Histogram:
 def _count(
     chunk: Chunk, measure: Callable[[Matrix], Array], prefixes: Array, known: int, shift: int
 ) -> list[Histogram]:
-    bits = abs(measure(chunk.X)).view(np.int64)  # of floats that are not negative, these are in the same order
+    bits = np.abs(measure(chunk.X), dtype=float).view(np.int64)  # floats that are not negative keep their order
     inside = [bits >> known == prefix for prefix in prefixes]
     return [_histogram(bits[rows] >> shift, None if chunk.weights is None else chunk.weights[rows]) for rows in inside]
 
@@ -29,7 +29,7 @@ def _merge(a: list[Histogram], b: list[Histogram]) -> list[Histogram]:
 
 
 def quantiles(rows: Rows, measure: Callable[[Matrix], Array], shares: list[float]) -> Array:
-    """The least values with these shares of the weight at or below them. ``measure`` gives float64, not negative.
+    """The least values with these shares of the weight at or below them. ``measure`` is never negative.
 
     Chunks send only histograms: each pass finds some more of each answer's leading bits.
     """

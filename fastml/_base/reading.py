@@ -8,6 +8,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn import get_config
 
+from fastml._base.columns import (
+    features_of,
+    has_names,
+    refuse_lazy_frames,
+    remember_columns,
+    take_columns,
+    with_columns,
+)
 from fastml._base.estimator import Estimator
 from fastml._base.features import fit_features, is_dask, known_features
 from fastml._base.sweep import Chunk, InMemory, Mapped, Rows, needs_blocks
@@ -36,6 +44,11 @@ def read_rows(
     unchunked: str = "",
 ) -> Rows:
     """The rows for a fit: a ``fresh`` one, or one that goes on. ``unchunked`` names a setting that needs them all."""
+    if fresh:
+        remember_columns(estimator, y, sample_weight)
+    X, vectors = take_columns(X, y=y, sample_weight=sample_weight, offset=offset)
+    X = features_of(estimator, X)
+    y, sample_weight, offset = vectors.values()
     check = partial(fit_features if fresh else known_features, estimator, finite=False)
     if is_dask(X):
         if unchunked:
@@ -44,6 +57,7 @@ def read_rows(
 
         check(probe_of(X))
         return DaskRows(X, y, sample_weight, offset)
+    refuse_lazy_frames(**vectors)
     if needs_blocks(X) and not unchunked:
         check(X[:1])
         return Mapped(X, y, sample_weight, offset)
@@ -90,31 +104,45 @@ def labelled(
 def rowwise(method: Method) -> Method:
     """For a method that answers each row by itself: on Dask it gives a lazy array, and a memory map goes in blocks.
 
-    Any further argument is a vector with an entry for each row.
+    Any further argument is a flag, or a vector with an entry for each row, or the name of the column that holds one.
     """
 
     @wraps(method)
     def answer(self: Estimator, X: Data, *args: Data, **kwargs: Data) -> Any:
-        if type(X) is np.ndarray or not (is_dask(X) or (needs_blocks(X) and not args and not kwargs)):
-            return method(self, X, *args, **kwargs)
+        if type(X) is np.ndarray and not args and not kwargs:
+            return method(self, X)
+        if has_names(args, kwargs):
+            call = with_columns(method, self, X, *args, **kwargs)[0]
+            X, args, kwargs = call.args[1], call.args[2:], call.kwargs
+        X = features_of(self, X)
         if not is_dask(X):
-            parts = [method(self, X[rows]) for rows in Mapped(X).blocks]
-            return (
-                list(map(np.concatenate, zip(*parts, strict=True)))
-                if isinstance(parts[0], list)
-                else np.concatenate(parts)
-            )
+            if args or kwargs:
+                refuse_lazy_frames(offset=(*args, *kwargs.values())[0])
+            if not needs_blocks(X):
+                return method(self, X, *args, **kwargs)
+            mapped = Mapped(X, *args, *kwargs.values())
+            return _joined([method(self, *mapped.block(number)) for number in range(len(mapped.blocks))])
         from fastml._base.dask_rows import lazily, probe_of
 
         container = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         if method.__name__ == "transform" and container != "default":
             raise TypeError(f"A {container} frame would gather all rows. On Dask, use set_output(transform='default').")
-        like, frozen = method(self, probe_of(X)), copy(self)  # a later fit must not change the answers
+        companions = (*args, *kwargs.values())
+        samples = (np.zeros(1) if np.ndim(value) else value for value in companions)
+        like, frozen = method(self, probe_of(X), *samples), copy(self)  # a later fit must not change the answers
         if not isinstance(like, np.ndarray):
             raise TypeError(f"{method.__name__} gives several arrays here, so it cannot give one Dask array.")
-        return lazily(partial(_call, frozen, method.__name__), X, (*args, *kwargs.values()), like)
+        traceable = method.__name__ == "transform" and not companions
+        return lazily(partial(_call, frozen, method.__name__), X, companions, like, traceable=traceable)
 
     return cast(Method, answer)
+
+
+def _joined(parts: list[Any]) -> Any:
+    """The answers for blocks, each an array, or a list or a tuple of arrays."""
+    if isinstance(parts[0], list | tuple):
+        return type(parts[0])(map(np.concatenate, zip(*parts, strict=True)))
+    return np.concatenate(parts)
 
 
 def _call(model: Estimator, name: str, *args: Data) -> Array:

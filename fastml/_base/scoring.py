@@ -2,30 +2,44 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import getattr_static, isfunction
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from fastml._base.columns import VECTORS, fitting_by_name, refuse_lazy_frames, take_columns
 from fastml._base.features import is_dask
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
 
 
-def summed(function: Callable[..., Any], X: Data, y: Data, weights: Data, *rest: Data) -> Any:
-    """``function`` of the data; on Dask, its sum over the chunks that have weight."""
+def summed(function: Callable[..., Any], X: Data, y: Data, weights: Data, *offset: Data) -> Any:
+    """``function`` of the data; on Dask, its sum over the chunks that have weight. Vectors may be names of columns."""
+    X, vectors = take_columns(X, **dict(zip(VECTORS, (y, weights, *offset), strict=False)))
     if not is_dask(X):
-        return function(X, y, weights, *rest)
+        refuse_lazy_frames(**vectors)
+        return function(X, *vectors.values())
     from fastml._base.dask_rows import DaskRows
 
-    return DaskRows(X, y, weights, *rest).total(function)
+    return DaskRows(X, *vectors.values()).total(function)
 
 
 def _weights(weights: Data, n: int) -> Array:
     return np.ones(n) if (found := sample_weights(weights, n)) is None else found
 
 
-class Classifier(ClassifierMixin):
+class Supervised:
+    """Its fits take names of columns for y, the weights and the offset."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in ("fit", "partial_fit"):
+            if isfunction(method := getattr_static(cls, name, None)) and not hasattr(method, "takes_names"):
+                setattr(cls, name, fitting_by_name(method))
+
+
+class Classifier(Supervised, ClassifierMixin):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy: the weighted share of rows that are predicted right.
 
@@ -40,7 +54,7 @@ class Classifier(ClassifierMixin):
         float
         """
         if not is_dask(X):
-            return float(super().score(X, y, sample_weight))
+            return float(summed(super().score, X, y, sample_weight))
         right, weight = summed(partial(_right, self), X, y, sample_weight)
         return float(right / weight)
 
@@ -50,7 +64,7 @@ def _right(model: Classifier, X: Data, y: Data, weights: Data) -> tuple[float, f
     return weight * ClassifierMixin.score(model, X, y, weights), weight
 
 
-class Regressor(RegressorMixin):
+class Regressor(Supervised, RegressorMixin):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """R squared: the share of y's variance that the predictions explain, averaged over the targets.
 
@@ -65,17 +79,23 @@ class Regressor(RegressorMixin):
         float
         """
         if not is_dask(X):
-            return float(super().score(X, y, sample_weight))
+            return float(summed(super().score, X, y, sample_weight))
         chunks = summed(partial(_squares, self), X, y, sample_weight)
         weights, means, spreads, misses = map(np.array, zip(*chunks, strict=True))
-        spread = spreads.sum(axis=0) + weights @ (means - np.average(means, 0, weights)) ** 2
+        spread = spreads.sum(axis=0) + weights @ (means - _mean(means, weights)) ** 2
         missed = misses.sum(axis=0)
         return float(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0).mean())
+
+
+def _mean(Y: Array, weights: Array) -> Array:
+    """Exact for a constant column, whose spread would otherwise be rounding, and R squared a huge negative number."""
+    origin = Y[weights.argmax()]
+    return np.asarray(origin + np.average(Y - origin, 0, weights))
 
 
 def _squares(model: Regressor, X: Data, y: Data, weights: Data) -> list[tuple[float, Array, Array, Array]]:
     """The weight; and for each target its mean, and its squares about that and about the predictions."""
     n = X.shape[0]
     Y, weights = real_targets(y, n, several=True).reshape(n, -1), _weights(weights, n)
-    predicted, mean = model.predict(X).reshape(Y.shape), np.average(Y, 0, weights)
+    predicted, mean = model.predict(X).reshape(Y.shape), _mean(Y, weights)
     return [(weights.sum(), mean, weights @ (Y - mean) ** 2, weights @ (Y - predicted) ** 2)]

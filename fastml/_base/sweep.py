@@ -139,9 +139,12 @@ class Mapped(Chunked):
                 raise ValueError(f"Found inconsistent numbers of samples: X has {len(X)} rows, not {len(one)}.")
         self.blocks = row_blocks(len(X), self.d, max(BLOCK_VALUES, 4 * self.d**2))
 
+    def block(self, number: int) -> list[Data]:
+        return [one[self.blocks[number]] if np.ndim(one) else one for one in self.columns]
+
     def _run(self, task: Task, merge: Merge, features: bool) -> Any:
         def run(number: int) -> Any:
-            X, *rest = (one[self.blocks[number]] if np.ndim(one) else one for one in self.columns)
+            X, *rest = self.block(number)
             return task(number, X if features or rest[0] is None else None, *rest)
 
         def join(*nodes: Callable[[], Any]) -> Callable[[], Any]:  # lazily, so that few summaries exist at a time

@@ -11,6 +11,7 @@ from fastml._base.statistics import group_totals, weighted_sum
 from fastml._base.sweep import Chunk, Rows
 from fastml._solvers.lloyd import Assign, Clustering, Lloyd, farthest_rows, served_badly
 from fastml._solvers.seeding import plus_plus
+from fastml._solvers.underflow import LEAST_WIDTHS, require_measurable
 from fastml._typing import Array, Matrix
 from fastml.reference.pairwise import Formula
 
@@ -59,6 +60,15 @@ def _draw(chunk: Chunk, centers: Array | None, seed: int, count: int) -> tuple[A
     return times[rows], to_dense(chunk.X[rows])
 
 
+def _corners(chunk: Chunk) -> Array:
+    """Each column's least value, above its greatest."""
+    return np.vstack([to_dense(chunk.X.min(axis=0)), to_dense(chunk.X.max(axis=0))])
+
+
+def _wider(a: Array, b: Array) -> Array:
+    return np.vstack([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
+
+
 def _least(count: int, a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
     keys, rows = np.concatenate([a[0], b[0]]), np.vstack([a[1], b[1]])
     kept = keys.argsort(kind="stable")[:count]
@@ -86,6 +96,9 @@ class ChunkedLloyd(Lloyd):
         self.rows, self.tol, self.spherical = rows, tol, spherical
         weight, mean, variance = rows.sweep(chunk_spread, merge=Moments.merged).spread()
         self._measure(weight, mean, variance, mean.astype(rows.dtype))
+        if variance.max() <= LEAST_WIDTHS[rows.dtype] ** 2:  # ordinary data is spared the pass
+            corners = rows.sweep(_corners, merge=_wider)
+            require_measurable(corners, corners)
 
     def _assigner(self, count: int) -> Assign:
         def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:

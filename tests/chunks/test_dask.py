@@ -139,6 +139,16 @@ def test_the_parallel_seeding_finds_small_groups_in_sorted_rows(model, rng):
     assert adjusted_rand_score(groups, model.set_params(random_state=0).fit_predict(rows).compute()) == 1
 
 
+@pytest.mark.parametrize("method", ["p2p", "tasks"])
+def test_workers_keep_a_merged_frames_rows_with_their_targets(client, method):
+    table = pd.DataFrame(X, columns=list("abcd")).assign(y=REAL, k=np.arange(N) % 20)
+    keys, expected = pd.DataFrame({"k": range(20)}), fastml.Ridge().fit(X, REAL).coef_
+    with dask.config.set({"scheduler": "distributed", "dataframe.shuffle.method": method}), client.as_current():
+        frame = dd.from_pandas(table, 3).merge(dd.from_pandas(keys, 2), on="k", broadcast=False).drop(columns="k")
+        for one in (frame, frame.persist()):
+            assert_allclose(fastml.Ridge().fit(one, "y").coef_, expected)
+
+
 def test_a_worker_may_die_in_the_middle_of_a_fit(client, tmp_path):
     def fatal(block, block_id=None):
         """The third reading of the last chunk ends its worker's process."""
@@ -230,39 +240,7 @@ def test_dask_is_not_imported_until_it_is_needed(python):
     )
 
 
-def reordered_frames():
-    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")).assign(y=REAL, w=WEIGHTS, k=np.arange(N) % 20), 6)
-    keys = dd.from_pandas(pd.DataFrame({"k": range(20), "z": 0}), 3)
-    return [
-        frame.merge(keys, on="k", broadcast=False),
-        frame.set_index("k"),
-        frame.shuffle("k"),
-        frame.sort_values("k"),
-    ]
-
-
-@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
-@pytest.mark.parametrize("which", range(4))
-def test_a_shuffled_frames_rows_keep_their_targets(which, scheduler):
-    frame, expected = reordered_frames()[which], fastml.Ridge().fit(X, REAL, WEIGHTS)
-    columns = frame[list("abcd")], frame.y, frame.w
-    with dask.config.set(scheduler=scheduler):
-        model = fastml.Ridge().fit(*columns)
-        assert_allclose(model.coef_, expected.coef_)
-        assert_allclose(model.score(*columns), expected.score(X, REAL, WEIGHTS))
-
-
-@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
-@pytest.mark.parametrize("which", range(4))
-def test_arrays_that_dask_shuffles_separately_are_refused(which, method):
-    with dask.config.set({"dataframe.shuffle.method": method}):
-        frame = reordered_frames()[which]
-        arrays = frame[list("abcd")].to_dask_array(), frame.y.to_dask_array()
-    with pytest.raises(ValueError, match="each shuffled on their own"):
-        fastml.Ridge().fit(*arrays)
-
-
-def test_arrays_in_one_given_order_are_not(rng):
+def test_arrays_in_one_given_order_are_paired(rng):
     order = rng.permutation(N)
     fitted = fastml.Ridge().fit(da.from_array(X, 200)[order], da.from_array(REAL, 200)[order])
     assert_allclose(fitted.coef_, fastml.Ridge().fit(X, REAL).coef_)
@@ -275,6 +253,23 @@ def test_a_score_is_summed_over_chunks_of_unknown_size(model):
     y, rows = target_of(model), da.from_array(X, ((30, 0, 1, 269, 300), 4))
     model = clone(model).fit(X, y)
     assert_allclose(model.score(rows[rows[:, 0] > -9], y, WEIGHTS), model.score(X, y, WEIGHTS))
+
+
+def test_a_constant_target_that_is_missed_scores_zero(rng):
+    assert fastml.Ridge().fit(X, REAL).score(da.from_array(X, 100), np.full(N, 0.1), rng.random(N)) == 0
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_chunks_whose_distances_underflow_are_refused(store):
+    rows = da.from_array((X * 1e-25).astype("f4"), 200).map_blocks(store, dtype="f4")
+    with pytest.raises(ValueError, match="Scale them up"):
+        fastml.KMeans(3, init="random").fit(rows)
+
+
+def test_float32_chunks_do_not_round_an_offset():
+    narrow, offset = X.astype("f4"), 1e9 + REAL
+    model = fastml.GeneralizedLinearModel().fit(narrow, REAL.astype("f4"))
+    assert_allclose(model.predict(da.from_array(narrow, 200), offset) - offset, model.predict(narrow), atol=1e-4)
 
 
 @pytest.mark.parametrize(

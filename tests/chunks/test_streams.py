@@ -36,6 +36,24 @@ def test_a_memory_map_is_never_converted_whole(model, method, dtype, tmp_path, m
     assert_allclose(found, getattr(clone(model).fit(X, y), method)(X), atol=1e-7)
 
 
+def test_a_memory_map_goes_in_blocks_with_an_offset_or_a_flag(tmp_path, monkeypatch, rng):
+    monkeypatch.setattr(sweep, "BLOCK_VALUES", 2**11)
+    X, offset = rng.integers(9, size=(5000, 40)).astype("u1"), rng.normal(size=5000)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    for model, options in [
+        (fastml.PoissonRegressor(), {"offset": offset}),
+        (fastml.BayesianRidge(), {"return_std": True}),
+    ]:
+        expected = model.fit(X, abs(offset)).predict(X, **options)
+        tracemalloc.start()
+        found = model.predict(mapped, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < X.size * 8 / 4
+        assert_allclose(found, expected)
+
+
 @pytest.mark.parametrize(
     "model", [fastml.LinearRegression(), fastml.Ridge([1, 9]), fastml.Ridge(fit_intercept=False)], ids=repr
 )

@@ -1,0 +1,83 @@
+"""The target, the weights and the offset given as names of columns of X, which keeps them with their rows."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import BoundArguments, signature
+from typing import Any, TypeVar, cast
+
+from fastml._base.features import is_dask
+from fastml._typing import Data
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+VECTORS = ("y", "sample_weight", "offset")  # the arguments that may be names
+
+
+def _without(X: Data, names: list[str]) -> Data:
+    if not names:
+        return X
+    return X.drop(columns=names) if hasattr(type(X), "iloc") else X.drop(names)  # pandas' and Dask's way, or polars'
+
+
+def take_columns(X: Data, **vectors: Data) -> tuple[Data, dict[str, Data]]:
+    """X without the columns that the vectors name; and the vectors, with those columns in place of the names."""
+    names = {role: name for role, name in vectors.items() if isinstance(name, str)}
+    for role, name in names.items():
+        if not hasattr(X, "columns"):
+            raise ValueError(f"{role}={name!r} names a column, so X must be a data frame; got {type(X).__name__}.")
+        if (count := list(X.columns).count(name)) != 1:
+            raise ValueError(f"{role}={name!r} must name one column of X, but X has {count} of that name.")
+    return _without(X, list(dict.fromkeys(names.values()))), vectors | {role: X[name] for role, name in names.items()}
+
+
+def refuse_lazy_frames(**vectors: Data) -> None:
+    """For an X in memory: computed again, a Dask frame may give its rows in another order than it gave X."""
+    for role, values in vectors.items():
+        if is_dask(values) and hasattr(type(values), "divisions"):
+            raise ValueError(
+                f"X is in memory but {role} is a Dask column, whose rows have no fixed order. Compute one frame that "
+                "holds both, and take both from it."
+            )
+
+
+def remember_columns(model: Any, y: Data, sample_weight: Data) -> None:
+    """Not the offset's: a prediction that was not told of it must not quietly go without."""
+    vars(model).pop("_named_columns", None)
+    if names := [name for name in (y, sample_weight) if isinstance(name, str)]:
+        model._named_columns = names
+
+
+def features_of(model: Any, X: Data) -> Data:
+    """X without any columns that the fit took as its target or its weights."""
+    names = getattr(model, "_named_columns", None)
+    return _without(X, [name for name in X.columns if name in names]) if names and hasattr(X, "columns") else X
+
+
+def has_names(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return any(isinstance(value, str) for value in (*args, *kwargs.values()))
+
+
+def with_columns(method: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[BoundArguments, dict[str, Data]]:
+    """The arguments of a call after ``take_columns``; and the vectors as they were given."""
+    call = signature(method).bind(*args, **kwargs)
+    given = {role: call.arguments[role] for role in VECTORS if role in call.arguments}
+    X, vectors = take_columns(call.arguments["X"], **given)
+    call.arguments.update(vectors, X=X)
+    return call, given
+
+
+def fitting_by_name(method: Method) -> Method:
+    """Let ``fit`` or ``partial_fit`` take names for its vectors."""
+
+    @wraps(method)
+    def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        given: dict[str, Data] = {}
+        if has_names(args, kwargs):
+            call, given = with_columns(method, self, *args, **kwargs)
+            args, kwargs = call.args[1:], call.kwargs
+        fitted = method(self, *args, **kwargs)
+        if given or method.__name__ == "fit":
+            remember_columns(self, given.get("y"), given.get("sample_weight"))
+        return fitted
+
+    vars(fit)["takes_names"] = True
+    return cast(Method, fit)
