@@ -85,7 +85,7 @@ class GeneralizedLinearModel(Regressor, Estimator):
     tol : float, default=1e-4
         Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
     warm_start : bool, default=False
-        Start from the present coefficients.
+        Start from ``coef_``, which may be set by hand.
     verbose : int, default=0
         Show a progress bar.
 

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
@@ -41,7 +42,7 @@ class ElasticNet(LinearRegressor):
     precompute, copy_X, selection, random_state
         Have no effect: the route follows from the shape of X, which is never changed.
     warm_start : bool, default=False
-        Start from the present coefficients.
+        Start from ``coef_``, which may be set by hand.
 
     Attributes
     ----------
@@ -97,7 +98,8 @@ class ElasticNet(LinearRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
-        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+        kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+        return kind(np.atleast_2d(self.coef_))
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         objective = self._one_target(X, y, sample_weight)

@@ -142,7 +142,7 @@ class LogisticRegression(LogisticModel):
     dual, n_jobs, random_state
         Have no effect.
     warm_start : bool, default=False
-        Start from the present coefficients.
+        Start from ``coef_``, which may be set by hand.
 
     Attributes
     ----------

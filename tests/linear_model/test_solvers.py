@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize_scalar
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -137,6 +137,12 @@ def test_a_positive_path_starts_where_the_first_coefficient_may_enter():
 @pytest.mark.parametrize("positive", [False, True])
 def test_an_unpenalised_lasso_has_no_gap_left(positive):
     assert 0 <= Lasso(0, positive=positive).fit(X, target).dual_gap_ < 1e-12
+
+
+@pytest.mark.current_peer
+def test_sparse_coefficients_follow_scikit_learns_sparse_interface():
+    with config_context(sparse_interface="sparray"):
+        assert isinstance(Lasso().fit(X, target).sparse_coef_, sparse.sparray)
 
 
 @pytest.mark.parametrize(("power", "link"), [(0, "identity"), (1, "log"), (1.5, "log"), (2, "log"), (1, "identity")])
