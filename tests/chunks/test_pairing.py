@@ -40,7 +40,7 @@ def files(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def frames(files):
     frame = lazy(TABLE)
     return SimpleNamespace(
