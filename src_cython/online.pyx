@@ -47,7 +47,7 @@ cdef struct Job:
     Py_ssize_t count
     RowLoss loss
     Aggression aggression
-    double epsilon, l1, l2, rate, delay, power, time, average_from
+    double epsilon, l1, l2, rate, delay, power, time, average_from, curvature
     bint intercept, classify
 
 
@@ -121,6 +121,17 @@ cdef inline double product(const floating* x, const int32_t* columns, Py_ssize_t
     return total(sums) + rest
 
 
+cdef inline double squared_norm(const floating* x, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j, step = lanes(<const double*>NULL), whole = count // step
+    cdef Vec[double] sums = splat(0.0)
+    cdef double rest = 0
+    for j in range(whole):
+        sums = sums + load_double(x + j * step) * load_double(x + j * step)
+    for j in range(whole * step, count):
+        rest += <double>x[j] * x[j]
+    return total(sums) + rest
+
+
 cdef inline void add_row(double* v, double factor, const floating* x, const int32_t* columns,
                          Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t j
@@ -166,10 +177,10 @@ cdef double train_output(const Job* job, double label, double boost, Weights w, 
             rate /= job.delay + time if job.power == 1 else pow(job.delay + time, job.power)
         move = -rate * slope * weight
         if job.aggression != NONE and loss > 0:
-            norm = 0
-            for j in range(count):
-                norm += <double>x[j] * x[j]
+            norm = squared_norm(x, count)
             move = -slope * weight * (loss / (norm + 0.5 / rate) if job.aggression == SOFT else min(rate, loss / norm))
+        elif job.curvature and move != 0:  # go no further than the minimum of the row's own loss
+            move /= max(1, rate * weight * job.curvature * (squared_norm(x, count) + job.intercept))
 
         w.scale *= max(0, 1 - rate * job.l2)
         w.paid[w.d] += rate * job.l1
@@ -211,6 +222,7 @@ def epoch(X, const double[::1] y, const double[::1] weights, const Py_ssize_t[::
     job.epsilon, job.l1, job.l2, job.intercept = settings.epsilon, settings.l1, settings.l2, settings.intercept
     job.rate, job.delay, job.power, job.time = settings.rate, settings.delay, settings.power, settings.time
     job.average_from, job.classify = settings.average_from, labels is not None
+    job.curvature = settings.curvature
 
     cdef double* lags = <double*>arena.zeros(k * pitch, sizeof(double))
     cdef double[::1] losses = np.empty(k)

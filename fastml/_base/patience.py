@@ -1,5 +1,9 @@
 """When a method whose epochs are noisy stops, or slows down."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from sklearn.model_selection import train_test_split
 
@@ -9,29 +13,47 @@ SLOWEST_RATE = 1e-6  # where the adaptive schedule gives up
 SLOWING = 5
 
 
+@dataclass
 class Patience:
-    """It runs out after ``limit`` epochs in a row that do not beat the best merit by ``tol``; with None, never."""
+    """It runs out after ``limit`` epochs in a row that do not beat the best merit by ``tol``; with None, never.
 
-    def __init__(self, limit: int, tol: float | None, adaptive: bool) -> None:
-        self.limit, self.tol, self.adaptive = limit, tol, adaptive
-        self.best, self.waited = -np.inf, 0
+    With a merit for each of several outputs, it runs out when that has happened to every one.
+    """
 
-    @property
-    def spent(self) -> bool:
-        return self.waited >= self.limit
+    limit: int
+    tol: float | None
+    adaptive: bool
+    best: Any = -np.inf
+    waited: Any = 0
+    spent: bool = False
 
-    def next_rate(self, merit: float, rate: float) -> float:
-        """Count an epoch. An adaptive schedule lowers the rate and waits afresh, where another would stop."""
-        self.waited = self.waited + 1 if self.tol is not None and merit < self.best + self.tol else 0
-        self.best = max(self.best, merit)
-        if self.spent and self.adaptive and rate > SLOWEST_RATE:
-            self.waited, rate = 0, rate / SLOWING
+    def next_rate(self, merit: float | Array, rate: float, unfinished: Callable[[], bool] = bool) -> float:
+        """Count an epoch. An adaptive schedule lowers the rate and waits afresh, where another would stop.
+
+        Short epochs gain little even far from the optimum, so ``unfinished`` may overrule a stall.
+        """
+        stalled = self.tol is not None and np.less(merit, self.best + self.tol)
+        has_stopped = not self.spent and self.waited >= self.limit  # an output that waits for the others
+        self.waited = (self.waited + 1) * (stalled | has_stopped)
+        self.best = np.maximum(self.best, merit)
+        self.spent = bool(np.minimum.reduce(self.waited, axis=None) >= self.limit)
+        if self.spent and unfinished():
+            self.waited, self.spent = 0, False
+        elif self.spent and self.adaptive and rate > SLOWEST_RATE:
+            self.waited, self.spent = 0, False
+            rate /= SLOWING
         return rate
 
 
 def hold_out(rows: Array, share: float, classes: Array | None, seed: Seed) -> list[Array]:
-    """Rows to train on and rows to validate on, stratified if each class can be on both sides."""
+    """Rows to train on and rows to validate on, stratified if there is room. A class's only row is trained on."""
+    lone = rows[:0]
     if classes is not None:
-        counts = np.unique(classes, return_counts=True)[1]
-        classes = classes if counts.min() > 1 and len(rows) * min(share, 1 - share) >= len(counts) else None
-    return list(train_test_split(rows, test_size=share, random_state=seed, stratify=classes))
+        _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+        divisible = counts[codes] > 1
+        if divisible.any():
+            lone, rows, classes = rows[~divisible], rows[divisible], classes[divisible]
+        if not divisible.any() or len(rows) * min(share, 1 - share) < (counts > 1).sum():
+            classes = None
+    kept, held = train_test_split(rows, test_size=share, random_state=seed, stratify=classes)
+    return [np.concatenate([kept, lone]), held]

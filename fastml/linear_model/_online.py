@@ -1,22 +1,27 @@
 """What the models that learn one row at a time share: the schedule, the epochs and when to stop."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from collections import deque
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._backend import kernels
 from fastml._base import rules
-from fastml._base.driver import Step, iterate
+from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
+from fastml._base.features import as_matrix
 from fastml._base.patience import Patience, hold_out
-from fastml._typing import Array, Matrix, Seed
+from fastml._typing import Array, Data, Seed
+from fastml.linear_model._online_problem import CURVATURES, STRIDES, OnlineProblem, penalties
 from fastml.reference.online import Aggression, RowLoss, Settings
 
 LOSSES = [loss.name.lower() for loss in RowLoss]
 AGGRESSION = {"pa1": Aggression.CAPPED, "pa2": Aggression.SOFT}
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
+OVERSHOOT = 2  # times the loss of predicting zero: an epoch that does worse has taken steps that were too long
+EXPLOSION = 1e8  # likewise, for one that has diverged
+LONG_STREAM = 1e6  # steps, after which a falling rate must have become stable
 
 
 class OnlineModel(Estimator):
@@ -57,23 +62,21 @@ class OnlineModel(Estimator):
     _state: Array  # (outputs, 3, d + 1), as the kernel has it
     t_: float
 
-    def _begin(self, outputs: int, start: Array | None) -> None:
-        self._state, self.t_, self._averaged = np.zeros((outputs, 3, self.n_features_in_ + 1)), 1.0, 0.0
-        if start is not None:
-            if start.shape != self._state[:, 0].shape:
-                raise ValueError("The coefficients to start from do not match the columns and classes.")
-            self._state[:, 0] = start
+    def _begin(self, outputs: int, coef: Data = None, intercept: Data = None) -> None:
+        self._state = np.zeros((outputs, 3, self.n_features_in_ + 1))
+        self.t_ = 1.0
+        self._averaged = 0.0
+        if coef is not None:
+            self._state[:, 0, :-1] = _starting_values(coef, (outputs, self.n_features_in_), "coef_init")
+        if intercept is not None:
+            self._state[:, 0, -1:] = _starting_values(np.reshape(intercept, (-1, 1)), (outputs, 1), "intercept_init")
 
-    def _start(self, coef_init: Any, intercept_init: Any) -> Array | None:
+    def _start(self, coef_init: Data, intercept_init: Data) -> tuple[Data, Data]:
         if self.warm_start and coef_init is None:
             coef_init = getattr(self, "coef_", None)
-            intercept_init = getattr(self, "intercept_", None) if intercept_init is None else intercept_init
-        if coef_init is None:
-            return None
-        coefficients = np.atleast_2d(coef_init)
-        return np.column_stack(
-            [coefficients, np.resize(0 if intercept_init is None else intercept_init, len(coefficients))]
-        )
+        if self.warm_start and intercept_init is None and self.fit_intercept:
+            intercept_init = getattr(self, "intercept_", None)
+        return coef_init, intercept_init
 
     def _settings(self) -> Settings:
         loss, aggression = RowLoss[self.loss.upper()], AGGRESSION.get(self.learning_rate, Aggression.NONE)
@@ -85,67 +88,105 @@ class OnlineModel(Estimator):
                 raise ValueError("learning_rate='optimal' needs alpha > 0.")
             rate, delay, power = 1 / self.alpha, self.alpha**-0.75 - 1, 1
         strength, ratio = self.alpha * bool(self.penalty), {"l1": 1, "l2": 0}.get(self.penalty or "", self.l1_ratio)
-        penalties, average_from = (strength * ratio, strength * (1 - ratio)), float(self.average) or np.inf
-        return Settings(
-            loss, self.epsilon, *penalties, self.fit_intercept, rate, delay, power, 0, average_from, aggression
-        )
+        strengths, average_from = (strength * ratio, strength * (1 - ratio)), float(self.average) or np.inf
+        # The optimal schedule starts from a rate that ignores X, and that a quadratic loss seldom bears.
+        curvature = CURVATURES.get(loss, 0) if self.learning_rate == "optimal" else 0
+        schedule = rate, delay, power, 0, average_from
+        return Settings(loss, self.epsilon, *strengths, self.fit_intercept, *schedule, aggression, curvature)
 
     def _coefficients(self) -> Array:
         return self._state[:, 1] / self._averaged if self._averaged else self._state[:, 0]
 
-    def _learn(
-        self,
-        X: Matrix,
-        y: Array,
-        weights: Array | None,
-        *,
-        boosts: Array | None,
-        score: Callable[[Array, Array, Array | None], float] | None,
-        unit: float = 1,
-        ceiling: float = np.inf,
-    ) -> Array:
-        """Returns the coefficients. A classifier has ``boosts``; without a ``score``, this is one epoch of a stream.
+    def _epoch(self, problem: OnlineProblem, order: Array, settings: Settings, zero_loss: float) -> Array:
+        """One pass; taken again, with steps that stop at each row's minimum, if it overshot. Returns the losses."""
+        settings = settings._replace(time=self.t_)
+        curvature = CURVATURES.get(settings.loss, 0)
+        state = self._state.copy()
+        losses = problem.epoch(order, state, settings)
+        hopeless = False
+        if curvature > settings.curvature and not losses.max() <= OVERSHOOT * zero_loss:
+            if problem.boosts is None and not losses.max() <= EXPLOSION * zero_loss:
+                last_step = self.t_ + max(self.max_iter * len(order), LONG_STREAM)
+                hopeless = curvature * problem.reach(order, settings, last_step) > 2
+            state = self._state.copy()
+            losses = problem.epoch(order, state, settings._replace(curvature=curvature))
+        if (hopeless and self.learning_rate != "adaptive") or not (
+            np.isfinite(state).all() and np.isfinite(losses).all()
+        ):
+            raise ValueError(
+                f"{type(self).__name__} diverged. Lower eta0, or scale the features, as StandardScaler does."
+            )
+        self._state = state
+        self._averaged += max(0, self.t_ + len(order) - max(self.t_, settings.average_from))
+        self.t_ += len(order)
+        return losses
 
-        ``tol`` is in units of ``unit``, and a mean loss above ``ceiling`` has diverged.
-        """
-        settings, self._state = self._settings(), self._state.copy()
+    def _learn(self, problem: OnlineProblem, *, stream: bool, unit: float, zero_loss: float) -> Array:
+        """Returns the coefficients. ``tol`` is in units of ``unit``, and predicting zero loses ``zero_loss``."""
+        settings = self._settings()
         random = np.random.default_rng([check_random_state(self.random_state).randint(2**31), int(self.t_)])
-        order, k = np.arange(len(y)) if weights is None else np.flatnonzero(weights), len(self._state)
-        labels = None if boosts is None else np.arange(k, dtype=float) + (k == 1)
-        held = None
+        order = judged = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
         if self.early_stopping:
-            if score is None:
+            if stream:
                 raise ValueError("partial_fit does not support early_stopping=True.")
-            classes = None if boosts is None else y[order]
-            order, held = hold_out(order, self.validation_fraction, classes, int(random.integers(2**31)))
-        weight = float(len(order) if weights is None else weights[order].sum())
+            classes = None if problem.boosts is None else problem.y[order]
+            order, judged = hold_out(order, self.validation_fraction, classes, int(random.integers(2**31)))
+        mean_weight = problem.mean_weight(order)
+        stops = self.tol is not None and not stream
+        if stops and settings.loss == RowLoss.PERCEPTRON:  # without a margin, the steps set the size of the loss
+            unit *= min(1, problem.reach(order, settings, self.t_))
+        tol = (self.tol or 0) * unit * mean_weight
+        patience = Patience(self.n_iter_no_change, tol if stops else None, self.learning_rate == "adaptive")
+        trail = deque([self._state[:, 0].copy()], patience.limit + 1)
+        last_step = self.t_ + self.max_iter * len(order)
+
+        def unfinished() -> bool:
+            """Whether the stall comes from steps that are still too long or too short, and not from the optimum."""
+            gain = patience.limit * tol  # what may be left at the end: as much as a stall forgoes
+            if problem.is_cooling(order, settings._replace(time=self.t_), last_step, -np.mean(patience.best), gain):
+                return True
+            if settings.loss == RowLoss.PERCEPTRON or settings.aggression:  # their steps follow no cost downhill
+                # All steps together may still move the scores less than one step moves the intercept.
+                drowned = settings.intercept and 0 < problem.spread.variance.sum() * last_step < 1
+                stride = np.inf if drowned else None
+            else:
+                terms = settings._replace(l1=0, l2=0) if self.early_stopping else settings
+                stride = problem.stride_to_gain(gain, judged, np.array(trail), terms)
+            if stride is None:
+                return False
+            if stride / STRIDES[0] * patience.limit <= self.max_iter:  # the stride before it fell short
+                return True
+            warn(
+                f"{type(self).__name__} stopped short of the optimum: its steps are too small to get there within "
+                f"max_iter={self.max_iter} epochs. Scale the features, as StandardScaler does, or raise eta0."
+            )
+            patience.adaptive = False
+            return False
 
         def epochs() -> Iterator[Step]:
             nonlocal settings
-            patience = Patience(self.n_iter_no_change, self.tol, self.learning_rate == "adaptive")
             while True:
                 if self.shuffle:
                     random.shuffle(order)
-                settings, shares = settings._replace(time=self.t_), np.ones(k) if boosts is None else boosts
-                losses = kernels.online.epoch(
-                    X, y, weights, order, labels, shares, self._state, settings, np.zeros(1, X.dtype)
-                )
-                self._averaged += max(0, self.t_ + len(order) - max(self.t_, settings.average_from))
-                self.t_ += len(order)
-                loss, w = losses.mean() / weight, self._state[:, 0, :-1]
-                if not (np.isfinite(self._state).all() and loss < ceiling):
-                    raise ValueError(
-                        f"{type(self).__name__} diverged. Lower eta0, or scale the features, as StandardScaler does."
-                    )
-                cost = loss + (settings.l1 * abs(w) + settings.l2 / 2 * w**2).sum() / k
-                merit = -cost / unit
-                if held is not None and score is not None:
-                    W = self._coefficients()
-                    merit = score(X[held] @ W[:, :-1].T + W[:, -1], y[held], None if weights is None else weights[held])
-                settings = settings._replace(rate=patience.next_rate(merit, settings.rate))
-                yield Step(cost, score is None or patience.spent)
+                costs = self._epoch(problem, order, settings, zero_loss * mean_weight)
+                costs += penalties(self._state[:, 0], settings)
+                if stops:
+                    trail.append(self._state[:, 0].copy())
+                    merit = -problem.losses(judged, self._coefficients(), settings) if self.early_stopping else -costs
+                    settings = settings._replace(rate=patience.next_rate(merit, settings.rate, unfinished))
+                yield Step(float(costs.sum()) / len(costs) / mean_weight, stream or patience.spent)
 
-        cure = None if self.tol is None else CURE
+        cure = CURE if stops else None
         history = iterate(epochs(), max_iter=self.max_iter, label=type(self).__name__, verbose=self.verbose, cure=cure)
         self.history_, self.n_iter_ = np.array(history), len(history)
         return self._coefficients()
+
+
+def _starting_values(values: Data, shape: tuple[int, int], name: str) -> Array:
+    array = np.asarray(as_matrix(np.atleast_2d(values), name))
+    if array.shape != shape:
+        raise ValueError(
+            f"The values to start from do not match the columns and classes: {name} needs {shape[1]} for each of "
+            f"{shape[0]} outputs, and has {array.shape[1]} for each of {len(array)}."
+        )
+    return array

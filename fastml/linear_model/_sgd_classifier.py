@@ -22,18 +22,13 @@ from fastml._base.targets import (
 )
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.linear_model._online import LOSSES, OnlineModel
+from fastml.linear_model._online_problem import OnlineProblem
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
     if model.loss not in ("log_loss", "modified_huber"):
         raise AttributeError(f"Probabilities need loss='log_loss' or 'modified_huber', not {model.loss!r}.")
     return True
-
-
-def _accuracy(scores: Array, codes: Array, weights: Array | None) -> float:
-    return float(
-        np.average((scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)) == codes, weights=weights)
-    )
 
 
 class SGDClassifier(LinearClassifier, OnlineModel):
@@ -54,7 +49,8 @@ class SGDClassifier(LinearClassifier, OnlineModel):
     max_iter : int, default=1000
         The most epochs in ``fit``.
     tol : float or None, default=1e-3
-        Stop after ``n_iter_no_change`` epochs that improve by less. With None, run every epoch.
+        Stop after ``n_iter_no_change`` epochs that improve by less, unless the coefficients are drifting to a cost that
+        is lower by more than those epochs' ``tol`` together. With None, run every epoch.
     shuffle : bool, default=True
     verbose : int, default=0
         Show a progress bar.
@@ -67,7 +63,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
     eta0 : float, default=0.01
     power_t : float, default=0.5
     early_stopping : bool, default=False
-        Judge epochs by the score on held-out rows, not by the training cost.
+        Judge epochs by the loss on held-out rows, not by the training cost.
     validation_fraction : float, default=0.1
     n_iter_no_change : int, default=5
     warm_start : bool, default=False
@@ -157,7 +153,8 @@ class SGDClassifier(LinearClassifier, OnlineModel):
                 weights = factors[codes] * (1 if weights is None else weights)
             factors = np.ones(1)
         if weights is None or weights.any():
-            W = self._learn(X, codes.astype(float), weights, boosts=factors, score=None if stream else _accuracy)
+            problem = OnlineProblem(X, codes.astype(float), weights, factors)
+            W = self._learn(problem, stream=stream, unit=1, zero_loss=1)
             self._keep(W, X.dtype)
         return self
 
@@ -184,7 +181,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         self.classes_, factors, codes, combined = weighted_classes(y, X.shape[0], weights, self.class_weight)
         if combined is not None and not combined.all():
             weights = (combined > 0) * (1.0 if weights is None else weights)
-        self._begin(len(factors) if len(factors) > 2 else 1, start)
+        self._begin(len(factors) if len(factors) > 2 else 1, *start)
         return self._train(X, codes, weights, factors, stream=False)
 
     @fitting
@@ -210,7 +207,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
             X, self.classes_ = fit_features(self, X), np.unique(classes)
             if len(self.classes_) < 2:
                 raise ValueError(f"A classifier needs at least two classes; got {len(self.classes_)} class.")
-            self._begin(len(self.classes_) if len(self.classes_) > 2 else 1, None)
+            self._begin(len(self.classes_) if len(self.classes_) > 2 else 1)
             self._keep(self._coefficients(), X.dtype)
         weights = sample_weights(sample_weight, X.shape[0])
         codes = stream_codes(class_labels(y, X.shape[0]), self.classes_, weights)

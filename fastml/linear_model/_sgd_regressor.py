@@ -3,26 +3,21 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import fit_features, known_features
+from fastml._base.linear import all_single
 from fastml._base.statistics import column_spread
 from fastml._base.targets import (
     real_targets,
     sample_weights,
 )
-from fastml._typing import Array, Data, Matrix, Seed
+from fastml._typing import Data, Matrix, Seed
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._online import LOSSES, OnlineModel
+from fastml.linear_model._online_problem import OnlineProblem
 from fastml.reference.online import RowLoss, row_loss
-
-EXPLOSION = 1e8  # times the loss of predicting zero
-
-
-def _r2(scores: Array, y: Array, weights: Array | None) -> float:
-    return float(r2_score(y, scores, sample_weight=weights))
 
 
 class SGDRegressor(LinearRegressor, OnlineModel):
@@ -42,8 +37,9 @@ class SGDRegressor(LinearRegressor, OnlineModel):
     max_iter : int, default=1000
         The most epochs in ``fit``.
     tol : float or None, default=1e-3
-        Stop after ``n_iter_no_change`` epochs that improve by less. With None, run every epoch. It is in units of the
-        loss of an error of one standard deviation of y.
+        Stop after ``n_iter_no_change`` epochs that improve by less, unless the coefficients are drifting to a cost that
+        is lower by more than those epochs' ``tol`` together. It is in units of the loss of an error of one standard
+        deviation of y. With None, run every epoch.
     shuffle : bool, default=True
     verbose : int, default=0
         Show a progress bar.
@@ -56,7 +52,7 @@ class SGDRegressor(LinearRegressor, OnlineModel):
     eta0 : float, default=0.01
     power_t : float, default=0.25
     early_stopping : bool, default=False
-        Judge epochs by the score on held-out rows, not by the training cost.
+        Judge epochs by the loss on held-out rows, not by the training cost.
     validation_fraction : float, default=0.1
     n_iter_no_change : int, default=5
     warm_start : bool, default=False
@@ -138,14 +134,15 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         return tags
 
     def _train(self, X: Matrix, y: Data, sample_weight: Data, *, stream: bool) -> Self:
-        y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
-        _, (mean,), (variance,) = column_spread(y[:, None], weights)
+        targets, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
+        _, (mean,), (variance,) = column_spread(targets[:, None], weights)
         loss, epsilon = RowLoss[self.loss.upper()], self.epsilon * (self.loss == "huber")
         typical, farthest = (row_loss(loss, 0, size, epsilon)[0] for size in np.sqrt([variance, variance + mean**2]))
         self._farthest = max(farthest, getattr(self, "_farthest", 0) * stream)
-        limits = {"unit": typical or farthest or 1.0, "ceiling": EXPLOSION * (self._farthest or 1.0)}
-        W = self._learn(X, y, weights, boosts=None, **limits, score=None if stream else _r2).astype(X.dtype)
-        self.coef_, self.intercept_ = W[0, :-1], W[0, -1:]
+        problem = OnlineProblem(X, targets, weights, None)
+        W = self._learn(problem, stream=stream, unit=typical or farthest or 1.0, zero_loss=self._farthest or 1.0)
+        self.coef_, self.intercept_ = W[0, :-1].copy(), W[0, -1:].copy()
+        self._single = all_single(X, y)
         return self
 
     @fitting
@@ -167,7 +164,7 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         self
         """
         start, X = self._start(coef_init, intercept_init), fit_features(self, X)
-        self._begin(1, start)
+        self._begin(1, *start)
         return self._train(X, y, sample_weight, stream=False)
 
     @fitting
@@ -187,5 +184,5 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         if hasattr(self, "coef_"):
             return self._train(known_features(self, X), y, sample_weight, stream=True)
         X = fit_features(self, X)
-        self._begin(1, None)
+        self._begin(1)
         return self._train(X, y, sample_weight, stream=True)

@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     time: float  # of the first step
     average_from: float
     aggression: Aggression
+    curvature: float = 0  # of a quadratic loss, if no step may pass the minimum of its row's loss
 
 
 def row_loss(loss: RowLoss, z: float, y: float, epsilon: float) -> tuple[float, float]:
@@ -113,6 +114,8 @@ def epoch(
                 length = loss / (x @ x + 0.5 / rate)
             elif settings.aggression == Aggression.CAPPED and loss > 0 and x.any():
                 length = min(rate, loss / (x @ x))
+            else:
+                length /= max(1, rate * shares[row] * settings.curvature * (x @ x + settings.intercept))
             w[:-1] *= max(0, 1 - rate * settings.l2)
             w -= length * slope * shares[row] * np.append(x, settings.intercept)
             paid[-1] += rate * settings.l1

@@ -4,6 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model as peer
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
 
 from fastml import LogisticRegression, Perceptron, SGDClassifier, SGDRegressor
 
@@ -104,3 +107,80 @@ def test_divergence_is_an_error_that_leaves_the_model(rng):
         model.partial_fit(100 * X, X[:, 0])
     assert_array_equal(model.coef_, before)
     assert np.isfinite(model.partial_fit(X, X[:, 0]).coef_).all()
+
+
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_short_epochs_are_not_taken_for_convergence(early_stopping, rng):
+    X, _ = draw(rng, 100)
+    y = X.sum(axis=1)
+    model = SGDRegressor(alpha=0, early_stopping=early_stopping, max_iter=5000, random_state=0)
+    assert model.fit(X / 5, y).score(X / 5, y) > 0.99
+
+
+@pytest.mark.parametrize("kind", [SGDRegressor, SGDClassifier])
+@pytest.mark.parametrize("units", [1e-6, [1e-4, 1, 1, 1, 1]], ids=str)
+def test_an_optimum_out_of_reach_is_reported_at_once(kind, units, rng):
+    X, _ = draw(rng)
+    model = kind(penalty=None, learning_rate="invscaling", eta0=0.1, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="stopped short of the optimum"):
+        model.fit(X * units, X[:, 0] > 0)
+    assert model.n_iter_ < 100
+
+
+@pytest.mark.parametrize(
+    ("load", "params"),
+    [(load_iris, {}), (load_wine, {"loss": "squared_hinge"}), (load_breast_cancer, {"early_stopping": True})],
+)
+def test_classifiers_stop_no_worse_than_scikit_learns(load, params):
+    X, y = load(return_X_y=True)
+    X = scale(X)
+    ours, theirs = (
+        np.mean([kind(random_state=seed, **params).fit(X, y).score(X, y) for seed in range(6)])
+        for kind in (SGDClassifier, lambda **given: peer.SGDClassifier(max_iter=10_000, **given))
+    )
+    assert ours > theirs - 0.02
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"learning_rate": "optimal", "alpha": 0.01},
+        {"learning_rate": "optimal", "alpha": 0.01, "loss": "squared_epsilon_insensitive", "average": True},
+        {"learning_rate": "adaptive", "eta0": 10},
+        {"eta0": 2, "power_t": 0.5},
+    ],
+    ids=str,
+)
+def test_a_falling_rate_outlives_its_first_long_steps(params):
+    X, y = load_diabetes(return_X_y=True)
+    X = scale(X)
+    best = peer.LinearRegression().fit(X, y).score(X, y)
+    assert SGDRegressor(random_state=0, **params).fit(X, y).score(X, y) > best - 0.04
+
+
+def test_the_optimal_schedule_stops_a_step_at_its_rows_minimum():
+    model = SGDRegressor(learning_rate="optimal", penalty=None).partial_fit([[3, 4]], [7])
+    assert_allclose(model.predict([[3, 4]]), 7)
+
+
+def test_starting_values_count_alone_and_must_fit(rng):
+    X, y = draw(rng, classes=3)
+    model = SGDClassifier(learning_rate="constant", eta0=1e-12, max_iter=1, tol=None)
+    assert_allclose(model.fit(X, y, intercept_init=[1, 2, 3]).intercept_, [1, 2, 3])
+    assert_allclose(model.set_params(warm_start=True).fit(X, y, coef_init=np.ones((3, 5))).intercept_, [1, 2, 3])
+    for start in [{"intercept_init": [1, 2]}, {"intercept_init": 1}, {"coef_init": np.ones(5)}]:
+        with pytest.raises(ValueError, match=f"{next(iter(start))} needs"):
+            model.fit(X, y, **start)
+
+
+def test_float32_features_round_neither_the_target_nor_the_start(rng):
+    X = draw(rng)[0].astype(np.float32)
+    y = 1.7e9 + X[:, 0].astype(float)
+    assert SGDRegressor(random_state=0).fit(X, y, intercept_init=1.7e9 + 1).score(X, y) > 0.99
+
+
+def test_a_perceptron_reports_features_that_its_intercept_drowns(rng):
+    X, y = draw(rng)
+    with pytest.warns(ConvergenceWarning, match="stopped short of the optimum"):
+        Perceptron().fit(1e-6 * X, y)

@@ -45,6 +45,7 @@ def _(case: Case) -> None:
         aggression = online.Aggression((1 + (loss > 0)) * kinked)
         l1, l2, power = 0.1 * (loss % 2), [0, 0.1, 20 * case.d][loss % 3], [0, 0.25, 1][loss // 3]
         settings = online.Settings(loss, 0.1, l1, l2, loss != 3, 0.03 / case.d, 1, power, 2, 9, aggression)
+        settings = settings._replace(curvature=40.0 * (loss % 3 == 2))
         labels = np.array([0.0, 1.0]) if loss <= online.RowLoss.LOG_LOSS else None
         state = np.zeros((1 if labels is None else 2, 3, case.d + 1))
         state[:, 0] = case.random.normal(size=case.d + 1) / case.d**0.5

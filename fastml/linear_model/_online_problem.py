@@ -1,0 +1,110 @@
+"""The cost that stochastic gradient descent lowers, and how much of it is left to gain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base.statistics import Spread, column_spread
+from fastml._typing import Array, Matrix
+from fastml.reference.online import Aggression, RowLoss, Settings
+
+CURVATURES = {RowLoss.SQUARED_ERROR: 1.0, RowLoss.SQUARED_HINGE: 2.0, RowLoss.SQUARED_EPSILON_INSENSITIVE: 2.0}
+STRIDES = 4.0 ** np.arange(1, 25)  # how far a drift is followed: far enough for a column a million times too small
+
+
+@dataclass
+class OnlineProblem:
+    """Each output's cost is its weighted loss, averaged over the rows, plus the penalty. A classifier has boosts."""
+
+    X: Matrix
+    y: Array
+    weights: Array | None
+    boosts: Array | None
+
+    @cached_property
+    def spread(self) -> Spread:
+        return column_spread(self.X, self.weights)
+
+    def mean_weight(self, rows: Array) -> float:
+        return 1.0 if self.weights is None else float(self.weights[rows].mean())
+
+    def reach(self, rows: Array, settings: Settings, time: float) -> float:
+        """How far the step at ``time`` moves a typical row's score, for each unit of its loss's slope."""
+        squared_norm = (self.spread.variance + self.spread.mean**2).sum() + settings.intercept
+        return float(settings.rate / (settings.delay + time) ** settings.power * self.mean_weight(rows) * squared_norm)
+
+    def is_cooling(self, rows: Array, settings: Settings, last_step: float, loss: float, gain: float) -> bool:
+        """Whether a regressor's steps overshoot, or cost more than ``gain`` in noise that the schedule will halve.
+
+        Steps that go a share s of the way to each row's minimum add about s / 2 of the loss (Widrow's misadjustment).
+        """
+        if self.boosts is not None or settings.power <= 0 or settings.loss not in CURVATURES:
+            return False
+        now, later = (
+            CURVATURES[settings.loss] * self.reach(rows, settings, time) for time in (settings.time, last_step / 2)
+        )
+        return now > 1 or (now / 2 * loss > gain and later < now / 2)
+
+    def epoch(self, rows: Array, state: Array, settings: Settings) -> Array:
+        """Change ``state`` by a step for each row, and return each output's mean loss."""
+        outputs = len(state)
+        labels = None if self.boosts is None else np.arange(outputs, dtype=float) + (outputs == 1)
+        boosts = np.ones(outputs) if self.boosts is None else self.boosts
+        like = np.zeros(1, self.X.dtype)
+        losses = kernels.online.epoch(self.X, self.y, self.weights, rows, labels, boosts, state, settings, like)
+        return losses / len(rows)
+
+    def losses(self, rows: Array, W: Array, settings: Settings) -> Array:
+        """Each output's mean loss, for fixed coefficients."""
+        state = np.zeros((len(W), 3, W.shape[1]))
+        state[:, 0] = W
+        still = settings._replace(rate=0, power=0, l1=0, average_from=np.inf, aggression=Aggression.NONE, curvature=0)
+        return self.epoch(rows, state, still)
+
+    def drifts(self, trail: Array, intercept: bool) -> Iterator[Array]:
+        """Where the coefficients are heading, from ``trail``, which holds them after successive epochs.
+
+        One that is far from its optimum moves the same way in each epoch, and one that has settled does not.
+        """
+        moves = np.diff(trail, axis=0)
+        steady = np.asarray((moves > 0).all(axis=0) | (moves < 0).all(axis=0))
+        if not steady.any():
+            return
+        _, mean, variance = self.spread
+        drift = (trail[-1] - trail[0]) * steady
+        if intercept:  # one that has settled goes on making up for the columns' means
+            drift[:, -1] -= ~steady[:, -1] * (drift[:, :-1] @ mean)
+        yield drift
+        # The smallest columns have farthest to go, and a large one that moves steadily by chance would hide that.
+        sizes = variance if intercept else variance + mean**2
+        moving = steady[:, :-1].any(axis=0) & (sizes > 0)
+        if moving.any():
+            slow = drift[:, :-1] * sizes[moving].min() / np.where(moving, sizes, np.inf)
+            yield np.column_stack([slow, -(slow @ mean) * intercept])
+
+    def stride_to_gain(self, gain: float, rows: Array, trail: Array, settings: Settings) -> float | None:
+        """How many times over the coefficients must drift as in ``trail`` for the cost to fall by ``gain``, if ever."""
+
+        def cost(W: Array) -> float:
+            return float(np.mean(self.losses(rows, W, settings) + penalties(W, settings)))
+
+        start = None
+        for drift in self.drifts(trail, settings.intercept):
+            start = lowest = cost(trail[-1]) if start is None else start
+            for stride in STRIDES:
+                reached = cost(trail[-1] + stride * drift)
+                if reached < start - gain:
+                    return float(stride)
+                if not reached < lowest:  # the cost is convex
+                    break
+                lowest = reached
+        return None
+
+
+def penalties(W: Array, settings: Settings) -> Array:
+    w = W[:, :-1]
+    ridge = settings.l2 / 2 * np.einsum("ij,ij->i", w, w)
+    return np.asarray(ridge + settings.l1 * abs(w).sum(axis=1) if settings.l1 else ridge)
