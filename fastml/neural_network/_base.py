@@ -12,8 +12,9 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
-from fastml._base.features import as_matrix, fit_features, known_features
+from fastml._base.features import as_matrix, fit_features, known_features, row_blocks
 from fastml._base.patience import Patience, hold_out
+from fastml._base.statistics import column_spread
 from fastml._base.targets import sample_weights
 from fastml._solvers.quasi_newton import minimize
 from fastml._typing import Array, Data, Matrix, Seed
@@ -21,6 +22,7 @@ from fastml.neural_network._training import Training
 from fastml.reference.backprop import Activation, Architecture, Method, Optimizer, split_layers
 
 PROBED_ROWS = 100
+FAINT = 0.1  # first weights are near 1, so features or outputs that vary by less have barely registered
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 LAYER_SIZES = rules.Rule(
     "positive integers", lambda sizes: all(isinstance(size, Integral) and int(size) > 0 for size in np.ravel(sizes))
@@ -81,12 +83,20 @@ class Network(Estimator):
     # The network trains on (target - offset) / unit.
     _offset: Any = 0.0
     _unit: Any = 1.0
+    _wide_output = False  # whether the last layer is float64 whatever the others are, for targets that need it
 
     def _take_parameters(self, arguments: dict[str, Any]) -> None:
         """The two classes spell out their signatures, for scikit-learn and for readers, and store them here."""
         self.__dict__.update({name: arguments[name] for name in self._rules})
 
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        if state.get("_state"):
+            state["_state"]["stalls"] = -np.inf, 0, 1.0
+
     def _loss_unit(self) -> float:
+        return 1.0
+
+    def _tol_unit(self, Y: Array, weights: Array | None) -> float:
         return 1.0
 
     def _penalty(self) -> float:
@@ -99,7 +109,14 @@ class Network(Estimator):
         return None
 
     def _features(self, X: Data, resume: bool) -> Matrix:
-        return known_features(self, X) if resume else fit_features(self, X)
+        if not resume:
+            return fit_features(self, X)
+        X = known_features(self, X)
+        return X.astype(self._precision(X), copy=False)
+
+    def _precision(self, X: Matrix) -> np.dtype[Any]:
+        """The one that rounds neither X nor the weights."""
+        return np.promote_types(X.dtype, self.coefs_[0].dtype)
 
     def _architecture(self) -> Architecture:
         sizes = (len(self.coefs_[0]), *(len(biases) for biases in self.intercepts_))
@@ -114,6 +131,8 @@ class Network(Estimator):
     def _set_layers(self, sizes: tuple[int, ...], parameters: Array) -> None:
         """From parameters in the training targets' units."""
         layers = split_layers(sizes, parameters.copy())
+        if self._wide_output:
+            layers[-1] = layers[-1].astype(float)
         layers[-1] *= self._unit
         layers[-1][-1] += self._offset
         self.coefs_, self.intercepts_ = [layer[:-1] for layer in layers], [layer[-1] for layer in layers]
@@ -171,13 +190,19 @@ class Network(Estimator):
         if self.solver == "lbfgs":
             parameters, losses = self._train_lbfgs(X, Y, weights, net, parameters)
         else:
-            training = Training(X, Y, weights, net, parameters, self._optimizer())
+            adaptive = self.solver == "sgd" and self.learning_rate == "adaptive"
+            patience = Patience(self.n_iter_no_change + 1, self.tol * self._tol_unit(Y, weights), adaptive)
+            training = Training(X, Y, weights, net, parameters, self._optimizer(), patience)
             if one_epoch and self._state is not None:
                 training.resume(self._state)
             losses = self._train_stochastic(training, random, one_epoch)
             parameters, self._state = training.parameters, training.state()
-        if not one_epoch:
-            self._warn_if_blind(X, Y, net, parameters)
+        if not one_epoch and _is_blind(X, Y, net, parameters):
+            warn(
+                f"{type(self).__name__} gives every row the same output: its hidden units are dead or saturated, or "
+                "the features too small. Lower the learning rate or alpha, or scale the features, for example with "
+                "StandardScaler."
+            )
         self._set_layers(sizes, parameters)
         self.loss_curve_ = self.loss_curve_ + [loss * self._loss_unit() for loss in losses]
         self.loss_, self.n_iter_ = self.loss_curve_[-1], len(losses)
@@ -197,17 +222,6 @@ class Network(Estimator):
         net = Architecture(sizes, Activation[self.activation.upper()], Activation[self.out_activation_.upper()])
         Y = np.ascontiguousarray(Y, float)
         return lambda theta: kernels.backprop.loss_gradient(X, Y, weights, net, theta, self.alpha), len(start)
-
-    def _warn_if_blind(self, X: Matrix, Y: Array, net: Architecture, parameters: Array) -> None:
-        """Dead or saturated units leave no slope, so the solver takes such a network for a minimum."""
-        rows = slice(None, None, -(-len(Y) // PROBED_ROWS))
-        sample = as_matrix(X[rows])
-        outputs = kernels.backprop.forward(sample, net._replace(output=Activation.IDENTITY), parameters)
-        if not np.ptp(outputs, axis=0).any() and np.ptp(Y[rows], axis=0).any() and (sample[1:] != sample[:-1]).sum():
-            warn(
-                f"{type(self).__name__} gives every row the same output: its hidden units are dead or saturated. Lower "
-                "the learning rate or alpha, or scale the features, for example with StandardScaler."
-            )
 
     def _train_lbfgs(
         self, X: Matrix, Y: Array, weights: Array | None, net: Architecture, start: Array
@@ -251,6 +265,7 @@ class Network(Estimator):
 
     def _train_stochastic(self, training: Training, random: np.random.RandomState, one_epoch: bool) -> list[float]:
         X, Y, weights = training.X, training.Y, training.weights
+        patience = training.patience
         schedule = self.learning_rate if self.solver == "sgd" else "constant"
         scores: list[float] = []
         best_parameters = training.parameters.copy() if self.early_stopping else training.parameters
@@ -261,20 +276,25 @@ class Network(Estimator):
                 raise ValueError("The validation set is too small. Raise validation_fraction, or give more rows.")
             held_X, held_Y, held_weights = X[held], Y[held], None if weights is None else weights[held]
 
+        def on_plateau() -> bool:
+            return not one_epoch and _is_blind(X, Y, training.net, training.parameters)
+
         def epochs() -> Iterator[Step]:
-            patience = Patience(self.n_iter_no_change + 1, self.tol, schedule == "adaptive")
             while True:
                 if schedule == "invscaling":
                     training.set_rate(self.learning_rate_init / (self.t_ + 1) ** self.power_t)
                 loss = training.epoch(random, self.shuffle)
                 self.t_ += len(training.order)
+                merit = -loss
                 if self.early_stopping:
                     outputs = kernels.backprop.forward(held_X, training.net, training.parameters)
                     scores.append(self._validation_score(outputs, held_Y, held_weights))
-                    if scores[-1] > patience.best:
+                    # The loss judges, since accuracy stands still while a rare class is being learnt.
+                    held_rows = held_X, held_Y, held_weights
+                    merit = -kernels.backprop.loss_gradient(*held_rows, training.net, training.parameters, 0)[0]
+                    if merit > patience.best:
                         best_parameters[:] = training.parameters
-                merit = scores[-1] if self.early_stopping else -loss
-                training.set_rate(patience.next_rate(merit, training.optimizer.rate))
+                training.set_rate(patience.next_rate(merit, training.optimizer.rate, on_plateau))
                 yield Step(loss, one_epoch or patience.spent)
 
         losses = iterate(epochs(), max_iter=self.max_iter, label=type(self).__name__, verbose=self.verbose, cure=CURE)
@@ -287,4 +307,27 @@ class Network(Estimator):
         """``raw`` stops before the output's activation."""
         X, net = known_features(self, X), self._architecture()
         net = net._replace(output=Activation.IDENTITY) if raw else net
-        return kernels.backprop.forward(X, net, self._parameters(X.dtype))
+        dtype = self._precision(X)
+        if not (self._wide_output and dtype == np.float32):
+            return _forward(X, net, self._parameters(dtype))
+        # float32 holds the outputs well only in the units that they were trained in.
+        sums = _forward(X, net._replace(output=Activation.IDENTITY), self._parameters(dtype, training=True))
+        sums = sums.astype(float) * self._unit + self._offset
+        return np.asarray(np.exp(sums) if net.output == Activation.EXP else sums)
+
+
+def _is_blind(X: Matrix, Y: Array, net: Architecture, parameters: Array) -> bool:
+    """Dead or saturated units, or faint features, leave no slope, so that a plateau looks like a minimum."""
+    sample = as_matrix(X[:: -(-len(Y) // PROBED_ROWS)])
+    variation = np.sqrt(column_spread(sample, None).variance.sum())
+    outputs = kernels.backprop.forward(sample, net._replace(output=Activation.IDENTITY), parameters)
+    allowance = FAINT if variation < FAINT else 0
+    return bool(variation > 0 and (outputs - outputs[0]).std(axis=0).max() <= allowance and np.ptp(Y, axis=0).any())
+
+
+def _forward(X: Matrix, net: Architecture, parameters: Array) -> Array:
+    """The outputs, in the parameters' precision. X is widened to it a block at a time."""
+    if X.dtype == parameters.dtype:
+        return kernels.backprop.forward(X, net, parameters)
+    blocks = row_blocks(X.shape[0], X.size // X.shape[0])
+    return np.concatenate([_forward(X[rows].astype(float), net, parameters) for rows in blocks])

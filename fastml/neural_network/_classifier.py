@@ -43,7 +43,7 @@ class MLPClassifier(Classifier, Network):
     random_state : int or RandomState, optional
     tol : float, default=1e-4
         Training stalls after more than ``n_iter_no_change`` epochs that improve by less than this. L-BFGS stops when
-        no slope is larger.
+        no slope is larger. For "sgd", a rare class makes it stricter.
     verbose : bool, default=False
         Show a progress bar.
     warm_start : bool, default=False
@@ -51,7 +51,7 @@ class MLPClassifier(Classifier, Network):
     momentum : float, default=0.9
     nesterovs_momentum : bool, default=True
     early_stopping : bool, default=False
-        Judge epochs by the score on held-out rows, and keep the best one's weights. Not for "lbfgs".
+        Judge epochs by the loss on held-out rows, and keep the best one's weights. Not for "lbfgs".
     validation_fraction : float, default=0.1
     beta_1 : float, default=0.9
     beta_2 : float, default=0.999
@@ -79,7 +79,7 @@ class MLPClassifier(Classifier, Network):
         None with early stopping.
     validation_scores_ : list of float or None
     best_validation_score_ : float or None
-        Both None without early stopping.
+        Each epoch's accuracy on the held-out rows, and the highest. Both None without early stopping.
     n_iter_ : int
         Epochs or iterations in the last call.
     t_ : int
@@ -268,6 +268,17 @@ class MLPClassifier(Classifier, Network):
         return (
             outputs.argmax(axis=1, keepdims=True) if self.out_activation_ == "softmax" else (outputs > 0.5).astype(int)
         )
+
+    def _tol_unit(self, Y: Array, weights: Array | None) -> float:
+        """A rare class gives faint slopes. Adam's steps make up for that, but those of "sgd" gain little each epoch."""
+        if self.solver != "sgd":
+            return 1.0
+        if Y.shape[1] > 1:
+            shares = np.average(Y, axis=0, weights=weights)
+        else:
+            totals = np.bincount(Y[:, 0].astype(np.intp), weights)
+            shares = totals / totals.sum()
+        return min(1.0, 4 * float(shares @ (1 - shares))) or 1.0  # the labels' variance, over an even split's
 
     def _strata(self, Y: Array) -> Array | None:
         return Y[:, 0] if Y.shape[1] == 1 else None

@@ -10,23 +10,28 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.linear import all_single
 from fastml._base.reading import rowwise
 from fastml._base.scoring import Regressor
 from fastml._base.statistics import column_spread
 from fastml._base.targets import real_targets, sample_weights
-from fastml._typing import Array, Data, Seed
+from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neural_network._base import Network, is_stochastic
 
 OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
-SETTLING_ROWS = 200  # of a stream, after which the targets' unit is fixed
+SETTLING_ROWS = 200  # of a stream whose targets vary, after which the network has learnt something worth keeping
+ORDINARY_SIZE = 2  # of features, as a root mean square; standardised ones are well within it
+STALE = 2  # a stream's unit is renewed when the targets' spread has changed by this factor
 
 
 class MLPRegressor(MultiOutputMixin, Regressor, Network):
     """A multilayer perceptron for one or several real targets.
 
     Under squared error it trains on each target less its mean and over its standard deviation, so ``alpha``, ``tol``
-    and the learning rate mean the same in any units. Under the Poisson loss, the cost is divided by the targets' mean,
-    which leaves its optimum alone. The fitted weights are in the targets' own units, and the losses in their mean one.
+    and the learning rate mean the same in any units. Where large features reach the output through "relu" or
+    "identity" units, the standardised targets are enlarged to match. Under the Poisson loss, the cost is divided by
+    the targets' mean, which leaves its optimum alone. The fitted weights are in the targets' own units, and the losses
+    in their mean one.
 
     Parameters
     ----------
@@ -59,7 +64,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
     momentum : float, default=0.9
     nesterovs_momentum : bool, default=True
     early_stopping : bool, default=False
-        Judge epochs by the score on held-out rows, and keep the best one's weights. Not for "lbfgs".
+        Judge epochs by the loss on held-out rows, and keep the best one's weights. Not for "lbfgs".
     validation_fraction : float, default=0.1
     beta_1 : float, default=0.9
     beta_2 : float, default=0.999
@@ -83,7 +88,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
         None with early stopping.
     validation_scores_ : list of float or None
     best_validation_score_ : float or None
-        Both None without early stopping.
+        Each epoch's R squared on the held-out rows, and the highest. Both None without early stopping.
     n_iter_ : int
         Epochs or iterations in the last call.
     t_ : int
@@ -107,6 +112,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
     _rules: ClassVar = Network._rules | {"loss": rules.one_of(*OUTPUTS)}
     loss: str
     _seen: Any = None  # the rows, weight, mean and variance of the targets so far
+    _gain = 1.0  # the targets' standard deviation in the units of training
 
     def __init__(
         self,
@@ -186,7 +192,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
     @available_if(is_stochastic)
     @fitting
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train for one epoch over X. The stream's first 200 or so targets fix the unit that the network trains in.
+        """Train for one epoch over X. The unit that the network trains in follows the targets seen so far.
 
         Parameters
         ----------
@@ -209,13 +215,13 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
             raise ValueError("The Poisson loss needs targets >= 0.")
         if resume and (Y.shape[1], OUTPUTS[self.loss]) != (self.n_outputs_, self.out_activation_):
             raise ValueError("Cannot resume with another loss, or another number of targets.")
+        self._wide_output = not all_single(X, y) or (resume and self._wide_output)
         if not resume:
             self.out_activation_, self._seen = OUTPUTS[self.loss], (0, 0.0, 0.0, 0.0)
-            self._measure_targets(Y, weights)
-        elif self._seen is not None and self._seen[0] < SETTLING_ROWS:
-            parameters = self._parameters(X.dtype, training=True)
-            self._measure_targets(Y, weights)
-            self._set_layers(self._architecture().sizes, parameters)
+            self._gain = self._input_gain(X, weights)
+            self._offset, self._unit = self._measure_targets(Y, weights)
+        elif self._seen is not None:
+            self._follow_targets(Y, weights, X.dtype)
         Y = Y / np.exp(self._offset) if self.loss == "poisson" else (Y - self._offset) / self._unit
         self._train(X, Y, weights, Y.shape[1], one_epoch=one_epoch)
         return self
@@ -224,20 +230,51 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
         Y, self.out_activation_ = real_targets(y, n, several=True).reshape(n, -1), OUTPUTS[self.loss]
         return Y, weights, Y.shape[1]
 
-    def _measure_targets(self, Y: Array, weights: Array | None) -> None:
-        """Add Y to the targets' running moments, and take the training unit from them."""
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        super()._from_format_1(state)
+        if "coefs_" in state:
+            state.update(_gain=1.0, _wide_output=False)
+
+    def _input_gain(self, X: Matrix, weights: Array | None) -> float:
+        """Unbounded units pass the size of large features on, and each step's noise with it. The targets must match."""
+        if self.loss == "poisson" or self.activation not in ("relu", "identity"):
+            return 1.0
+        _, mean, variance = column_spread(X, weights)
+        return max(1.0, float(np.sqrt(np.mean(variance + mean**2))) / ORDINARY_SIZE)
+
+    def _measure_targets(self, Y: Array, weights: Array | None) -> tuple[Array, Any]:
+        """Add Y to the targets' running moments, and return the offset and unit to train in."""
         rows, before, old_mean, old_variance = self._seen
         weight, mean, variance = column_spread(Y, weights)
+        if not np.any(old_variance):  # a constant opening says nothing of the unit, so it counts as one row at most
+            before = 0 if variance.any() else before / max(rows, 1)
+            rows = min(rows, 1)
         share, gap = weight / (before + weight), mean - old_mean
         mean, variance = old_mean + share * gap, share * variance + (1 - share) * (old_variance + share * gap**2)
-        self._seen = rows + len(Y), before + weight, mean, variance
+        self._seen = rows + (len(Y) if weights is None else np.count_nonzero(weights)), before + weight, mean, variance
         if self.loss == "poisson":  # dividing a mean by its level shifts the output's bias
-            self._offset, self._unit = np.full(len(mean), np.log(mean.mean() or 1)), 1.0
-        else:  # a constant target has no unit, so the network's noise must be small beside its value
-            self._offset, self._unit = mean, np.where(variance > 0, np.sqrt(variance), 1e-6 * abs(mean) + 1e-30)
+            return np.full(len(mean), np.log(mean.mean() or 1)), 1.0
+        # A constant target has no unit, so the network's noise must be small beside its value.
+        return mean, np.where(variance > 0, np.sqrt(variance), 1e-6 * abs(mean) + 1e-30) / self._gain
+
+    def _follow_targets(self, Y: Array, weights: Array | None, dtype: Any) -> None:
+        """A young network is stretched to the targets' new unit. An older one keeps its predictions."""
+        rows, _, _, variance = self._seen
+        offset, unit = self._measure_targets(Y, weights)
+        if rows < SETTLING_ROWS or not np.any(variance):
+            parameters = self._parameters(dtype, training=True)
+            self._offset, self._unit = offset, unit
+            self._set_layers(self._architecture().sizes, parameters)
+            return
+        change = offset - self._offset if self.loss == "poisson" else np.log(unit) - np.log(self._unit)
+        if abs(change).max() > np.log(STALE):
+            self._offset, self._unit = offset, unit
 
     def _loss_unit(self) -> float:
         return float(np.mean(np.exp(self._offset) if self.loss == "poisson" else self._unit**2))
+
+    def _tol_unit(self, Y: Array, weights: Array | None) -> float:
+        return self._gain**2
 
     def _penalty(self) -> float:
         return self.alpha / self._loss_unit() if self.loss == "poisson" else self.alpha

@@ -5,14 +5,24 @@ from typing import Any
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.patience import Patience
 from fastml._typing import Array, Matrix
 from fastml.reference.backprop import Architecture, Method, Optimizer
 
 
 class Training:
     def __init__(
-        self, X: Matrix, Y: Array, weights: Array | None, net: Architecture, parameters: Array, optimizer: Optimizer
+        self,
+        X: Matrix,
+        Y: Array,
+        weights: Array | None,
+        net: Architecture,
+        parameters: Array,
+        optimizer: Optimizer,
+        patience: Patience,
     ) -> None:
+        self.patience = patience
+        self.first_rate = optimizer.rate
         self.X, self.Y, self.weights = X, Y, weights
         self.net, self.parameters, self.optimizer = net, parameters, optimizer
         self.order = np.arange(len(Y)) if weights is None else np.flatnonzero(weights)
@@ -23,12 +33,16 @@ class Training:
             "adam": self.optimizer.method == Method.ADAM,
             "moments": self.moments,
             "steps": self.optimizer.steps_taken,
+            "stalls": (self.patience.best, self.patience.waited, self.optimizer.rate / self.first_rate),
         }
 
     def resume(self, state: dict[str, Any]) -> None:
         if state["adam"] == (self.optimizer.method == Method.ADAM):
             self.moments[:] = state["moments"]
             self.optimizer = self.optimizer._replace(steps_taken=state["steps"])
+            if self.patience.adaptive:
+                self.patience.best, self.patience.waited, slowing = state["stalls"]
+                self.set_rate(slowing * self.first_rate)
 
     def set_rate(self, rate: float) -> None:
         self.optimizer = self.optimizer._replace(rate=rate)

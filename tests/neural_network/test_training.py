@@ -5,8 +5,10 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn import neural_network as peer
 from sklearn.base import clone
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import scale
 
 from fastml import MLPClassifier, MLPRegressor
 
@@ -172,3 +174,95 @@ def test_a_stuck_lbfgs_warns(seed, rng):
     Z = rng.normal(size=(300, 3))
     with pytest.warns(ConvergenceWarning, match="scale the features"):
         MLPClassifier((10,), solver="lbfgs", random_state=seed).fit(Z + np.array([0, 0, 1e6]), Z[:, 0] > 0)
+
+
+@pytest.mark.parametrize("opening", ["constant", "faint", "one constant target"])
+def test_a_stream_outgrows_its_opening(opening, rng):
+    Z = rng.normal(size=(1000, 3))
+    Y = 100 * Z[:, :2]
+    factors = {"constant": 0, "faint": 1e-6, "one constant target": [0, 1]}[opening]
+    model = MLPRegressor(random_state=0).partial_fit(Z[:256], Y[:256] * factors)
+    for _ in range(40):
+        model.partial_fit(Z, Y)
+    assert model.score(Z, Y) > 0.97
+
+
+def test_a_stream_follows_the_adaptive_schedule():
+    model = MLPRegressor(
+        solver="sgd", learning_rate="adaptive", tol=10, n_iter_no_change=1, shuffle=False, max_iter=8, random_state=0
+    )
+    stream = clone(model)
+    for _ in range(8):
+        stream.partial_fit(X, DIGITS)
+    assert_allclose(stream.loss_curve_, model.fit(X, DIGITS).loss_curve_)
+
+
+def test_early_stopping_learns_a_rare_class(rng):
+    """The best area under the ROC curve is 0.971."""
+    y = rng.random(2000) < 0.03
+    Z = rng.normal(size=(2000, 5)) + 1.2 * y[:, None]
+    for seed in range(3):
+        model = MLPClassifier(early_stopping=True, random_state=seed).fit(Z, y)
+        assert roc_auc_score(y, model.predict_proba(Z)[:, 1]) > 0.94
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+def test_early_stopping_is_no_worse_than_scikit_learns(load):
+    Z, y = load(return_X_y=True)
+    Z = scale(Z)
+    ours, theirs = (kind(early_stopping=True, random_state=0).fit(Z, y) for kind in (MLPClassifier, peer.MLPClassifier))
+    assert ours.score(Z, y) >= max(0.9, theirs.score(Z, y))
+
+
+def test_early_stopping_trains_on_a_classs_only_row():
+    y = np.append(np.arange(39) % 2, 2)
+    Z = np.eye(3)[y]
+    model = MLPClassifier(early_stopping=True, validation_fraction=0.5, learning_rate_init=0.1, max_iter=30)
+    for seed in range(6):
+        assert model.set_params(random_state=seed).fit(Z, y).score(Z, y) == 1
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6])
+def test_large_features_do_not_drown_the_target(unit, rng):
+    Z = rng.normal(size=(300, 3))
+    assert MLPRegressor(random_state=0).fit(unit * Z, Z @ [1, 2, 3]).score(unit * Z, Z @ [1, 2, 3]) > 0.98
+
+
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+@pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
+def test_a_plateau_is_not_taken_for_a_minimum(kind, solver, rng):
+    Z = rng.normal(size=(100, 3))
+    with pytest.warns(ConvergenceWarning, match="features too small"):
+        kind(solver=solver, max_iter=50, random_state=0).fit(1e-6 * Z, Z[:, 0] > 0)
+
+
+@pytest.mark.parametrize("hidden", [(), (20,)])
+def test_float32_features_do_not_round_the_target(hidden, rng):
+    Z = rng.normal(size=(300, 2)).astype(np.float32)
+    y = 1.7e9 + Z.astype(float) @ [10, 5]
+    model = MLPRegressor(hidden_layer_sizes=hidden, learning_rate_init=0.02, random_state=0).fit(Z, y)
+    assert model.score(Z, y) > 0.99
+    assert model.partial_fit(Z, y).score(Z.astype(float), y) > 0.99
+    assert model.fit(Z, Z[:, 0]).predict(Z).dtype == np.float32
+
+
+def test_float32_rows_do_not_round_a_float64_network():
+    model = MLPRegressor.from_weights([[[1 + 1e-9]]], [[-1e7]], learning_rate_init=1e-15)
+    row = np.array([[1e7]], np.float32)
+    assert_allclose(model.predict(row), 0.01, rtol=1e-5)
+    assert_allclose(model.partial_fit(row, [0.01]).predict(row), 0.01, rtol=1e-4)
+
+
+def test_momentum_does_not_stall_before_a_rare_class(rng):
+    y = np.arange(10_000) < 10
+    Z = rng.normal(size=(10_000, 5)) + 1.2 * y[:, None]
+    model = MLPClassifier((20,), solver="sgd", learning_rate_init=0.01, max_iter=80, random_state=0).fit(Z, y)
+    assert roc_auc_score(y, model.predict_proba(Z)[:, 1]) > 0.9
+
+
+@pytest.mark.parametrize(("load", "column"), [(load_iris, 3), (load_wine, 0), (load_wine, 12)])
+def test_raw_tables_are_learnt_no_worse_than_by_scikit_learn(load, column):
+    table = load().data
+    Z, y = np.delete(table, column, axis=1), table[:, column]
+    ours, theirs = (kind(random_state=0).fit(Z, y).score(Z, y) for kind in (MLPRegressor, peer.MLPRegressor))
+    assert ours > max(0, theirs)
