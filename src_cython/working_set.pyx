@@ -1,6 +1,7 @@
 """Choosing a few hundred variables of the dual, and SMO pair updates among them. dual.pxd states the problem."""
 
 from cython cimport floating
+from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs
 from libcpp.algorithm cimport nth_element, sort
 
@@ -23,7 +24,7 @@ from fastml._compiled.simd cimport (
     store,
 )
 
-cdef double FLATTEST = 1e-12  # stands in for a curvature that is zero or negative
+cdef double FLATTEST = 1e-12  # stands in for a curvature that is zero or negative; a share of small kernel values
 cdef double ROUND_GAIN = 0.1  # a round ends at this share of its first gap: the other variables have gone stale by then
 
 
@@ -166,6 +167,7 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
     cdef Py_ssize_t i, v, at, step = lanes(block), width = padded(block, ws.count), up = 0, down = 0, updates = 0
     # Only differences of slopes matter. Measured from their middle, they keep their digits in float32.
     cdef Slopes first = extreme_slopes(ws, dual, Variables(ws.ids, ws.rows, ws.count))
+    cdef double size = 0  # of the kernel's values
     cdef double middle = (first.lowest_rise + first.highest_fall) / 2
     cdef double enough = max(target, ROUND_GAIN * (first.highest_fall - first.lowest_rise))
     for i in range(width):
@@ -175,6 +177,10 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
         ws.start[i] = dual.beta[at]
         gradient[i], diagonal[i] = dual.gradient[at] - middle, block[i * ws.pitch + i]
         rises[i], falls[i] = ws.rises[at], ws.falls[at]
+        size = max(size, <double>diagonal[i])
+    if size > 1 or size < (FLT_MIN if sizeof(floating) == sizeof(float) else DBL_MIN):
+        size = 1
+    cdef Vec[floating] per_size = splat(<floating>(1 / size))
 
     cdef Vec[floating] zero = splat(<floating>0), best, best_place, place, slope, widest, excess, loss, curvature
     cdef floating lowest, moved = 0
@@ -200,7 +206,7 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
             excess = maximum(load(gradient + at) + load(falls + at) - splat(lowest), zero)
             curvature = splat(diagonal[up]) + load(diagonal + at) - splat(<floating>2) * load(
                 block + up * ws.pitch + at)
-            loss = zero - excess * excess * rough_reciprocal(maximum(curvature, splat(<floating>FLATTEST)))
+            loss = zero - excess * excess * rough_reciprocal(maximum(curvature * per_size, splat(<floating>FLATTEST)))
             widest = maximum(excess, widest)
             best_place = if_less(loss, best, place, best_place)
             best = minimum(loss, best)
@@ -210,7 +216,7 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
         down = place_of_least(best, best_place, least(best))
 
         moved = move_pair(dual, ws.ids[up], ws.ids[down], (gradient[down] + falls[down] - lowest) / max(
-            FLATTEST, <double>diagonal[up] + diagonal[down] - 2.0 * block[up * ws.pitch + down]))
+            FLATTEST * size, <double>diagonal[up] + diagonal[down] - 2.0 * block[up * ws.pitch + down]))
         rises[up], falls[up] = rise(dual, ws.ids[up]), fall(dual, ws.ids[up])
         rises[down], falls[down] = rise(dual, ws.ids[down]), fall(dual, ws.ids[down])
         updates += 1

@@ -12,7 +12,7 @@ from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, same_storage, take_rows, to_dense
-from fastml._base.statistics import column_spread
+from fastml._base.statistics import Spread, column_spread, sample_rows
 from fastml._solvers.box_qp import BoxQP, Solved
 from fastml._typing import Array, Data, Matrix
 from fastml.reference.pairwise import Formula, Kernel
@@ -76,8 +76,12 @@ class KernelMachine(Estimator):
             raise ValueError(f"A kernel matrix must be square, with a row for each sample; got shape {K.shape}.")
         return samples, K
 
-    def _solver(self, X: Matrix, weights: Array | None, *, movable: bool = True, unit: float = 1) -> BoxQP:
-        """``movable`` says that the coefficients sum to zero, so that even a linear kernel may be centred."""
+    def _solver(self, X: Matrix, weights: Array | None, mass: float, *, movable: bool = True, unit: float = 1) -> BoxQP:
+        """``movable`` says that the coefficients sum to zero, so that even a linear kernel may be centred.
+
+        ``tol`` is in units of ``unit``, or of the most that coefficients whose sizes sum to ``mass`` can make the
+        decision function vary, if that is less: under a coarser one, any start would pass for the optimum.
+        """
         formula = Formula.PRECOMPUTED if callable(self.kernel) else FORMULAS[self.kernel]
         (n, d), spread = X.shape, None if formula == Formula.PRECOMPUTED else column_spread(X, weights)
         gamma, origin = 1 / d if isinstance(self.gamma, str) else float(self.gamma), np.zeros(d)
@@ -88,6 +92,10 @@ class KernelMachine(Estimator):
                 origin = spread.mean
         self._kernel = (int(formula), gamma, float(self.coef0), float(self.degree))
         limit = self.max_iter if self.max_iter >= 0 else max(LEAST_UPDATE_LIMIT, UPDATES_PER_ROW * n)
+        level, variation = _kernel_sizes(X, weights, Kernel(*self._kernel), spread)
+        unit = min(unit, mass * variation or unit)
+        if not movable and level > 0:  # the border lies at about mass * level, and far from the data the sum is zero
+            unit = min(unit, mass * level)
         settings = Settings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
         return BoxQP(X, Kernel(*self._kernel), spread, origin, settings, self.verbose)
 
@@ -115,8 +123,8 @@ class KernelMachine(Estimator):
         if self.fit_status_:
             warn(
                 f"{type(self).__name__} stopped after {self.n_iter_.max():,} pair updates with a KKT gap of "
-                f"{self.kkt_gap_.max():.3g}, above tol={self.tol}. Scale the features, for example with "
-                "StandardScaler; or lower C, or raise max_iter."
+                f"{self.kkt_gap_.max():.3g}, above the tolerance of {solver.settings.tol:.3g}. Scale the features, "
+                "for example with StandardScaler; or lower C, or raise max_iter."
             )
 
     def _keep_single(self, samples: Any, solver: BoxQP, solved: Solved) -> None:
@@ -149,7 +157,8 @@ class KernelMachine(Estimator):
             return np.asarray(X @ self.coef_.T + self.intercept_)
         if not len(self.support_):
             return np.tile(self.intercept_, (X.shape[0], 1))
-        dtype = np.dtype(float) if self._precise else X.dtype
+        fitted_dtype = X.dtype if callable(self.kernel) else self.support_vectors_.dtype
+        dtype = np.dtype(float) if self._precise else np.promote_types(X.dtype, fitted_dtype)
         if self.kernel == "precomputed" or callable(self.kernel):
             X, Y = X.astype(dtype, copy=False), self.support_.astype(np.intp)
             Y = np.arange(len(Y)) if callable(self.kernel) else Y
@@ -166,6 +175,27 @@ class KernelMachine(Estimator):
         if X.shape[0] * width <= 2**22:
             return finish(self._decide_block(X))
         return np.concatenate([finish(self._decide_block(X[rows])) for rows in row_blocks(X.shape[0], width, 2**22)])
+
+
+def _kernel_sizes(X: Matrix, weights: Array | None, kernel: Kernel, spread: Spread | None) -> tuple[float, float]:
+    """Roughly, the kernel's value for two different rows, and by how much that for a row with itself differs."""
+    if spread is None:
+        rows = np.unique(sample_rows(X.shape[0], weights))
+        block = X[np.ix_(rows, rows)].astype(float)
+        own = block.diagonal().mean()
+        other = (block.sum() - block.trace()) / max(1, block.size - len(rows))
+        return float(max(other, own / X.shape[0])), float(abs(own - other))
+    variance = spread.variance.sum()
+    if kernel.formula == Formula.RBF:
+        exponent = -2 * kernel.gamma * variance
+        return max(float(np.exp(exponent)), 1 / X.shape[0]), float(-np.expm1(exponent))
+    product = float(spread.mean @ spread.mean)
+    if kernel.formula == Formula.LINEAR:
+        return product + variance, variance
+    arguments = kernel.gamma * np.array([product, product + variance]) + kernel.coef0
+    with np.errstate(over="ignore", invalid="ignore"):  # the solver reports an overflow
+        other, own = np.tanh(arguments) if kernel.formula == Formula.SIGMOID else arguments**kernel.degree
+        return float(own), float(abs(own - other))
 
 
 @lru_cache

@@ -71,7 +71,7 @@ class SVC(Classifier, KernelMachine):
         Calibrate probabilities by five-fold cross-validation, under the class and sample weights. ``predict`` then
         gives the most probable class.
     tol : float, default=1e-3
-        The KKT gap at which to stop.
+        The KKT gap at which to stop. It shrinks with the decision function, where that can vary by less than 1.
     class_weight : dict or "balanced", optional
         Multiplies C for each class. "balanced" gives every class the same total weight.
     shrinking : bool, default=True
@@ -192,7 +192,8 @@ class SVC(Classifier, KernelMachine):
         bounds = self.C * (np.ones(len(codes)) if shares is None else shares)
         members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(self.classes_))]
 
-        solver = self._solver(X, weights)
+        mass = 2 * min(bounds[rows].sum() for rows in members)  # a pair's two classes balance each other
+        solver = self._solver(X, weights, mass)
         solved = [only_support(one) for one in solver.solve(_pair_problems(members, bounds))]
         self._keep(samples, solver, solved, *self._gather_support(members, solved, len(codes)))
         self.probA_ = self.probB_ = np.empty(0)

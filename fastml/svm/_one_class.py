@@ -29,7 +29,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
     tol : float, default=1e-3
-        The KKT gap at which to stop.
+        The KKT gap at which to stop. It shrinks with the decision function, where that can vary by less than 1.
     nu : float, default=0.5
         In (0, 1]: at most this share of the training rows lies outside, and at least this share are support vectors.
     shrinking : bool, default=True
@@ -121,7 +121,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         samples, X = self._training_data(X)
         weights = sample_weights(sample_weight, X.shape[0])
         rows, upper = weighted_rows(weights, X.shape[0])
-        solver = self._solver(X, weights, movable=False, unit=min(1, upper.mean()))
+        solver = self._solver(X, weights, self.nu * upper.sum(), movable=False, unit=min(1, upper.mean()))
         start = (self.nu * upper.sum() - (upper.cumsum() - upper)).clip(0, upper)  # fill rows until the sum is met
         (solved,) = solver.solve([Problem(rows, 0 * upper, upper, 0 * upper, start)])
         self._keep_single(samples, solver, solved)

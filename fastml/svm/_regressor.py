@@ -30,7 +30,7 @@ class SVR(Regressor, KernelMachine):
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
     tol : float, default=1e-3
-        The KKT gap at which to stop. It is multiplied by y's standard deviation if that is below 1.
+        The KKT gap at which to stop. It shrinks with y, or with the predictions, where they can vary by less than 1.
     C : float, default=1.0
         The cost of each unit of error beyond ``epsilon``.
     epsilon : float, default=0.1
@@ -124,8 +124,8 @@ class SVR(Regressor, KernelMachine):
         samples, X = self._training_data(X)
         y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
         _, (mean,), (variance,) = column_spread(y[:, None], weights)
-        solver = self._solver(X, weights, unit=min(1, np.sqrt(variance)) or 1)
         rows, shares = weighted_rows(weights, len(y))
+        solver = self._solver(X, weights, self.C * shares.sum(), unit=min(1, np.sqrt(variance)) or 1)
         problem = Problem(rows, -self.C * shares, self.C * shares, mean - y[rows], np.zeros(len(rows)))
         self._keep_single(samples, solver, *solver.solve([problem], epsilon=self.epsilon))
         self.intercept_ += mean

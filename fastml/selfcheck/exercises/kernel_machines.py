@@ -38,8 +38,9 @@ def _(case: Case) -> None:
     lower, upper, linear, beta = np.hstack([classes, region])
     two = Problems(np.array([0, n, 2 * n]), np.tile(rows, 2), lower, upper, linear, beta, 0)
     regression = Problems(np.array([0, n]), rows, -C, C, case.random.normal(size=n), zero, 0.1)
-    resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4)
     origin, rbf = np.zeros(case.d, case.dtype), case.kernel(Formula.RBF)
+    exponent = rbf.gamma * float((X * X).sum()) / n  # the kernel magnifies the rounding of a distance by this
+    resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4 + exponent)
     for problems, kept in [(two, n), (regression, 40)]:
         settings = Settings(1e-3, 10**6, resolution, kept * (n + 16) * X.dtype.itemsize, True)
         kernels.smo.solve(X, origin, rbf, problems, settings)
