@@ -256,7 +256,7 @@ def test_float32_rows_do_not_round_a_float64_network():
 def test_momentum_does_not_stall_before_a_rare_class(rng):
     y = np.arange(10_000) < 10
     Z = rng.normal(size=(10_000, 5)) + 1.2 * y[:, None]
-    model = MLPClassifier((20,), solver="sgd", learning_rate_init=0.01, max_iter=80, random_state=0).fit(Z, y)
+    model = MLPClassifier((20,), solver="sgd", learning_rate_init=0.01, tol=1e-3, max_iter=80, random_state=0).fit(Z, y)
     assert roc_auc_score(y, model.predict_proba(Z)[:, 1]) > 0.9
 
 
