@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 
 import fastml
-from bench import data
+from bench.workloads import data
 from fastml.metrics.pairwise import rbf_kernel
 
 

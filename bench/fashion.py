@@ -1,25 +1,36 @@
 """SVC on all of Fashion-MNIST: ``python -m bench.fashion``."""
 
 import resource
-import time
 import tracemalloc
+from typing import Any
 
-import fastml
-from bench.data import fashion
+from bench.harness.jobs import WorkloadJob
+from bench.harness.worker import Worker
+
+ROWS = 60_000
+
+
+def _memory(job: WorkloadJob, _: Any) -> str:
+    tracemalloc.start()
+    model = job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    sizes = f"X {job.data.nbytes() / 2**20:.0f} MiB, fit {peak / 2**20:.0f} MiB more"
+    return f"{len(model.support_):,} support vectors; {sizes}; the process peaks at {resident / 2**10:.0f} MiB"
+
+
+def _accuracy(job: WorkloadJob, labels: Any) -> float:
+    return 1 - job.workload.measure.loss(labels, job.data)
 
 
 def main() -> None:
-    data = fashion(60_000)
-    tracemalloc.start()
-    start = time.perf_counter()
-    model = fastml.SVC(C=10).fit(data.X, data.y)
-    fitted, peak = time.perf_counter(), tracemalloc.get_traced_memory()[1]
-    accuracy = model.score(data.X_test, data.y_test)
-    print(f"fit {fitted - start:.1f} s, predict {time.perf_counter() - fitted:.1f} s, test accuracy {accuracy:.4f}")
-    print(
-        f"{len(model.support_):,} support vectors; X {data.nbytes() / 2**20:.0f} MiB, fit {peak / 2**20:.0f} MiB more"
-    )
-    print(f"peak resident size of the process {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10:.0f} MiB")
+    with Worker() as worker:
+        worker.prepare(WorkloadJob, "svc-fashion", "fastml", ROWS)
+        print(worker.inspect(_memory))
+        print(f"fit {worker.turn():.1f} s")
+        worker.prepare(WorkloadJob, "svc-predict", "fastml", ROWS)
+        print(f"predict {worker.turn():.1f} s, test accuracy {worker.inspect(_accuracy):.4f}")
 
 
 if __name__ == "__main__":

@@ -5,13 +5,17 @@ import os
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from timeit import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from bench.workloads import Work
+from bench.harness.worker import Worker
+from bench.workloads.entrants import Job
+from bench.workloads.terms import Work
+
+BYTES = 2**29  # far more than the caches hold
 
 
 class Limits(NamedTuple):
@@ -39,16 +43,23 @@ def _arithmetic() -> float:
     return max(rate(ctypes.c_float(0.5)) for _ in range(100))
 
 
+def _touching_new_pages() -> Job:
+    cores = os.cpu_count() or 1
+    pool = ThreadPoolExecutor(cores)
+    return lambda: list(pool.map(lambda part: part[::4096].fill(1), np.array_split(np.empty(BYTES, np.uint8), cores)))
+
+
+def _reading() -> Job:
+    return partial(np.matmul, np.ones((BYTES // 8192, 1024)), np.ones(1024))
+
+
 def measure() -> Limits:
-    size, cores = 2**29, os.cpu_count() or 1
-    with ThreadPoolExecutor(cores) as pool:
-
-        def touch_new_pages() -> None:
-            list(pool.map(lambda part: part[::4096].fill(1), np.array_split(np.empty(size, np.uint8), cores)))
-
-        allocating = min(repeat(touch_new_pages, number=1, repeat=15))
-    arithmetic, matrix, vector = _arithmetic(), np.ones((size // 8192, 1024)), np.ones(1024)
-    return Limits(arithmetic, size / min(repeat(lambda: matrix @ vector, number=1, repeat=15)), size / allocating)
+    rates = []
+    with Worker() as worker:
+        for make in (_reading, _touching_new_pages):
+            worker.prepare(make)
+            rates.append(BYTES / worker.best(15))
+    return Limits(_arithmetic(), *rates)
 
 
 if __name__ == "__main__":

@@ -5,54 +5,28 @@ each one's best time counts. The exit status is 1 if fastml's answer was worse t
 """
 
 import argparse
-import multiprocessing
-import time
-import warnings
+import sys
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench import limits
 from bench.chart import draw
-from bench.terms import Work
+from bench.harness.jobs import WorkloadJob
+from bench.harness.worker import MissingError, Worker
 from bench.workloads import WORKLOADS, select
+from bench.workloads.terms import SIZES, Work
 
 TURN_SECONDS = 0.6  # a quick job is repeated for this long in each turn
 OUTCLASSED = 2.5  # a peer this many times slower than another gets no more turns
-IDLE_SECONDS = 0.15  # for the last library's threads to stop spinning
-
-_state: dict[str, Any] = {}  # of a worker process
-
-
-def _set_up(name: str, entrant: str) -> bool:
-    warnings.simplefilter("ignore")
-    workload = WORKLOADS[name]
-    _state["data"] = data = workload.data(workload.rows)
-    if entrant == "faiss" and (data.X.dtype != "float32" or not hasattr(data.X, "flags")):  # all that it takes
-        return False
-    try:
-        _state["job"] = workload.entrants[entrant](data)
-    except ModuleNotFoundError:
-        return False
-    return True
+PATIENCE_SECONDS = 10  # nor does one that takes this long
+FIRST_CALL_SECONDS = 30  # a first call this long is not explained by compiling
 
 
-def _take_turn() -> float:
-    times: list[float] = []
-    while sum(times) < TURN_SECONDS:
-        _state["result"] = None
-        start = time.perf_counter()
-        _state["result"] = _state["job"]()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def _judge(name: str, with_work: bool) -> tuple[float, Work | None]:
-    loss, _, work = WORKLOADS[name].measure
-    arguments = _state["result"], _state["data"]
-    return float(loss(*arguments)), work(*arguments) if with_work and work else None
+def _judge(job: WorkloadJob, result: Any, with_work: bool) -> tuple[float, Work | None]:
+    loss, _, work = job.workload.measure
+    return float(loss(result, job.data)), work(result, job.data) if with_work and work else None
 
 
 class Standing(NamedTuple):
@@ -65,23 +39,31 @@ class Standing(NamedTuple):
     work: Work | None
 
 
-def race(name: str, turns: int) -> Standing:
+def race(name: str, turns: int, size: str) -> Standing | None:
+    """None if the data, or every peer, is missing."""
+    workload = WORKLOADS[name]
     with ExitStack() as stack:
         workers = {}
-        for entrant in WORKLOADS[name].entrants:
-            worker = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-            if worker.submit(_set_up, name, entrant).result():
-                workers[entrant] = worker
-        best = dict.fromkeys(workers, float("inf"))
+        for entrant in workload.entrants:
+            worker = stack.enter_context(Worker())
+            try:
+                worker.prepare(WorkloadJob, name, entrant, workload.rows_at(size))
+            except MissingError:
+                continue
+            workers[entrant] = worker
+        if len(workers) < 2:
+            return None
+        best = {entrant: worker.turn() for entrant, worker in workers.items()}
         for turn in range(turns):
             fastest = min(seconds for entrant, seconds in best.items() if entrant != "fastml")
+            # A first call may load or compile code, so it cannot show that a peer is outclassed.
+            cutoff = min(OUTCLASSED * fastest, PATIENCE_SECONDS) if turn else FIRST_CALL_SECONDS
             for entrant, worker in workers.items():
-                if turn == 0 or entrant == "fastml" or best[entrant] < min(OUTCLASSED * fastest, 10):
-                    time.sleep(IDLE_SECONDS)
-                    best[entrant] = min(best[entrant], worker.submit(_take_turn).result())
-        verdicts = {entrant: one.submit(_judge, name, entrant == "fastml").result() for entrant, one in workers.items()}
+                if entrant == "fastml" or best[entrant] < cutoff:
+                    best[entrant] = min(best[entrant], worker.turn(TURN_SECONDS))
+        verdicts = {entrant: worker.inspect(_judge, entrant == "fastml") for entrant, worker in workers.items()}
 
-    enough = min(loss for loss, _ in verdicts.values()) + WORKLOADS[name].measure.slack
+    enough = min(loss for loss, _ in verdicts.values()) + workload.measure.slack
     seconds, (loss, work) = best.pop("fastml"), verdicts["fastml"]
     rival = min(best, key=lambda entrant: (verdicts[entrant][0] > enough, best[entrant]))
     return Standing(name, seconds, rival, best[rival], best.get("sklearn"), loss <= enough, work)
@@ -106,6 +88,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--size", choices=SIZES, default="full")
     parser.add_argument("--limits", action="store_true", help="add each job's share of the machine's limit")
     parser.add_argument("--chart", type=Path, help="draw the ratios in this image file")
     options = parser.parse_args()
@@ -114,8 +97,11 @@ def main() -> int:
     print(f"{machine}\n\n" if machine else "", "| ", " | ".join(heads), " |\n", "|---" * len(heads), "|", sep="")
     standings = []
     for name in chosen:
-        standings.append(race(name, options.turns))
-        print("|", " | ".join(_cells(standings[-1], machine)), "|", flush=True)
+        if standing := race(name, options.turns, options.size):
+            standings.append(standing)
+            print("|", " | ".join(_cells(standing, machine)), "|", flush=True)
+        else:
+            print(f"Skipped {name}: its data or its peers are missing", file=sys.stderr)
     if options.chart:
         draw([(chosen[one.name].about, one.rival, one.rival_seconds / one.seconds) for one in standings], options.chart)
     return int(not all(one.as_good for one in standings))

@@ -1,54 +1,50 @@
 """How fastml's time and memory follow threads and rows: ``python -m bench.scaling [GROUP|NAME ...]``."""
 
 import sys
-import time
 import tracemalloc
-import warnings
+from contextlib import ExitStack
+from typing import Any
 
 import fastml
-from bench.entrants import Job
+from bench.harness.jobs import WorkloadJob
+from bench.harness.worker import Worker
 from bench.workloads import select
 
-SECONDS = 4  # spent on each comparison, in turns
+TURNS = 4
+TURN_SECONDS = 0.5  # a quick job is repeated for this long in each turn
 
 
-def best_times(*jobs: tuple[Job, int]) -> list[float]:
-    """For each (job, threads)."""
-    best, started, turns = [float("inf")] * len(jobs), time.perf_counter(), 0
-    while turns < 2 or time.perf_counter() - started < SECONDS:
-        turns += 1
-        for index, (job, threads) in enumerate(jobs):
-            with fastml.config(n_threads=threads):
-                start = time.perf_counter()
-                result = job()
-                best[index] = min(best[index], time.perf_counter() - start)
-                del result
-    return best
+class _OnThreads(WorkloadJob):
+    def __init__(self, name: str, rows: int, threads: int) -> None:
+        super().__init__(name, "fastml", rows)
+        self.call = fastml.config(n_threads=threads)(self.call)
 
 
-def working_memory(job: Job) -> tuple[float, int]:
-    """The peak in MiB beyond the input and the result, and the iterations. Kernels take their scratch from NumPy."""
+def _footprint(job: WorkloadJob, _: Any) -> tuple[float, float, int]:
+    """X's MiB, the peak beyond the input and the result, and the iterations. Kernels take their scratch from NumPy."""
     tracemalloc.start()
     result = job()
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return (peak - kept) / 2**20, result.n_iter_ if isinstance(result, fastml.KMeans) else 1
+    return job.data.nbytes() / 2**20, (peak - kept) / 2**20, result.n_iter_ if isinstance(result, fastml.KMeans) else 1
 
 
 def main(prefixes: list[str]) -> None:
-    warnings.simplefilter("ignore")
     print("| Name | 2 threads over 1 | Rows | Time | X, MiB | Working memory, MiB |\n|---|---|---|---|---|---|")
     for name, workload in select(prefixes).items():
         factor = 3 if name.startswith(("sv", "one-row", "lowess", "kernel")) else 10  # their work is quadratic in rows
-        small, large = workload.data(workload.rows), workload.data(factor * workload.rows)
-        job, large_job = workload.entrants["fastml"](small), workload.entrants["fastml"](large)
-        alone, together = best_times((job, 1), (job, 2))
-        before, after = best_times((job, 2), (large_job, 2))
-        (memory, steps), (large_memory, large_steps) = working_memory(job), working_memory(large_job)
-        growth = f"{after / before:.1f}x" + (f" ({steps} to {large_steps} steps)" if steps != large_steps else "")
-        sizes = f"{small.nbytes() / 2**20:,.0f} to {large.nbytes() / 2**20:,.0f} | {memory:,.1f} to {large_memory:,.1f}"
+        with ExitStack() as stack:
+            workers = []
+            for rows, threads in [(workload.rows, 1), (workload.rows, 2), (factor * workload.rows, 2)]:
+                workers.append(stack.enter_context(Worker()))
+                workers[-1].prepare(_OnThreads, name, rows, threads)
+            turns = [[worker.turn(TURN_SECONDS) for worker in workers] for _ in range(TURNS)]
+            size, memory, steps = workers[1].inspect(_footprint)
+            large_size, large_memory, large_steps = workers[2].inspect(_footprint)
+        alone, together, large = map(min, zip(*turns, strict=True))
+        growth = f"{large / together:.1f}x" + (f" ({steps} to {large_steps} steps)" if steps != large_steps else "")
+        sizes = f"{size:,.0f} to {large_size:,.0f} | {memory:,.1f} to {large_memory:,.1f}"
         print(f"| `{name}` | {alone / together:.2f}x | {factor}x | {growth} | {sizes} |", flush=True)
-        del small, large, job, large_job
 
 
 if __name__ == "__main__":

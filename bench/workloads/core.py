@@ -1,4 +1,4 @@
-"""The jobs that are timed: the headline ones, and a spread of other shapes that shows whether the speed is general."""
+"""The headline jobs, the linear models', and a spread of other shapes that shows whether the speed is general."""
 
 from functools import partial
 from itertools import combinations
@@ -8,10 +8,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from bench import data
-from bench.classical import CLASSICAL
-from bench.data import Data
-from bench.entrants import (
+from bench.workloads import data
+from bench.workloads.data import Data
+from bench.workloads.entrants import (
     RBF,
     adam_epochs,
     by_glum,
@@ -23,8 +22,7 @@ from bench.entrants import (
     same_call,
     to_convergence,
 )
-from bench.probabilistic import PROBABILISTIC
-from bench.terms import Measure, Work, Workload
+from bench.workloads.terms import Measure, Work, Workload
 
 
 def _width(data: Data) -> float:
@@ -121,33 +119,36 @@ svc, F32 = partial(same_call, "svm.SVC"), np.float32
 
 # fmt: off
 HEADLINE = {
-    "linreg-tall": Workload("Least squares, 1,000,000 x 100", 10**6, lambda n: data.regression(n, 100), OLS, SQUARES),
-    "linreg-wide": Workload("Least squares, 40,000 x 1,000", 40_000, lambda n: data.regression(n, 1000), OLS, SQUARES),
+    "linreg-tall": Workload("Least squares, 1,000,000 x 100", 10**6, lambda n: data.regression(n, 100), OLS, SQUARES,
+                            medium=150_000),
+    "linreg-wide": Workload("Least squares, 40,000 x 1,000", 40_000, lambda n: data.regression(n, 1000), OLS, SQUARES,
+                            medium=2500),
     "rbf-32": Workload("RBF matrix, 8,000 x 8,000 x 32, float32", 8000, lambda n: _two_samples(n, F32), RBF,
-                       Measure(_kernel_error, 2e-6, _kernel_work)),
+                       Measure(_kernel_error, 2e-6, _kernel_work), medium=4000),
     "rbf-64": Workload("RBF matrix, 8,000 x 8,000 x 32, float64", 8000, lambda n: _two_samples(n, np.float64), RBF,
-                       Measure(_kernel_error, 1e-13, _kernel_work)),
+                       Measure(_kernel_error, 1e-13, _kernel_work), medium=2000),
     "kmeans-pixels": Workload("k-means, 546,560 pixels, k = 16", 546_560, data.photographs, lloyd_steps(16, 30),
-                              DISTORTION),
+                              DISTORTION, medium=100_000),
     "kmeans-mid": Workload("k-means, 300,000 x 32, k = 128", 300_000, lambda n: data.clusters(n, 32, 100, F32),
-                           lloyd_steps(128, 30), DISTORTION),
-    "kmeans-fashion": Workload("k-means, Fashion-MNIST, k = 64", 60_000, data.fashion, lloyd_steps(64, 30), DISTORTION),
+                           lloyd_steps(128, 30), DISTORTION, medium=15_000),
+    "kmeans-fashion": Workload("k-means, Fashion-MNIST, k = 64", 60_000, data.fashion, lloyd_steps(64, 30), DISTORTION,
+                               medium=3000),
     "kmeans-defaults": Workload("k-means++ to convergence, 200,000 x 20, k = 50", 200_000,
                                 lambda n: data.clusters(n, 20, 40),
                                 same_call("cluster.KMeans", n_clusters=50, random_state=0),
-                                DISTORTION._replace(slack=0.03)),
-    "svc-binary": Workload("SVC, 30,000 x 20", 30_000, lambda n: data.surface(n, 20, 0.5), svc(), ERRORS),
-    "svc-fashion": Workload("SVC, 15,000 Fashion-MNIST images", 15_000, data.fashion, svc(C=10), ERRORS),
-    "svc-sparse": Workload("SVC, sparse 32,000 x 123", 32_000, data.survey, svc(gamma=0.05), ERRORS),
+                                DISTORTION._replace(slack=0.03), medium=10_000),
+    "svc-binary": Workload("SVC, 30,000 x 20", 30_000, lambda n: data.surface(n, 20, 0.5), svc(), ERRORS, medium=5000),
+    "svc-fashion": Workload("SVC, 15,000 Fashion-MNIST images", 15_000, data.fashion, svc(C=10), ERRORS, medium=1500),
+    "svc-sparse": Workload("SVC, sparse 32,000 x 123", 32_000, data.survey, svc(gamma=0.05), ERRORS, medium=5000),
     "svc-predict": Workload("SVC prediction, 10,000 images", 5000, data.fashion, svc(predict, C=10),
-                            WRONG_LABELS._replace(work=_prediction_work)),
-    "svr": Workload("SVR, 20,000 x 10", 20_000, lambda n: data.surface(n, 10), same_call("svm.SVR"), RMSE),
+                            WRONG_LABELS._replace(work=_prediction_work), medium=300),
+    "svr": Workload("SVR, 20,000 x 10", 20_000, lambda n: data.surface(n, 10), same_call("svm.SVR"), RMSE, medium=4000),
     "mlp-small": Workload("Network 784-25-10, batch 32", 60_000, data.fashion, adam_epochs((25,), 32, 3),
-                          NETWORK_ERRORS),
+                          NETWORK_ERRORS, medium=5000),
     "mlp-wide": Workload("Network 784-256-128-10, batch 200", 60_000, data.fashion, adam_epochs((256, 128), 200, 3),
-                         NETWORK_ERRORS),
+                         NETWORK_ERRORS, medium=2000),
     "one-row": Workload("2,000 one-row SVC predictions", 500, lambda n: data.surface(n, 20, 0.5), svc(predict_singly),
-                        WRONG_LABELS),
+                        WRONG_LABELS, medium=500),
 }
 
 LINEAR = {
@@ -221,7 +222,7 @@ SPREAD = {
     "hinge-text": Workload("LinearSVC, sparse 50,000 x 50,000", 50_000, lambda n: data.texts(n, 50_000),
                            same_call("svm.LinearSVC", intel=False), Measure(_hinge_cost, 1e-3)),
     "path": Workload("LassoCV, 5,000 x 500", 5000, lambda n: data.few_causes(n, 500),
-                     same_call("linear_model.LassoCV", intel=False), Measure(SQUARES.loss, 1e-3)),
+                     same_call("linear_model.LassoCV", intel=False), Measure(SQUARES.loss, 1e-3), fewest=2000),
     "sgd": Workload("SGD, 10 classes, 200,000 x 50, 5 epochs", 200_000, lambda n: data.clusters(n, 50, 10),
                     same_call("linear_model.SGDClassifier", intel=False, max_iter=5, tol=None, n_jobs=2),
                     Measure(ERRORS.loss, 0.01)),
@@ -240,22 +241,3 @@ SPREAD = {
                           same_call("neural_network.MLPClassifier", intel=False, random_state=0), NETWORK_ERRORS),
 }
 # fmt: on
-GROUPS = {
-    "headline": HEADLINE,
-    "linear": LINEAR,
-    "probabilistic": PROBABILISTIC,
-    "classical": CLASSICAL,
-    "spread": SPREAD,
-}
-WORKLOADS = {name: one for group in GROUPS.values() for name, one in group.items()}
-
-
-def select(prefixes: list[str]) -> dict[str, Workload]:
-    """By their groups, or the start of their names; by default, the headline ones."""
-    chosen: dict[str, Workload] = {}
-    for prefix in prefixes or ["headline"]:
-        found = GROUPS.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}
-        if not found:
-            raise SystemExit(f"No workload starts with {prefix!r}. There are: {', '.join(WORKLOADS)}")
-        chosen |= found
-    return chosen

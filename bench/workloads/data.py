@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,16 +39,21 @@ def _enlarge(X: Any, y: Any, n: int, jitter: float) -> tuple[Any, Any]:
     return larger, y[rows]
 
 
+@cache
+def read_fashion(split: str) -> tuple[Any, Any]:
+    images, labels = (
+        np.frombuffer(gzip.decompress((FASHION / f"{split}-{kind}-ubyte.gz").read_bytes()), np.uint8)
+        for kind in ("images-idx3", "labels-idx1")
+    )
+    return images[16:].reshape(-1, 784), labels[8:].astype(int)
+
+
 def fashion(n: int) -> Data:
     """Fashion-MNIST (Xiao, Rasul and Vollgraf; Zalando Research; MIT licence), in float32 from 0 to 1."""
-    parts = []
-    for split in ("train", "t10k"):
-        images, labels = (
-            np.frombuffer(gzip.decompress((FASHION / f"{split}-{kind}-ubyte.gz").read_bytes()), np.uint8)
-            for kind in ("images-idx3", "labels-idx1")
-        )
-        parts += [images[16:].reshape(-1, 784) / np.float32(255), labels[8:].astype(int)]
-    return Data(*_enlarge(parts[0], parts[1], n, 0.02), *parts[2:])
+    images, labels = read_fashion("train")
+    test_images, test_labels = read_fashion("t10k")
+    white = np.float32(255)
+    return Data(*_enlarge(images[:n] / white, labels, n, 0.02), test_images / white, test_labels)
 
 
 def photographs(n: int) -> Data:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bench import data
-from bench.data import Data
-from bench.entrants import Entrant, Job, fit, same_call
-from bench.terms import Measure, Work, Workload
+from bench.workloads import data
+from bench.workloads.data import Data
+from bench.workloads.entrants import Entrant, Job, fit, same_call
+from bench.workloads.terms import Measure, Work, Workload
 
 STEPS = 20
 LDA = "discriminant_analysis.LinearDiscriminantAnalysis"

@@ -11,7 +11,7 @@ from fastml._backend.dispatch import backend_module
 from fastml.selfcheck.exercises import EXERCISES, Case
 
 
-def recorded_calls(name, dtype, monkeypatch):
+def recorded_calls(name, dtype, size, monkeypatch):
     module, _, function = name.partition(".")
     kernel, calls = getattr(getattr(kernels, module), function), []
 
@@ -20,16 +20,18 @@ def recorded_calls(name, dtype, monkeypatch):
         return kernel(*args)
 
     monkeypatch.setitem(vars(kernels), module, SimpleNamespace(**{function: record}))
-    EXERCISES[name](Case(1000 if module == "smo" else 10_000, 100, 50, dtype, False, np.random.default_rng(0)))
+    rows = 200 if size == "tiny" else 1000 if module == "smo" else 10_000
+    EXERCISES[name](Case(rows, 100, 50, np.dtype(dtype).type, False, np.random.default_rng(0)))
     return calls
 
 
 @pytest.mark.parametrize("backend", ["compiled", "reference"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", EXERCISES)
-def test_kernel(benchmark, name, dtype, backend, monkeypatch):
+def test_kernel(benchmark, name, dtype, backend, size, monkeypatch):
     module, _, function = name.partition(".")
-    kernel, calls = getattr(backend_module(backend, module), function), recorded_calls(name, dtype, monkeypatch)
+    kernel = getattr(backend_module(backend, module), function)
+    calls = recorded_calls(name, dtype, size, monkeypatch)
     benchmark.group = f"{name} {dtype}"
     # Some kernels write to their arguments, so each round gets fresh copies.
     benchmark.pedantic(

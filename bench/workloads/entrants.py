@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.data import Data
+from bench.workloads.data import Data
 
 Job = Callable[[], Any]
 Entrant = Callable[[Data], Job]
@@ -90,7 +90,7 @@ def lloyd_steps(k: int, steps: int) -> dict[str, Entrant]:
 
     def start(data: Data) -> Any:
         rng = np.random.default_rng(0)
-        rows = data.X[rng.choice(data.X.shape[0], 3 * k, replace=False)]
+        rows = data.X[rng.choice(data.X.shape[0], min(3 * k, data.X.shape[0]), replace=False)]
         return rng.permutation(np.unique(rows if isinstance(rows, np.ndarray) else rows.toarray(), axis=0))[:k]
 
     def estimator(library: str, algorithm: str, data: Data) -> Job:
@@ -105,7 +105,10 @@ def lloyd_steps(k: int, steps: int) -> dict[str, Entrant]:
         return fit(library, "cluster.KMeans", params, data)
 
     def by_faiss(data: Data) -> Job:
-        faiss, centers = import_module("faiss"), start(data)
+        if not isinstance(data.X, np.ndarray) or data.X.dtype != np.float32:
+            raise NotImplementedError("faiss takes only dense float32")
+        faiss = import_module("faiss")
+        centers = start(data)
 
         def job() -> Any:
             model = faiss.Kmeans(centers.shape[1], k, niter=steps, max_points_per_centroid=len(data.X))

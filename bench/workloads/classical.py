@@ -10,10 +10,10 @@ from sklearn.feature_selection import SequentialFeatureSelector, mutual_info_cla
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_rand_score
 
-from bench import data
-from bench.data import Data
-from bench.entrants import Job, fit, same_call
-from bench.terms import Measure, Work, Workload
+from bench.workloads import data
+from bench.workloads.data import Data
+from bench.workloads.entrants import Job, fit, same_call
+from bench.workloads.terms import Measure, Work, Workload
 
 NEIGHBOURS, QUERIES, SPAN, SUPPORT = 200, 2000, 0.1, 0.002
 
@@ -105,9 +105,10 @@ CLASSICAL = {
     "ratings": Workload("16 factors of a million ratings", 10**6, data.ratings,
                         {"fastml": partial(fit, "fastml", "recommend.CollaborativeFilter", {"random_state": 0}),
                          "surprise": _by_surprise},
-                        Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 0.05)),
+                        Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 0.05),
+                        fewest=20_000),
     "rules": Workload("Rules, 100,000 baskets of 500 items", 100_000, data.baskets, _each(_rules, "mlxtend"),
-                      Measure(lambda rules, _: -np.log(len(rules)), 1e-3)),
+                      Measure(lambda rules, _: -np.log(len(rules)), 1e-3), fewest=10_000),
     "adaboost": Workload("AdaBoost, 50 stumps, 50,000 x 20", 50_000, lambda n: data.surface(n, 20, 0.5),
                          same_call("ensemble.AdaBoostClassifier", intel=False),
                          Measure(lambda model, data: 1 - model.score(data.X_test, data.y_test), 2e-3)),

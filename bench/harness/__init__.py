@@ -1,0 +1,1 @@
+"""How jobs are timed: by pytest-benchmark, in processes that take turns."""

@@ -1,0 +1,28 @@
+"""The jobs that are timed. They use only fastml's public API, so that they also run on other commits."""
+
+from bench.workloads.classical import CLASSICAL
+from bench.workloads.core import HEADLINE, LINEAR, SPREAD
+from bench.workloads.estimators import ESTIMATORS
+from bench.workloads.probabilistic import PROBABILISTIC
+from bench.workloads.terms import Workload
+
+GROUPS = {
+    "headline": HEADLINE,
+    "linear": LINEAR,
+    "probabilistic": PROBABILISTIC,
+    "classical": CLASSICAL,
+    "spread": SPREAD,
+    "estimators": ESTIMATORS,
+}
+WORKLOADS = {name: one for group in GROUPS.values() for name, one in group.items()}
+
+
+def select(prefixes: list[str]) -> dict[str, Workload]:
+    """By their groups, or the start of their names; by default, the headline ones."""
+    chosen: dict[str, Workload] = {}
+    for prefix in prefixes or ["headline"]:
+        found = GROUPS.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}
+        if not found:
+            raise SystemExit(f"No workload starts with {prefix!r}. There are: {', '.join(WORKLOADS)}")
+        chosen |= found
+    return chosen
