@@ -30,6 +30,11 @@ def as_diagonal(kind: str, variances: Array) -> Array:
     return np.diag(variances) if is_full(kind) else variances[None]
 
 
+def without_constants(kind: str, variances: Array, varying: Array) -> Array:
+    """A constant column's variance is a stand-in, with no unit. One variance for all columns must not take it in."""
+    return variances * varying if kind == "spherical" and varying.any() else variances
+
+
 def compact(kind: str, matrices: Array) -> Array:
     """In the shape that users see."""
     return np.array({"full": matrices, "tied": matrices[0], "diag": matrices[:, 0]}.get(kind, matrices[:, 0, 0]))

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from fastml._backend import kernels
 from fastml._base.features import require_finite, row_blocks, to_dense
 from fastml._base.memory import require_memory
-from fastml._base.statistics import Spread, column_spread, grouped, require_representable
+from fastml._base.statistics import Spread, column_spread, grouped, require_representable, require_resolved
 from fastml._base.sweep import Chunk, Rows
 from fastml._typing import Array, Matrix
 
@@ -115,6 +115,7 @@ def group_moments(X: Matrix, weights: Array | None, codes: Array, count: int, *,
         require_finite(X)
     require_representable(second / mass.sum(), np.float64)
     moments = Moments.about(origins, mass, first, second[:, None])
+    require_resolved(X, weights, moments.total_variances(), each=True)
     if not full:
         return moments
     scatter = [scatter_within(X, rows, weights, codes, moments.means) for rows in members(codes, count)]
@@ -127,19 +128,30 @@ def chunk_spread(chunk: Chunk) -> Moments:
     return Moments(np.array([weight]), mean[None], weight * variances[None, None])
 
 
-def _coded_moments(chunk: Chunk, count: int, full: bool) -> tuple[Moments, Array]:
+def coded_moments(chunk: Chunk, count: int, full: bool) -> tuple[Moments, Array]:
     codes = np.zeros(chunk.X.shape[0], np.int32) if chunk.y is None else chunk.y
     sizes = np.bincount(codes, None if chunk.weights is None else chunk.weights > 0, count)
     return group_moments(chunk.X, chunk.weights, codes, count, full=full), sizes
 
 
-def _merge_coded(a: tuple[Moments, Array], b: tuple[Moments, Array]) -> tuple[Moments, Array]:
+def merge_coded(a: tuple[Moments, Array], b: tuple[Moments, Array]) -> tuple[Moments, Array]:
     return a[0].merged(b[0]), a[1] + b[1]
 
 
 def class_moments(rows: Rows, count: int, *, full: bool) -> tuple[Moments, Array]:
     """Of the groups whose codes are y, or of all rows; and how many rows of positive weight each has."""
-    return rows.sweep(_coded_moments, count, full, merge=_merge_coded)
+    return rows.sweep(coded_moments, count, full, merge=merge_coded)
+
+
+def effective_rows(mass: Array, sizes: Array) -> Array:
+    """Of each group. Whole weights stand for repeated rows, but weights that average less than 1 are only shares."""
+    return np.asarray(mass * max(1, sizes.sum() / mass.sum()))
+
+
+def are_positive_definite(covariances: Array) -> bool:
+    if covariances.shape[1] == 1:
+        return bool((covariances > 0).all())
+    return not any(lapack.dpotrf(covariance)[1] for covariance in covariances)
 
 
 def whiteners_of(covariances: Array, cure: str) -> Array:

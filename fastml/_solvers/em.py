@@ -9,11 +9,20 @@ from fastml._base.driver import Step, iterate, warn
 
 Model = TypeVar("Model")
 
+SLOW_GAIN = 1e-3  # for each row; while steps gain more, they are still choosing among optima, and are left alone
+WINDOW = 5  # accelerated iterations gain by fits and starts, so this many are judged together
+NEGLIGIBLE = 1e-3  # of tol: a gain that needs no others to confirm it
+
 
 class Climb(NamedTuple, Generic[Model]):
     model: Model
     history: list[float]  # the objective before each M-step
     converged: bool
+
+
+class Acceleration(NamedTuple, Generic[Model]):
+    step: Callable[[Model], tuple[float, Model]]  # takes over from EM's when that is slow
+    has_collapsed: Callable[[Model, Model], bool]  # whether the second model has left the first for a singularity
 
 
 class EM(NamedTuple, Generic[Model]):
@@ -22,30 +31,48 @@ class EM(NamedTuple, Generic[Model]):
     max_iter: int
     label: str
     verbose: int = 0
+    accelerated: Acceleration[Model] | None = None
+
+    def _has_converged(self, gains: list[float]) -> bool:
+        if self.accelerated is None:
+            return gains[-1] < self.tol
+        return gains[-1] < NEGLIGIBLE * self.tol or sum(gains[-WINDOW:]) < self.tol
 
     def climb(self, model: Model, reached: float = -np.inf) -> Climb[Model]:
-        converged = False
+        """If accelerated steps end in a collapse, no optimum lies that way: keep what plain ones reached."""
+        converged, gains = False, []
 
         def steps() -> Iterator[Step]:
             nonlocal model, reached, converged
+            step, handed_over, plain_steps = self.step, None, 0
             while True:
-                before, (reached, model) = reached, self.step(model)
-                converged = abs(reached - before) < self.tol
+                before, (reached, model) = reached, step(model)
+                gains.append(abs(reached - before))
+                converged = self._has_converged(gains)
+                if self.accelerated is not None:
+                    if handed_over is None and gains[-1] < SLOW_GAIN:
+                        step, handed_over, plain_steps = self.accelerated.step, model, len(gains)
+                    elif handed_over is not None and self.accelerated.has_collapsed(handed_over, model):
+                        model, converged = handed_over, True
+                        del gains[plain_steps:]
                 yield Step(-reached, converged)
 
         costs = iterate(steps(), max_iter=self.max_iter, label=self.label, verbose=self.verbose, cure=None)
-        return Climb(model, [-cost for cost in costs], converged)
+        return Climb(model, [-cost for cost in costs[: len(gains)]], converged)
 
     def most_promising(self, starts: list[Model], steps: int) -> Model:
         """The start that is ahead after a few steps."""
         if len(starts) == 1:
             return starts[0]
-        trial = self._replace(max_iter=steps, verbose=0)
+        trial = self._replace(max_iter=steps, verbose=0, accelerated=None)
         return max(starts, key=lambda start: trial.climb(start).history[-1])
 
     def best(self, starts: Iterable[Model], cure: str, reached: float = -np.inf) -> Climb[Model]:
-        """The highest climb, with a warning if it has not converged."""
-        best = max((self.climb(start, reached) for start in starts), key=lambda climb: climb.history[-1:])
+        climbs = (self.climb(start, reached) for start in starts)
+        return self.checked(max(climbs, key=lambda climb: climb.history[-1:]), cure)
+
+    def checked(self, best: Climb[Model], cure: str) -> Climb[Model]:
+        """The same climb, with a warning if it has not converged."""
         if not best.converged and self.tol > 0 and self.max_iter:
             warn(f"{self.label} had not converged after {self.max_iter} iterations. {cure}")
         return best

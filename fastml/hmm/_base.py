@@ -25,6 +25,15 @@ DECODERS = rules.one_of("viterbi", "map")
 
 
 class Monitor(NamedTuple):
+    """What ``monitor_`` says of a fit, under hmmlearn's names.
+
+    Examples
+    --------
+    >>> from fastml.hmm import CategoricalHMM
+    >>> CategoricalHMM(1).fit([[0], [1], [1]]).monitor_.converged
+    True
+    """
+
     history: list[float]  # the log-likelihood that each iteration began with
     iter: int
     converged: bool

@@ -14,6 +14,7 @@ from fastml._base.targets import probabilities
 from fastml._solvers.partitions import kmeans_labels
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._base import PRIOR, HiddenMarkovModel
+from fastml.hmm._ordering import Ordering
 from fastml.hmm._training import DOUBT, WINDOW, Emissions, Parameters, doubtful, likeliest_shares, window_labels
 
 MOST_SYMBOLS = 10**7
@@ -47,7 +48,8 @@ class CategoricalHMM(HiddenMarkovModel):
         What to fit: s for the start, t for the transitions, e for the emissions.
     init_params : str, default="ste"
         What to start afresh; the rest start from the attributes, where those are set. A start is the most promising of
-        several groupings: of short windows, of the symbols by their neighbours, and at random.
+        several groupings: of short windows, of the symbols by their neighbours, and at random. If ``startprob_`` or
+        ``transmat_`` is set, as for a left-to-right chain, the groups are numbered to suit it.
     implementation : {"log", "scaling"}, default="log"
         Has no effect: recursions are scaled, and redone in logarithms if they come near underflow.
     n_init : int, default=1
@@ -179,10 +181,12 @@ class CategoricalEmissions(Emissions):
             usual = random.randint(self.count, size=self.symbols + 1)[self.codes]
             yield np.where(random.random_sample(self.n) < 0.5, usual, random.randint(self.count, size=self.n))
 
-    def guesses(self, given: Parameters, random: np.random.RandomState) -> Iterator[tuple[Array, Parameters]]:
+    def guesses(
+        self, given: Parameters, ordering: Ordering, random: np.random.RandomState
+    ) -> Iterator[tuple[Array, Parameters]]:
         if "e" in given:
             yield self.log_likelihoods(given, np.empty((self.n, self.count))).argmax(axis=1), {}
             return
-        for labels in self._labelings(random):
+        for labels in ordering.arranged(self._labelings(random)):
             counts = self._counts(doubtful(labels, self.count)) + DOUBT / self.symbols
             yield labels, {"e": counts / counts.sum(axis=1, keepdims=True)}

@@ -48,7 +48,8 @@ class GaussianHMM(HiddenMarkovModel):
         What to fit: s for the start, t for the transitions, m for the means, c for the covariances.
     init_params : str, default="stmc"
         What to start afresh; the rest start from the attributes, where those are set. A start is the most promising of
-        several k-means groupings, of single steps and of short windows.
+        several k-means groupings, of single steps and of short windows. If ``startprob_`` or ``transmat_`` is set, as
+        for a left-to-right chain, the groups are numbered to suit it.
     implementation : {"log", "scaling"}, default="log"
         Has no effect: recursions are scaled, and redone in logarithms if they come near underflow.
     n_init : int, default=1

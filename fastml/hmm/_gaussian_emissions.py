@@ -8,10 +8,12 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base import covariance_types
 from fastml._base.caching import cached_property
-from fastml._base.gaussians import Gaussians, Moments, group_moments, outer_squares, per_mass, whiteners_of
+from fastml._base.gaussians import Gaussians, Moments, diagonals, group_moments, outer_squares, per_mass, whiteners_of
+from fastml._base.statistics import column_spread
 from fastml._solvers.partitions import kmeans_partitions, nearest_labels
 from fastml._typing import Array
 from fastml.hmm._gaps import Gaps
+from fastml.hmm._ordering import Ordering
 from fastml.hmm._training import WINDOW, Emissions, Parameters, window_labels
 
 PRIOR_SHARE = 1e-2  # of each column's variance in the tightest starting state
@@ -56,16 +58,37 @@ class GaussianEmissions(Emissions):
             means = means + per_mass(first + means_weight * (means_prior - means), mass + means_weight)
         scatter = moments.scatter + mass[:, None, None] * outer_squares(moments.means - means, second)
         scatter += means_weight * outer_squares(means - means_prior, second)
-        if prior is None:
-            if self.units is None:
-                labels = nearest_labels(self._filled[0], model["m"])
-                self.units = group_moments(*self._filled, labels, len(means), full=False).finest_units()
-            prior = covariance_types.as_diagonal(kind, PRIOR_SHARE * self.units)
-        elif not self.full:
-            prior = np.broadcast_to(prior, means.shape)[:, None]
-        extra = max(covars_weight - (means.shape[1] if self.full else 1), 0)
-        covariances = covariance_types.estimate(kind, scatter, mass.clip(1e-5), prior, extra)
-        return {"m": means, "c": covariances}
+        mass, extra = mass.clip(1e-5), max(covars_weight - (means.shape[1] if self.full else 1), 0)
+        if prior is not None:
+            prior = prior if self.full else np.broadcast_to(prior, means.shape)[:, None]
+            return {"m": means, "c": covariance_types.estimate(kind, scatter, mass, prior, extra)}
+        if self.units is None:
+            labels = nearest_labels(self._filled[0], model["m"])
+            self.units = group_moments(*self._filled, labels, len(means), full=False).finest_units()
+        return {"m": means, "c": self._covariances(scatter, mass, PRIOR_SHARE * self.units, extra)}
+
+    @cached_property
+    def _varying(self) -> Array:
+        if self.complete:
+            return column_spread(self.X, None).variance > 0
+        return np.asarray(np.nanmax(self.X, axis=0) > np.nanmin(self.X, axis=0))
+
+    def _diagonal(self, variances: Array) -> Array:
+        kind = self.settings.kind
+        return covariance_types.as_diagonal(kind, covariance_types.without_constants(kind, variances, self._varying))
+
+    def _covariances(self, scatter: Array, mass: Array, prior: Array, extra_mass: float) -> Array:
+        """Given a prior scatter for each column.
+
+        In a constant column the prior is all the variance. Divided by each state's mass, it would favour the common
+        states at every step, so there all states get the same.
+        """
+        kind = self.settings.kind
+        if kind == "spherical":
+            return covariance_types.estimate(kind, scatter, mass, self._diagonal(prior), extra_mass)
+        covariances = covariance_types.estimate(kind, scatter, mass, self._diagonal(prior * self._varying), extra_mass)
+        diagonals(covariances)[:] += prior * ~self._varying / self.n
+        return covariances
 
     @cached_property
     def _filled(self) -> tuple[Array, Array | None]:
@@ -77,15 +100,12 @@ class GaussianEmissions(Emissions):
         usable = whole if whole.sum() >= 20 * self.settings.states else ~missing.all(axis=1)
         return np.where(missing, np.nanmean(self.X, axis=0, dtype=float), self.X), usable.astype(float)
 
-    def _labelings(self, given: Parameters, random: np.random.RandomState) -> Iterator[Array]:
+    def _labelings(self, random: np.random.RandomState) -> Iterator[Array]:
         (X, weights), count = self._filled, self.settings.states
-        if "m" in given:
-            yield nearest_labels(X, given["m"])
-            return
         if self.n < count:
             raise ValueError(f"n_samples={self.n} should be >= n_components={count}.")
-        for _ in range(2):
-            yield from (partition.labels for partition in kmeans_partitions(X, weights, count, random, self.n))
+        for full in (self.full, False):  # twice, since k-means can miss; the costlier groupings once
+            yield from (found.labels for found in kmeans_partitions(X, weights, count, random, self.n, full=full))
         if count > 1 and self.n >= 4 * WINDOW * count:  # states that overlap, or differ only in their spread
             windows = group_moments(X, None, np.arange(self.n) // WINDOW, -(-self.n // WINDOW), full=False)
             units = windows.units()
@@ -93,14 +113,19 @@ class GaussianEmissions(Emissions):
             spreads = np.log(windows.covariances()[:, 0] / units + PRIOR_SHARE) / np.sqrt(2)  # equally noisy
             yield window_labels(np.hstack([levels, spreads]), self.n, count, random)
 
-    def guesses(self, given: Parameters, random: np.random.RandomState) -> Iterator[tuple[Array, Parameters]]:
-        kind, floor = self.settings.kind, self.settings.min_covar
-        labelings = list(self._labelings(given, random))
+    def guesses(
+        self, given: Parameters, ordering: Ordering, random: np.random.RandomState
+    ) -> Iterator[tuple[Array, Parameters]]:
+        floor = self.settings.min_covar
+        if "m" in given:
+            labelings = [nearest_labels(self._filled[0], given["m"])]
+        else:
+            labelings = list(ordering.arranged(self._labelings(random)))
         found = [group_moments(*self._filled, labels, self.settings.states, full=self.full) for labels in labelings]
         if self.units is None:
             self.units = np.min([moments.finest_units() for moments in found], axis=0)
         floors = START_FLOOR * self.units if floor is None else np.full(len(self.units), floor)
         for labels, moments in zip(labelings, found, strict=True):
-            typical = covariance_types.as_diagonal(kind, moments.units())  # so that a state with few rows can get more
-            covariances = covariance_types.estimate(kind, moments.scatter, moments.mass, typical, 1)
-            yield labels, {"m": moments.means, "c": covariances + covariance_types.as_diagonal(kind, floors)}
+            # One typical row's worth of scatter, so that a state with few rows can get more.
+            covariances = self._covariances(moments.scatter, moments.mass, moments.units(), 1)
+            yield labels, {"m": moments.means, "c": covariances + self._diagonal(floors)}

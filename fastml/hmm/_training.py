@@ -10,6 +10,7 @@ from fastml._backend import kernels
 from fastml._base.memory import require_memory
 from fastml._solvers.partitions import kmeans_labels
 from fastml._typing import Array, Matrix
+from fastml.hmm._ordering import Ordering, count_moves
 
 WINDOW = 16  # steps that are summarised together, to find states that only a stretch of steps reveals
 DOUBT = 0.02  # of a start's labels, spread over the other states so that no probability begins at zero
@@ -31,7 +32,9 @@ class Emissions(ABC):
         """The best emission parameters, of those that have these letters."""
 
     @abstractmethod
-    def guesses(self, given: Parameters, random: np.random.RandomState) -> Iterator[tuple[Array, Parameters]]:
+    def guesses(
+        self, given: Parameters, ordering: Ordering, random: np.random.RandomState
+    ) -> Iterator[tuple[Array, Parameters]]:
         """Ways to start: a state for each step, and emission parameters to match."""
 
 
@@ -75,8 +78,9 @@ class BaumWelch:
 
     def starts(self, given: Parameters, random: np.random.RandomState) -> Iterator[Parameters]:
         k = self.count
-        for labels, emitting in self.emissions.guesses(given, random):
-            moves = 1 + np.bincount(labels[:-1].astype(np.intp) * k + labels[1:], minlength=k * k).reshape(k, k)
+        ordering = Ordering(given.get("s"), given.get("t"), self.bounds, k)
+        for labels, emitting in self.emissions.guesses(given, ordering, random):
+            moves = 1 + count_moves(labels, self.bounds, k)[:k, :k]
             transitions = (1 - DOUBT) * moves / moves.sum(axis=1, keepdims=True) + DOUBT / k
             yield {"s": np.full(k, 1 / k), "t": transitions} | emitting | given
 

@@ -8,12 +8,21 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base import covariance_types
 from fastml._base.features import row_blocks, to_dense
-from fastml._base.gaussians import Gaussians, Moments, class_moments, diagonals, per_mass, whiteners_of
+from fastml._base.gaussians import (
+    Gaussians,
+    Moments,
+    are_positive_definite,
+    class_moments,
+    diagonals,
+    per_mass,
+    whiteners_of,
+)
 from fastml._base.sweep import Chunk, Rows
 from fastml._typing import Array
 
 FLOOR = 1e-6  # of each column's variance in the tightest group of the first start
 SHIFT_ROUNDING = 1e-14  # of a mean's squared move: what rounding takes from a variance summed about the old mean
+COLLAPSE = 1e4  # a variance that falls by this factor, after EM had all but settled, is closing in on tied values
 CURE = "A component has collapsed onto too few distinct rows. Raise reg_covar, or lower n_components."
 
 
@@ -24,6 +33,14 @@ class Mixture(NamedTuple):
 
     def gaussians(self) -> Gaussians:
         return Gaussians.of(self.means, whiteners_of(self.covariances, CURE), self.weights)
+
+
+def has_collapsed(before: Mixture, after: Mixture) -> bool:
+    if not are_positive_definite(after.covariances):
+        return True
+    whiteners = after.gaussians().whiteners
+    stretched = before.covariances * whiteners if whiteners.shape[1] == 1 else before.covariances @ whiteners
+    return bool((whiteners * stretched).sum(axis=1).max() > COLLAPSE)
 
 
 class MixtureFit:
@@ -40,6 +57,7 @@ class MixtureFit:
             if len(flat := np.flatnonzero((diagonals(found[0].scatter) == 0).any(axis=0))):
                 steps = self.rows.sweep(_steps, flat, merge=_merge_steps)[0]
                 self.floors[flat] = np.maximum(self.floors[flat], FLOOR * np.nan_to_num(steps, posinf=0) ** 2)
+            self.floors = covariance_types.without_constants(self.kind, self.floors, found[0].total_variances() > 0)
         if covariances is None:
             return [self._maximise(moments) for moments in found]
         return [Mixture(mass / mass.sum(), means, covariances) for mass, means, _ in found]

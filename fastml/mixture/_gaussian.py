@@ -17,12 +17,16 @@ from fastml._base.reading import read_rows, rowwise
 from fastml._base.statistics import weighted_sum
 from fastml._base.sweep import Chunk
 from fastml._base.targets import probabilities
-from fastml._solvers.em import EM
+from fastml._solvers.em import EM, Acceleration
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.mixture._em import Mixture, MixtureFit
+from fastml.mixture._em import Mixture, MixtureFit, has_collapsed
 from fastml.mixture._groupings import around, groupings
+from fastml.mixture._quasi_newton import QuasiNewton
 
-TRIAL_STEPS = 3  # that choose between the starts from raw and from standardised columns
+TRIAL_STEPS = 3  # that choose among the ways to group the rows
+TOL = 1e-7  # of the mean log-likelihood; with up to millions of rows, that is within the sampling error
+MAX_ITER = 1000  # more components than the data has groups can take a few hundred
+MAX_PLAIN_ITER = 100  # as in scikit-learn
 
 
 class GaussianMixture(DensityMixin, Estimator):
@@ -33,17 +37,21 @@ class GaussianMixture(DensityMixin, Estimator):
     n_components : int, default=1
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
         Each component has its own matrix, all share one, each has a variance for each column, or one for all columns.
-    tol : float, default=1e-3
-        Stop when a step adds less to the mean log-likelihood. With 0, take ``max_iter`` steps.
+    tol : float, optional
+        Take plain EM steps, and stop when one adds less to the mean log-likelihood; with 0, take ``max_iter`` of them.
+        Where components overlap, such steps are small while the optimum is still far. So by default L-BFGS takes
+        over from slow steps, until five iterations together add less than 1e-7. If that only shrinks a component
+        onto tied values or a few rows, where the likelihood has no bound, the fit is that of ``tol=1e-3``.
     reg_covar : float, optional
         Added to every variance. By default each column gets 1e-6 of its own variance in the tightest starting group,
         so that units do not matter; or if it is constant in a group, at least 1e-6 of its smallest step squared.
-    max_iter : int, default=100
+    max_iter : int, optional
+        By default 100 if ``tol`` is given, and otherwise 1,000.
     n_init : int, default=1
         Starts, of which the best is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
-        How rows are grouped for a start. If the columns differ in spread, "kmeans" also tries standardised ones (of up
-        to 20,000 rows), and goes on from the likelier grouping.
+        How rows are grouped for a start. "kmeans" also tries standardised columns and, for "full" and "tied", whitened
+        ones (of up to 20,000 rows), and goes on from the likeliest grouping.
     weights_init : array-like of shape (n_components,), optional
     means_init : array-like of shape (n_components, n_features), optional
         If given, rows are grouped by the nearest of these.
@@ -84,9 +92,9 @@ class GaussianMixture(DensityMixin, Estimator):
     _rules: ClassVar = {
         "n_components": rules.integer(1),
         "covariance_type": covariance_types.RULE,
-        "tol": rules.NON_NEGATIVE,
+        "tol": rules.NONE | rules.NON_NEGATIVE,
         "reg_covar": rules.NONE | rules.NON_NEGATIVE,
-        "max_iter": rules.integer(0),
+        "max_iter": rules.NONE | rules.integer(0),
         "n_init": rules.integer(1),
         "init_params": rules.one_of("kmeans", "k-means++", "random", "random_from_data"),
         "weights_init": rules.NONE | rules.ARRAY,
@@ -106,9 +114,9 @@ class GaussianMixture(DensityMixin, Estimator):
         n_components: int = 1,
         *,
         covariance_type: str = "full",
-        tol: float = 1e-3,
+        tol: float | None = None,
         reg_covar: float | None = None,
-        max_iter: int = 100,
+        max_iter: int | None = None,
         n_init: int = 1,
         init_params: str = "kmeans",
         weights_init: Data = None,
@@ -153,13 +161,19 @@ class GaussianMixture(DensityMixin, Estimator):
         if (n := rows.sweep(_finite_rows)) < max(2, self.n_components):
             raise ValueError(f"Expected n_samples >= max(2, n_components={self.n_components}); got n_samples={n}.")
         problem = MixtureFit(rows, n, self.n_components, kind, self.reg_covar)
-        em = EM(problem.step, self.tol, self.max_iter, "GaussianMixture", self.verbose)
+        if self.tol is None:
+            acceleration = Acceleration(QuasiNewton(problem.step, kind), has_collapsed)
+            em = EM(problem.step, TOL, MAX_ITER, "GaussianMixture", self.verbose, acceleration)
+        else:
+            em = EM(problem.step, self.tol, MAX_PLAIN_ITER, "GaussianMixture", self.verbose)
+        if self.max_iter is not None:
+            em = em._replace(max_iter=self.max_iter)
         with serial_blas():
             if warm:
                 starts = iter([self._given(problem, self.weights_, self.means_, self._expand("covariances_"))])
             else:
                 starts = self._starts(problem, em)
-            climb = em.best(starts, "Raise max_iter or tol.", self.lower_bound_ if warm else -np.inf)
+            climb = em.best(starts, "Raise max_iter, or lower n_components.", self.lower_bound_ if warm else -np.inf)
             whiteners = climb.model.gaussians().whiteners
             precisions = whiteners**2 if whiteners.shape[1] == 1 else whiteners @ whiteners.swapaxes(1, 2)
         self.weights_, self.means_ = climb.model.weights, climb.model.means
@@ -196,9 +210,10 @@ class GaussianMixture(DensityMixin, Estimator):
         if self.means_init is not None:
             yield self._given(problem, weights, self.means_init, covariances)
             return
+        full = covariance_types.is_full(self.covariance_type)
         for _ in range(self.n_init):
-            starts = problem.starts(groupings(problem.rows, self.n_components, self.init_params, random), covariances)
-            start = em.most_promising(starts, TRIAL_STEPS)
+            grouped = groupings(problem.rows, self.n_components, self.init_params, random, full=full)
+            start = em.most_promising(problem.starts(grouped, covariances), TRIAL_STEPS)
             yield start if weights is None else start._replace(weights=weights)
 
     def _scores(self, X: Matrix) -> Iterator[Array]:

@@ -114,3 +114,35 @@ def test_many_sequences_give_the_same_bits_on_any_threads(rng):
         with fastml.config(n_threads=threads):
             fits.append(GaussianHMM(3, n_iter=3, tol=0, random_state=0).fit(noise + states[:, None], [100] * 200))
     assert fits[0].transmat_.tobytes() == fits[1].transmat_.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("levels", "chain"),
+    [([0, 1, 2, 3], "line"), ([3, 0, 4, 1, 5, 2], "line"), ([0, 1, 0], "line"), ([3, 0, 4, 1, 2], "cycle")],
+)
+@pytest.mark.parametrize("symbols", [False, True])
+def test_a_start_suits_the_chain_that_was_set(levels, chain, symbols, rng):
+    k, laps = len(levels), 1 + (chain == "cycle")
+    runs = [np.tile(np.arange(k), laps).repeat(rng.integers(15, 40, k * laps)) for _ in range(6)]
+    stages, lengths = np.concatenate(runs), [len(run) for run in runs]
+    level = np.take(levels, stages)[:, None]
+    X = 2 * level + rng.integers(2, size=level.shape) if symbols else rng.normal(8 * level)
+    moves = np.eye(k) + np.eye(k, k=1) + (chain == "cycle") * np.eye(k, k=1 - k)
+    for seed in range(3):
+        model = (CategoricalHMM if symbols else GaussianHMM)(k, init_params="mce", random_state=seed)
+        model.startprob_, model.transmat_ = np.eye(k)[0], moves / moves.sum(axis=1, keepdims=True)
+        assert (model.fit(X, lengths).predict(X, lengths) == stages).mean() > 0.99
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+def test_constant_columns_do_not_favour_the_common_state(kind, rng):
+    X = rng.normal(3 * (np.arange(1000) % 200 < 20))[:, None]
+    wider = np.column_stack([X, np.ones((1000, 5))])
+    plain, padded = (GaussianHMM(2, kind, random_state=0).fit(rows).predict_proba(rows) for rows in (X, wider))
+    assert_allclose(np.sort(padded), np.sort(plain), atol=0.02)
+
+
+def test_a_constant_column_does_not_drown_spherical_states_in_small_units(rng):
+    states, noise = regimes(rng)
+    X = np.column_stack([1e-6 * (noise + 12 * states[:, None]), np.ones(1200)])
+    assert adjusted_rand_score(states, GaussianHMM(3, "spherical", random_state=0).fit(X).predict(X)) == 1

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from sklearn import mixture
+from scipy import optimize, sparse, special, stats
+from sklearn import datasets, mixture
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import KFold, cross_val_score
 
 from fastml import GaussianMixture
 
@@ -140,3 +142,64 @@ def test_a_rare_indicator_gets_the_floor_of_its_step(rng):
         np.column_stack([X, 5 * (np.arange(600) < 1)])
     )
     assert_allclose(model.covariances_[:, -1].min(), 25e-6)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+@pytest.mark.parametrize(("count", "long", "length"), [(2, 1, 10), (2, 1, 1.8), (2, 4, 10), (3, 1, 10)])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_slanted_parallel_bands_are_found(kind, count, long, length, storage, rng):
+    band, turn = np.arange(600) % count, np.linalg.qr(rng.normal(size=(long + 1, long + 1)))[0]
+    X = np.column_stack([rng.normal(0, length, (600, long)), rng.normal(2 * band, 0.25)]) @ turn
+    found = GaussianMixture(count, covariance_type=kind, random_state=0).fit_predict(storage(X))
+    assert adjusted_rand_score(band, found) > 0.95
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("gap", [1.8, 2.5])
+def test_overlapping_components_reach_the_likeliest_weights(kind, gap, rng):
+    x = np.append(rng.normal(0, 1, 2400), rng.normal(gap, 1, 600))
+
+    def cost(p):
+        share, spreads = special.expit(p[0]), np.exp(p[[3, 3 if kind == "tied" else 4]])
+        return -np.log(stats.norm.pdf(x[:, None], p[1:3], spreads) @ [share, 1 - share]).mean()
+
+    best = optimize.minimize(cost, [-1.4, gap, 0, 0, 0], tol=1e-8)
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(x[:, None])
+    assert model.converged_
+    assert model.weights_.min() == pytest.approx(special.expit(-abs(best.x[0])), abs=0.01)
+    assert np.diff(model.lower_bounds_).min() > -1e-9
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("table", ["iris", "wine", "breast_cancer", "diabetes"])
+def test_the_defaults_predict_real_rows_as_well_as_scikit_learns(table, kind):
+    X = getattr(datasets, f"load_{table}")().data
+    folds, count = KFold(5, shuffle=True, random_state=0), 3 if table in ("iris", "wine") else 2
+    ours, peer = (
+        cross_val_score(model(count, covariance_type=kind, random_state=0), X, cv=folds).mean()
+        for model in (GaussianMixture, mixture.GaussianMixture)
+    )
+    assert ours > peer - 0.1
+
+
+def test_a_constant_column_does_not_drown_spherical_groups_in_small_units(rng):
+    X, y = groups(rng)
+    X = np.column_stack([1e-6 * X, np.ones(600)])
+    assert adjusted_rand_score(y, GaussianMixture(3, covariance_type="spherical", random_state=0).fit_predict(X)) == 1
+
+
+@pytest.mark.parametrize("reg_covar", [None, 0])
+def test_converging_does_not_shrink_a_component_onto_rounded_values(reg_covar):
+    """The likelihood grows without bound as a component narrows to one whole number."""
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.integers(3, size=600))
+    X = np.round(rng.normal(size=(600, 4)) + 1.5 * np.eye(4)[y] + 5)
+    model = GaussianMixture(3, reg_covar=reg_covar, means_init=X[[50, 300, 550]] + 0.123 * np.arange(4)).fit(X)
+    assert np.linalg.eigvalsh(model.covariances_).min() > 1e-3  # a collapse leaves 5e-7
+    assert model.lower_bounds_ == clone(model).set_params(tol=1e-3).fit(X).lower_bounds_
+
+
+def test_no_start_slices_rounded_groups_by_one_columns_values():
+    for seed in range(16):
+        X = np.round(np.random.default_rng(seed).normal(size=(600, 4)) + 3 * np.eye(4)[np.arange(600) % 3])
+        assert np.linalg.eigvalsh(GaussianMixture(3, random_state=0).fit(X).covariances_).min() > 0.5
