@@ -11,7 +11,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, svds
 
 from fastml._backend import kernels, serial_blas
-from fastml._base.factorisations import svd
+from fastml._base.factorisations import qr, svd
+from fastml._base.features import row_blocks
 from fastml._base.statistics import column_spread
 from fastml._solvers.eigen import SPARE, lanczos, prefers_lanczos, top_eigenpairs
 from fastml._solvers.normal_equations import EPSILON, Design, factorise
@@ -33,10 +34,20 @@ class Axes(NamedTuple):
     total: float  # the sum of squares about the mean
     squares: Array  # along each axis, in falling order
     vectors: Array  # as rows
+    scatter: Array | None = None  # of the columns, if the route formed it
 
 
 def centered(X: Matrix, weights: Array | None, *, rough: bool = False) -> Design:
     return Design(X, np.zeros((X.shape[0], 1)), weights, True, rough)
+
+
+def keep_all(squares: Array, total: float) -> int:
+    return len(squares)
+
+
+def is_wide_and_sparse(X: Matrix) -> bool:
+    """Whether ``root_of`` would make it dense."""
+    return not isinstance(X, np.ndarray) and X.shape[0] <= X.shape[1]
 
 
 def root_of(design: Design) -> tuple[Array, Array]:
@@ -61,7 +72,7 @@ def _by_columns(design: Design, count: int, keep: Keep) -> Axes:
     scatter = design.moments.scatter[:d, :d]
     squares, vectors = top_eigenpairs(scatter, count)
     count = keep(squares.clip(0), scatter.trace())
-    return Axes(design.moments.mean[:d], scatter.trace(), squares[:count], vectors.T[:count])
+    return Axes(design.moments.mean[:d], scatter.trace(), squares[:count], vectors.T[:count], scatter)
 
 
 def _by_rows(design: Design, count: int, keep: Keep) -> Axes | None:
@@ -72,13 +83,30 @@ def _by_rows(design: Design, count: int, keep: Keep) -> Axes | None:
     count = keep(squares.clip(0), wide.gram.trace())
     if not squares[count - 1] > 0:
         return None
-    left = left[:, :count] / np.sqrt(squares[:count])
-    if isinstance(wide.X, np.ndarray):
-        vectors = np.hstack([left.T @ wide.columns(which) for which in wide.column_blocks()])
-    else:
-        left *= wide.roots[:, None]
-        vectors = (wide.X.T @ left).T - np.outer(left.sum(axis=0), wide.mean)
+    vectors = combined_rows(wide, left[:, :count] / np.sqrt(squares[:count]))
     return Axes(wide.mean, wide.gram.trace(), squares[:count], vectors)
+
+
+def combined_rows(wide: WideDesign, left: Array) -> Array:
+    """left' Z, for the centred and weighted rows Z."""
+    if isinstance(wide.X, np.ndarray):
+        return np.hstack([left.T @ wide.columns(which) for which in wide.column_blocks()])
+    left = left * wide.roots[:, None]
+    return np.asarray((wide.X.T @ left).T - np.outer(left.sum(axis=0), wide.mean))
+
+
+def _by_column_blocks(design: Design, count: int, keep: Keep) -> Axes:
+    """The SVD of wide sparse rows through the R factor of their transpose, so that only a block is ever dense."""
+    wide = WideDesign(design)
+    n, d = wide.X.shape
+    R, blocks = np.empty((0, n)), row_blocks(d, n, max(2**18, n * n))
+    for which in blocks:
+        R = qr(np.vstack([R, wide.columns(which).T]), mode="r", check_finite=False)[0][:n]
+    _, total, squares, left, _ = axes_of_root(wide.mean, R, min(count, n), keep)
+    vectors = np.hstack([left @ wide.columns(which) for which in blocks])
+    missing = 0 if len(squares) < n else count - n  # whole weights can stand for more rows than there are
+    vectors = qr(np.pad(vectors, ((0, missing), (0, 0))).T, mode="economic", check_finite=False)[0].T
+    return Axes(wide.mean, total, np.pad(squares, (0, missing)), vectors)
 
 
 def _by_products(X: Matrix, weights: Array | None, count: int) -> Axes:
@@ -153,4 +181,8 @@ def principal_axes(X: Matrix, weights: Array | None, count: int, keep: Keep) -> 
         ):
             return axes
         found = _by_columns(design, count, keep)
-    return found if found and resolves(found, exact) else axes_of_root(*root_of(design), count, keep)
+    if found and resolves(found, exact):
+        return found
+    if is_wide_and_sparse(X):
+        return _by_column_blocks(design, count, keep)
+    return axes_of_root(*root_of(design), count, keep)

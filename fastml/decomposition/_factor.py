@@ -8,16 +8,17 @@ import numpy as np
 from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.factorisations import solve, svd
+from fastml._base.factorisations import eigh, solve, svd
 from fastml._base.features import known_features
-from fastml._base.gaussians import LOG_ROOT_TWO_PI
-from fastml._base.projection import project, signs_of
+from fastml._base.gaussians import LOG_ROOT_TWO_PI, are_positive_definite
+from fastml._base.projection import project, scaled_columns, signs_of
 from fastml._base.reading import read_rows, rowwise
-from fastml._solvers.axes import root_of
+from fastml._base.statistics import column_spread
+from fastml._solvers.axes import is_wide_and_sparse, keep_all, principal_axes, root_of
 from fastml._solvers.eigen import top_eigenpairs
-from fastml._solvers.em import EM
+from fastml._solvers.em import EM, Climb
 from fastml._solvers.normal_equations import Design
-from fastml._solvers.roots import design_of, root_of_rows
+from fastml._solvers.roots import design_of, root_of_rows, tally_of
 from fastml._typing import Array, Data, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
 
@@ -25,6 +26,10 @@ LEAST_NOISE = 1e-7  # as a share of a column's variance; the log-likelihood's ro
 DAMPINGS = (1e-3, 0.3, 3, 30)
 MOST_COUPLED = 500  # with more columns, each has so little leverage that the information is nearly diagonal
 MOST_ROTATIONS = 1000
+CAUTIOUS_STEPS = 20  # of EM from one start; scoring's long early steps can leap to a lower optimum
+OTHER_OPTIMUM = 1e-6  # for each row; a smaller lead is a tie, which rounding must not decide
+NOISE_MARGIN = 1.2  # over the largest variance that noise is expected to show along any axis
+CLEAR_FACTOR = 2  # times that bound
 
 
 class FactorAnalysis(LowRankGaussian):
@@ -40,7 +45,8 @@ class FactorAnalysis(LowRankGaussian):
         Stop when an iteration adds less to the log-likelihood of all rows.
     max_iter : int, default=1000
     noise_variance_init : array-like of shape (n_features,), optional
-        By default, the columns' variances.
+        By default, the columns' variances. Unless the factors found then stand clear of all that is left, the
+        likelihood may have several optima, so two more starts are tried.
     rotation : {"varimax", "quartimax"}, optional
         Rotate the factors so that each loads on few columns, or each column on few factors.
     copy, svd_method, iterated_power, random_state
@@ -120,12 +126,17 @@ class FactorAnalysis(LowRankGaussian):
             raise ValueError(f"n_components={count} must be at most n_features={d}.")
         if self.noise_variance_init is not None and len(self.noise_variance_init) != d:
             raise ValueError(f"noise_variance_init must have {d} entries; got {len(self.noise_variance_init)}.")
-        design = design_of(rows.whole, True) if rows.whole else root_of_rows(rows, True).design(d, True, rows.dtype)
-        problem = _Problem(design, count)
-        given = problem.units if self.noise_variance_init is None else np.asarray(self.noise_variance_init, float)
+        design: Design
+        if rows.whole is None:
+            root = root_of_rows(rows, True)
+            design, tally = root.design(d, True, rows.dtype), root.tally
+        else:
+            design, tally = design_of(rows.whole, True), tally_of(rows.whole.weights, rows.whole.X.shape[0])
+        problem = _Problem(design, count, int(tally[2]))
         with serial_blas():
-            em = EM(problem.step, self.tol, self.max_iter, "FactorAnalysis")
-            climb = em.best([problem.fit_loadings(np.log(given / problem.units))], "Raise max_iter or tol.")
+            tol = self.tol * problem.weight / max(problem.weight, problem.n)  # small weights do not make fewer rows
+            em = EM(problem.step, tol, self.max_iter, "FactorAnalysis")
+            climb = em.checked(self._climb(problem, em), "Raise max_iter or tol.")
         W = climb.model.loadings * np.sqrt(problem.units)
         if self.rotation is not None:
             W = _rotate(W, 1.0 if self.rotation == "varimax" else 0.0)
@@ -134,10 +145,20 @@ class FactorAnalysis(LowRankGaussian):
         self.loglike_, self.n_iter_ = [*climb.history[1:], climb.model.likelihood], len(climb.history)
         return self
 
+    def _climb(self, problem: "_Problem", em: "EM[_Factors]") -> "Climb[_Factors]":
+        given = problem.units if self.noise_variance_init is None else np.asarray(self.noise_variance_init, float)
+        start = problem.fit_loadings(np.log(given / problem.units))
+        best = em.climb(start)
+        if self.noise_variance_init is None and not problem.is_clear(best.model):
+            for other in map(em.climb, problem.other_starts(start)):
+                if other.model.likelihood > best.model.likelihood + OTHER_OPTIMUM * problem.weight:
+                    best = other
+        return best
+
     def _shape(self) -> Shape:
         noise = np.sqrt(self.noise_variance_)
         _, lengths, axes = svd(self.components_ / noise, full_matrices=False)
-        return Shape(noise, axes, 1 + lengths**2)
+        return Shape(self.mean_, noise, axes, 1 + lengths**2)
 
     @rowwise
     def transform(self, X: Data) -> Array:
@@ -153,7 +174,7 @@ class FactorAnalysis(LowRankGaussian):
         """
         X = known_features(self, X)
         weighted = self.components_ / self.noise_variance_
-        return project(X, self.mean_, solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T)
+        return project(X, self.mean_, solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T, X.dtype)
 
 
 class _Factors(NamedTuple):
@@ -166,34 +187,78 @@ class _Factors(NamedTuple):
 class _Problem:
     """The likelihood of standardised columns, as a function of the noise alone."""
 
-    def __init__(self, design: Design, count: int) -> None:
+    def __init__(self, design: Design, count: int, rows: int) -> None:
         (n, d), weights = design.X.shape, design.weights
         self.count, self.weight = count, float(n if weights is None else weights.sum())
-        self.eigenpairs: Callable[[Array], tuple[Array, Array]]
-        if n > d:
+        self.n, self.tall = rows, n > d
+        self.eigenpairs: Callable[[Array, int], tuple[Array, Array]]
+        if self.tall:
             self.mean, self.table = design.center.mean[:d], design.moments.scatter[:d, :d] / self.weight
             variances, self.eigenpairs = self.table.diagonal(), self._of_covariance
+        elif is_wide_and_sparse(design.X):
+            _, self.mean, variances = column_spread(design.X, weights)
+            self.design, self.eigenpairs = design, self._of_sparse_rows
         else:
             self.mean, root = root_of(design)
             self.table = root / np.sqrt(self.weight)
             variances, self.eigenpairs = (self.table**2).sum(axis=0), self._of_rows
         self.live, self.units = variances > 0, np.where(variances > 0, variances, 1)
 
-    def _of_covariance(self, scale: Array) -> tuple[Array, Array]:
-        values, vectors = top_eigenpairs(self.table / scale / scale[:, None], self.count)
+    def _of_covariance(self, scale: Array, count: int) -> tuple[Array, Array]:
+        values, vectors = top_eigenpairs(self.table / scale / scale[:, None], count)
         return values, vectors.T
 
-    def _of_rows(self, scale: Array) -> tuple[Array, Array]:
+    def _of_rows(self, scale: Array, count: int) -> tuple[Array, Array]:
         Z = self.table / scale
-        values, left = top_eigenpairs(Z @ Z.T, min(self.count, len(Z)))
-        missing = (0, self.count - len(values))
-        return np.pad(values, missing), np.pad((left / np.sqrt(values.clip(1))).T @ Z, (missing, (0, 0)))
+        values, left = top_eigenpairs(Z @ Z.T, min(count, len(Z)))
+        return values, (left / np.sqrt(values.clip(1))).T @ Z
+
+    def _of_sparse_rows(self, scale: Array, count: int) -> tuple[Array, Array]:
+        Z = scaled_columns(self.design.X, self.mean, self.live / scale)
+        axes = principal_axes(Z, self.design.weights, min(count, max(1, self.n - 1)), keep_all)
+        return axes.squares / self.weight, axes.vectors
+
+    def _spectrum(self, noise: Array, count: int) -> tuple[Array, Array]:
+        """The largest variances in units of the noise, and their axes. Those beyond the rows' rank are zero."""
+        values, axes = self.eigenpairs(np.sqrt(noise * self.units), count)
+        missing = (0, count - len(values))
+        return np.pad(values, missing), np.pad(axes, (missing, (0, 0)))
+
+    def is_clear(self, factors: _Factors) -> bool:
+        """Whether every factor stands out, and leaves only noise, so that no other choice of factors competes."""
+        if self.count >= self.live.sum() - 1:  # which reproduce any covariance
+            return True
+        noise = np.exp(factors.log_noise)
+        edge = (1 + np.sqrt(self.live.sum() / max(self.weight, self.n))) ** 2  # Marchenko and Pastur's
+        loadings = factors.loadings / np.sqrt(noise)
+        if 1 + loadings[-1] @ loadings[-1] < CLEAR_FACTOR * edge:
+            return False
+        if not self.tall:
+            return bool(self._spectrum(noise, self.count + 1)[0][-1] < NOISE_MARGIN * edge)
+        scale = np.sqrt(noise * self.units)
+        left = self.table / scale / scale[:, None] - loadings.T @ loadings
+        return are_positive_definite(
+            (NOISE_MARGIN * edge * np.eye(len(left)) - left)[None]
+        )  # quicker than eigh
+
+    def other_starts(self, factors: _Factors) -> Iterator[_Factors]:
+        """Where EM leads from these factors; and Jöreskog's, from what the other columns leave unexplained in each."""
+        for _ in range(CAUTIOUS_STEPS):
+            factors = self.fit_loadings(np.log(self._unexplained(factors).clip(LEAST_NOISE)))
+        yield factors
+        if self.tall:
+            values, vectors = eigh(self.table / np.sqrt(self.units) / np.sqrt(self.units)[:, None])
+            precisions = vectors**2 @ (1 / values.clip(LEAST_NOISE))
+            yield self.fit_loadings(np.log((1 - self.count / (2 * self.live.sum())) / precisions))
+
+    def _unexplained(self, factors: _Factors) -> Array:
+        return np.asarray(np.maximum(self.live - (factors.loadings**2).sum(axis=0), 0))
 
     def fit_loadings(self, log_noise: Array) -> _Factors:
         """Given the noise, they are the axes along which the data varies more than it."""
         log_noise = np.where(self.live, log_noise, -np.inf).clip(np.log(LEAST_NOISE))
         noise = np.exp(log_noise)
-        values, axes = self.eigenpairs(np.sqrt(noise * self.units))
+        values, axes = self._spectrum(noise, self.count)
         values = values.clip(1)
         cost = (np.log(values) + 1 - values).sum() + (log_noise + np.log(self.units) + self.live / noise).sum()
         likelihood = -self.weight * (cost / 2 + len(noise) * LOG_ROOT_TWO_PI)
@@ -215,7 +280,7 @@ class _Problem:
 
     def step(self, factors: _Factors) -> tuple[float, _Factors]:
         """Fisher scoring if it gains. If not, the noise becomes the variance that the loadings leave, as in EM."""
-        left = np.maximum(self.live - (factors.loadings**2).sum(axis=0), 0)
+        left = self._unexplained(factors)
         for step in self._scoring_steps(factors, left / np.exp(factors.log_noise) - 1):
             better = self.fit_loadings(factors.log_noise + step)
             if better.likelihood >= factors.likelihood:

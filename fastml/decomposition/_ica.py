@@ -13,15 +13,16 @@ from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
 from fastml._base.features import fit_features, known_features, to_dense
-from fastml._base.projection import Projector, project
+from fastml._base.projection import Projector, project, reconstruct, signs_of
 from fastml._base.reading import rowwise
-from fastml._solvers.axes import centered, root_of
+from fastml._solvers.axes import centered, is_wide_and_sparse, keep_all, principal_axes, root_of
 from fastml._solvers.normal_equations import dependence_limit
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.reference.projections import Contrast
 
 CONTRASTS = {"logcosh": Contrast.LOG_COSH, "exp": Contrast.GAUSSIAN, "cube": Contrast.QUARTIC}
 MIXED_UNITS = 1e4  # columns whose spreads differ by more are standardised before they are whitened
+LEAST_SIGNED = 1e-8  # a smaller entry of a unit vector may owe its sign to rounding
 CURE = "Raise max_iter or tol. Sources that are nearly Gaussian cannot be told apart; if so, lower n_components."
 
 
@@ -131,7 +132,8 @@ class FastICA(Projector):
         with serial_blas():
             if self.whiten:
                 mean, whitening, coloring = _whitening(X, self.n_components)
-                Z, self.whitening_ = project(X, mean, np.sqrt(n) * whitening.T), whitening.astype(X.dtype)
+                Z = project(X, mean, np.sqrt(n) * whitening.T, X.dtype)
+                self.whitening_ = whitening.astype(X.dtype)
             else:
                 if self.n_components not in (None, d):
                     raise ValueError("n_components needs whitening, which reduces the dimension. Leave it unset.")
@@ -204,7 +206,7 @@ class FastICA(Projector):
         ndarray of shape (n_samples, n_features)
         """
         check_is_fitted(self)
-        return np.asarray(self._coordinates(X) @ self.mixing_.T + self.mean_.astype(self.mixing_.dtype))
+        return reconstruct(self._coordinates(X), self.mixing_.T, self.mean_)
 
 
 def _orthonormal(W: Array) -> Array:
@@ -215,18 +217,29 @@ def _orthonormal(W: Array) -> Array:
 
 def _whitening(X: Matrix, wanted: int | None) -> tuple[Array, Array, Array]:
     """The mean; K, whose rows give (X - mean) K' orthonormal columns; and the way back."""
-    mean, root = root_of(centered(X, None))
-    spreads = np.linalg.norm(root, axis=0)
-    if not spreads.any():
+    if wanted is not None and is_wide_and_sparse(X):
+        mean, _, squares, axes, _ = principal_axes(X, None, min(wanted, X.shape[0]), keep_all)
+        lengths, scale = np.sqrt(squares), np.ones(len(mean))
+        count = _count_sources(X, lengths, wanted)[0]
+    else:
+        mean, root = root_of(centered(X, None))
+        spreads = np.linalg.norm(root, axis=0)
+        scale = np.where(spreads > 0, spreads, 1)
+        count, rank = _count_sources(X, svd(root / scale, compute_uv=False), wanted)
+        if count < rank or spreads.max() < MIXED_UNITS * spreads[spreads > 0].min():
+            scale = np.ones_like(scale)
+        _, lengths, axes = svd(root / scale, full_matrices=False)
+    lengths, axes = lengths[:count, None], axes[:count]
+    # The signs decide where a seed starts. They follow the first column, as in scikit-learn, unless that is rounding.
+    axes = axes * np.where(abs(axes[:, 0]) > LEAST_SIGNED, np.sign(axes[:, 0]), signs_of(axes))[:, None]
+    return mean, axes / lengths / scale, (axes * lengths * scale).T
+
+
+def _count_sources(X: Matrix, lengths: Array, wanted: int | None) -> tuple[int, int]:
+    """How many to find, and the rank that these singular values show."""
+    if not lengths.any():
         raise ValueError(f"The rows of X are all the same (n_samples={X.shape[0]}), so there are no sources to find.")
-    scale = np.where(spreads > 0, spreads, 1)
-    standard = svd(root / scale, compute_uv=False)
-    rank = min(int(np.sum(standard > dependence_limit(X) * standard[0])), X.shape[0] - 1)
+    rank = min(int(np.sum(lengths > dependence_limit(X) * lengths[0])), X.shape[0] - 1)
     if wanted is not None and wanted > rank:
         warn(f"X has only {rank} independent directions, so n_components={wanted} is lowered to that.", UserWarning)
-    count = min(wanted or rank, rank)
-    if count < rank or spreads.max() < MIXED_UNITS * spreads[spreads > 0].min():
-        scale = np.ones_like(scale)
-    _, lengths, axes = svd(root / scale, full_matrices=False)
-    lengths, axes = lengths[:count, None], axes[:count] * np.where(axes[:count, :1] < 0, -1, 1)
-    return mean, axes / lengths / scale, (axes * lengths * scale).T
+    return min(wanted or rank, rank), rank

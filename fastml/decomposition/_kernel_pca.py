@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import solve
 from fastml._base.features import fit_features, known_features, row_blocks, to_dense
-from fastml._base.projection import Projector, project, signs_of
+from fastml._base.projection import Projector, project, require_storable, signs_of
 from fastml._base.reading import rowwise
 from fastml._base.statistics import column_spread
 from fastml._solvers.eigen import top_eigenpairs
@@ -19,6 +20,10 @@ from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel
 
 RESOLVED = 100  # times the rounding of a float32 kernel; a smaller eigenvalue is found again in float64
+NEGATIVE = {
+    np.dtype(np.float64): 1e-5,
+    np.dtype(np.float32): 5e-3,
+}  # of the largest eigenvalue: more than inexact input
 
 
 class KernelPCA(Projector):
@@ -49,7 +54,8 @@ class KernelPCA(Projector):
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
-        Of the centred kernel matrix. Negative ones, which a sigmoid kernel can have, count as zero.
+        Of the centred kernel matrix. Asking for one that is clearly negative is an error, but the default
+        ``n_components`` leaves out those of a sigmoid kernel.
     eigenvectors_ : ndarray of shape (n_samples, n_components)
     X_fit_ : {ndarray, sparse matrix} of shape (n_samples, n_features)
     dual_coef_, X_transformed_fit_ : ndarray
@@ -147,12 +153,28 @@ class KernelPCA(Projector):
         linear = self.kernel == "linear" and isinstance(X, np.ndarray)
         self._origin = column_spread(X, None).mean.astype(X.dtype) if linear else None
         K = self._against_fit(X)
+        if not kernels.columns.all_finite(K.ravel("K")):
+            raise ValueError(
+                f"The kernel's values overflow {K.dtype}, or are not numbers. Rescale X, or change the kernel."
+            )
         n, self._column_means, variances = column_spread(K, None)
         size = np.sqrt(n * (variances + self._column_means**2).sum())
         halves = (self._column_means - self._column_means.mean() / 2).astype(K.dtype)
         K -= halves
         K -= halves[:, None]
         return *top_eigenpairs(K, count), 8 * float(np.finfo(K.dtype).eps) * size
+
+    def _require_components(self, values: Array, rounding: float, dtype: np.dtype[np.floating]) -> None:
+        negative = values < -max(rounding, NEGATIVE[dtype] * values[0])
+        if negative.any() and not (self.kernel == "sigmoid" and self.n_components is None):
+            raise ValueError(
+                f"The kernel is not positive semi-definite: it has an eigenvalue of {values[-1]:.3g}, and the largest "
+                f"is {values[0]:.3g}. Check that it holds similarities, not distances, or ask for no more components "
+                f"than its {np.sum(values > rounding)} positive eigenvalues."
+            )
+        has_unit = self.kernel in ("linear", "poly", "rbf", "sigmoid")
+        if values[0] <= rounding and has_unit and column_spread(self.X_fit_, None).variance.any():
+            raise ValueError("The rows differ, but the kernel's values do not. Rescale X, or change gamma.")
 
     @fitting
     def fit(self, X: Data, y: Data = None) -> Self:
@@ -173,10 +195,12 @@ class KernelPCA(Projector):
             raise ValueError(f"A precomputed kernel must be square, and has no inverse transform; got shape {X.shape}.")
         self.X_fit_, self.gamma_ = X.copy() if self.copy_X else X, 1 / X.shape[1] if self.gamma is None else self.gamma
         values, vectors, rounding = self._decompose(min(self.n_components or n, n))
-        if X.dtype == np.float32 and self.kernel != "precomputed" and values[-1] < RESOLVED * rounding:
+        if X.dtype == np.float32 and self.kernel != "precomputed" and values[-1] <= RESOLVED * rounding:
             self.X_fit_ = X.astype(float)
             values, vectors, rounding = self._decompose(len(values))
+        self._require_components(values, rounding, X.dtype)
         values = np.where(values > rounding, values, 0)
+        require_storable(values, X.dtype)
         kept = np.count_nonzero(values) if self.remove_zero_eig or self.n_components is None else len(values)
         self.eigenvalues_ = values[:kept].astype(X.dtype)
         self.eigenvectors_ = (vectors * signs_of(vectors.T))[:, :kept].astype(X.dtype)
@@ -215,7 +239,8 @@ class KernelPCA(Projector):
         X = known_features(self, X)
         W = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf), dtype=float)
         W -= W.mean(axis=0)  # which centres each new row of the kernel
-        out = np.empty((X.shape[0], W.shape[1]), X.dtype)
+        W = W.astype(np.result_type(X.dtype, self.X_fit_.dtype), copy=False)
+        out = np.empty((X.shape[0], W.shape[1]), np.result_type(X.dtype, self.eigenvalues_))
         for rows in row_blocks(X.shape[0], len(W), values=2**22):
             out[rows] = project(self._against_fit(X[rows]), self._column_means, W)
         return out

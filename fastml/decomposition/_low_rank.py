@@ -16,6 +16,7 @@ from fastml._typing import Array, Data
 class Shape(NamedTuple):
     """(x - mean) / noise has these variances along these orthonormal axes, and variance 1 across them."""
 
+    mean: Array  # (d,) in float64
     noise: Array  # (d,) standard deviations
     axes: Array  # (k, d)
     variances: Array  # (k,)
@@ -66,10 +67,10 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         ndarray of shape (n_samples,)
         """
         X = known_features(self, X)
-        noise, axes, variances = self._shape()
+        mean, noise, axes, variances = self._shape()
         squares = np.empty(X.shape[0])
         for rows in row_blocks(X.shape[0], X.shape[1], values=2**17):
-            Z = (to_dense(X[rows]) - self.mean_.astype(float)) / noise
+            Z = (to_dense(X[rows]) - mean) / noise
             along = Z @ axes.T
             squares[rows] = along**2 @ (1 / variances)
             if len(axes) < len(noise):

@@ -1,7 +1,7 @@
 """Principal component analysis."""
 
 from numbers import Integral
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -10,12 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import known_features
-from fastml._base.projection import project, signs_of
+from fastml._base.projection import project, reconstruct, require_storable, signs_of
 from fastml._base.reading import read_rows, rowwise
+from fastml._base.sweep import Rows
 from fastml._solvers.axes import Axes, axes_of_root, condensed_axes, principal_axes
 from fastml._solvers.roots import Root, root_of_rows, tally_of
 from fastml._typing import Array, Data, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
+
+MOST_SUMMARISED = 256  # columns, for which fit keeps what partial_fit needs: up to half a megabyte
 
 
 class PCA(LowRankGaussian):
@@ -89,6 +92,9 @@ class PCA(LowRankGaussian):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        state.pop("_total", None)
+
     @fitting
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Find the components.
@@ -104,6 +110,7 @@ class PCA(LowRankGaussian):
         self
         """
         rows, self._root = read_rows(self, X, None, sample_weight), None
+        root = None
         if rows.whole is None:
             root = root_of_rows(rows, True)
             axes = condensed_axes(root.design(rows.d, True, rows.dtype), self._count(root.tally), self._choose)
@@ -111,7 +118,16 @@ class PCA(LowRankGaussian):
             X, _, weights, _, _ = rows.whole
             axes = principal_axes(X, weights, self._count(tally_of(weights, X.shape[0])), self._choose)
         self._keep(axes, rows.dtype)
+        if rows.d <= MOST_SUMMARISED and not self._is_complete():
+            self._root = (root or self._root_of(rows, axes))[1:]
         return self
+
+    def _root_of(self, rows: Rows, axes: Axes) -> Root:
+        if axes.scatter is None:
+            return root_of_rows(rows, True)
+        return Root.from_scatter(
+            self._tally, np.append(axes.mean, 0), np.zeros(rows.d + 1), np.pad(axes.scatter, (0, 1))
+        )
 
     def _count(self, tally: Array) -> int:
         """The components to find in rows with this tally, which must be enough for those asked for."""
@@ -127,8 +143,8 @@ class PCA(LowRankGaussian):
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Add rows. The result equals a fit to all the rows so far, with fewer components until there are enough.
 
-        The model keeps a square root of the scatter for this, of up to n_features rows. ``fit`` does not, so after it
-        the earlier rows count only by their kept components.
+        The model keeps a square root of the scatter for this, of up to n_features rows. With over 256 columns
+        ``fit`` does not, so adding rows after it is an error unless it kept every component.
 
         Parameters
         ----------
@@ -141,19 +157,27 @@ class PCA(LowRankGaussian):
         self
         """
         fresh = not hasattr(self, "components_")
-        rows, lost = read_rows(self, X, None, sample_weight, fresh=fresh), 0.0
+        if not (fresh or self._root or self._is_complete()):
+            raise ValueError(
+                f"The model holds only {self.n_components_} components, and no summary of its earlier rows. Use "
+                "partial_fit from the first batch on."
+            )
+        rows = read_rows(self, X, None, sample_weight, fresh=fresh)
         if isinstance(self.n_components, Integral) and rows.d < self.n_components:
             raise ValueError(f"n_components={self.n_components} must be at most n_features={rows.d}.")
-        root = root_of_rows(rows, True)
+        root, dtype = root_of_rows(rows, True), rows.dtype
         if not fresh:
             kept = np.pad(self.singular_values_[:, None] * self.components_, ((0, 0), (0, 1))).astype(float)
             earlier = Root(self._tally, *(self._root or (np.append(self._mean, 0), np.zeros(rows.d + 1), kept)))
-            root, lost = earlier.merged(root), self._total - (earlier.R**2).sum()
-        self._tally, self._root, total = root.tally, root[1:], (root.R**2).sum() + lost
-        mean, count = (root.mean + root.mean_error)[:-1], self._most_components()
-        axes = axes_of_root(mean, root.R[:, :-1], count, lambda squares, _: self._choose(squares, total))
-        self._keep(axes._replace(total=total), rows.dtype)
+            root, dtype = earlier.merged(root), np.result_type(dtype, self.components_)
+        self._tally, self._root = root.tally, root[1:]
+        mean = (root.mean + root.mean_error)[:-1]
+        self._keep(axes_of_root(mean, root.R[:, :-1], self._most_components(), self._choose), dtype)
         return self
+
+    def _is_complete(self) -> bool:
+        """Whether the components span the rows."""
+        return self.n_components_ >= min(self.n_samples_ - 1, self.n_features_in_) or not self.singular_values_[-1]
 
     def _most_components(self) -> int:
         weight, _, rows = self._tally
@@ -172,8 +196,9 @@ class PCA(LowRankGaussian):
     def _keep(self, axes: Axes, dtype: np.dtype[np.floating]) -> None:
         weight, squared_weight, rows = self._tally
         freedom = weight - min(1, squared_weight / weight) or np.inf  # n - 1, also for weights that add up to 1
+        require_storable(axes.squares / freedom, dtype)
         self.n_samples_, self.n_components_ = int(rows), len(axes.squares)
-        self._mean, self._total, self.mean_ = axes.mean, axes.total, axes.mean.astype(dtype)
+        self._mean, self.mean_ = axes.mean, axes.mean.astype(dtype)
         self.components_ = (axes.vectors * signs_of(axes.vectors)[:, None]).astype(dtype, order="C")
         self.singular_values_ = np.sqrt(axes.squares).astype(dtype)
         self.explained_variance_ = (axes.squares / freedom).astype(dtype)
@@ -186,7 +211,7 @@ class PCA(LowRankGaussian):
         least = variances[0] * float(np.finfo(self.components_.dtype).eps) ** 2 or 1  # for data that lies in a plane
         noise = max(self.noise_variance_, least)
         axes = self.components_.astype(float)
-        return Shape(np.full(axes.shape[1], np.sqrt(noise)), axes, np.maximum(variances / noise, 1))
+        return Shape(self._mean, np.full(axes.shape[1], np.sqrt(noise)), axes, np.maximum(variances / noise, 1))
 
     def _spreads(self) -> Array:
         return np.sqrt(self.explained_variance_) if self.whiten else np.ones_like(self.explained_variance_)
@@ -220,7 +245,7 @@ class PCA(LowRankGaussian):
         ndarray of shape (n_samples, n_features)
         """
         check_is_fitted(self)
-        return np.asarray(self._coordinates(X) @ (self._spreads()[:, None] * self.components_) + self.mean_)
+        return reconstruct(self._coordinates(X), self._spreads()[:, None] * self.components_, self._mean)
 
 
 def _likeliest_dimension(squares: Array, n: float) -> int:

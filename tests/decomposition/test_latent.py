@@ -1,15 +1,17 @@
 """FastICA and factor analysis."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
-from sklearn import decomposition
+from scipy import sparse, stats
+from sklearn import datasets, decomposition
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml import FactorAnalysis, FastICA
+from fastml import PCA, FactorAnalysis, FastICA
 
 
 def signals(rng, n=4000):
@@ -89,3 +91,36 @@ def test_a_rotation_finds_simple_structure_and_keeps_the_model(rotation, rng):
     model = FactorAnalysis(3, rotation=rotation).fit(X)
     assert_allclose(model.components_[np.argsort(model.components_.argmax(axis=1))], loadings, atol=0.05)
     assert_allclose(model.score(X), FactorAnalysis(3).fit(X).score(X))
+
+
+@pytest.mark.parametrize(
+    ("table", "count"), [("breast_cancer", 6), ("breast_cancer", 10), ("wine", 4), ("diabetes", 1)]
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_factors_of_real_tables_are_as_likely_as_scikit_learns(table, count):
+    X = stats.zscore(getattr(datasets, f"load_{table}")().data)
+    peer = decomposition.FactorAnalysis(count, svd_method="lapack", max_iter=100).fit(X)
+    assert len(X) * (FactorAnalysis(count).fit(X).score(X) - peer.score(X)) > -1
+
+
+def test_weights_that_add_up_to_one_do_not_stop_the_factors_early(rng):
+    X = factors(rng)
+    weighted = FactorAnalysis(2).fit(X, sample_weight=np.full(500, 1 / 500))
+    assert_allclose(weighted.noise_variance_, FactorAnalysis(2).fit(X).noise_variance_)
+
+
+@pytest.mark.parametrize("model", [PCA(2), FactorAnalysis(2), FastICA(2, random_state=0)], ids=repr)
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_wide_sparse_rows_give_the_dense_fit_and_stay_sparse(model, unit, rng):
+    topics = np.arange(60) % 3
+    words = sparse.random_array((3, 40_000), density=0.001, rng=rng, format="csr")[topics]
+    noise = sparse.random_array(words.shape, density=0.0005, rng=rng)
+    words.data *= rng.uniform(0.5, 1.5, words.nnz)
+    X = sparse.hstack([words + noise, unit * (1e4 + rng.random((60, 1)))], "csr")
+    tracemalloc.start()
+    found = model.fit(X).transform(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 60 * 40_000
+    expected = model.fit_transform(X.toarray())
+    assert_allclose(abs(found) / abs(expected).max(axis=0), abs(expected) / abs(expected).max(axis=0), atol=1e-5)

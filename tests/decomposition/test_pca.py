@@ -110,3 +110,49 @@ def test_a_linear_kernel_is_pca_however_it_is_given(rng):
 def test_float32_kernel_pca_keeps_small_components(rng):
     X = (rng.normal(size=(700, 4)) * [1e3, 10, 1, 0.1]).astype(np.float32)
     assert_allclose(KernelPCA(4).fit(X).eigenvalues_, PCA().fit(X.astype(float)).singular_values_ ** 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("first", "unit"), [(100, 1), (100, 1e6), (5, 1)])
+def test_rows_added_after_fit_count_with_all_the_earlier_variance(first, unit, rng):
+    X = rng.normal(size=(200, 6)) * [3, 2.5, 2, 1.9, 1.8, 1]
+    X[100:] = X[100:, ::-1]
+    X[:, 0] *= unit
+    assert_svd(PCA(2).fit(X[:first]).partial_fit(X[first:]), X, 1e-8)
+
+
+def test_rows_are_not_added_to_a_fit_that_kept_too_little(rng):
+    X = rng.normal(size=(20, 300))
+    with pytest.raises(ValueError, match="partial_fit from the first batch"):
+        PCA(2).fit(X[:10]).partial_fit(X[10:])
+    assert_allclose(PCA().fit(X[:10]).partial_fit(X[10:]).singular_values_, PCA().fit(X).singular_values_, atol=1e-9)
+
+
+def test_a_float32_model_keeps_its_mean_beside_an_offset(rng):
+    steps = rng.integers(9, size=(200, 3)).astype(float)
+    X, exact = 1e7 + steps, PCA().fit(steps)
+    model = PCA().fit(X.astype(np.float32))
+    assert_allclose(model.score_samples(X), exact.score_samples(steps), atol=1e-4)
+    assert_allclose(model.inverse_transform(model.transform(X)) - 1e7, steps, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [PCA(2), KernelPCA(2), KernelPCA(2, kernel="rbf")], ids=repr)
+def test_float32_rows_do_not_round_a_float64_model(model, rng):
+    X = rng.normal(size=(50, 3)).astype(np.float32)
+    model.fit(X.astype(float))
+    assert_allclose(model.transform(X), model.transform(X.astype(float)), atol=1e-12)
+
+
+@pytest.mark.parametrize("model", [PCA(2), KernelPCA(2), KernelPCA(2, kernel="rbf")], ids=repr)
+@pytest.mark.parametrize("shape", [(50, 3), (5, 30)])
+def test_variances_that_float32_cannot_hold_are_refused(model, shape, rng):
+    with pytest.raises(ValueError, match=r"(?i)scale"):
+        model.fit((1e-25 * rng.normal(size=shape)).astype(np.float32))
+
+
+def test_kernel_pca_refuses_components_of_negative_variance(rng):
+    axes = np.linalg.qr(np.column_stack([np.ones(6), rng.normal(size=(6, 5))]))[0][:, 1:]
+    K = axes * [5, 3, -1, -2, -4] @ axes.T
+    assert_allclose(KernelPCA(2, kernel="precomputed").fit(K).eigenvalues_, [5, 3])
+    for count in (4, None):
+        with pytest.raises(ValueError, match=r"not positive semi-definite.*its 2 positive"):
+            KernelPCA(count, kernel="precomputed").fit(K)
