@@ -3,18 +3,25 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import eigh, svd
-from fastml._base.features import known_features, to_dense
+from fastml._base.features import known_features
 from fastml._base.gaussians import log_of, scatter_within
-from fastml._base.projection import Projector, project, signs_of
+from fastml._base.memory import require_memory
+from fastml._base.projection import Projector, project, scaled_columns, signs_of
 from fastml._base.reading import rowwise
 from fastml._base.sweep import Chunk
+from fastml._solvers.axes import centered, combined_rows
+from fastml._solvers.normal_equations import EPSILON
+from fastml._solvers.wide import WideDesign
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant, Training, shrink
+
+SHARP = 100  # a sparse column whose class means are this many deviations from zero is centred before any product
 
 
 class LinearDiscriminantAnalysis(Discriminant, Projector):
@@ -127,22 +134,22 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         self._fitted_intercept = self.intercept_.copy()
         return self
 
-    def _spectrum(self, training: Training, scale: Array, wide: bool) -> tuple[Array, Array]:
+    def _keeps_covariance(self) -> bool:
+        return self.store_covariance or self.solver != "svd"
+
+    def _spectrum(self, training: Training, scale: Array) -> tuple[Array, Array]:
         """The variances and axes of the pooled covariance of the standardised columns."""
         rows, moments, _ = training
         shares = moments.mass / moments.mass.sum() if self.solver == "svd" else self.priors_
-        rows, kept = rows.map(_by_class, shares / moments.mass), self.store_covariance or self.solver != "svd"
-        if wide and not kept and rows.whole is not None:
-            X, codes, weights, _, _ = rows.whole
-            Z = np.sqrt(np.asarray(weights))[:, None] * (to_dense(X) - moments.means[codes]) / scale
-            _, lengths, axes = svd(Z, full_matrices=False)
-            return lengths**2, axes.T
+        rows = rows.map(_by_class, shares / moments.mass)
+        cure = "Use solver='svd' with no shrinkage, or PCA first."
+        require_memory(32.0 * rows.d**2, f"A covariance of {rows.d:,} columns", cure)
         if isinstance(self.shrinkage, str) or self.covariance_estimator is not None:
             covariance = np.einsum("k,kij->ij", shares, self._class_covariances(training))
         else:
             covariance = rows.sweep(_pooled_scatter, moments.means)
             covariance = shrink(covariance, self.shrinkage or 0, np.ones(len(scale)))
-        if kept:
+        if self._keeps_covariance():
             self.covariance_ = covariance
         if self.shrinkage or self.covariance_estimator is not None:
             scale[:] = np.where(covariance.diagonal() > 0, np.sqrt(covariance.diagonal()), scale)
@@ -151,16 +158,22 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
 
     def _whitening(self, training: Training) -> Array:
         """K with K' covariance K = I, over the directions that tell anything."""
-        _, moments, sizes = training
+        rows, moments, sizes = training
         scale, varying = np.sqrt(moments.units()), moments.pooled_variances() > 0
         # With too few rows, most directions lack spread by necessity, and only a constant column shows a real lack.
         wide = (sizes - 1).sum() < varying.sum() and not self.shrinkage and self.covariance_estimator is None
-        variances, axes = self._spectrum(training, scale, wide)
-        spread, gaps = variances > self.tol**2, (self.means_ - self.xbar_) / scale
-        across = gaps * ~varying if wide else gaps @ axes[:, ~spread] @ axes[:, ~spread].T
+        if wide and rows.whole is not None and not self._keeps_covariance():
+            gaps = (self.means_ - self.xbar_) / scale
+            whitened = _whiten_by_rows(rows.whole, self.means_, varying / scale, gaps, self.tol)
+            across = gaps * ~varying
+        else:
+            variances, axes = self._spectrum(training, scale)
+            spread, gaps = variances > self.tol**2, (self.means_ - self.xbar_) / scale
+            whitened = axes[:, spread] / np.sqrt(variances[spread])
+            across = gaps * ~varying if wide else gaps @ axes[:, ~spread] @ axes[:, ~spread].T
         _, separations, deciding = svd(across, full_matrices=False)
         deciding = deciding[separations > self.tol * (1 + np.linalg.norm(gaps, axis=1).max())]
-        axes = np.hstack([axes[:, spread] / np.sqrt(variances[spread]), deciding.T / self.tol])
+        axes = np.hstack([whitened, deciding.T / self.tol])
         return np.asarray(axes / scale[:, None] * (moments.total_variances() > 0)[:, None])
 
     def _joint(self, X: Matrix) -> Array:
@@ -181,7 +194,29 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return project(known_features(self, X), self.xbar_, self.scalings_[:, : self._n_features_out])
+        X = known_features(self, X)
+        return project(X, self.xbar_, self.scalings_[:, : self._n_features_out], X.dtype)
+
+
+def _whiten_by_rows(chunk: Chunk, means: Array, factors: Array, gaps: Array, tol: float) -> Array:
+    """Directions of unit pooled variance, only as many as tell the classes apart, from the rows' Gram matrix.
+
+    The columns are multiplied by ``factors``, as the ``gaps`` between the class means have been. Sparse X stays sparse.
+    """
+    X, codes, weights, _, _ = chunk
+    origins = means if isinstance(X, np.ndarray) else csr_array(means * (abs(means) * factors > SHARP))
+    X = X - origins[codes]
+    wide = WideDesign(centered(scaled_columns(X, np.zeros(len(factors)), factors / np.sqrt(chunk.weight)), weights))
+    classes = np.eye(len(means))[codes if weights is None else codes[weights > 0]] * wide.roots[:, None]
+    classes /= np.linalg.norm(classes, axis=0)
+    gram = wide.gram - classes @ (classes.T @ wide.gram)  # which centres each class
+    gram -= gram @ classes @ classes.T
+    variances, left = eigh(gram)
+    spread = variances > max(tol**2, len(gram) * EPSILON * wide.gram.trace())
+    left = left[:, spread] / variances[spread]
+    left -= classes @ (classes.T @ left)
+    whitened_gaps = left.T @ (wide.roots[:, None] * project(wide.X, wide.mean, gaps.T))
+    return combined_rows(wide, left @ np.linalg.qr(whitened_gaps)[0]).T
 
 
 def _by_class(chunk: Chunk, factors: Array) -> Chunk:

@@ -4,22 +4,24 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._backend import serial_blas
+from fastml._backend import kernels, serial_blas
 from fastml._base import rules
-from fastml._base.driver import warn
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
-from fastml._base.gaussians import Gaussians, diagonals, whiteners_of
+from fastml._base.gaussians import Gaussians, diagonals, effective_rows, whiteners_of
 from fastml._typing import Array, Data, Matrix
-from fastml.discriminant_analysis._base import Discriminant
+from fastml.discriminant_analysis._base import Discriminant, Training
 
 FLOOR = 1e-9  # of a column's pooled variance. It is the same for all classes, so a redundant column favours none.
+DEPENDENT = 1e-12  # a column with less of its variance left by the others adds nothing to a covariance's rank
 
 
 class QuadraticDiscriminantAnalysis(Discriminant):
     """Gaussian discriminant analysis with a covariance for each class, and so a quadratic boundary.
 
-    Constant and redundant columns are allowed: each variance is raised by 1e-9 of the column's own.
+    Constant and redundant columns are allowed: each variance is raised by 1e-9 of the column's own. A class that has
+    no spread in m directions in which others have some, as with few rows or a column that is constant in it, would
+    refuse nearly every new row. Unless shrinkage is asked for, it gets m rows' worth of the pooled covariance.
 
     Parameters
     ----------
@@ -34,7 +36,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         The share by which each covariance moves towards the identity itself.
     store_covariance : bool, default=False
     tol : float, default=1e-4
-        Has no effect. A class with too few rows for its covariance gets a warning.
+        Has no effect.
     covariance_estimator : estimator, optional
         Fitted to each class for its ``covariance_``, in place of shrinkage.
 
@@ -95,17 +97,10 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         """
         training = self._training(X, y, sample_weight, each=True)
         self._varying = training.moments.total_variances() > 0
-        if not (self.shrinkage or self.reg_param or self.covariance_estimator is not None):
-            rows = training.sizes
-            if rows.min() <= self._varying.sum():
-                warn(
-                    f"Class {self.classes_.tolist()[rows.argmin()]!r} has {rows.min():.0f} rows, too few for a "
-                    f"covariance of {self._varying.sum()} columns, so it will hardly be predicted. Set "
-                    "shrinkage='auto', or use LinearDiscriminantAnalysis.",
-                    UserWarning,
-                )
         with serial_blas():
             covariances = (1 - self.reg_param) * self._class_covariances(training)
+            if not (self.shrinkage or self.reg_param or self.covariance_estimator is not None):
+                _complete(covariances, training)
             diagonals(covariances)[:] += self.reg_param
             if self.store_covariance:
                 self.covariance_ = list(covariances.copy())
@@ -128,3 +123,18 @@ class QuadraticDiscriminantAnalysis(Discriminant):
     def _joint(self, X: Matrix) -> Array:
         whiteners = self._whiteners if self._varying.all() else self._whiteners * self._varying[:, None]
         return Gaussians.of(self.means_, whiteners, self.priors_).log_densities(X)
+
+
+def _rank(covariance: Array) -> int:
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    return len(kernels.lapack.pivoted_cholesky(covariance / scale / scale[:, None], DEPENDENT)[0])
+
+
+def _complete(covariances: Array, training: Training) -> None:
+    """Give each class, in place, a row's worth of the pooled covariance for each direction that it lacks."""
+    mass = training.moments.mass
+    pooled = np.einsum("k,kij->ij", mass / mass.sum(), covariances)
+    rank, rows = _rank(pooled), effective_rows(mass, training.sizes)
+    for covariance, n in zip(covariances, rows, strict=True):
+        if (lacking := rank - _rank(covariance)) > 0:
+            covariance += lacking / (n + lacking) * (pooled - covariance)

@@ -1,17 +1,18 @@
 """Naive Bayes for measurements."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastml._base import rules
-from fastml._base.gaussians import Gaussians, Moments, group_moments
+from fastml._base.gaussians import Gaussians, Moments, coded_moments, effective_rows, merge_coded
 from fastml._base.sweep import Chunk
 from fastml._base.targets import probabilities
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import NaiveBayes
 
 FLOOR = 1e-9  # of each column's own variance
+Summary = tuple[Moments, Array]  # and each class's rows of positive weight
 
 
 class GaussianNB(NaiveBayes):
@@ -52,28 +53,35 @@ class GaussianNB(NaiveBayes):
     }
     theta_: Array
     _scatter: Array
+    _class_rows: Array
 
     def __init__(self, *, priors: Data = None, var_smoothing: float | None = None) -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
 
-    def _count(self, chunk: Chunk) -> Moments:
-        return group_moments(chunk.X, chunk.weights, chunk.y, len(self.classes_), full=False)
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        if "class_count_" in state:
+            state["_class_rows"] = state["class_count_"].copy()
 
-    def _counted(self) -> Moments:
-        return Moments(self.class_count_, self.theta_, self._scatter)
+    def _count(self, chunk: Chunk) -> Summary:
+        return coded_moments(chunk, len(self.classes_), False)
 
-    def _merge(self, a: Moments, b: Moments) -> Moments:
-        return a.merged(b)
+    def _counted(self) -> Summary:
+        return Moments(self.class_count_, self.theta_, self._scatter), self._class_rows
 
-    def _adopt(self, moments: Moments) -> None:
+    def _merge(self, a: Summary, b: Summary) -> Summary:
+        return merge_coded(a, b)
+
+    def _adopt(self, summary: Summary) -> None:
+        moments, self._class_rows = summary
         self.class_count_, self.theta_, self._scatter = moments
         totals = moments.total_variances()
         floors = FLOOR * totals if self.var_smoothing is None else self.var_smoothing * totals.max()
         self.epsilon_ = floors + np.zeros_like(totals)
         variances = moments.covariances()[:, 0]
         if self.var_smoothing is None:  # or a value that a class merely has not shown yet would rule it out
-            variances = np.where(variances > 0, variances, totals * (moments.mass[:, None] + 1) ** -0.5)
+            rows = effective_rows(moments.mass, self._class_rows)
+            variances = np.where(variances > 0, variances, totals * (rows[:, None] + 1) ** -0.5)
         self.var_ = variances + self.epsilon_
         shares = moments.mass / moments.mass.sum() if self.priors is None else self.priors
         self.class_prior_ = probabilities(shares, self.classes_.shape, "priors")

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,7 +7,7 @@ from scipy import sparse, stats
 from scipy.special import softmax
 from sklearn import discriminant_analysis as peer
 from sklearn.covariance import OAS
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 
 from fastml import LinearDiscriminantAnalysis as LDA
 from fastml import QuadraticDiscriminantAnalysis as QDA
@@ -84,9 +86,37 @@ def test_a_direction_without_spread_decides(columns, rng):
     assert_array_equal(LDA().fit(noise[:100], y).predict(noise[100:]), y)
 
 
-def test_a_class_with_too_few_rows_is_named():
-    with pytest.warns(UserWarning, match="Class 2 has 5 rows.*shrinkage"):
-        assert np.isfinite(QDA().fit(X[:135], Y[:135]).predict_proba(X)).all()
+@pytest.mark.parametrize("copies", [1, 10])
+def test_a_class_with_fewer_rows_than_columns_is_still_predicted(copies):
+    """Class 2 has five rows. Without any spread in the other nine directions, none of its new rows would be found."""
+    model = QDA().fit(X[:135].repeat(copies, axis=0), Y[:135].repeat(copies))
+    assert (model.predict(X[135:]) == 2).mean() > 0.3
+    assert model.score(X[:135], Y[:135]) > 0.98
+
+
+def test_a_column_that_is_constant_in_a_class_does_not_veto_it():
+    pixels, digits = load_digits(return_X_y=True)
+    assert QDA().fit(pixels[::2], digits[::2]).score(pixels[1::2], digits[1::2]) > 0.95
+
+
+def test_wide_sparse_rows_give_scikit_learns_scores_and_stay_sparse(rng):
+    y, rows = np.arange(150) % 3, sparse.random_array((150, 8000), density=0.005, rng=rng)
+    rows = sparse.hstack([rows, (1e6 + y + rng.normal(size=150))[:, None]], "csr")
+    tracemalloc.start()
+    model = LDA().fit(rows, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 150 * 8000 / 2
+    new = rows[:9].toarray() + rng.normal(size=(9, 8001)) / 10
+    expected = peer.LinearDiscriminantAnalysis().fit(rows.toarray(), y).decision_function(new)
+    assert_allclose(model.decision_function(new), expected, rtol=1e-6)
+
+
+def test_float32_rows_do_not_round_a_float64_model(rng):
+    y, start = np.arange(400) % 2, rng.integers(5000, size=400)
+    rows = np.column_stack([start, start + 3 * y + rng.integers(4, size=400)]).astype(float)
+    model = LDA().fit(rows, y)
+    assert_allclose(model.decision_function(rows.astype(np.float32)), model.decision_function(rows), atol=1e-9)
 
 
 def test_an_edited_intercept_moves_the_scores():

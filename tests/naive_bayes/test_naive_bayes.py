@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import naive_bayes
+from sklearn import datasets, naive_bayes
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import cross_val_score
@@ -97,3 +97,15 @@ def test_rarely_inked_pixels_do_not_veto_a_digit():
     X, y = load_digits(return_X_y=True)
     ours, peer = (cross_val_score(kind(), X, y).mean() for kind in (GaussianNB, naive_bayes.GaussianNB))
     assert ours > peer
+
+
+def test_weights_that_add_up_to_one_change_nothing():
+    X, y = load_digits(return_X_y=True)
+    assert_allclose(GaussianNB().fit(X, y, np.full(len(y), 1 / len(y))).var_, GaussianNB().fit(X, y).var_)
+
+
+@pytest.mark.parametrize("table", ["iris", "wine", "breast_cancer", "digits"])
+def test_the_default_floor_is_as_accurate_as_scikit_learns(table):
+    X, y = getattr(datasets, f"load_{table}")(return_X_y=True)
+    ours, peer = (cross_val_score(model, X, y).mean() for model in (GaussianNB(), naive_bayes.GaussianNB()))
+    assert ours > peer - 0.015
