@@ -237,9 +237,8 @@ class _Problem:
             return bool(self._spectrum(noise, self.count + 1)[0][-1] < NOISE_MARGIN * edge)
         scale = np.sqrt(noise * self.units)
         left = self.table / scale / scale[:, None] - loadings.T @ loadings
-        return are_positive_definite(
-            (NOISE_MARGIN * edge * np.eye(len(left)) - left)[None]
-        )  # quicker than eigh
+        room = NOISE_MARGIN * edge * np.eye(len(left)) - left
+        return are_positive_definite(room[None])  # which is quicker to learn than the largest eigenvalue
 
     def other_starts(self, factors: _Factors) -> Iterator[_Factors]:
         """Where EM leads from these factors; and Jöreskog's, from what the other columns leave unexplained in each."""

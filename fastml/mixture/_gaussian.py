@@ -24,7 +24,7 @@ from fastml.mixture._groupings import around, groupings
 from fastml.mixture._quasi_newton import QuasiNewton
 
 TRIAL_STEPS = 3  # that choose among the ways to group the rows
-TOL = 1e-7  # of the mean log-likelihood; with up to millions of rows, that is within the sampling error
+TOL = 1e-8  # of the mean log-likelihood, which is very flat where components overlap
 MAX_ITER = 1000  # more components than the data has groups can take a few hundred
 MAX_PLAIN_ITER = 100  # as in scikit-learn
 
@@ -40,7 +40,7 @@ class GaussianMixture(DensityMixin, Estimator):
     tol : float, optional
         Take plain EM steps, and stop when one adds less to the mean log-likelihood; with 0, take ``max_iter`` of them.
         Where components overlap, such steps are small while the optimum is still far. So by default L-BFGS takes
-        over from slow steps, until five iterations together add less than 1e-7. If that only shrinks a component
+        over from slow steps, until five iterations together add less than 1e-8. If that only shrinks a component
         onto tied values or a few rows, where the likelihood has no bound, the fit is that of ``tol=1e-3``.
     reg_covar : float, optional
         Added to every variance. By default each column gets 1e-6 of its own variance in the tightest starting group,
