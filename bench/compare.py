@@ -21,6 +21,7 @@ from bench.harness.worker import JobError, MissingError, Worker
 from bench.workloads import GROUPS, WORKLOADS
 
 TURN_SECONDS = 0.004  # a quicker job is repeated within its turn, since the first call finds the caches cold
+WARM_UP_CALLS = 2  # the second call still meets new pages
 FIRST_PAIRS = 20  # the most for a workload's first sample
 REPEAT_PAIRS = 40  # the most for a suspect's later ones, on which the verdict rests
 
@@ -50,12 +51,12 @@ class Comparison:
             worker.start_preparing(WorkloadJob, name, "fastml", WORKLOADS[name].rows_at("medium"))
         try:
             before.wait()
-            before.turn()
+            before.best(WARM_UP_CALLS)
         except JobError as error:
             self.skipped[name] = f"REF cannot run it ({error})"
         try:
             after.wait()
-            after.turn()
+            after.best(WARM_UP_CALLS)
         except MissingError as error:
             if name not in self.skipped:
                 raise

@@ -27,6 +27,7 @@ def built(reference: str) -> Path:
         archive = subprocess.run(["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
         subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
         build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
-        subprocess.run(build, cwd=folder, env=os.environ | {"FASTML_BUILD": variant}, stdout=sys.stderr, check=True)
+        environment = os.environ | {"FASTML_BUILD": variant}
+        subprocess.run(build, cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
         finished.touch()
     return folder

@@ -19,7 +19,7 @@ COLUMNS = 20
 
 class Case(NamedTuple):
     data: Callable[[int], Data]
-    rows: int  # of the large workloads: enough for two threads, and for a fit of some tens of milliseconds
+    rows: int  # of the large workloads: enough for two threads, and few enough for a quick fit
     params: dict[str, Any] | Callable[[Any], dict[str, Any]] | None = None  # a function is given the fastml module
     method: str | None = "predict"  # None where the estimator has no answer for new rows
 
@@ -71,7 +71,7 @@ CASES = {
     "AdaBoostClassifier": Case(_binary, 10_000),
     "BayesianRidge": Case(_numbers, 200_000),
     "BernoulliNB": Case(_classes, 200_000),
-    "CategoricalHMM": Case(_symbols, 30_000, {"n_components": 4}),
+    "CategoricalHMM": Case(_symbols, 10_000, {"n_components": 4}),
     "CategoricalNB": Case(_codes, 100_000),
     "CollaborativeFilter": Case(_ratings, 40_000),
     "ElasticNet": Case(_numbers, 200_000, {"alpha": 0.01}),
@@ -81,11 +81,11 @@ CASES = {
     "GammaRegressor": Case(_positive, 100_000),
     "GaussianAnomalyDetector": Case(_numbers, 200_000),
     "GaussianHMM": Case(_sequence, 20_000, {"n_components": 4}),
-    "GaussianMixture": Case(_classes, 20_000, {"n_components": 4}),
+    "GaussianMixture": Case(_classes, 10_000, {"n_components": 4}),
     "GaussianNB": Case(_classes, 200_000),
     "GeneralizedLinearModel": Case(_positive, 100_000, {"family": "poisson"}),
     "KMeans": Case(_classes, 50_000, {"n_clusters": 4}),
-    "KMedians": Case(_classes, 20_000, {"n_clusters": 4}),
+    "KMedians": Case(_classes, 5000, {"n_clusters": 4}),
     "KNeighborsClassifier": Case(_classes, 10_000),
     "KNeighborsRegressor": Case(_numbers, 10_000),
     "KernelPCA": Case(_classes, 1500, {"n_components": 5, "kernel": "rbf"}, "transform"),
