@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._base.features import refuse_dask
+from fastml._base.lazy import refuse_dask
 from fastml._solvers.newton import cost_of
 from fastml._typing import Array, Data
 

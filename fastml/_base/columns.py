@@ -5,7 +5,6 @@ from functools import wraps
 from inspect import BoundArguments, signature
 from typing import Any, TypeVar, cast
 
-from fastml._base.features import is_dask
 from fastml._typing import Data
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -27,16 +26,6 @@ def take_columns(X: Data, **vectors: Data) -> tuple[Data, dict[str, Data]]:
         if (count := list(X.columns).count(name)) != 1:
             raise ValueError(f"{role}={name!r} must name one column of X, but X has {count} of that name.")
     return _without(X, list(dict.fromkeys(names.values()))), vectors | {role: X[name] for role, name in names.items()}
-
-
-def refuse_lazy_frames(**vectors: Data) -> None:
-    """For an X in memory: computed again, a Dask frame may give its rows in another order than it gave X."""
-    for role, values in vectors.items():
-        if is_dask(values) and hasattr(type(values), "divisions"):
-            raise ValueError(
-                f"X is in memory but {role} is a Dask column, whose rows have no fixed order. Compute one frame that "
-                "holds both, and take both from it."
-            )
 
 
 def remember_columns(model: Any, y: Data, sample_weight: Data) -> None:
@@ -67,6 +56,8 @@ def with_columns(method: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple
 
 def fitting_by_name(method: Method) -> Method:
     """Let ``fit`` or ``partial_fit`` take names for its vectors."""
+    if "X" not in signature(method).parameters:
+        return method
 
     @wraps(method)
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -79,5 +70,4 @@ def fitting_by_name(method: Method) -> Method:
             remember_columns(self, given.get("y"), given.get("sample_weight"))
         return fitted
 
-    vars(fit)["takes_names"] = True
     return cast(Method, fit)

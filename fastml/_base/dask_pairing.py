@@ -18,7 +18,7 @@ import numpy as np
 
 from fastml._base.dask_lineage import Lineage, UnpairedError
 from fastml._base.dask_parts import Parts, is_labelled
-from fastml._base.features import is_dask
+from fastml._base.lazy import is_dask
 from fastml._typing import Array, Data
 
 Columns = list[list[Any]]  # for X and each companion, a block for each chunk

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from sklearn.base import BaseEstimator
 
 from fastml._base.alignment import realigned
+from fastml._base.columns import fitting_by_name
 from fastml._base.rules import Rule
 from fastml._base.sparsity import sound
 
@@ -31,11 +32,6 @@ class Estimator(BaseEstimator):
             "outlier_detector": "GaussianAnomalyDetector",
         }
         return instead.get(self.__sklearn_tags__().estimator_type, "PCA, FactorAnalysis or GaussianMixture")
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("fastml."):
-            cls.__module__ = cls.__module__.partition("._")[0]  # pickle stores a class under this path
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, sound(value))
@@ -77,7 +73,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def fitting(method: Method) -> Method:
     """Check the parameters first, and leave the estimator as it was if the fit fails or is interrupted.
 
-    The method must replace fitted arrays rather than change them in place.
+    Its vectors may be names of columns. The method must replace fitted arrays rather than change them in place.
     """
 
     @wraps(method)
@@ -90,4 +86,4 @@ def fitting(method: Method) -> Method:
             self.__dict__ = before
             raise
 
-    return cast(Method, fit)
+    return cast(Method, fitting_by_name(fit))

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import scipy.linalg
 import scipy.sparse.linalg
 
 QUICK_VALUES = 2**20  # a matrix with fewer is factorised within a second
+QUICK_ENTRIES = 2**15  # likewise, of a sparse matrix, whose factors may hold many times what it stores
 
 
 def interruptible(function: Callable[..., Any], quick: int = QUICK_VALUES) -> Callable[..., Any]:
@@ -45,5 +47,10 @@ svd = interruptible(np.linalg.svd)
 svdvals = interruptible(np.linalg.svdvals)
 qr = interruptible(scipy.linalg.qr)
 lu_factor = interruptible(scipy.linalg.lu_factor)
-# A sparse matrix's size is what it stores, and its factors may hold many times that.
-splu, spsolve = (interruptible(one, 2**15) for one in (scipy.sparse.linalg.splu, scipy.sparse.linalg.spsolve))
+spsolve = interruptible(scipy.sparse.linalg.spsolve, QUICK_ENTRIES)
+
+
+@partial(interruptible, quick=QUICK_ENTRIES)
+def with_sparse_lu(matrix: Any, use: Callable[[Callable[[Any], Any]], Any], **options: Any) -> Any:
+    """``use(solve)``. SuperLU frees its factors only on the thread that made them, so they do not leave this call."""
+    return use(scipy.sparse.linalg.splu(matrix, **options).solve)

@@ -1,6 +1,5 @@
 """From features as users hold them to what the kernels take: a C-ordered float array, or canonical CSR."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,17 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from fastml._backend import kernels
 from fastml._base.dates import refuse_dates
 from fastml._base.estimator import Estimator
+from fastml._base.lazy import is_dask, refuse_dask
 from fastml._base.sparsity import sound
 from fastml._typing import Array, Data, Matrix
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 MOST_SPARSE_COLUMNS = 2**31 - 1  # the kernels hold column numbers in 32 bits
+SHORTEST_LENGTH = 1e-145  # of a row whose squares do not underflow
 
 
 def _is_plain(X: Data) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
-
-
-def is_dask(values: Data) -> bool:
-    """An xarray has the method even when it is in memory, and Dask need not be installed then."""
-    has_method = hasattr(type(values), "__dask_graph__")
-    return has_method and "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(values))
-
-
-def refuse_dask(values: Data, name: str = "X") -> None:
-    if is_dask(values):
-        raise TypeError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
 
 
 def _canonical(X: Any, dtype: Any) -> Matrix:
@@ -133,11 +123,17 @@ def have_direction(X: Matrix) -> Array:
 
 def unit_rows(X: Matrix) -> Matrix:
     """A copy with each row scaled to length 1; a row of zeros stays as it is."""
-    if isinstance(X, np.ndarray):
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float))
-        return np.divide(X, np.where(lengths > 0, lengths, 1)[:, None], out=np.empty_like(X), casting="same_kind")
-    X, lengths = X.copy(), np.sqrt(X.power(2, dtype=float).sum(axis=1))
-    X.data /= np.where(lengths > 0, lengths, 1).repeat(np.diff(X.indptr))
+    with np.errstate(over="ignore"):
+        dense = isinstance(X, np.ndarray)
+        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float) if dense else X.power(2, dtype=float).sum(axis=1))
+    extreme = np.flatnonzero((lengths < SHORTEST_LENGTH) | (lengths == np.inf))
+    for row in extreme[have_direction(X[extreme])]:
+        lengths[row] = np.hypot.reduce(X[row] if dense else X[[row]].data, initial=0.0, dtype=float)
+    lengths[lengths == 0] = 1
+    if dense:
+        return np.divide(X, lengths[:, None], out=np.empty_like(X), casting="same_kind")
+    X = X.copy()
+    X.data /= lengths.repeat(np.diff(X.indptr))
     return X
 
 

@@ -15,7 +15,7 @@ from fastml._typing import Array, Data, Matrix
 def all_single(X: Any, y: Data) -> bool:
     """Whether X, and every column of y as the user gave it, is float32."""
     dtypes = y.dtypes if hasattr(y, "columns") else [getattr(y, "dtype", None)]
-    return X.dtype == np.float32 and all(str(dtype).lower() == "float32" for dtype in dtypes)
+    return X.dtype == np.float32 and all(str(getattr(dtype, "name", dtype)).lower() == "float32" for dtype in dtypes)
 
 
 def affine_scores(X: Matrix, coef: Data, intercept: Data, *, single: bool = False) -> Array:

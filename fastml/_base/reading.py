@@ -8,16 +8,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn import get_config
 
-from fastml._base.columns import (
-    features_of,
-    has_names,
-    refuse_lazy_frames,
-    remember_columns,
-    take_columns,
-    with_columns,
-)
+from fastml._base.columns import features_of, has_names, take_columns, with_columns
 from fastml._base.estimator import Estimator
-from fastml._base.features import fit_features, is_dask, known_features
+from fastml._base.features import fit_features, known_features
+from fastml._base.lazy import is_dask, refuse_lazy_frames
 from fastml._base.sweep import Chunk, InMemory, Mapped, Rows, needs_blocks
 from fastml._base.targets import (
     class_labels,
@@ -44,10 +38,8 @@ def read_rows(
     unchunked: str = "",
 ) -> Rows:
     """The rows for a fit: a ``fresh`` one, or one that goes on. ``unchunked`` names a setting that needs them all."""
-    if fresh:
-        remember_columns(estimator, y, sample_weight)
     X, vectors = take_columns(X, y=y, sample_weight=sample_weight, offset=offset)
-    X = features_of(estimator, X)
+    X = X if fresh else features_of(estimator, X)
     y, sample_weight, offset = vectors.values()
     check = partial(fit_features if fresh else known_features, estimator, finite=False)
     if is_dask(X):

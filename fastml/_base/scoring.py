@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from inspect import getattr_static, isfunction
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastml._base.columns import VECTORS, fitting_by_name, refuse_lazy_frames, take_columns
-from fastml._base.features import is_dask
+from fastml._base.columns import VECTORS, take_columns
+from fastml._base.lazy import is_dask, refuse_lazy_frames
 from fastml._base.targets import real_targets, sample_weights
 from fastml._typing import Array, Data
 
@@ -29,17 +28,7 @@ def _weights(weights: Data, n: int) -> Array:
     return np.ones(n) if (found := sample_weights(weights, n)) is None else found
 
 
-class Supervised:
-    """Its fits take names of columns for y, the weights and the offset."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        for name in ("fit", "partial_fit"):
-            if isfunction(method := getattr_static(cls, name, None)) and not hasattr(method, "takes_names"):
-                setattr(cls, name, fitting_by_name(method))
-
-
-class Classifier(Supervised, ClassifierMixin):
+class Classifier(ClassifierMixin):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy: the weighted share of rows that are predicted right.
 
@@ -64,7 +53,7 @@ def _right(model: Classifier, X: Data, y: Data, weights: Data) -> tuple[float, f
     return weight * ClassifierMixin.score(model, X, y, weights), weight
 
 
-class Regressor(Supervised, RegressorMixin):
+class Regressor(RegressorMixin):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """R squared: the share of y's variance that the predictions explain, averaged over the targets.
 

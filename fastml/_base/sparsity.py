@@ -4,6 +4,9 @@ from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
+
+from fastml._typing import Matrix
 
 Value = TypeVar("Value")
 
@@ -23,3 +26,8 @@ def _check(X: sparse.sparray) -> None:
         type(X)((X.data, X.indices, X.indptr), X.shape).check_format(full_check=True)
         if X.indptr[-1] <= 0 and np.any(X.indptr):  # SciPy looks no further if the last pointer says "empty"
             raise ValueError("A sparse matrix's index pointers must not decrease.")
+
+
+def as_configured(matrix: Matrix) -> Matrix:
+    """CSR as a sparse array or a sparse matrix, as scikit-learn's ``sparse_interface`` asks."""
+    return (sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix)(matrix)

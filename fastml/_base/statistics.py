@@ -103,6 +103,6 @@ def finite_scatter(
     sums = kernels.moments.scatter(X, Y, weights, origin, target_origin, rough)
     if not np.isfinite(sums.trace()):
         require_finite(X)
-        require_representable(sums.diagonal(), np.float64)
+        require_representable(sums.diagonal(), X.dtype if rough else np.float64)
     require_resolved(X, weights, sums.diagonal()[: X.shape[1]])
     return sums

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from fastml._base.dates import refuse_dates
 from fastml._base.features import require_finite
+from fastml._base.lazy import refuse_lazy_frames
 from fastml._base.sparsity import sound
 from fastml._typing import Array, Data
 
@@ -17,6 +18,7 @@ from fastml._typing import Array, Data
 def _one_per_row(values: Data, n: int, name: str) -> Array:
     if values is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_lazy_frames(**{name: values})
     if np.ma.is_masked(values):
         raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
     array = np.asarray(sound(values).toarray() if sparse.issparse(values) else values)

@@ -1,6 +1,6 @@
 """The smoothest functions on a graph: the leading eigenvectors of D^-1/2 W D^-1/2."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -8,11 +8,12 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from fastml._backend import kernels, serial_blas
-from fastml._base.factorisations import splu
+from fastml._base.factorisations import with_sparse_lu
 from fastml._base.features import to_dense
 from fastml._solvers.eigen import top_eigenpairs
 from fastml._typing import Array, Matrix
 
+Operator = Callable[[Array], Array]
 DENSE_NODES = 300  # up to which LAPACK is quickest
 SHIFT = 1e-9  # makes the Laplacian invertible
 TOLERANCE = 1e-7
@@ -45,10 +46,11 @@ def is_thin(S: Matrix) -> bool:
     return bool((widths**3).sum() < 100.0 * (hops.max() + 1) * S.nnz)
 
 
-def laplacian_factor(S: Matrix, shift: float) -> Any:
-    """Of (1 + shift) I - S, for a normalised graph S, which needs no pivoting."""
+def with_laplacian_solver(S: Matrix, shift: float, use: Callable[[Operator], Array]) -> Array:
+    """``use(solve)``, where ``solve`` inverts (1 + shift) I - S. A normalised graph S needs no pivoting."""
     laplacian = sparse.csc_array((1 + shift) * sparse.eye_array(S.shape[0]) - S)
-    return splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+    return np.asarray(with_sparse_lu(laplacian, use, **options))
 
 
 def _beyond(S: Matrix, known: Array, count: int) -> Array:
@@ -62,14 +64,15 @@ def _beyond(S: Matrix, known: Array, count: int) -> Array:
     def deflate(v: Array) -> Array:
         return np.asarray(v - known @ (v @ known))
 
-    if is_thin(S):
-        factor = laplacian_factor(S, SHIFT)
-        operator = LinearOperator((n, n), lambda v: deflate(factor.solve(deflate(v))), dtype=float)
-    else:
-        operator = LinearOperator((n, n), lambda v: deflate(kernels.graphs.gather(S, v) + v), dtype=float)
-    start = deflate(np.random.default_rng(0).standard_normal(n))
-    with serial_blas():
+    def lanczos(apply: Operator) -> Array:
+        operator = LinearOperator((n, n), lambda v: deflate(apply(v)), dtype=float)
+        start = deflate(np.random.default_rng(0).standard_normal(n))
         return np.asarray(eigsh(operator, count, which="LA", v0=start, tol=TOLERANCE)[1][:, ::-1])
+
+    with serial_blas():
+        if is_thin(S):
+            return with_laplacian_solver(S, SHIFT, lambda solve: lanczos(lambda v: solve(deflate(v))))
+        return lanczos(lambda v: kernels.graphs.gather(S, v) + v)
 
 
 def spectral_embedding(W: Matrix, count: int) -> tuple[Array, Array]:

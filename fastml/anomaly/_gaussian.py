@@ -9,8 +9,9 @@ from sklearn.base import OutlierMixin
 
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import known_features, refuse_dask
+from fastml._base.features import known_features
 from fastml._base.gaussians import Gaussians, class_moments, diagonals, whiteners_of
+from fastml._base.lazy import refuse_dask
 from fastml._base.quantiles import quantiles
 from fastml._base.reading import read_rows, rowwise
 from fastml._base.sweep import Rows

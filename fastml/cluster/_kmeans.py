@@ -7,7 +7,8 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import have_direction, is_dask, require_finite, unit_rows
+from fastml._base.features import have_direction, require_finite, unit_rows
+from fastml._base.lazy import is_dask
 from fastml._base.reading import read_rows
 from fastml._base.statistics import weighted_sum
 from fastml._base.sweep import Chunk, Rows

@@ -15,8 +15,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._base.features import refuse_dask, take_rows
+from fastml._base.features import take_rows
 from fastml._base.folds import split
+from fastml._base.lazy import refuse_dask
 from fastml._base.sparsity import sound
 from fastml._base.statistics import column_spread
 from fastml._base.tables import Report, Table

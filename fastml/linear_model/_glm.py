@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.driver import warn
-from fastml._base.estimator import Estimator, fitting
+from fastml._base.estimator import fitting
+from fastml._base.features import known_features
 from fastml._base.inference import Summary, parameter_names, summarise
-from fastml._base.linear import linear_scores
+from fastml._base.linear import LinearModel, affine_scores, all_single
 from fastml._base.reading import read_rows, rowwise, with_targets
 from fastml._base.scoring import Regressor, summed
 from fastml._base.statistics import weighted_sum
@@ -59,7 +60,7 @@ def _without_columns(chunk: Chunk) -> Chunk:
     return chunk._replace(X=np.zeros((len(chunk.y), 1), chunk.X.dtype))
 
 
-class GeneralizedLinearModel(Regressor, Estimator):
+class GeneralizedLinearModel(Regressor, LinearModel):
     """A model in which a link function of y's mean is linear in X.
 
     It minimises half the mean deviance plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
@@ -173,6 +174,7 @@ class GeneralizedLinearModel(Regressor, Estimator):
     def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[Objective, Penalty]:
         loss = self._loss()
         rows = read_rows(self, X, y, sample_weight, offset).map(_with_targets_in_range, loss)
+        self._single = all_single(rows, y)
         objective = objective_of(rows, loss, bool(self.fit_intercept))
         positive = np.average(objective.y, weights=objective.weights) > 0
         if loss.link != Link.LOGIT and (loss.shape or loss.link) and not positive:
@@ -225,8 +227,12 @@ class GeneralizedLinearModel(Regressor, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        scores = linear_scores(self, X)
-        return mean_of(scores if offset is None else scores + per_row(offset, len(scores), "offset"), self._loss().link)
+        X = known_features(self, X, finite=False)
+        scores = affine_scores(X, self.coef_, self.intercept_)
+        if offset is not None:
+            scores += per_row(offset, len(scores), "offset")
+        narrow = self._single and offset is None
+        return mean_of(scores, self._loss().link).astype(X.dtype if narrow else float, copy=False)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
         """D², the share of the null model's deviance that this model explains. For the Gaussian family it is R².

@@ -3,11 +3,10 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
+from fastml._base.sparsity import as_configured
 from fastml._solvers.elastic_net import path, penalty_of
 from fastml._solvers.implicit import target_objective
 from fastml._solvers.objective import Objective, Penalty
@@ -98,8 +97,7 @@ class ElasticNet(LinearRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
-        kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
-        return kind(np.atleast_2d(self.coef_))
+        return as_configured(np.atleast_2d(self.coef_))
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         objective = self._one_target(X, y, sample_weight)

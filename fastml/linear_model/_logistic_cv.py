@@ -11,8 +11,9 @@ from sklearn.metrics import check_scoring
 from fastml._base import rules
 from fastml._base.columns import take_columns
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, refuse_dask
+from fastml._base.features import fit_features
 from fastml._base.folds import CrossValidated, Fold, mean_scores, metadata_of, split, training_weights
+from fastml._base.lazy import refuse_dask
 from fastml._base.sweep import Chunk, InMemory, Rows
 from fastml._base.targets import sample_weights
 from fastml._solvers.objective import Objective

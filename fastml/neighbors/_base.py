@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.features import fit_features, have_direction, known_features, unit_rows
+from fastml._base.sparsity import as_configured
 from fastml._solvers.search import Cells, Search, distances_of, edges
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._searching import Searching
@@ -154,11 +154,6 @@ class Neighbors(Searching):
         distances, found = self._neighbours(X, n_neighbors)
         values = distances if mode == "distance" else np.ones(found.shape)
         return as_configured(edges(found, values, self.n_samples_fit_))
-
-
-def as_configured(graph: Matrix) -> Matrix:
-    """A sparse array or a sparse matrix, as scikit-learn's ``sparse_interface`` asks."""
-    return graph if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(graph)
 
 
 def _widened(X: Matrix, column: Array) -> Matrix:

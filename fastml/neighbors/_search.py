@@ -10,8 +10,9 @@ from scipy import sparse
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.features import row_blocks
+from fastml._base.sparsity import as_configured
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.neighbors._base import MODE, Neighbors, as_configured
+from fastml.neighbors._base import MODE, Neighbors
 
 FIRST_COUNT = 32  # neighbours that a search within a radius tries first
 

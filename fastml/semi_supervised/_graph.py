@@ -12,7 +12,7 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.factorisations import lu_factor
-from fastml._solvers.laplacian import is_thin, laplacian_factor, normalized
+from fastml._solvers.laplacian import is_thin, normalized, with_laplacian_solver
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner
 
@@ -93,8 +93,10 @@ class LabelPropagation(GraphLearner):
             np.fill_diagonal(W, 1 + LEAK)
             strengths = lu_solve(lu_factor(W.T, overwrite_a=True, check_finite=False), seeds.T, trans=1).T.clip(0)
         elif free.any() and is_thin(among := W[free][:, free]):  # iterations would carry a label only a few edges each
-            factor, strengths = laplacian_factor(sparse.diags_array(rates[free]) @ among, LEAK), seeds.copy()
-            strengths[:, free] = factor.solve((rates[:, None] * (W @ seeds.T))[free]).T.clip(0)
+            walk = sparse.diags_array(rates[free]) @ among
+            inflow = (rates[:, None] * (W @ seeds.T))[free]
+            strengths = seeds.copy()
+            strengths[:, free] = with_laplacian_solver(walk, LEAK, lambda solve: solve(inflow)).T.clip(0)
         else:
             strengths = self._solve(W, rates, seeds.copy()).clip(0)
         return np.asarray(strengths * (strengths.sum(axis=0) > FAINTEST))

@@ -12,6 +12,7 @@ from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
 from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, same_storage, take_rows, to_dense
+from fastml._base.linear import affine_scores
 from fastml._base.statistics import Spread, column_spread, sample_rows
 from fastml._solvers.box_qp import BoxQP, Solved
 from fastml._typing import Array, Data, Matrix
@@ -154,7 +155,7 @@ class KernelMachine(Estimator):
 
     def _decide_block(self, X: Matrix) -> Array:
         if self.kernel == "linear":
-            return np.asarray(X @ self.coef_.T + self.intercept_)
+            return affine_scores(X, self.coef_, self.intercept_)
         if not len(self.support_):
             return np.tile(self.intercept_, (X.shape[0], 1))
         fitted_dtype = X.dtype if callable(self.kernel) else self.support_vectors_.dtype

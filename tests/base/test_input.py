@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import fastml
+from fastml._base.features import to_dense, unit_rows
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(-3, 4, (60, 3)).astype(float)
@@ -263,3 +264,9 @@ def test_only_verbose_draws_a_progress_bar(model, shown, capsys):
     assert capsys.readouterr() == ("", "")
     clone(model).set_params(verbose=True).fit(X, Y)
     assert shown in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_rows_of_any_length_have_a_direction(storage):
+    rows = storage(np.outer([1e-200, 1, 0, 1e200], [3, 0, -4]))
+    assert_allclose(to_dense(unit_rows(rows)), np.outer([1, 1, 0, 1], [0.6, 0, -0.8]))

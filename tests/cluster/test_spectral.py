@@ -1,5 +1,8 @@
+import threading
+
 import numpy as np
 import pytest
+import scipy.sparse.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial.distance import cdist
@@ -97,3 +100,24 @@ def test_the_default_is_no_worse_than_scikit_learns_on_real_tables():
     gains = [score(SpectralClustering, *table) - score(cluster.SpectralClustering, *table) for table in small_tables()]
     assert min(gains) > -0.05  # three of the wines
     assert np.mean(gains) > 0.1
+
+
+def test_sparse_factors_are_freed_on_the_thread_that_made_them(monkeypatch, rng):
+    """SuperLU leaks them otherwise."""
+    splu, threads = scipy.sparse.linalg.splu, []
+
+    class Watched:
+        def __init__(self, *args, **options):
+            self.factor = splu(*args, **options)
+            threads.append(threading.current_thread())
+
+        def solve(self, vector):
+            return self.factor.solve(vector)
+
+        def __del__(self):
+            threads.append(threading.current_thread())
+
+    monkeypatch.setattr(scipy.sparse.linalg, "splu", Watched)
+    SpectralClustering(3, n_init=1, random_state=0).fit(rng.random((6000, 2)))
+    made, freed = threads
+    assert made is freed is not threading.main_thread()

@@ -1,11 +1,14 @@
 """What must not change a model's answers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.validation import has_fit_parameter
 
 import fastml
+from fastml._compiled import runtime
 from tests.every_estimator.catalogue import NAMES, answers, data, fit, make
 
 # Their batches, folds, starts or sequences go by the rows' places.
@@ -25,6 +28,7 @@ ANY_OFFSET = ANY_UNITS | {
     *["KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression", "SpectralClustering"],
     *["LabelPropagation", "LabelSpreading"],
 }
+LAZY = {"NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression"}
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}  # the default tolerances of the iterative fits
 each = pytest.mark.parametrize("name", NAMES)
 seeds = pytest.mark.parametrize("seed", [0, 1])
@@ -81,12 +85,24 @@ def test_offsets_and_units(name, seed):
     assert_allclose(answers(fit(name, changed, y), changed), answers(fit(name, X, y), X), **CLOSE)
 
 
-@each
-def test_threads_give_the_same_bits(name):
-    (X, y), found = data(name, 0, 1500), []
+@pytest.mark.skipif(not runtime.openmp_version(), reason="a serial build")
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"NonlinearRegression"}))  # its passes are the user's function
+def test_threads_give_the_same_bits(name, request):
+    """At the usual grain, so little work would wake no second thread."""
+    request.addfinalizer(partial(runtime.set_grain, runtime.set_grain(1)))
+    X, y = data(name, 0, 1500)
+    if name in LAZY:  # SciPy's k-d tree would search fewer columns
+        X = np.tile(X, 1 if name == "LocallyWeightedRegression" else 5)
+    found, teams = [], []
     for threads in (1, 2):
+        before = runtime.team_count()
         with fastml.config(n_threads=threads):
-            found.append(answers(fit(name, X, y), X))
+            model = fit(name, X, y)
+            teams.append(runtime.team_count() - before)
+            found.append(answers(model, X))
+            teams.append(runtime.team_count() - before)
+    assert teams[1] == 0
+    assert teams[3 if name in LAZY else 2] > 0
     assert_array_equal(*found)
 
 
