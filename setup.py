@@ -6,8 +6,9 @@ FASTML_SANITIZE adds AddressSanitizer, UBSan and bounds checks; .ci/sanitize use
 
 import os
 import platform
-import shutil
+import runpy
 import tempfile
+from enum import IntEnum
 from importlib.resources import files
 from pathlib import Path
 
@@ -41,34 +42,42 @@ if SANITIZERS:
     DIRECTIVES |= {"boundscheck": True, "show_performance_hints": False}
 
 
-def copy_if_changed(source: Path, target: Path) -> str:
+def write_if_changed(target: Path, content: bytes) -> str:
     """Leave an equal file's time alone, so that a rebuild compiles only what changed."""
-    if not target.exists() or target.read_bytes() != source.read_bytes():
+    if not target.exists() or target.read_bytes() != content:
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
+        target.write_bytes(content)
     return str(target)
 
 
-def declare_blas_integer(target: Path) -> None:
+def blas_integer() -> str:
     """LAPACK's integers have 64 bits in some builds of SciPy, which names their type from release 1.18 on."""
-    named = "blas_int" in files("scipy.linalg").joinpath("cython_lapack.pxd").read_text()
-    text = "from scipy.linalg.cython_lapack cimport blas_int as scipy_int\n" * named
-    text += f"ctypedef {'scipy_int' if named else 'int'} blas_int\n"
-    if not target.exists() or target.read_text() != text:
-        target.write_text(text)
+    if "blas_int" not in files("scipy.linalg").joinpath("cython_lapack.pxd").read_text():
+        return "ctypedef int blas_int\n"
+    return "cimport scipy.linalg.cython_lapack\nctypedef scipy.linalg.cython_lapack.blas_int blas_int\n"
+
+
+def enum_declarations() -> str:
+    """Cython's declarations of the enums, which are defined in Python."""
+    lines = []
+    for name, kind in runpy.run_path("fastml/_types/enums.py").items():
+        if isinstance(kind, type) and kind.__base__ is IntEnum:
+            lines += [f"cdef enum class {name}:", *(f"    {member.name} = {member.value}" for member in kind)]
+    return "\n".join([*lines, ""])
 
 
 def translate() -> dict[str, Path]:
     """Run Cython once: the C++ it writes is the same for every instruction set."""
-    folder = STAGE.joinpath(*PACKAGE.split("."))  # Cython finds `cimport`s by their place in a package
-    for source in SOURCES.glob("*.p*"):
-        copy_if_changed(source, folder / source.name)
-    declare_blas_integer(folder / "blas_integer.pxd")
+    folder = STAGE.joinpath(*PACKAGE.split("."))  # the sources' folders are flattened into one package
+    for source in SOURCES.glob("*/*.p*"):
+        write_if_changed(folder / source.name, source.read_bytes())
+    write_if_changed(folder / "blas_integer.pxd", blas_integer().encode())
+    write_if_changed(folder / "enums.pxd", enum_declarations().encode())
     for package in (folder, folder.parent):
         (package / "__init__.py").touch()
     modules = [
         Extension(f"{PACKAGE}.{source.stem}", [str(folder / source.name)], language="c++")
-        for source in sorted(SOURCES.glob("*.pyx"))
+        for source in sorted(SOURCES.glob("*/*.pyx"))
     ]
     modules.append(Extension(f"{PACKAGE}._cyutility", [str(folder / "_cyutility.c")]))
     translated = cythonize(
@@ -86,9 +95,9 @@ def extension(name: str, source: Path, variant: str = "") -> Extension:
     contraction = "-ffp-contract=off" if name == "residuals" else "-ffp-contract=fast"
     return Extension(
         ".".join(filter(None, [PACKAGE, variant, name])),
-        [copy_if_changed(source, STAGE / variant / source.name)],  # a path of its own gives an object file of its own
-        include_dirs=[str(SOURCES)],
-        depends=[str(SOURCES / "simd.h")],
+        [write_if_changed(STAGE / variant / source.name, source.read_bytes())],  # for an object file of its own
+        include_dirs=[str(SOURCES / "core")],
+        depends=[str(SOURCES / "core" / "simd.h")],
         extra_compile_args=[*FLAGS, contraction, *VARIANTS.get(variant, [])] if source.suffix == ".cpp" else ["-g0"],
         extra_link_args=list(SANITIZERS),
     )

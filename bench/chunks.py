@@ -21,7 +21,7 @@ import fastml
 from bench.harness.worker import Worker
 from bench.workloads import data
 from bench.workloads.entrants import Job
-from fastml._base import dask_rows
+from fastml._base.chunks import dask_rows
 
 COLUMNS, CLUSTERS, CHUNK_ROWS = 20, 8, 500_000
 SETTINGS = {"KMeans": {"n_clusters": CLUSTERS, "random_state": 0}}

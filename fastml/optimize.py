@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._base.lazy import refuse_dask
-from fastml._solvers.newton import cost_of
+from fastml._base.input.lazy import refuse_dask
+from fastml._solvers.glm.newton import cost_of
 from fastml._typing import Array, Data
 
 __all__ = ["check_gradient", "cost_function", "parameters"]

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypeVar, cast
 from sklearn.base import BaseEstimator
 
 from fastml._base.alignment import realigned
-from fastml._base.columns import fitting_by_name
+from fastml._base.input.columns import fitting_by_name
+from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.rules import Rule
-from fastml._base.sparsity import sound
 
 FORMAT = 2  # of a stored model; raise it, with a migration in __setstate__, when fitted state changes its meaning
 
@@ -34,7 +34,7 @@ class Estimator(BaseEstimator):
         return instead.get(self.__sklearn_tags__().estimator_type, "PCA, FactorAnalysis or GaussianMixture")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, sound(value))
+        super().__setattr__(name, check_sparse_indices(value))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_format": FORMAT}

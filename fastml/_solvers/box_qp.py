@@ -11,10 +11,10 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.driver import progress
-from fastml._base.statistics import Spread
+from fastml._base.stats.moments import Spread
+from fastml._types.arguments import Kernel, Outcome, Problems, SMOSettings
+from fastml._types.enums import Formula
 from fastml._typing import Array, Matrix
-from fastml.reference.pairwise import Formula, Kernel
-from fastml.reference.smo import Outcome, Problems, Settings
 
 BATCH_VARIABLES = 2**19  # problems are handed to the threads together until they have this many variables
 FLOAT32_RANGE = 1e15  # kernel values and steps within this factor of 1 can be squared or multiplied in float32
@@ -43,7 +43,7 @@ class BoxQP:
     """The kernel matrix of X less ``origin``, and the settings for duals over its rows."""
 
     def __init__(
-        self, X: Matrix, kernel: Kernel, spread: Spread | None, origin: Array, settings: Settings, verbose: int
+        self, X: Matrix, kernel: Kernel, spread: Spread | None, origin: Array, settings: SMOSettings, verbose: int
     ) -> None:
         self.verbose = verbose
         self.X, self.kernel, self.origin, self.settings = X, kernel, origin.astype(X.dtype), settings

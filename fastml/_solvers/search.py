@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 
 from fastml._backend import kernels, thread_limit, thread_map
 from fastml._base.factorisations import interruptible
-from fastml._base.features import row_blocks, to_dense
-from fastml._base.statistics import grouped, require_representable
-from fastml._solvers.lloyd import Lloyd
-from fastml._solvers.partitions import nearest_labels
+from fastml._base.input.features import row_blocks, to_dense
+from fastml._base.stats.moments import grouped, require_representable
+from fastml._solvers.kmeans.lloyd import Lloyd
+from fastml._solvers.kmeans.partitions import nearest_labels
 from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Matrix
 

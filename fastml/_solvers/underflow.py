@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._base.features import FLOATS
+from fastml._base.input.features import FLOATS
 from fastml._typing import Matrix
 
 HEADROOM = 1e3  # near rows are this much closer than the data is wide, and their squares must not underflow either

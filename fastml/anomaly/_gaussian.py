@@ -8,14 +8,14 @@ from scipy.special import chdtri, fdtri, ndtr, ndtri
 from sklearn.base import OutlierMixin
 
 from fastml._base import rules
+from fastml._base.chunks.quantiles import quantiles
+from fastml._base.chunks.reading import read_rows, rowwise
+from fastml._base.chunks.sweep import Rows
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import known_features
-from fastml._base.gaussians import Gaussians, class_moments, diagonals, whiteners_of
-from fastml._base.lazy import refuse_dask
-from fastml._base.quantiles import quantiles
-from fastml._base.reading import read_rows, rowwise
-from fastml._base.sweep import Rows
-from fastml._base.targets import class_labels
+from fastml._base.input.features import known_features
+from fastml._base.input.lazy import refuse_dask
+from fastml._base.input.targets import class_labels
+from fastml._base.stats.gaussians import Gaussians, class_moments, diagonals, whiteners_of
 from fastml._typing import Array, Data, Matrix
 
 FALSE_ALARMS = 1e-3  # the share of new Gaussian rows beyond the automatic threshold

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml._base.features import as_matrix
+from fastml._base.input.features import as_matrix
 from fastml._typing import Data, Matrix
 
 

@@ -9,18 +9,18 @@ from sklearn.utils import check_random_state
 
 from fastml._backend import kernels
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import warn
-from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, to_dense
-from fastml._base.projection import Projector
-from fastml._base.reading import rowwise
-from fastml._base.scoring import summed
-from fastml._base.statistics import weighted_sum
-from fastml._base.targets import sample_weights
-from fastml._solvers.lloyd import Clustering
-from fastml._solvers.seeding import plus_plus
+from fastml._base.input.features import as_matrix, fit_features, known_features, row_blocks, to_dense
+from fastml._base.input.targets import sample_weights
+from fastml._base.models.projection import Projector
+from fastml._base.models.scoring import summed
+from fastml._base.stats.moments import weighted_sum
+from fastml._solvers.kmeans.lloyd import Clustering
+from fastml._solvers.kmeans.seeding import plus_plus
+from fastml._types.enums import Formula
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics.pairwise import euclidean_distances
-from fastml.reference.pairwise import Formula
 
 Random = np.random.RandomState
 

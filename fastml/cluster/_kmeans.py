@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._base import rules
+from fastml._base.chunks.reading import read_rows
+from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.estimator import fitting
-from fastml._base.features import have_direction, require_finite, unit_rows
-from fastml._base.lazy import is_dask
-from fastml._base.reading import read_rows
-from fastml._base.statistics import weighted_sum
-from fastml._base.sweep import Chunk, Rows
-from fastml._solvers.chunked_lloyd import ChunkedLloyd, drawn_rows, nearest, parallel_seeds
-from fastml._solvers.lloyd import Lloyd
+from fastml._base.input.features import have_direction, require_finite, unit_rows
+from fastml._base.input.lazy import is_dask
+from fastml._base.stats.moments import weighted_sum
+from fastml._solvers.kmeans.chunked_lloyd import ChunkedLloyd, drawn_rows, nearest, parallel_seeds
+from fastml._solvers.kmeans.lloyd import Lloyd
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer
 from fastml.metrics.pairwise import euclidean_distances

@@ -9,11 +9,11 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
-from fastml._base.statistics import weighted_sum
-from fastml._solvers.lloyd import Clustering, farthest_rows
+from fastml._base.stats.moments import weighted_sum
+from fastml._solvers.kmeans.lloyd import Clustering, farthest_rows
+from fastml._types.enums import Formula
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer
-from fastml.reference.pairwise import Formula
 
 
 class KMedians(CenterClusterer):

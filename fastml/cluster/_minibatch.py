@@ -11,9 +11,9 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
-from fastml._base.features import known_features, to_dense
-from fastml._base.statistics import Spread, column_spread, group_totals, require_representable, weighted_sum
-from fastml._base.targets import sample_weights
+from fastml._base.input.features import known_features, to_dense
+from fastml._base.input.targets import sample_weights
+from fastml._base.stats.moments import Spread, column_spread, group_totals, require_representable, weighted_sum
 from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._base import CenterClusterer, Random

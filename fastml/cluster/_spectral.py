@@ -13,12 +13,12 @@ from sklearn.base import ClusterMixin
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features, unit_rows
-from fastml._base.gaussians import members
+from fastml._base.input.features import fit_features, unit_rows
 from fastml._base.memory import require_memory
-from fastml._solvers.graph import distinct_rows, neighbour_graph
-from fastml._solvers.laplacian import spectral_embedding
+from fastml._base.stats.gaussians import members
 from fastml._solvers.search import Search, edges, least_entries
+from fastml._solvers.spectral.graph import distinct_rows, neighbour_graph
+from fastml._solvers.spectral.laplacian import spectral_embedding
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.cluster._kmeans import KMeans
 from fastml.metrics._named import KERNELS, named_kernel

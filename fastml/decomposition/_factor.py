@@ -7,18 +7,18 @@ import numpy as np
 
 from fastml._backend import serial_blas
 from fastml._base import rules
+from fastml._base.chunks.reading import read_rows, rowwise
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import eigh, solve, svd
-from fastml._base.features import known_features
-from fastml._base.gaussians import LOG_ROOT_TWO_PI, are_positive_definite
-from fastml._base.projection import project, scaled_columns, signs_of
-from fastml._base.reading import read_rows, rowwise
-from fastml._base.statistics import column_spread
-from fastml._solvers.axes import is_wide_and_sparse, keep_all, principal_axes, root_of
-from fastml._solvers.eigen import top_eigenpairs
+from fastml._base.input.features import known_features
+from fastml._base.models.projection import project, scaled_columns, signs_of
+from fastml._base.stats.gaussians import LOG_ROOT_TWO_PI, are_positive_definite
+from fastml._base.stats.moments import column_spread
 from fastml._solvers.em import EM, Climb
-from fastml._solvers.normal_equations import Design
-from fastml._solvers.roots import design_of, root_of_rows, tally_of
+from fastml._solvers.lstsq.normal_equations import Design
+from fastml._solvers.lstsq.tsqr import design_of, root_of_rows, tally_of
+from fastml._solvers.spectral.components import is_wide_and_sparse, keep_all, principal_axes, root_of
+from fastml._solvers.spectral.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
 

@@ -9,16 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
-from fastml._base.features import fit_features, known_features, to_dense
-from fastml._base.projection import Projector, project, reconstruct, signs_of
-from fastml._base.reading import rowwise
-from fastml._solvers.axes import centered, is_wide_and_sparse, keep_all, principal_axes, root_of
-from fastml._solvers.normal_equations import dependence_limit
+from fastml._base.input.features import fit_features, known_features, to_dense
+from fastml._base.models.projection import Projector, project, reconstruct, signs_of
+from fastml._solvers.lstsq.normal_equations import dependence_limit
+from fastml._solvers.spectral.components import centered, is_wide_and_sparse, keep_all, principal_axes, root_of
+from fastml._types.enums import Contrast
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.reference.projections import Contrast
 
 CONTRASTS = {"logcosh": Contrast.LOG_COSH, "exp": Contrast.GAUSSIAN, "cube": Contrast.QUARTIC}
 MIXED_UNITS = 1e4  # columns whose spreads differ by more are standardised before they are whitened

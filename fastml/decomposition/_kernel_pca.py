@@ -9,13 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import kernels
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import solve
-from fastml._base.features import fit_features, known_features, row_blocks, to_dense
-from fastml._base.projection import Projector, project, require_storable, signs_of
-from fastml._base.reading import rowwise
-from fastml._base.statistics import column_spread
-from fastml._solvers.eigen import top_eigenpairs
+from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.models.projection import Projector, project, require_storable, signs_of
+from fastml._base.stats.moments import column_spread
+from fastml._solvers.spectral.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._base.features import known_features, row_blocks, to_dense
-from fastml._base.gaussians import LOG_ROOT_TWO_PI
-from fastml._base.projection import Projector
-from fastml._base.reading import rowwise
+from fastml._base.chunks.reading import rowwise
+from fastml._base.input.features import known_features, row_blocks, to_dense
+from fastml._base.models.projection import Projector
+from fastml._base.stats.gaussians import LOG_ROOT_TWO_PI
 from fastml._typing import Array, Data
 
 

@@ -8,13 +8,13 @@ from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.chunks.reading import read_rows, rowwise
+from fastml._base.chunks.sweep import Rows
 from fastml._base.estimator import fitting
-from fastml._base.features import known_features
-from fastml._base.projection import project, reconstruct, require_storable, signs_of
-from fastml._base.reading import read_rows, rowwise
-from fastml._base.sweep import Rows
-from fastml._solvers.axes import Axes, axes_of_root, condensed_axes, principal_axes
-from fastml._solvers.roots import Root, root_of_rows, tally_of
+from fastml._base.input.features import known_features
+from fastml._base.models.projection import project, reconstruct, require_storable, signs_of
+from fastml._solvers.lstsq.tsqr import Root, root_of_rows, tally_of
+from fastml._solvers.spectral.components import Axes, axes_of_root, condensed_axes, principal_axes
 from fastml._typing import Array, Data, Seed
 from fastml.decomposition._low_rank import LowRankGaussian, Shape
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from fastml._base.features import take_rows
+from fastml._base.input.features import take_rows
 from fastml._base.tables import Report, Table
 from fastml._typing import Data, Seed
 from fastml.diagnostics._trials import Trial, Trials, failure_of

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastml._base import rules
-from fastml._base.lazy import refuse_dask
+from fastml._base.input.lazy import refuse_dask
+from fastml._base.input.targets import class_labels
 from fastml._base.tables import Report, Table
-from fastml._base.targets import class_labels
 from fastml._typing import Array, Data
 from fastml.diagnostics._trials import measurable_targets
 

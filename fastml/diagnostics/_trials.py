@@ -15,13 +15,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._base.features import take_rows
 from fastml._base.folds import split
-from fastml._base.lazy import refuse_dask
-from fastml._base.sparsity import sound
-from fastml._base.statistics import column_spread
+from fastml._base.input.features import take_rows
+from fastml._base.input.lazy import refuse_dask
+from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.input.targets import encode, real_targets
+from fastml._base.stats.moments import column_spread
 from fastml._base.tables import Report, Table
-from fastml._base.targets import encode, real_targets
 from fastml._typing import Array, Data, Seed
 from fastml.diagnostics._oracle import best_score
 
@@ -98,7 +98,7 @@ def measurable_targets(y: Data, n: int, *, several: bool) -> Array:
 def _rows(model: Any, X: Data, y: Data) -> list[Data]:
     refuse_dask(X)
     y = np.asarray(y) if is_classifier(model) else measurable_targets(y, len(y), several=True)
-    return list(indexable(sound(X), y[:, 0] if y.shape[1:] == (1,) else y))
+    return list(indexable(check_sparse_indices(X), y[:, 0] if y.shape[1:] == (1,) else y))
 
 
 class Trials:

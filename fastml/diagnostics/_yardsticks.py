@@ -10,7 +10,7 @@ from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, PolynomialFeatures, StandardScaler
 
-from fastml._base.features import as_matrix
+from fastml._base.input.features import as_matrix
 from fastml._typing import Data, Matrix
 from fastml.diagnostics._trials import Trial, Trials
 from fastml.ensemble import AdaBoostClassifier

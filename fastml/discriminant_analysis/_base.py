@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import clone
 
 from fastml._base import rules
-from fastml._base.features import known_features, row_blocks, to_dense
-from fastml._base.gaussians import Gaussians, Moments, class_moments, diagonals, members
-from fastml._base.generative import BayesClassifier
-from fastml._base.reading import labelled, read_rows, rowwise
-from fastml._base.statistics import weighted_sum
-from fastml._base.sweep import Chunk, Rows
-from fastml._base.targets import probabilities
+from fastml._base.chunks.reading import labelled, read_rows, rowwise
+from fastml._base.chunks.sweep import Chunk, Rows
+from fastml._base.input.features import known_features, row_blocks, to_dense
+from fastml._base.input.targets import probabilities
+from fastml._base.models.generative import BayesClassifier
+from fastml._base.stats.gaussians import Gaussians, Moments, class_moments, diagonals, members
+from fastml._base.stats.moments import weighted_sum
 from fastml._typing import Array, Data
 
 

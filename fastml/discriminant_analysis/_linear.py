@@ -7,17 +7,17 @@ from scipy.sparse import csr_array
 
 from fastml._backend import serial_blas
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
+from fastml._base.chunks.sweep import Chunk
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import eigh, svd
-from fastml._base.features import known_features
-from fastml._base.gaussians import log_of, scatter_within
+from fastml._base.input.features import known_features
 from fastml._base.memory import require_memory
-from fastml._base.projection import Projector, project, scaled_columns, signs_of
-from fastml._base.reading import rowwise
-from fastml._base.sweep import Chunk
-from fastml._solvers.axes import centered, combined_rows
-from fastml._solvers.normal_equations import EPSILON
-from fastml._solvers.wide import WideDesign
+from fastml._base.models.projection import Projector, project, scaled_columns, signs_of
+from fastml._base.stats.gaussians import log_of, scatter_within
+from fastml._solvers.lstsq.normal_equations import EPSILON
+from fastml._solvers.lstsq.wide import WideDesign
+from fastml._solvers.spectral.components import centered, combined_rows
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant, Training, shrink
 

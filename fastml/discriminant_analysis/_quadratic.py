@@ -8,7 +8,7 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
-from fastml._base.gaussians import Gaussians, diagonals, effective_rows, whiteners_of
+from fastml._base.stats.gaussians import Gaussians, diagonals, effective_rows, whiteners_of
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant, Training
 

@@ -11,12 +11,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features, known_features, row_blocks, to_dense
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Classifier
-from fastml._base.statistics import weighted_sum
-from fastml._base.targets import sample_weights, weighted_classes
+from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.input.targets import sample_weights, weighted_classes
+from fastml._base.models.scoring import Classifier
+from fastml._base.stats.moments import weighted_sum
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.ensemble._stumps import SortedColumns, Stump
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base.features import as_matrix, row_blocks, to_dense
+from fastml._base.input.features import as_matrix, row_blocks, to_dense
 from fastml._typing import Array, Data, Matrix
 
 EVEN = 1e-9  # gains or weights within this share are equal, so that rounding does not choose between them

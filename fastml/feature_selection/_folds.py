@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastml._base.features import row_blocks, to_dense
 from fastml._base.folds import Fold
+from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.memory import require_memory
-from fastml._base.statistics import finite_scatter, require_resolved
-from fastml._solvers.normal_equations import Design
+from fastml._base.stats.moments import finite_scatter, require_resolved
+from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Matrix
 
 DEPENDENT = 1e-11  # of a column's sum of squares: with less left unexplained, the other columns determine it

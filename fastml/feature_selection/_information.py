@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base.features import as_matrix, row_blocks, to_dense
-from fastml._base.targets import sample_weights, weighted_classes
+from fastml._base.input.features import as_matrix, row_blocks, to_dense
+from fastml._base.input.targets import sample_weights, weighted_classes
 from fastml._typing import Array, Data
 
 MOST_LEVELS = 65_536

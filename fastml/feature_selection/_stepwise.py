@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import serial_blas
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features
 from fastml._base.folds import split
-from fastml._base.reading import rowwise
-from fastml._base.sparsity import sound
-from fastml._base.targets import real_targets
+from fastml._base.input.features import fit_features
+from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.input.targets import real_targets
 from fastml._typing import Array, Data
 from fastml.feature_selection._folds import Folds
 
@@ -151,7 +151,7 @@ class StepwiseSelector(SelectorMixin, Estimator):
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features_to_select_)
         """
-        return super().transform(sound(X))
+        return super().transform(check_sparse_indices(X))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import as_matrix, fit_features, known_features, require_finite, to_dense
-from fastml._base.targets import probabilities
+from fastml._base.input.features import as_matrix, fit_features, known_features, require_finite, to_dense
+from fastml._base.input.targets import probabilities
 from fastml._solvers.em import EM
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._training import BaumWelch, Emissions, Parameters, Priors, require_possible

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._base import rules
-from fastml._base.features import unit_rows
-from fastml._base.gaussians import log_of, members
-from fastml._base.statistics import group_totals
-from fastml._base.targets import probabilities
-from fastml._solvers.partitions import kmeans_labels
+from fastml._base.input.features import unit_rows
+from fastml._base.input.targets import probabilities
+from fastml._base.stats.gaussians import log_of, members
+from fastml._base.stats.moments import group_totals
+from fastml._solvers.kmeans.partitions import kmeans_labels
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._base import PRIOR, HiddenMarkovModel
 from fastml.hmm._ordering import Ordering

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base.features import row_blocks
-from fastml._base.gaussians import LOG_ROOT_TWO_PI, Gaussians, members
+from fastml._base.input.features import row_blocks
+from fastml._base.stats.gaussians import LOG_ROOT_TWO_PI, Gaussians, members
 from fastml._typing import Array
 
 

@@ -4,9 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastml._base import covariance_types, rules
-from fastml._base.features import as_matrix, to_dense
-from fastml._base.gaussians import draw
+from fastml._base import rules
+from fastml._base.input.features import as_matrix, to_dense
+from fastml._base.stats import covariance_types
+from fastml._base.stats.gaussians import draw
 from fastml._typing import Array, Data, Seed
 from fastml.hmm._base import HiddenMarkovModel
 from fastml.hmm._gaussian_emissions import GaussianEmissions, Settings

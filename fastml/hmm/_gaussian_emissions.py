@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base import covariance_types
 from fastml._base.caching import cached_property
-from fastml._base.gaussians import Gaussians, Moments, diagonals, group_moments, outer_squares, per_mass, whiteners_of
-from fastml._base.statistics import column_spread
-from fastml._solvers.partitions import kmeans_partitions, nearest_labels
+from fastml._base.stats import covariance_types
+from fastml._base.stats.gaussians import (
+    Gaussians,
+    Moments,
+    diagonals,
+    group_moments,
+    outer_squares,
+    per_mass,
+    whiteners_of,
+)
+from fastml._base.stats.moments import column_spread
+from fastml._solvers.kmeans.partitions import kmeans_partitions, nearest_labels
 from fastml._typing import Array
 from fastml.hmm._gaps import Gaps
 from fastml.hmm._ordering import Ordering

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.memory import require_memory
-from fastml._solvers.partitions import kmeans_labels
+from fastml._solvers.kmeans.partitions import kmeans_labels
 from fastml._typing import Array, Matrix
 from fastml.hmm._ordering import Ordering, count_moves
 

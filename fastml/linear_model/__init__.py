@@ -1,7 +1,7 @@
 """Linear models."""
 
-from fastml._base.inference import Summary
 from fastml._base.publishing import publish
+from fastml._base.stats.inference import Summary
 from fastml.linear_model._bayes import BayesianRidge
 from fastml.linear_model._glm import GammaRegressor, GeneralizedLinearModel, PoissonRegressor, TweedieRegressor
 from fastml.linear_model._lasso import ElasticNet, Lasso

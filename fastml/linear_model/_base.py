@@ -6,17 +6,17 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from fastml._base import rules
-from fastml._base.features import fit_features
-from fastml._base.linear import LinearModel, all_single, linear_scores, padded_history
-from fastml._base.reading import read_rows, rowwise, with_targets
-from fastml._base.scoring import Regressor
-from fastml._base.sweep import Rows
-from fastml._base.targets import real_targets, sample_weights
-from fastml._solvers.implicit import target_objective
-from fastml._solvers.newton import Control
-from fastml._solvers.normal_equations import Design
-from fastml._solvers.objective import Objective
-from fastml._solvers.roots import Root, design_of, root_of_rows
+from fastml._base.chunks.reading import read_rows, rowwise, with_targets
+from fastml._base.chunks.sweep import Rows
+from fastml._base.input.features import fit_features
+from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.models.linear import LinearModel, all_single, linear_scores, padded_history
+from fastml._base.models.scoring import Regressor
+from fastml._solvers.glm.newton import Control
+from fastml._solvers.glm.objective import Objective
+from fastml._solvers.lstsq.iterative import target_objective
+from fastml._solvers.lstsq.normal_equations import Design
+from fastml._solvers.lstsq.tsqr import Root, design_of, root_of_rows
 from fastml._typing import Array, Data
 
 SOLVERS = ("auto", "newton", "newton-cholesky", "newton-cg", "lbfgs", "bfgs", "cg", "gd")

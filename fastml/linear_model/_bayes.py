@@ -6,16 +6,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, known_features, row_blocks, to_dense
-from fastml._base.linear import affine_scores, all_single
-from fastml._base.reading import rowwise
-from fastml._base.targets import real_targets, sample_weights
-from fastml._solvers import normal_equations
-from fastml._solvers.evidence import VAGUE, Evidence, Gamma, Spectrum
-from fastml._solvers.normal_equations import Design, factorise
-from fastml._solvers.objective import factor_of
+from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.models.linear import affine_scores, all_single
+from fastml._solvers.glm.objective import factor_of
+from fastml._solvers.lstsq import normal_equations
+from fastml._solvers.lstsq.marginal_likelihood import VAGUE, Evidence, Gamma, Spectrum
+from fastml._solvers.lstsq.normal_equations import Design, factorise
 from fastml._typing import Data
 from fastml.linear_model._base import LinearRegressor
 

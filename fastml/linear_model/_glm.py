@@ -8,25 +8,27 @@ from scipy.special import rel_entr
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.chunks.reading import read_rows, rowwise, with_targets
+from fastml._base.chunks.sweep import Chunk
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
-from fastml._base.features import known_features
-from fastml._base.inference import Summary, parameter_names, summarise
-from fastml._base.linear import LinearModel, affine_scores, all_single
-from fastml._base.reading import read_rows, rowwise, with_targets
-from fastml._base.scoring import Regressor, summed
-from fastml._base.statistics import weighted_sum
-from fastml._base.sweep import Chunk
-from fastml._base.targets import per_row, sample_weights
-from fastml._solvers.chunked_objective import objective_of
-from fastml._solvers.likelihood import evidence_of, has_no_maximum
-from fastml._solvers.linear import solve
-from fastml._solvers.newton import Control
-from fastml._solvers.objective import Objective, Penalty
+from fastml._base.input.features import known_features
+from fastml._base.input.targets import per_row, sample_weights
+from fastml._base.models.linear import LinearModel, affine_scores, all_single
+from fastml._base.models.scoring import Regressor, summed
+from fastml._base.stats.inference import Summary, parameter_names, summarise
+from fastml._base.stats.moments import weighted_sum
+from fastml._solvers.glm.chunked_objective import objective_of
+from fastml._solvers.glm.likelihood import evidence_of, has_no_maximum
+from fastml._solvers.glm.minimize import solve
+from fastml._solvers.glm.newton import Control
+from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._types.arguments import Loss
+from fastml._types.enums import Family, Link
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
-from fastml.reference.glm import Family, Link, Loss, half_deviance, mean_of
+from fastml.reference.glm import half_deviance, mean_of
 
 POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
 POWER = rules.number("a number <= 0 or >= 1", lambda power: power <= 0 or power >= 1)

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.sparsity import as_configured
-from fastml._solvers.elastic_net import path, penalty_of
-from fastml._solvers.implicit import target_objective
-from fastml._solvers.objective import Objective, Penalty
+from fastml._base.input.sparsity import as_configured
+from fastml._solvers.glm.elastic_net import path, penalty_of
+from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._solvers.lstsq.iterative import target_objective
 from fastml._typing import Data, Seed
 from fastml.linear_model._base import LinearRegressor, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of

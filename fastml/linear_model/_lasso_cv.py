@@ -7,12 +7,12 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, row_blocks
 from fastml._base.folds import CrossValidated, Fold, split, training_weights
-from fastml._base.linear import all_single
-from fastml._base.targets import real_targets, sample_weights
-from fastml._solvers.elastic_net import path
-from fastml._solvers.objective import SQUARED_ERROR, Objective
+from fastml._base.input.features import fit_features, row_blocks
+from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.models.linear import all_single
+from fastml._solvers.glm.elastic_net import path
+from fastml._solvers.glm.objective import SQUARED_ERROR, Objective
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import LinearRegressor, control_of
 from fastml.linear_model._lasso import SHARED_RULES

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastml._base import rules
-from fastml._base.features import as_matrix
-from fastml._base.targets import real_targets
-from fastml._solvers.elastic_net import alpha_grid, path
-from fastml._solvers.newton import Control
-from fastml._solvers.objective import SQUARED_ERROR, Objective
+from fastml._base.input.features import as_matrix
+from fastml._base.input.targets import real_targets
+from fastml._solvers.glm.elastic_net import alpha_grid, path
+from fastml._solvers.glm.newton import Control
+from fastml._solvers.glm.objective import SQUARED_ERROR, Objective
 from fastml._typing import Array, Data
 
 ALPHAS = rules.integer(1) | rules.each(rules.NON_NEGATIVE)

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
-from fastml._base.inference import Summary, parameter_names, summarise
-from fastml._solvers.findings import findings_of, settle
-from fastml._solvers.least_squares import Solution, least_squares
-from fastml._solvers.normal_equations import Design
-from fastml._solvers.objective import Objective, Penalty
+from fastml._base.stats.inference import Summary, parameter_names, summarise
+from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._solvers.lstsq.fit_statistics import findings_of, settle
+from fastml._solvers.lstsq.least_squares import Solution, least_squares
+from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
 from fastml.linear_model._streaming import StreamingRegressor

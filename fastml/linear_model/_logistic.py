@@ -8,21 +8,22 @@ from scipy.special import log_expit, log_softmax
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.chunks.reading import labelled, read_rows, rowwise
+from fastml._base.chunks.sweep import Rows
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
-from fastml._base.inference import Summary, parameter_names, summarise
-from fastml._base.linear import LinearClassifier, padded_history
-from fastml._base.reading import labelled, read_rows, rowwise
-from fastml._base.sweep import Rows
-from fastml._solvers.chunked_objective import objective_of
-from fastml._solvers.likelihood import evidence_of, has_no_maximum
-from fastml._solvers.linear import solve
-from fastml._solvers.newton import Fit
-from fastml._solvers.objective import Objective, Penalty
+from fastml._base.models.linear import LinearClassifier, padded_history
+from fastml._base.stats.inference import Summary, parameter_names, summarise
+from fastml._solvers.glm.chunked_objective import objective_of
+from fastml._solvers.glm.likelihood import evidence_of, has_no_maximum
+from fastml._solvers.glm.minimize import solve
+from fastml._solvers.glm.newton import Fit
+from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._types.arguments import Loss
+from fastml._types.enums import Family, Link
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
-from fastml.reference.glm import Family, Link, Loss
 
 BERNOULLI = Loss(Family.BERNOULLI, Link.LOGIT)
 ONE_AGAINST_REST = {"refusal": "it is several models. Use multi_class='multinomial', or fit y == label."}

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from fastml._base import rules
-from fastml._base.columns import take_columns
+from fastml._base.chunks.sweep import Chunk, InMemory, Rows
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features
 from fastml._base.folds import CrossValidated, Fold, mean_scores, metadata_of, split, training_weights
-from fastml._base.lazy import refuse_dask
-from fastml._base.sweep import Chunk, InMemory, Rows
-from fastml._base.targets import sample_weights
-from fastml._solvers.objective import Objective
+from fastml._base.input.columns import take_columns
+from fastml._base.input.features import fit_features
+from fastml._base.input.lazy import refuse_dask
+from fastml._base.input.targets import sample_weights
+from fastml._solvers.glm.objective import Objective
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._logistic import LogisticModel, LogisticRegression, penalty_of
 

@@ -11,14 +11,14 @@ from scipy.optimize import OptimizeResult, least_squares
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import progress, warn
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features, known_features, to_dense
-from fastml._base.inference import Summary, gaussian_evidence, spread_from_root, summarise
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Regressor
-from fastml._base.statistics import column_spread
-from fastml._base.targets import real_targets, sample_weights
+from fastml._base.input.features import fit_features, known_features, to_dense
+from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.models.scoring import Regressor
+from fastml._base.stats.inference import Summary, gaussian_evidence, spread_from_root, summarise
+from fastml._base.stats.moments import column_spread
 from fastml._typing import Array, Data
 
 STEP = 6e-6  # of a central difference, relative to the parameter: the cube root of the rounding

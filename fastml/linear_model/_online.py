@@ -10,11 +10,12 @@ from sklearn.utils import check_random_state
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
-from fastml._base.features import as_matrix
+from fastml._base.input.features import as_matrix
 from fastml._base.patience import Patience, hold_out
+from fastml._types.arguments import OnlineSettings
+from fastml._types.enums import Aggression, RowLoss
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._online_problem import CURVATURES, STRIDES, OnlineProblem, penalties
-from fastml.reference.online import Aggression, RowLoss, Settings
 
 LOSSES = [loss.name.lower() for loss in RowLoss]
 AGGRESSION = {"pa1": Aggression.CAPPED, "pa2": Aggression.SOFT}
@@ -78,7 +79,7 @@ class OnlineModel(Estimator):
             intercept_init = getattr(self, "intercept_", None)
         return coef_init, intercept_init
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> OnlineSettings:
         loss, aggression = RowLoss[self.loss.upper()], AGGRESSION.get(self.learning_rate, Aggression.NONE)
         if aggression and loss not in (RowLoss.HINGE, RowLoss.EPSILON_INSENSITIVE):
             raise ValueError("The passive-aggressive steps need loss='hinge' or 'epsilon_insensitive'.")
@@ -92,12 +93,12 @@ class OnlineModel(Estimator):
         # The optimal schedule starts from a rate that ignores X, and that a quadratic loss seldom bears.
         curvature = CURVATURES.get(loss, 0) if self.learning_rate == "optimal" else 0
         schedule = rate, delay, power, 0, average_from
-        return Settings(loss, self.epsilon, *strengths, self.fit_intercept, *schedule, aggression, curvature)
+        return OnlineSettings(loss, self.epsilon, *strengths, self.fit_intercept, *schedule, aggression, curvature)
 
     def _coefficients(self) -> Array:
         return self._state[:, 1] / self._averaged if self._averaged else self._state[:, 0]
 
-    def _epoch(self, problem: OnlineProblem, order: Array, settings: Settings, zero_loss: float) -> Array:
+    def _epoch(self, problem: OnlineProblem, order: Array, settings: OnlineSettings, zero_loss: float) -> Array:
         """One pass; taken again, with steps that stop at each row's minimum, if it overshot. Returns the losses."""
         settings = settings._replace(time=self.t_)
         curvature = CURVATURES.get(settings.loss, 0)

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base.statistics import Spread, column_spread
+from fastml._base.stats.moments import Spread, column_spread
+from fastml._types.arguments import OnlineSettings
+from fastml._types.enums import Aggression, RowLoss
 from fastml._typing import Array, Matrix
-from fastml.reference.online import Aggression, RowLoss, Settings
 
 CURVATURES = {RowLoss.SQUARED_ERROR: 1.0, RowLoss.SQUARED_HINGE: 2.0, RowLoss.SQUARED_EPSILON_INSENSITIVE: 2.0}
 STRIDES = 4.0 ** np.arange(1, 25)  # how far a drift is followed: far enough for a column a million times too small
@@ -31,12 +32,12 @@ class OnlineProblem:
     def mean_weight(self, rows: Array) -> float:
         return 1.0 if self.weights is None else float(self.weights[rows].mean())
 
-    def reach(self, rows: Array, settings: Settings, time: float) -> float:
+    def reach(self, rows: Array, settings: OnlineSettings, time: float) -> float:
         """How far the step at ``time`` moves a typical row's score, for each unit of its loss's slope."""
         squared_norm = (self.spread.variance + self.spread.mean**2).sum() + settings.intercept
         return float(settings.rate / (settings.delay + time) ** settings.power * self.mean_weight(rows) * squared_norm)
 
-    def is_cooling(self, rows: Array, settings: Settings, last_step: float, loss: float, gain: float) -> bool:
+    def is_cooling(self, rows: Array, settings: OnlineSettings, last_step: float, loss: float, gain: float) -> bool:
         """Whether a regressor's steps overshoot, or cost more than ``gain`` in noise that the schedule will halve.
 
         Steps that go a share s of the way to each row's minimum add about s / 2 of the loss (Widrow's misadjustment).
@@ -48,7 +49,7 @@ class OnlineProblem:
         )
         return now > 1 or (now / 2 * loss > gain and later < now / 2)
 
-    def epoch(self, rows: Array, state: Array, settings: Settings) -> Array:
+    def epoch(self, rows: Array, state: Array, settings: OnlineSettings) -> Array:
         """Change ``state`` by a step for each row, and return each output's mean loss."""
         outputs = len(state)
         labels = None if self.boosts is None else np.arange(outputs, dtype=float) + (outputs == 1)
@@ -57,7 +58,7 @@ class OnlineProblem:
         losses = kernels.online.epoch(self.X, self.y, self.weights, rows, labels, boosts, state, settings, like)
         return losses / len(rows)
 
-    def losses(self, rows: Array, W: Array, settings: Settings) -> Array:
+    def losses(self, rows: Array, W: Array, settings: OnlineSettings) -> Array:
         """Each output's mean loss, for fixed coefficients."""
         state = np.zeros((len(W), 3, W.shape[1]))
         state[:, 0] = W
@@ -85,7 +86,7 @@ class OnlineProblem:
             slow = drift[:, :-1] * sizes[moving].min() / np.where(moving, sizes, np.inf)
             yield np.column_stack([slow, -(slow @ mean) * intercept])
 
-    def stride_to_gain(self, gain: float, rows: Array, trail: Array, settings: Settings) -> float | None:
+    def stride_to_gain(self, gain: float, rows: Array, trail: Array, settings: OnlineSettings) -> float | None:
         """How many times over the coefficients must drift as in ``trail`` for the cost to fall by ``gain``, if ever."""
 
         def cost(W: Array) -> float:
@@ -104,7 +105,7 @@ class OnlineProblem:
         return None
 
 
-def penalties(W: Array, settings: Settings) -> Array:
+def penalties(W: Array, settings: OnlineSettings) -> Array:
     w = W[:, :-1]
     ridge = settings.l2 / 2 * np.einsum("ij,ij->i", w, w)
     return np.asarray(ridge + settings.l1 * abs(w).sum(axis=1) if settings.l1 else ridge)

@@ -10,9 +10,9 @@ from sklearn.metrics import check_scoring
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.folds import CrossValidated, Routed, mean_scores, metadata_of, split
-from fastml._solvers.least_squares import least_squares
-from fastml._solvers.leave_one_out import leave_one_out
-from fastml._solvers.normal_equations import Design
+from fastml._solvers.lstsq.least_squares import least_squares
+from fastml._solvers.lstsq.leave_one_out import leave_one_out
+from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Data
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._least_squares import Ridge

@@ -8,11 +8,10 @@ from scipy.special import log_expit, softmax
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, known_features
-from fastml._base.linear import LinearClassifier
-from fastml._base.reading import rowwise
-from fastml._base.targets import (
+from fastml._base.input.features import fit_features, known_features
+from fastml._base.input.targets import (
     check_stream,
     class_labels,
     class_weights,
@@ -20,6 +19,7 @@ from fastml._base.targets import (
     stream_codes,
     weighted_classes,
 )
+from fastml._base.models.linear import LinearClassifier
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.linear_model._online import LOSSES, OnlineModel
 from fastml.linear_model._online_problem import OnlineProblem

@@ -6,18 +6,19 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features, known_features
-from fastml._base.linear import all_single
-from fastml._base.statistics import column_spread
-from fastml._base.targets import (
+from fastml._base.input.features import fit_features, known_features
+from fastml._base.input.targets import (
     real_targets,
     sample_weights,
 )
+from fastml._base.models.linear import all_single
+from fastml._base.stats.moments import column_spread
+from fastml._types.enums import RowLoss
 from fastml._typing import Data, Matrix, Seed
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._online import LOSSES, OnlineModel
 from fastml.linear_model._online_problem import OnlineProblem
-from fastml.reference.online import RowLoss, row_loss
+from fastml.reference.online import row_loss
 
 
 class SGDRegressor(LinearRegressor, OnlineModel):

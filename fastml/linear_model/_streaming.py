@@ -4,9 +4,9 @@ from abc import ABCMeta, abstractmethod
 from typing import Any, Self
 
 from fastml._base.estimator import fitting
-from fastml._solvers.least_squares import Solution
-from fastml._solvers.normal_equations import Design
-from fastml._solvers.roots import Root, root_of_rows, tally_of
+from fastml._solvers.lstsq.least_squares import Solution
+from fastml._solvers.lstsq.normal_equations import Design
+from fastml._solvers.lstsq.tsqr import Root, root_of_rows, tally_of
 from fastml._typing import Data
 from fastml.linear_model._base import LinearRegressor
 

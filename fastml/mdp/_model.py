@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from fastml._base.features import as_matrix, to_dense
-from fastml._base.sparsity import sound
+from fastml._base.input.features import as_matrix, to_dense
+from fastml._base.input.sparsity import check_sparse_indices
 from fastml._typing import Array, Data, Matrix
 
 
@@ -41,7 +41,7 @@ def read_model(transitions: Data, rewards: Data) -> tuple[Matrix, Array]:
         if each.shape != P.shape:
             raise ValueError("rewards for each transition must have the shape of transitions.")
         return P, np.asarray((P * each).sum(axis=1)).reshape(states, actions)
-    R = np.array(to_dense(sound(rewards)) if sparse.issparse(rewards) else rewards, float)
+    R = np.array(to_dense(check_sparse_indices(rewards)) if sparse.issparse(rewards) else rewards, float)
     if R.shape not in ((states,), (states, actions)):
         raise ValueError(
             f"rewards must have shape {(states,)}, {(states, actions)} or that of transitions; got {R.shape}."

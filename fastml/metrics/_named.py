@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._base.features import to_dense, unit_rows
+from fastml._base.input.features import to_dense, unit_rows
 from fastml._typing import Array, Matrix
 from fastml.metrics.pairwise import linear_kernel, polynomial_kernel, rbf_kernel, sigmoid_kernel
 

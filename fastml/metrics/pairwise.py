@@ -5,11 +5,12 @@ from scipy import sparse
 
 from fastml._backend import kernels
 from fastml._base import rules
-from fastml._base.features import as_matrix, same_storage
+from fastml._base.input.features import as_matrix, same_storage
 from fastml._base.memory import require_memory
 from fastml._solvers.underflow import require_measurable
+from fastml._types.arguments import Kernel
+from fastml._types.enums import Formula
 from fastml._typing import Array, Data
-from fastml.reference.pairwise import Formula, Kernel
 
 __all__ = ["euclidean_distances", "linear_kernel", "polynomial_kernel", "rbf_kernel", "sigmoid_kernel"]
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._base import covariance_types
-from fastml._base.features import row_blocks, to_dense
-from fastml._base.gaussians import (
+from fastml._base.chunks.sweep import Chunk, Rows
+from fastml._base.input.features import row_blocks, to_dense
+from fastml._base.stats import covariance_types
+from fastml._base.stats.gaussians import (
     Gaussians,
     Moments,
     are_positive_definite,
@@ -17,7 +18,6 @@ from fastml._base.gaussians import (
     per_mass,
     whiteners_of,
 )
-from fastml._base.sweep import Chunk, Rows
 from fastml._typing import Array
 
 FLOOR = 1e-6  # of each column's variance in the tightest group of the first start

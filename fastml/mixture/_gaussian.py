@@ -9,14 +9,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import kernels, serial_blas
-from fastml._base import covariance_types, rules
+from fastml._base import rules
+from fastml._base.chunks.reading import read_rows, rowwise
+from fastml._base.chunks.sweep import Chunk
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import as_matrix, known_features, require_finite, row_blocks, to_dense
-from fastml._base.gaussians import Gaussians, draw, whiteners_of
-from fastml._base.reading import read_rows, rowwise
-from fastml._base.statistics import weighted_sum
-from fastml._base.sweep import Chunk
-from fastml._base.targets import probabilities
+from fastml._base.input.features import as_matrix, known_features, require_finite, row_blocks, to_dense
+from fastml._base.input.targets import probabilities
+from fastml._base.stats import covariance_types
+from fastml._base.stats.gaussians import Gaussians, draw, whiteners_of
+from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.em import EM, Acceleration
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.mixture._em import Mixture, MixtureFit, has_collapsed

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastml._base.features import to_dense
-from fastml._base.projection import require_storable
-from fastml._base.sweep import Chunk, InMemory, Rows
-from fastml._solvers.chunked_lloyd import ChunkedLloyd, drawn_rows, parallel_seeds
-from fastml._solvers.partitions import kmeans_partitions, nearest_labels, unit_free_partitions
-from fastml._solvers.seeding import plus_plus
+from fastml._base.chunks.sweep import Chunk, InMemory, Rows
+from fastml._base.input.features import to_dense
+from fastml._base.models.projection import require_storable
+from fastml._solvers.kmeans.chunked_lloyd import ChunkedLloyd, drawn_rows, parallel_seeds
+from fastml._solvers.kmeans.partitions import kmeans_partitions, nearest_labels, unit_free_partitions
+from fastml._solvers.kmeans.seeding import plus_plus
+from fastml._types.enums import Formula
 from fastml._typing import Array
-from fastml.reference.pairwise import Formula
 
 MOST_COPIED = 20_000  # rows in memory that are standardised for a start
 MOST_DRAWN = 5_000  # rows that are drawn from chunks, likewise

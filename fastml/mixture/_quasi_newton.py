@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._base import covariance_types
-from fastml._base.gaussians import are_positive_definite, outer_squares, per_mass
+from fastml._base.stats import covariance_types
+from fastml._base.stats.gaussians import are_positive_definite, outer_squares, per_mass
 from fastml._typing import Array
 from fastml.mixture._em import Mixture
 

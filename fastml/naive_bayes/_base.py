@@ -6,17 +6,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._base import rules
+from fastml._base.chunks.reading import labelled, read_rows, rowwise, with_codes
+from fastml._base.chunks.sweep import Chunk, add
 from fastml._base.estimator import fitting
-from fastml._base.features import known_features
-from fastml._base.gaussians import log_of
-from fastml._base.generative import BayesClassifier
-from fastml._base.reading import labelled, read_rows, rowwise, with_codes
-from fastml._base.statistics import group_totals
-from fastml._base.sweep import Chunk, add
-from fastml._base.targets import (
+from fastml._base.input.features import known_features
+from fastml._base.input.targets import (
     check_stream,
     probabilities,
 )
+from fastml._base.models.generative import BayesClassifier
+from fastml._base.stats.gaussians import log_of
+from fastml._base.stats.moments import group_totals
 from fastml._typing import Array, Data, Matrix
 
 LEAST_LOG = float(np.log(np.finfo(float).tiny))  # stands in for log 0, so that a count of 0 times it is 0

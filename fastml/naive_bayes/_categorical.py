@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._base import rules
-from fastml._base.features import require_finite, row_blocks, to_dense
-from fastml._base.sweep import Chunk
+from fastml._base.chunks.sweep import Chunk
+from fastml._base.input.features import require_finite, row_blocks, to_dense
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
 

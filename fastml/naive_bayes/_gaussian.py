@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastml._base import rules
-from fastml._base.gaussians import Gaussians, Moments, coded_moments, effective_rows, merge_coded
-from fastml._base.sweep import Chunk
-from fastml._base.targets import probabilities
+from fastml._base.chunks.sweep import Chunk
+from fastml._base.input.targets import probabilities
+from fastml._base.stats.gaussians import Gaussians, Moments, coded_moments, effective_rows, merge_coded
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import NaiveBayes
 

@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
-from fastml._base.features import fit_features, have_direction, known_features, unit_rows
-from fastml._base.sparsity import as_configured
+from fastml._base.input.features import fit_features, have_direction, known_features, unit_rows
+from fastml._base.input.sparsity import as_configured
 from fastml._solvers.search import Cells, Search, distances_of, edges
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._searching import Searching

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import fit_features, known_features, row_blocks, to_dense
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Regressor
-from fastml._base.statistics import column_spread
-from fastml._base.targets import real_targets, sample_weights
+from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.models.scoring import Regressor
+from fastml._base.stats.moments import column_spread
 from fastml._typing import Array, Data
 from fastml.neighbors._smoother import Smoother
 

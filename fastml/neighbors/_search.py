@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import row_blocks
-from fastml._base.sparsity import as_configured
+from fastml._base.input.features import row_blocks
+from fastml._base.input.sparsity import as_configured
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neighbors._base import MODE, Neighbors
 

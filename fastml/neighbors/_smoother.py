@@ -6,8 +6,8 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
-from fastml._base.features import row_blocks
-from fastml._base.statistics import column_spread
+from fastml._base.input.features import row_blocks
+from fastml._base.stats.moments import column_spread
 from fastml._solvers.search import Search
 from fastml._typing import Array
 from fastml.metrics.pairwise import euclidean_distances

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.features import to_dense
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Classifier, Regressor
-from fastml._base.sparsity import sound
-from fastml._base.targets import class_labels, encode, real_targets
+from fastml._base.input.features import to_dense
+from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.input.targets import class_labels, encode, real_targets
+from fastml._base.models.scoring import Classifier, Regressor
 from fastml._solvers.search import edges
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neighbors._base import Neighbors
@@ -117,7 +117,7 @@ class KNeighborsClassifier(Classifier, Voters):
         self
         """
         self._index(X)
-        table = np.asarray(sound(y).toarray() if hasattr(y, "toarray") else y)
+        table = np.asarray(check_sparse_indices(y).toarray() if hasattr(y, "toarray") else y)
         self.outputs_2d_ = table.ndim == 2 and table.shape[1] > 1
         columns = [encode(class_labels(one, self.n_samples_fit_)) for one in (table.T if self.outputs_2d_ else [y])]
         classes, self._codes = map(list, zip(*columns, strict=True))

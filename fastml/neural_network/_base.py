@@ -12,14 +12,15 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
-from fastml._base.features import as_matrix, fit_features, known_features, row_blocks
+from fastml._base.input.features import as_matrix, fit_features, known_features, row_blocks
+from fastml._base.input.targets import sample_weights
 from fastml._base.patience import Patience, hold_out
-from fastml._base.statistics import column_spread
-from fastml._base.targets import sample_weights
+from fastml._base.stats.moments import column_spread
 from fastml._solvers.quasi_newton import minimize
+from fastml._types.arguments import Architecture, Optimizer, split_layers
+from fastml._types.enums import Activation, Method
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neural_network._training import Training
-from fastml.reference.backprop import Activation, Architecture, Method, Optimizer, split_layers
 
 PROBED_ROWS = 100
 FAINT = 0.1  # first weights are near 1, so features or outputs that vary by less have barely registered

@@ -9,10 +9,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Classifier
-from fastml._base.targets import check_stream, class_labels, class_weights, sample_weights, stream_codes
+from fastml._base.input.targets import check_stream, class_labels, class_weights, sample_weights, stream_codes
+from fastml._base.models.scoring import Classifier
 from fastml._typing import Array, Data, Seed
 from fastml.neural_network._base import Network, is_stochastic
 

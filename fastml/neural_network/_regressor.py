@@ -9,12 +9,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.linear import all_single
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Regressor
-from fastml._base.statistics import column_spread
-from fastml._base.targets import real_targets, sample_weights
+from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.models.linear import all_single
+from fastml._base.models.scoring import Regressor
+from fastml._base.stats.moments import column_spread
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neural_network._base import Network, is_stochastic
 

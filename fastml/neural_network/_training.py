@@ -6,8 +6,9 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.patience import Patience
+from fastml._types.arguments import Architecture, Optimizer
+from fastml._types.enums import Method
 from fastml._typing import Array, Matrix
-from fastml.reference.backprop import Architecture, Method, Optimizer
 
 
 class Training:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
 
-from fastml._base.features import as_matrix, to_dense
+from fastml._base.input.features import as_matrix, to_dense
 from fastml._typing import Array, Data
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name between dollar signs is not a formula

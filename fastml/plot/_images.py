@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fastml._base import rules
-from fastml._base.features import as_matrix, to_dense
+from fastml._base.input.features import as_matrix, to_dense
 from fastml.diagnostics._trials import last_step
 from fastml.plot._canvas import canvas
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import optimize
-from fastml._base.inference import parameter_names
+from fastml._base.stats.inference import parameter_names
 from fastml._typing import Data
 from fastml.plot._canvas import canvas, colors, legend, over_grid, plane
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from fastml._base.targets import class_labels
+from fastml._base.input.targets import class_labels
 from fastml._typing import Data
 from fastml.diagnostics._trials import last_step
 from fastml.plot._canvas import colors, legend, like, over_grid, plane

@@ -7,11 +7,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import as_matrix, fit_features, known_features, to_dense
-from fastml._base.reading import rowwise
-from fastml._base.statistics import column_spread, require_resolved
-from fastml._base.targets import sample_weights
+from fastml._base.input.features import as_matrix, fit_features, known_features, to_dense
+from fastml._base.input.targets import sample_weights
+from fastml._base.stats.moments import column_spread, require_resolved
 from fastml._typing import Array, Data
 
 ROUNDING = 2 * np.finfo(float).eps  # of a column's mean: values that differ by less, as 0.1 + 0.2 and 0.3, are equal

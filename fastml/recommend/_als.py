@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.driver import Step
-from fastml._base.statistics import grouped, weighted_sum
+from fastml._base.stats.moments import grouped, weighted_sum
 from fastml._typing import Array
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 20_000

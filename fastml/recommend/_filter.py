@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import iterate
 from fastml._base.estimator import Estimator, fitting
-from fastml._base.features import as_matrix, unit_rows
-from fastml._base.reading import rowwise
-from fastml._base.statistics import column_spread
-from fastml._base.targets import encode, real_targets, sample_weights
+from fastml._base.input.features import as_matrix, unit_rows
+from fastml._base.input.targets import encode, real_targets, sample_weights
+from fastml._base.stats.moments import column_spread
 from fastml._typing import Array, Data, Seed
 from fastml.recommend._als import Alternation, merge_repeats
 from fastml.recommend._ids import alike, as_ids, id_columns, places

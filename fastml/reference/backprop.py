@@ -4,50 +4,14 @@ Parameters are one vector: for each layer, its (inputs, outputs) weights and the
 """
 
 from collections.abc import Callable, Iterator
-from enum import IntEnum
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax, xlogy
 
+from fastml._types.arguments import Architecture, Optimizer, split_layers
+from fastml._types.enums import Activation, Method
 from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, dense, epsilon, twin, weights_or_ones
-
-
-class Activation(IntEnum):
-    IDENTITY = 0
-    RELU = 1
-    LOGISTIC = 2
-    TANH = 3
-    SOFTMAX = 4
-    EXP = 5
-
-
-class Method(IntEnum):
-    MOMENTUM = 0
-    NESTEROV = 1
-    ADAM = 2
-
-
-class Architecture(NamedTuple):
-    sizes: tuple[int, ...]  # from the input to the output
-    hidden: Activation
-    output: Activation
-
-
-class Optimizer(NamedTuple):
-    method: Method
-    batch_size: int
-    rate: float
-    alpha: float
-    first_decay: float  # the momentum, or Adam's beta_1
-    second_decay: float
-    epsilon: float
-    steps_taken: int
-    dropout: float
-    seed: int  # of the dropout masks
-
 
 FUNCTIONS: dict[Activation, Callable[[Array], Array]] = {
     Activation.IDENTITY: lambda z: z,
@@ -70,14 +34,6 @@ LOSSES: dict[Activation, Callable[[Array, Array], Array]] = {
     Activation.SOFTMAX: lambda z, y: -y * log_softmax(z, axis=1),
     Activation.EXP: lambda z, y: np.exp(z) - y * z + xlogy(y, y) - y,
 }
-
-
-def split_layers(sizes: tuple[int, ...], parameters: Array) -> list[Array]:
-    """A view of shape (inputs + 1, outputs) for each layer; its last row is the biases."""
-    layers, start = [], 0
-    for inputs, outputs in pairwise(sizes):
-        layers.append(parameters[start : (start := start + (inputs + 1) * outputs)].reshape(-1, outputs))
-    return layers
 
 
 def _propagate(

@@ -4,36 +4,14 @@ Coefficients W have shape (k, d + 1), with the intercepts last, and apply to Z =
 """
 
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax, xlogy
 
+from fastml._types.arguments import Loss
+from fastml._types.enums import Family, Link
 from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, dense, twin, weights_or_ones
-
-
-class Family(IntEnum):
-    TWEEDIE = 0  # Gaussian, Poisson and gamma are its powers 0, 1 and 2
-    BERNOULLI = 1
-    SQUARED_HINGE = 2
-    SMOOTH_HINGE = 3
-    MULTINOMIAL = 4
-
-
-class Link(IntEnum):
-    IDENTITY = 0
-    LOG = 1
-    INVERSE = 2
-    LOGIT = 3
-
-
-class Loss(NamedTuple):
-    family: Family
-    link: Link = Link.IDENTITY
-    shape: float = 0  # Tweedie's power, or the width over which the hinge is rounded
-    expected: bool = False  # give Fisher's curvature even where the loss's own is positive
 
 
 def mean_of(z: Array, link: Link) -> Array:

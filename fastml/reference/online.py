@@ -1,49 +1,14 @@
 """Stochastic gradient descent for linear models, one row at a time."""
 
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from fastml._types.arguments import OnlineSettings as Settings
+from fastml._types.enums import Aggression, RowLoss
 from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, dense, twin, weights_or_ones
-
-
-class RowLoss(IntEnum):
-    HINGE = 0
-    PERCEPTRON = 1
-    SQUARED_HINGE = 2
-    MODIFIED_HUBER = 3
-    LOG_LOSS = 4
-    SQUARED_ERROR = 5
-    HUBER = 6
-    EPSILON_INSENSITIVE = 7
-    SQUARED_EPSILON_INSENSITIVE = 8
-
-
-class Aggression(IntEnum):
-    """The passive-aggressive steps PA-I and PA-II (Crammer and others, 2006), in place of the gradient's."""
-
-    NONE = 0
-    CAPPED = 1
-    SOFT = 2
-
-
-class Settings(NamedTuple):
-    loss: RowLoss
-    epsilon: float
-    l1: float
-    l2: float
-    intercept: bool
-    rate: float  # step t has the rate: rate / (delay + t) ** power
-    delay: float
-    power: float
-    time: float  # of the first step
-    average_from: float
-    aggression: Aggression
-    curvature: float = 0  # of a quadratic loss, if no step may pass the minimum of its row's loss
 
 
 def row_loss(loss: RowLoss, z: float, y: float, epsilon: float) -> tuple[float, float]:

@@ -1,31 +1,14 @@
 """Kernel matrices and kernel expansions."""
 
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from fastml._types.arguments import Kernel
+from fastml._types.enums import Formula
 from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, dense, epsilon, twin
-
-
-class Formula(IntEnum):
-    LINEAR = 0
-    POLYNOMIAL = 1
-    RBF = 2
-    SIGMOID = 3
-    SQUARED_DISTANCE = 4
-    DISTANCE = 5
-    PRECOMPUTED = 6
-
-
-class Kernel(NamedTuple):
-    formula: int
-    gamma: float = 0.0
-    coef0: float = 0.0
-    degree: float = 0.0
 
 
 def values(X: Matrix, Y: Matrix, kernel: Kernel) -> Array:

@@ -1,19 +1,12 @@
 """Centred rows times a few directions; and the way back, through a contrast function."""
 
 from collections.abc import Iterator
-from enum import IntEnum
 
 import numpy as np
 
+from fastml._types.enums import Contrast
 from fastml._typing import Array
 from fastml.reference._twin import Claim, Run, dense, epsilon, twin, weights_or_ones
-
-
-class Contrast(IntEnum):
-    SQUARE = 0  # y^2 / 2, whose sums are a product with the scatter matrix
-    LOG_COSH = 1  # log(cosh(alpha y)) / alpha
-    GAUSSIAN = 2  # -exp(-y^2 / 2)
-    QUARTIC = 3  # y^4 / 4
 
 
 def derivatives(Y: Array, contrast: int, alpha: float) -> tuple[Array, Array]:

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastml._types.arguments import STRETCH, Kernel
 from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, epsilon, twin
-from fastml.reference.pairwise import Kernel, value_errors, values
-
-STRETCH = 960  # rows that share a partial potential
+from fastml.reference.pairwise import value_errors, values
 
 
 def stretch_sums(terms: Array) -> Array:

@@ -11,39 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._types.arguments import Kernel, Outcome, Problems
+from fastml._types.arguments import SMOSettings as Settings
+from fastml._types.enums import Formula
 from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, dense, twin
-from fastml.reference.pairwise import Formula, Kernel, values
+from fastml.reference.pairwise import values
 
 FLATTEST = 1e-12  # stands in for a curvature that is zero or negative
-
-
-class Problems(NamedTuple):
-    """Several duals, end to end: problem p owns entries starts[p] to starts[p + 1] of the other arrays."""
-
-    starts: Array
-    rows: Array  # the row of X behind each variable
-    lower: Array
-    upper: Array
-    linear: Array
-    beta: Array  # a feasible start
-    epsilon: float
-
-
-class Settings(NamedTuple):
-    tol: float  # on the KKT gap
-    max_updates: int  # for each problem
-    resolution: float  # the relative error of a kernel value
-    cache_bytes: float
-    shrinking: bool
-
-
-class Outcome(NamedTuple):
-    intercept: float
-    kkt_gap: float
-    duality_gap: float
-    noise: float  # how far rounding may have moved the KKT gap
-    updates: float
 
 
 class Dual(NamedTuple):

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.features import as_matrix, fit_features, known_features, row_blocks
+from fastml._base.input.features import as_matrix, fit_features, known_features, row_blocks
+from fastml._base.input.targets import class_labels, encode
 from fastml._base.memory import require_memory
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Classifier
-from fastml._base.targets import class_labels, encode
-from fastml._solvers.graph import closeness, distinct_rows, nearest_by_hops, neighbour_graph
+from fastml._base.models.scoring import Classifier
 from fastml._solvers.search import Search, edges
+from fastml._solvers.spectral.graph import closeness, distinct_rows, nearest_by_hops, neighbour_graph
 from fastml._typing import Array, Data, Matrix
 from fastml.metrics._searching import Searching
 from fastml.metrics.pairwise import rbf_kernel

@@ -12,7 +12,7 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.factorisations import lu_factor
-from fastml._solvers.laplacian import is_thin, normalized, with_laplacian_solver
+from fastml._solvers.spectral.laplacian import is_thin, normalized, with_laplacian_solver
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner
 

@@ -11,13 +11,21 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
-from fastml._base.features import as_matrix, fit_features, known_features, row_blocks, same_storage, take_rows, to_dense
-from fastml._base.linear import affine_scores
-from fastml._base.statistics import Spread, column_spread, sample_rows
+from fastml._base.input.features import (
+    as_matrix,
+    fit_features,
+    known_features,
+    row_blocks,
+    same_storage,
+    take_rows,
+    to_dense,
+)
+from fastml._base.models.linear import affine_scores
+from fastml._base.stats.moments import Spread, column_spread, sample_rows
 from fastml._solvers.box_qp import BoxQP, Solved
+from fastml._types.arguments import Kernel, SMOSettings
+from fastml._types.enums import Formula
 from fastml._typing import Array, Data, Matrix
-from fastml.reference.pairwise import Formula, Kernel
-from fastml.reference.smo import Settings
 
 FORMULAS = {
     "rbf": Formula.RBF,
@@ -97,7 +105,7 @@ class KernelMachine(Estimator):
         unit = min(unit, mass * variation or unit)
         if not movable and level > 0:  # the border lies at about mass * level, and far from the data the sum is zero
             unit = min(unit, mass * level)
-        settings = Settings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
+        settings = SMOSettings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
         return BoxQP(X, Kernel(*self._kernel), spread, origin, settings, self.verbose)
 
     def _keep(self, samples: Any, solver: BoxQP, solved: Sequence[Solved], support: Array, dual_coef: Array) -> None:

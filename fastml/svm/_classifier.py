@@ -12,10 +12,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.reading import rowwise
-from fastml._base.scoring import Classifier
-from fastml._base.targets import sample_weights, weighted_classes
+from fastml._base.input.targets import sample_weights, weighted_classes
+from fastml._base.models.scoring import Classifier
 from fastml._solvers.box_qp import BoxQP, Problem, Solved
 from fastml._typing import Array, Data, Seed
 from fastml.svm._base import KernelMachine, only_support

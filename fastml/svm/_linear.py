@@ -8,14 +8,15 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.features import fit_features
-from fastml._base.linear import LinearClassifier, one_against_rest, padded_history
-from fastml._base.targets import sample_weights, weighted_classes
-from fastml._solvers.linear import solve, solve_hinge
-from fastml._solvers.newton import Control
-from fastml._solvers.objective import Objective, Penalty
+from fastml._base.input.features import fit_features
+from fastml._base.input.targets import sample_weights, weighted_classes
+from fastml._base.models.linear import LinearClassifier, one_against_rest, padded_history
+from fastml._solvers.glm.minimize import solve, solve_hinge
+from fastml._solvers.glm.newton import Control
+from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._types.arguments import Loss
+from fastml._types.enums import Family
 from fastml._typing import Data, Seed
-from fastml.reference.glm import Family, Loss
 
 
 class LinearSVC(LinearClassifier):

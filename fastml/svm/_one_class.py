@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.reading import rowwise
-from fastml._base.targets import sample_weights
+from fastml._base.input.targets import sample_weights
 from fastml._solvers.box_qp import Problem
 from fastml._typing import Array, Data
 from fastml.svm._base import KernelMachine, weighted_rows

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from fastml import SpectralClustering
-from fastml._solvers.laplacian import spectral_embedding
+from fastml._solvers.spectral.laplacian import spectral_embedding
 from tests.small_tables import small_tables
 
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.multiclass import OneVsRestClassifier
 
 from fastml import LogisticRegression, LogisticRegressionCV, optimize
-from fastml._solvers import directions
+from fastml._solvers.glm import directions
 
 
 def draw(rng, n, d, classes=2):

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastml._backend import kernels
-from fastml.reference.backprop import Activation, Architecture, Method, Optimizer
+from fastml._types.arguments import Architecture, Optimizer
+from fastml._types.enums import Activation, Method
 
 
 def central_differences(cost, point):

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastml._types.arguments import Kernel
+from fastml._types.enums import Formula
 from fastml._typing import Array, Matrix
-from fastml.reference.pairwise import Formula, Kernel
 
 
 class Case(NamedTuple):

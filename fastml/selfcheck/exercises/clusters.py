@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastml._backend import kernels
-from fastml.reference.pairwise import Formula, Kernel
+from fastml._types.arguments import Kernel
+from fastml._types.enums import Formula
 from fastml.reference.seeding import stretch_sums
 from fastml.selfcheck.exercises._case import Case, exercises
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastml._backend import kernels
-from fastml.reference.pairwise import Formula, Kernel, values
-from fastml.reference.smo import Problems, Settings
+from fastml._types.arguments import Kernel, Problems, SMOSettings
+from fastml._types.enums import Formula
+from fastml.reference.pairwise import values
 from fastml.selfcheck.exercises._case import Case, exercises
 
 
@@ -42,7 +43,7 @@ def _(case: Case) -> None:
     exponent = rbf.gamma * float((X * X).sum()) / n  # the kernel magnifies the rounding of a distance by this
     resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4 + exponent)
     for problems, kept in [(two, n), (regression, 40)]:
-        settings = Settings(1e-3, 10**6, resolution, kept * (n + 16) * X.dtype.itemsize, True)
+        settings = SMOSettings(1e-3, 10**6, resolution, kept * (n + 16) * X.dtype.itemsize, True)
         kernels.smo.solve(X, origin, rbf, problems, settings)
     K = values(X, X, rbf).astype(case.dtype)
     kernels.smo.solve(K, zero.astype(case.dtype), Kernel(Formula.PRECOMPUTED), regression, settings)

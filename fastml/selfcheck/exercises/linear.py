@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastml._backend import kernels
-from fastml.reference import online
-from fastml.reference.glm import Family, Link, Loss
+from fastml._types.arguments import Loss, OnlineSettings
+from fastml._types.enums import Aggression, Family, Link, RowLoss
 from fastml.selfcheck.exercises._case import Case, exercises
 
 
@@ -40,13 +40,13 @@ def _(case: Case) -> None:
 @exercises("online.epoch")
 def _(case: Case) -> None:
     X, order, y = case.matrix(), case.random.permutation(case.n)[:70], case.labels() % 2.0
-    for loss in online.RowLoss:
-        kinked = loss in (online.RowLoss.HINGE, online.RowLoss.EPSILON_INSENSITIVE)
-        aggression = online.Aggression((1 + (loss > 0)) * kinked)
+    for loss in RowLoss:
+        kinked = loss in (RowLoss.HINGE, RowLoss.EPSILON_INSENSITIVE)
+        aggression = Aggression((1 + (loss > 0)) * kinked)
         l1, l2, power = 0.1 * (loss % 2), [0, 0.1, 20 * case.d][loss % 3], [0, 0.25, 1][loss // 3]
-        settings = online.Settings(loss, 0.1, l1, l2, loss != 3, 0.03 / case.d, 1, power, 2, 9, aggression)
+        settings = OnlineSettings(loss, 0.1, l1, l2, loss != 3, 0.03 / case.d, 1, power, 2, 9, aggression)
         settings = settings._replace(curvature=40.0 * (loss % 3 == 2))
-        labels = np.array([0.0, 1.0]) if loss <= online.RowLoss.LOG_LOSS else None
+        labels = np.array([0.0, 1.0]) if loss <= RowLoss.LOG_LOSS else None
         state = np.zeros((1 if labels is None else 2, 3, case.d + 1))
         state[:, 0] = case.random.normal(size=case.d + 1) / case.d**0.5
         weights, boosts = case.weights() if loss % 2 else None, np.full(len(state), 1.5)

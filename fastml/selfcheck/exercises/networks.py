@@ -5,8 +5,9 @@ from itertools import pairwise
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._types.arguments import Architecture, Optimizer
+from fastml._types.enums import Activation, Method
 from fastml._typing import Array
-from fastml.reference.backprop import Activation, Architecture, Method, Optimizer
 from fastml.selfcheck.exercises._case import Case, exercises
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._types.enums import Contrast
 from fastml._typing import Array
-from fastml.reference.projections import Contrast
 from fastml.selfcheck.exercises._case import Case, exercises
 
 MOST_GAUSSIANS = 9  # each is a turn of one loop, so more would only be slower

@@ -1,0 +1,160 @@
+"""From features as users hold them to what the kernels take: a C-ordered float array, or canonical CSR."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from fastml._backend import kernels
+from fastml._base.estimator import Estimator
+from fastml._base.input.dates import refuse_dates
+from fastml._base.input.lazy import is_dask, refuse_dask
+from fastml._base.input.sparsity import check_sparse_indices
+from fastml._typing import Array, Data, Matrix
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+MOST_SPARSE_COLUMNS = 2**31 - 1  # the kernels hold column numbers in 32 bits
+SHORTEST_LENGTH = 1e-145  # of a row whose squares do not underflow
+
+
+def _is_plain(X: Data) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+
+
+def _canonical(X: Any, dtype: Any) -> Matrix:
+    if X.shape[1] > MOST_SPARSE_COLUMNS:
+        raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
+    # A new wrapper around the same buffers: SciPy's cached flags then never touch the user's matrix.
+    parts = X.data.astype(dtype, copy=False), X.indices, X.indptr
+    X = sparse.csr_array(tuple(np.require(part, requirements=["C", "A"]) for part in parts), X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _from_sparse_columns(frame: Data) -> Data:
+    """A pandas frame of sparse columns is a sparse matrix only if what each leaves out is zero."""
+    if not (frame.shape[1] and hasattr(frame, "sparse")):
+        return frame
+    if any(dtype.fill_value is None or not np.array_equal(dtype.fill_value, 0) for dtype in frame.dtypes):
+        return frame.sparse.to_dense()
+    return frame.sparse.to_coo()
+
+
+def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
+    """float32 stays float32 and all else becomes float64, without a copy where none is needed."""
+    if not _is_plain(X):
+        refuse_dask(X, name)
+        if np.ma.is_masked(X):
+            raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+        if isinstance(X, list | tuple):
+            X = np.asarray(X)
+        refuse_dates(X, name)
+        X = check_sparse_indices(_from_sparse_columns(X) if hasattr(X, "iloc") and X.ndim == 2 else X)
+        if isinstance(X, np.ndarray) and not X.dtype.isnative:
+            X = X.astype(X.dtype.newbyteorder("="))
+        if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":
+            X = sparse.csr_array((X.data.astype(float), X.indices, X.indptr), X.shape)  # astype would sort the rows
+        X = check_array(X, accept_sparse="csr", dtype=FLOATS, order="C", ensure_all_finite=False, input_name=name)
+        if sparse.issparse(X):
+            X = _canonical(X, X.dtype)
+    if isinstance(X, np.ndarray) and not (X.flags.c_contiguous and X.flags.aligned):
+        X = np.array(X, order="C")
+    if finite:
+        require_finite(X, name)
+    return X
+
+
+def require_finite(X: Matrix, name: str = "X") -> None:
+    values = X.ravel() if isinstance(X, np.ndarray) else X.data
+    if kernels.columns.all_finite(values) or get_config()["assume_finite"]:
+        return
+    at = int(np.isfinite(values).argmin())
+    if isinstance(X, np.ndarray):
+        place = np.unravel_index(at, X.shape)
+    else:
+        place = (X.indptr.searchsorted(at, "right") - 1, X.indices[at])
+    where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
+    raise ValueError(
+        f"Input {name} contains {'NaN' if np.isnan(values[at]) else 'infinity'}, first at {where}. "
+        "Fill in such values or drop their rows."
+    )
+
+
+def fit_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
+    """Start a fresh fit: forget the last one, and record the number and names of the columns."""
+    if is_dask(X):
+        raise TypeError(
+            f"{type(estimator).__name__} needs all rows at once, so it does not fit a Dask collection. Use "
+            f"{estimator._on_dask}, or pass X.compute() or a sample that fits in memory."
+        )
+    estimator._forget()
+    matrix = as_matrix(X, finite=finite)
+    if not isinstance(X, np.ndarray):
+        validate_data(estimator, X, skip_check_array=True)
+    estimator.n_features_in_ = matrix.shape[1]
+    return matrix
+
+
+def known_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
+    """Features for a fitted estimator. A plain array of the fitted width takes a path of a few microseconds."""
+    state = vars(estimator)
+    if _is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
+        return as_matrix(X, finite=finite)
+    check_is_fitted(estimator)
+    if hasattr(X, "columns") and not is_dask(X):  # a frame with the wrong names often has NaN because of them
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        return as_matrix(X, finite=finite)
+    matrix = as_matrix(X, finite=finite)
+    validate_data(estimator, matrix, reset=False, skip_check_array=True)
+    return matrix
+
+
+def to_dense(X: Matrix) -> Array:
+    return X if isinstance(X, np.ndarray) else np.asarray(X.toarray())
+
+
+def have_direction(X: Matrix) -> Array:
+    return np.asarray(X.any(axis=1) if isinstance(X, np.ndarray) else abs(X).sum(axis=1) > 0)
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """A copy with each row scaled to length 1; a row of zeros stays as it is."""
+    with np.errstate(over="ignore"):
+        dense = isinstance(X, np.ndarray)
+        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float) if dense else X.power(2, dtype=float).sum(axis=1))
+    extreme = np.flatnonzero((lengths < SHORTEST_LENGTH) | (lengths == np.inf))
+    for row in extreme[have_direction(X[extreme])]:
+        lengths[row] = np.hypot.reduce(X[row] if dense else X[[row]].data, initial=0.0, dtype=float)
+    lengths[lengths == 0] = 1
+    if dense:
+        return np.divide(X, lengths[:, None], out=np.empty_like(X), casting="same_kind")
+    X = X.copy()
+    X.data /= lengths.repeat(np.diff(X.indptr))
+    return X
+
+
+def take_rows(samples: Data, rows: Array) -> Data:
+    """Of samples as the user holds them, which need not be numbers."""
+    if not hasattr(samples, "shape"):
+        return [samples[row] for row in rows]
+    if hasattr(samples, "iloc"):
+        return samples.iloc[rows]
+    return (check_sparse_indices(samples).tocsr() if sparse.issparse(samples) else samples)[rows]
+
+
+def row_blocks(n: int, width: int, values: int = 2**20) -> list[slice]:
+    """Slices of ``n`` rows, so that a temporary ``width`` columns wide holds about ``values`` values."""
+    step = max(1, values // max(1, width))
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def same_storage(X: Matrix, Y: Matrix, dtype: Any) -> tuple[Matrix, Matrix]:
+    """Both in ``dtype``, and both dense or both sparse. The one with fewer rows changes its storage."""
+    if isinstance(X, np.ndarray) != isinstance(Y, np.ndarray):
+        convert = to_dense if isinstance(X if X.shape[0] >= Y.shape[0] else Y, np.ndarray) else sparse.csr_array
+        X, Y = convert(X), convert(Y)
+    return X.astype(dtype, copy=False), Y.astype(dtype, copy=False)

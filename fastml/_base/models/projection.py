@@ -1,0 +1,92 @@
+"""What the models that map rows to a few coordinates share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from fastml._backend import kernels
+from fastml._base.estimator import Estimator
+from fastml._base.input.features import as_matrix, row_blocks, to_dense
+from fastml._typing import Array, Data, Matrix
+
+FEW_ROWS = 8  # for fewer, laying W out for the kernel costs more than the product
+
+
+def project(X: Matrix, mean: Array, W: Array, dtype: DTypeLike | None = None) -> Array:
+    """(X - mean) W, with no copy of X and no digits lost to an offset.
+
+    The products are taken in the wider dtype of X and W, which is also the result's unless ``dtype`` is given.
+    """
+    wider, mean = np.result_type(X.dtype, W.dtype), mean.astype(float, copy=False)
+    dtype = wider if dtype is None else dtype
+    if not isinstance(X, np.ndarray):
+        return np.asarray(X @ W.astype(float) - mean @ W, dtype)
+    if len(X) < FEW_ROWS or not W.shape[1]:
+        return np.asarray((X - mean).astype(wider) @ W, dtype)
+    origin, W = np.ascontiguousarray(mean, wider), np.ascontiguousarray(W, wider)
+    shift = np.einsum("j,jk", origin - mean, W).astype(wider)
+    if X.dtype == wider:
+        return kernels.projections.project(X, origin, W, shift).astype(dtype, copy=False)
+    out = np.empty((len(X), W.shape[1]), dtype)
+    for rows in row_blocks(*X.shape):
+        out[rows] = kernels.projections.project(X[rows].astype(wider), origin, W, shift)
+    return out
+
+
+def reconstruct(Z: Array, W: Array, mean: Array) -> Array:
+    """Z W + mean, where the mean is not rounded before it is added."""
+    rows: Array = Z @ W
+    rows += mean
+    return rows
+
+
+def scaled_columns(X: Matrix, mean: Array, factors: Array, dtype: DTypeLike = float) -> Matrix:
+    """A copy of X times a factor for each column, for a use to which an offset makes no difference.
+
+    Columns are centred first, to keep their digits; but in a sparse X only those that store every row.
+    """
+    if isinstance(X, np.ndarray):
+        scaled = np.subtract(X, mean.astype(dtype), dtype=dtype)
+        return np.multiply(scaled, factors, out=scaled, casting="same_kind")
+    origin = mean * (np.bincount(X.indices, minlength=len(mean)) == X.shape[0])
+    values = (X.data - origin[X.indices]) * factors[X.indices]
+    return csr_array((values.astype(dtype, copy=False), X.indices, X.indptr), X.shape)
+
+
+def require_storable(variances: Array, dtype: np.dtype[np.floating]) -> None:
+    """Refuse variances that the dtype of X cannot hold, unless they are only the rounding of the largest."""
+    limits, variances = np.finfo(dtype), variances.astype(float)
+    real = variances[variances > float(limits.eps) ** 2 * variances.max(initial=0)]
+    if (real < float(limits.tiny)).any() or (real > float(limits.max)).any():
+        fault = "overflow" if real.max() > float(limits.max) else "underflow"
+        raise ValueError(f"The squares of the data's values {fault} {dtype}. Rescale X.")
+
+
+def signs_of(vectors: Array) -> Array:
+    """For each row, the sign that makes its largest entry positive. Entries that differ by rounding count as equal."""
+    sizes = abs(vectors)
+    largest = (sizes >= (1 - 1e-6) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    return np.where(vectors[np.arange(len(vectors)), largest] < 0, -1, 1).astype(vectors.dtype)
+
+
+class Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    components_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _coordinates(self, X: Data) -> Array:
+        """The input of ``inverse_transform``."""
+        Z = to_dense(as_matrix(X))
+        if Z.shape[1] != self._n_features_out:
+            raise ValueError(f"X has {Z.shape[1]} columns, but the model has {self._n_features_out} components.")
+        return Z

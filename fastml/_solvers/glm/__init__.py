@@ -1,0 +1,1 @@
+"""Any loss of a linear predictor, with a penalty."""

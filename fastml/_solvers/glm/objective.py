@@ -1,0 +1,265 @@
+"""A linear model's cost: a loss summed over the rows, plus a penalty on the coefficients.
+
+Coefficients W have shape (k, d + 1), with the intercepts last. They apply to X less an origin amid the data, so that a
+column's offset never meets the solver; ``to_raw`` gives those for X itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base.caching import cached_property
+from fastml._base.chunks.sweep import Merge, add
+from fastml._base.input.features import require_finite, row_blocks, to_dense
+from fastml._base.stats.moments import column_spread, finite_scatter, median_of, require_representable, sample_rows
+from fastml._types.arguments import Loss
+from fastml._types.enums import Family, Link
+from fastml._typing import Array, Matrix
+
+SQUARED_ERROR = Loss(Family.TWEEDIE)
+JITTER = 1e-13  # added to a Hessian of unit diagonal, so that dependent columns share a step
+SMALLEST = 1e-140  # the squares of smaller numbers, and of their differences, underflow
+
+
+class Penalty(NamedTuple):
+    """l1 |w| + l2 |w|^2 / 2, against the summed loss."""
+
+    l1: float = 0
+    l2: float = 0
+    positive: bool = False
+
+
+class Point(NamedTuple):
+    """The loss at W, without the penalty."""
+
+    W: Array
+    loss: float
+    gradient: Array
+    curvatures: Array
+
+
+def factor_of(H: Array) -> Callable[[Array], Array]:
+    """Solves H x = b for each row b, whatever the units of H's columns, and even if H is singular."""
+    lengths = np.sqrt(H.diagonal())
+    inverse = np.divide(1, lengths, out=np.zeros(len(H)), where=lengths > 0)
+    scaled, jitter = np.multiply(H, inverse, order="C"), JITTER
+    scaled *= inverse[:, None]
+    while True:
+        np.fill_diagonal(scaled, 1 + jitter)
+        R, reciprocal = kernels.lapack.cholesky(scaled)
+        if reciprocal > 0 or jitter > 1:
+            return lambda B: kernels.lapack.cholesky_solve(R, (B * inverse).T).T * inverse
+        jitter *= 100
+
+
+@dataclass
+class Objective:
+    X: Matrix  # not yet known to be finite
+    y: Array
+    weights: Array | None
+    loss: Loss
+    intercept: bool
+    outputs: int = 1
+    offset: Array | None = None
+    intercept_scaling: float | None = None  # if given, the intercept over this is penalised like a coefficient
+    in_memory: ClassVar[bool] = True  # so that a point has each row's curvature, to draw rows by
+
+    @cached_property
+    def origin(self) -> Array:
+        if not self.intercept or self.intercept_scaling:
+            return np.zeros(self.X.shape[1], self.X.dtype)
+        return median_of(self.X, sample_rows(len(self.y), self.weights))
+
+    @cached_property
+    def weight(self) -> float:
+        return float(len(self.y) if self.weights is None else self.weights.sum())
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.loss == SQUARED_ERROR
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.loss.link in (Link.LOG, Link.LOGIT)
+
+    @property
+    def is_dense(self) -> bool:
+        return isinstance(self.X, np.ndarray)
+
+    def against_rest(self, label: int, loss: Loss) -> "Objective":
+        return replace(self, y=(self.y == label).astype(float), loss=loss, outputs=1)
+
+    def total(self, function: Callable[..., Any], *args: Any, merge: Merge = add) -> Any:
+        """``function(objective, *args)`` for the rows in memory; for chunks, the merged result of each one's."""
+        return function(self, *args)
+
+    def to_raw(self, W: Array) -> Array:
+        return np.column_stack([W[:, :-1], W[:, -1] - np.einsum("cj,j", W[:, :-1], self.origin)])
+
+    def from_raw(self, W: Array) -> Array:
+        return np.column_stack([W[:, :-1], (W[:, -1] + np.einsum("cj,j", W[:, :-1], self.origin)) * self.intercept])
+
+    def raw_gradient(self, gradient: Array) -> Array:
+        return np.asarray(gradient + gradient[:, -1:] * np.append(self.origin, 0))
+
+    def strengths(self, penalty: Penalty) -> tuple[Array, Array]:
+        """The L1 and the L2 strength of each column of W."""
+        shares = np.append(np.ones(self.X.shape[1]), 1 / self.intercept_scaling if self.intercept_scaling else 0)
+        return penalty.l1 * shares, penalty.l2 * shares**2
+
+    def start(self) -> Array:
+        """The best constant, or near it."""
+        W = np.zeros((self.outputs, self.X.shape[1] + 1))
+        if self.loss.family == Family.MULTINOMIAL:
+            level = np.log(np.bincount(self.y.astype(int), self.weights, self.outputs) / self.weight + 1e-12)
+            W[:, -1] = level - level.mean()
+        elif self.loss.family in (Family.TWEEDIE, Family.BERNOULLI):
+            mean = float(np.average(self.y, weights=self.weights))
+            offset = np.zeros(1) if self.offset is None else self.offset
+            weights = None if self.offset is None else self.weights
+            if self.loss.link == Link.LOG:
+                top = offset.max()
+                W[:, -1] = np.log(max(mean, 1e-300) / np.average(np.exp(offset - top), weights=weights)) - top
+            elif self.loss.link == Link.LOGIT:
+                W[:, -1] = np.log((mean + 1e-12) / (1 - mean + 1e-12)) - offset.mean()
+            elif self.is_quadratic:
+                W[:, -1] = mean - np.average(offset, weights=weights)
+            else:  # every mean must be positive
+                W[:, -1] = (mean if self.loss.link == Link.IDENTITY else 1 / mean) - offset.min()
+        return W * self.intercept
+
+    def evaluate(self, W: Array, scores: Array | None = None) -> Point:
+        curvatures = np.empty((len(self.y), self.outputs))
+        loss, gradient = kernels.glm.loss_and_gradient(
+            self.X, self.origin, self.y, self.weights, self.offset, self.loss, W, curvatures, scores
+        )
+        if not self.intercept:
+            gradient[:, -1] = 0
+        return Point(W, loss, gradient, curvatures)
+
+    def first_point(self, guess: Array | None = None) -> Point:
+        """The guess, unless a constant is better. Clean data needs no pass of its own to show that it is."""
+        point = self.evaluate(self.start())
+        if not np.isfinite(point.loss + point.gradient.sum()):
+            if self.in_memory:
+                require_finite(self.X)
+            raise ValueError(
+                "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
+                "an intercept, to keep every mean positive."
+            )
+        if point.loss < SMALLEST**2 and 0 < abs(self.y).max() < SMALLEST:
+            raise ValueError("The targets are too small: their squares underflow float64. Rescale them.")
+        warm = point if guess is None else self.evaluate(guess)
+        return warm if warm.loss < point.loss else point
+
+    def require_curvature(self, point: Point, penalty: Penalty) -> None:
+        """Refuse a column whose squares underflow, unless the penalty settles its coefficient. Its slope shows it."""
+        slopes = abs(point.gradient[:, :-1]).max(axis=0)
+        faint = np.flatnonzero((slopes > penalty.l1) & (slopes < SMALLEST * np.sqrt(self.weight * abs(point.loss))))
+        if len(faint) and not penalty.l2 and (self.total(_largest_values, faint, merge=np.maximum) < SMALLEST).any():
+            raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
+
+    def cancels(self, point: Point) -> bool:
+        """Whether the loss at this point is lost in rounding that a pass over the rows would avoid."""
+        return False
+
+    def largest_move(self, step: Array) -> float:
+        """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
+        if not self.is_logarithmic:
+            return 0
+        moves = np.empty((len(self.y), self.outputs))
+        scratch = np.empty_like(moves)
+        kernels.glm.loss_and_gradient(self.X, self.origin, self.y, self.weights, None, self.loss, step, scratch, moves)
+        sizes = abs(moves[:, 0]) if self.outputs == 1 else np.ptp(moves, axis=1)
+        return float(sizes.max(where=True if self.weights is None else self.weights > 0, initial=0))
+
+    def product(self, point: Point, V: Array) -> Array:
+        product = kernels.glm.hessian_product(self.X, self.origin, point.curvatures, self.weights, V)
+        product[:, -1] *= self.intercept
+        return product
+
+    def scatter(self, weights: Array, columns: Array | None = None, rows: Array | None = None) -> Array:
+        """Z' diag(weights) Z for some columns of X and the ones; ``weights`` are those of ``rows``, if given."""
+        origin = self.origin if columns is None else self.origin[columns]
+        whole = columns is None and rows is None
+        total = np.zeros((len(origin) + 1, len(origin) + 1))
+        width = len(origin) if isinstance(self.X, np.ndarray) else self.X.nnz // len(self.y)
+        for block in [slice(None)] if whole else row_blocks(len(weights), width, max(2**19, 4 * total.size)):
+            X = self.X if whole else self.X[block if rows is None else rows[block]]
+            if columns is not None:
+                X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
+            total += kernels.moments.scatter(X, np.empty((X.shape[0], 0)), weights[block], origin, np.empty(0))
+        require_representable(total.diagonal(), np.float64)
+        total[-1] = total[:, -1] = total[-1] * self.intercept
+        return total
+
+    def hessian(self, point: Point, columns: Array | None = None) -> Array:
+        """Of the loss, in W[:, [*columns, -1]] flattened."""
+        P, k = point.curvatures, self.outputs
+        if k == 1:
+            return self.scatter(P[:, 0], columns)
+        width = 1 + (self.X.shape[1] if columns is None else len(columns))
+        H = np.zeros((k, width, k, width))
+        for a in range(k):
+            for b in range(a):  # each row of diag(p) - p p' sums to zero, which gives the diagonal blocks
+                block = self.scatter(P[:, a] * P[:, b] * (1 if self.weights is None else self.weights), columns)
+                H[a, :, b] = H[b, :, a] = -block
+                H[a, :, a] += block
+                H[b, :, b] += block
+        return H.reshape(k * width, k * width)
+
+    def typical_curvatures(self, point: Point) -> Array:
+        """One for each row, whatever the class."""
+        P = point.curvatures
+        if self.outputs == 1:
+            return P[:, 0]
+        shares = (1 - np.einsum("ic,ic->i", P, P)).clip(0) / self.outputs
+        return np.asarray(shares if self.weights is None else shares * self.weights)
+
+    def curved_spread(self, point: Point) -> tuple[float, Array, Array]:
+        return column_spread(self.X, self.typical_curvatures(point) + 1e-300)
+
+    def column_scales(self, point: Point, l2: Array) -> tuple[Array, Array]:
+        """A centre for each column that parts it from the intercept, and then the Hessian's diagonal."""
+        weight, mean, variance = self.curved_spread(point)
+        center = (mean - self.origin) * (self.intercept * weight / (weight + l2[-1]))
+        squares = weight * (variance + (mean - self.origin - center) ** 2) + l2[-1] * center**2
+        return center, np.append(squares, weight * self.intercept) + l2
+
+
+def _largest_values(objective: Objective, columns: Array) -> Array:
+    return np.ravel(to_dense(abs(objective.X[:, columns]).max(axis=0))).astype(float)
+
+
+class GramObjective(Objective):
+    """Squared error on tall data: after one pass for the moments, nothing reads X again."""
+
+    @cached_property
+    def _moments(self) -> tuple[float, Array]:
+        """The targets' origin, and the scatter of [X, 1, y]."""
+        level = super().start()[0, -1:]
+        sums = finite_scatter(self.X, self.y[:, None], self.weights, self.origin, level)
+        order = [*range(len(self.origin)), -1, -2]
+        return level.item(), sums[np.ix_(order, order)]
+
+    def cancels(self, point: Point) -> bool:
+        """The fit may be very close, or large terms of its predictions may cancel each other."""
+        squares = self._moments[1].diagonal()
+        terms = abs(point.W[0, :-1]) @ np.sqrt(squares[:-2])
+        return bool(point.loss < max(1e-7 * squares[-1], 1e-9 * terms**2))
+
+    def evaluate(self, W: Array, scores: Array | None = None) -> Point:
+        level, sums = self._moments
+        errors = np.append(W[0, :-1], [W[0, -1] - level, -1])
+        gradient = sums @ errors
+        gradient[-2] *= self.intercept
+        return Point(W, float(np.maximum(errors @ gradient, 0)) / 2, gradient[None, :-1], np.empty((0, 1)))
+
+    def hessian(self, point: Point, columns: Array | None = None) -> Array:
+        wanted = np.append(np.arange(len(self.origin)) if columns is None else columns, len(self.origin))
+        H: Array = self._moments[1][np.ix_(wanted, wanted)]
+        H[-1] = H[:, -1] = H[-1] * self.intercept
+        return H

@@ -1,0 +1,140 @@
+"""Lloyd's algorithm: assign each row to its nearest centre, move each centre to its rows' mean, and repeat."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._base.driver import Step, iterate
+from fastml._base.input.features import to_dense, unit_rows
+from fastml._base.stats.moments import column_spread, median_of, require_representable, sample_rows, weighted_sum
+from fastml._solvers.underflow import require_wide_enough
+from fastml._typing import Array, Matrix
+
+# Distant clusters make the variance huge, so a move must also be this small beside the mean squared cluster radius.
+SETTLED_SHARE = 100  # times tol
+CANCELLED = 1e-7  # a cost below this share of the sum of squares cannot be had from the totals
+MEAN_ROUNDING = 1e-12  # a relative move this small only passes equal rows between equal centres
+GROUPS_FROM = 48  # columns from which a bound for each group of centres repays its upkeep
+
+
+class Clustering(NamedTuple):
+    centers: Array
+    labels: Array
+    cost: float
+    history: list[float]
+    masses: Array  # the clusters' weights, up to the last that has rows
+
+
+def farthest_rows(X: Matrix, distances: Array, count: int) -> Array:
+    """Up to ``count`` different rows, the farthest first, none at distance zero: new homes for empty clusters."""
+    few = min(len(distances), 8 * count)
+    rows = np.argpartition(-distances, few - 1)[:few]
+    rows = rows[np.argsort(-distances[rows], kind="stable")]
+    candidates = to_dense(X[rows[distances[rows] > 0]])
+    return np.asarray(candidates[np.sort(np.unique(candidates, axis=0, return_index=True)[1])[:count]])
+
+
+def served_badly(X: Matrix, weights: Array | None, centers: Array, labels: Array, origin: Array) -> Array:
+    """Each row's squared distance from its centre; zero if rounding explains it, or if the row has no weight."""
+    distances = kernels.centers.own_distances(X, centers, labels)
+    sizes = np.einsum("ij,ij->i", centers, centers, dtype=float) + np.einsum("j,j", origin, origin)
+    rounding = 4 * np.finfo(centers.dtype).eps + np.bincount(labels, minlength=len(centers)) * np.finfo(float).eps
+    return np.asarray(distances * (distances > (rounding**2 * sizes)[labels]) * (1 if weights is None else weights > 0))
+
+
+Assign = Callable[[Array, bool], tuple[Array, bool]]  # from centres, and whether to sum afresh: totals, and any moves
+
+
+class Lloyd:
+    def __init__(self, X: Matrix, weights: Array | None, tol: float, *, spherical: bool) -> None:
+        self.X, self.weights, self.tol, self.spherical = X, weights, tol, spherical
+        origin = median_of(X, sample_rows(X.shape[0], weights)) * isinstance(X, np.ndarray)
+        self._measure(*column_spread(X, weights), origin)
+
+    def _measure(self, weight: float, mean: Array, variance: Array, origin: Array) -> None:
+        self.weight, self.origin, self.variance, squares = (
+            weight,
+            origin,
+            variance.mean(),
+            variance + (mean - origin) ** 2,
+        )
+        self.squares = weight * squares.sum()  # of all rows about the origin
+        require_representable(squares, origin.dtype)
+        require_wide_enough(np.sqrt(squares.max()), origin.dtype)
+
+    def _groups(self, count: int) -> int:
+        """Lower bounds for each row. They never take more room than X."""
+        d: int = self.X.shape[1]
+        if d < GROUPS_FROM or self.spherical or not isinstance(self.X, np.ndarray):
+            return 1
+        return -(-count // -(-count // (d // 2)))
+
+    def _means(self, centers: Array, totals: Array) -> tuple[Array, float]:
+        """The new centres, and the cost with them. An empty cluster's centre stays."""
+        sums, masses, occupied = totals[:, :-2], totals[:, -2], totals[:, -1] > 0
+        means = sums / np.where(occupied, masses, 1)[:, None] + self.origin
+        if self.spherical:
+            occupied &= means.any(axis=1)
+            means = unit_rows(means)
+        means[~occupied] = centers[~occupied]
+        offsets = means - self.origin
+        cost = self.squares + np.einsum("ij,ij", offsets, masses[:, None] * offsets - 2 * sums)
+        return means.astype(centers.dtype), max(float(cost), 0)
+
+    def _assigner(self, count: int) -> Assign:
+        X, n = self.X, self.X.shape[0]
+        self.labels, counted = np.empty(n, np.int32), np.empty(n, np.int32)
+        upper, lower = np.empty(n, X.dtype), np.empty((n, self._groups(count)), X.dtype)
+        totals, assigned_to = np.empty((count, X.shape[1] + 2)), None
+
+        def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:
+            nonlocal assigned_to
+            drift = None if assigned_to is None else np.sqrt(_squared_moves(assigned_to, centers)).astype(X.dtype)
+            kernels.assignment.reassign(X, centers, drift, self.labels, upper, lower)
+            assigned_to = centers
+            if afresh:
+                counted[:], totals[:] = -1, 0
+            return totals, kernels.centers.transfer(X, self.weights, self.origin, counted, self.labels, totals) > 0
+
+        return assign
+
+    def _cost(self, centers: Array) -> float:
+        """With the rows as they were last assigned."""
+        return weighted_sum(kernels.centers.own_distances(self.X, centers, self.labels), self.weights)
+
+    def _farthest(self, centers: Array, count: int) -> Array:
+        return farthest_rows(self.X, served_badly(self.X, self.weights, centers, self.labels, self.origin), count)
+
+    def _clustering(self, centers: Array, history: list[float], assign: Assign) -> Clustering:
+        assign(centers, False)
+        return Clustering(centers, self.labels, self._cost(centers), history, np.bincount(self.labels, self.weights))
+
+    def run(self, centers: Array, max_iter: int, verbose: int) -> Clustering:
+        assign = self._assigner(len(centers))
+
+        def steps() -> Iterator[Step]:
+            nonlocal centers
+            afresh = True
+            while True:
+                totals, moved = assign(centers, afresh)
+                before, (centers, cost) = centers, self._means(centers, totals)
+                if cost < CANCELLED * self.squares:
+                    cost = self._cost(centers)
+                empty = np.flatnonzero(totals[:, -1] == 0)
+                homes = self._farthest(centers, len(empty)) if len(empty) else centers[:0]
+                centers[empty[: len(homes)]] = homes
+                afresh = len(homes) > 0  # a far row would leave its rounding behind in the sums
+                enough = self.tol * min(self.variance, SETTLED_SHARE * cost / self.weight)
+                enough += MEAN_ROUNDING**2 * self.squares / self.weight
+                yield Step(cost, not afresh and (not moved or _squared_moves(before, centers).sum() <= enough))
+
+        cure = "Raise max_iter or tol." if self.tol else None  # tol=0 asks for a number of steps
+        history = iterate(steps(), max_iter=max_iter, label="KMeans", verbose=verbose, cure=cure)
+        return self._clustering(centers, history, assign)
+
+
+def _squared_moves(before: Array, after: Array) -> Array:
+    moves = after - before
+    return np.asarray(np.einsum("ij,ij->i", moves, moves, dtype=float))

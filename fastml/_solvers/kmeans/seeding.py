@@ -1,0 +1,30 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._solvers.underflow import require_measurable
+from fastml._types.arguments import STRETCH, Kernel
+from fastml._types.enums import Formula
+from fastml._typing import Array, Matrix
+
+
+def plus_plus(X: Matrix, weights: Array | None, count: int, random: np.random.RandomState, cost: Formula) -> Array:
+    """Rows for the first centres: each is the best of a few, drawn by weight times cost to the centres so far."""
+    require_measurable(X, X)
+    n, tries = X.shape[0], 2 + int(np.log(count))
+    shares = np.ones(n, X.dtype) if weights is None else (weights / weights.max()).astype(X.dtype)
+    closest, trials = np.ones(n, X.dtype), np.empty((tries, n), X.dtype)
+    totals = np.add.reduceat(shares, np.arange(0, n, STRETCH), dtype=float)
+    candidates = kernels.seeding.draw_rows(shares, closest, totals, random.random_sample(1))
+    closest[:], chosen = np.inf, []
+    while True:
+        potentials = kernels.seeding.try_centers(
+            X, shares, closest, candidates, Kernel(cost), trials[: len(candidates)]
+        )
+        best = potentials.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        if len(chosen) == count or not potentials[best].any():  # the rest could only repeat a row
+            return np.resize(chosen, count)
+        closest[:] = trials[best]
+        candidates = kernels.seeding.draw_rows(shares, closest, potentials[best], random.random_sample(tries))

@@ -1,0 +1,89 @@
+"""Ridge-penalised least squares: the route is chosen here, by the shape and storage of X."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backend import serial_blas
+from fastml._base.input.features import to_dense
+from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
+from fastml._solvers.glm.newton import Control
+from fastml._solvers.glm.objective import Penalty
+from fastml._solvers.lstsq import normal_equations
+from fastml._solvers.lstsq.iterative import solve_implicitly, target_objective
+from fastml._solvers.lstsq.normal_equations import Design, Factor, factorise
+from fastml._solvers.lstsq.wide import WideDesign
+from fastml._typing import Array
+
+SMALL_GRAM = 1024  # columns up to which a Gram matrix is cheap, whatever the shape and storage
+SERIAL_SIZES = range(32, 2048)  # LAPACK would use threads here, and gain less than their spinning costs
+SMALL_MATRIX = 2**20  # values up to which a wide sparse matrix may be made dense
+DEFAULTS = Control("Least squares", 1e-6, 0)
+
+
+class Solution(NamedTuple):
+    coefficients: Array  # (t, d + 1): the intercepts last
+    route: str
+    rank: int | None = None
+    factor: Factor | None = None  # of the last penalty, on the direct routes
+    gram: Array | None = None  # of the rows, on the dual route
+    histories: list[list[float]] | None = None  # for each target, on the iterative routes
+
+
+def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
+    coefficients = np.empty((len(alphas), design.X.shape[1] + 1))
+    for alpha in set(alphas.tolist()):
+        factor = factorise(design, alpha)
+        for target in np.flatnonzero(alphas == alpha).tolist():
+            coefficients[target] = normal_equations.solve(design, factor, alpha, target, positive)
+    return Solution(coefficients, "cholesky" if factor.reciprocal_condition else "qr", len(factor.R), factor)
+
+
+def _solve_wide(design: Design, alphas: Array) -> Solution:
+    wide = WideDesign(design)
+
+    def with_intercepts(W: Array) -> Array:
+        return np.column_stack([W.T, wide.target_mean - wide.mean @ W])
+
+    W = np.empty((design.X.shape[1], len(alphas)))
+    for alpha in set(alphas.tolist()):
+        found = wide.solve_dual(alpha, alphas == alpha)
+        if found is None:
+            reduced, basis = wide.reduced
+            solution = _solve_tall(reduced, alphas, False)
+            return solution._replace(coefficients=with_intercepts(basis @ solution.coefficients[:, :-1].T), route="qr")
+        W[:, alphas == alpha] = found
+    return Solution(with_intercepts(W), "dual", len(wide.roots) - design.intercept, gram=wide.gram)
+
+
+def _solve_iteratively(design: Design, alphas: Array, positive: bool, control: Control) -> Solution:
+    rows, histories, route = [], [], "sparse_cg"
+    for target, alpha in enumerate(alphas):
+        objective = target_objective(design, target)
+        if positive or control.solver != "auto":
+            fit = solve(objective, Penalty(0, alpha, positive), control)
+            coefficients, history, route = objective.to_raw(fit.W)[0], fit.history, fit.route
+        else:
+            coefficients, history = solve_implicitly(objective, alpha, control.tol, control.max_iter)
+        rows.append(coefficients)
+        histories.append(history)
+    return Solution(np.array(rows), route, histories=histories)
+
+
+def least_squares(design: Design, alphas: Array, *, positive: bool = False, control: Control = DEFAULTS) -> Solution:
+    """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite.
+
+    A ``max_iter`` of 0 leaves the limit to the route.
+    """
+    (n, d), is_dense = design.X.shape, isinstance(design.X, np.ndarray)
+    control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
+    if control.solver in (*TEXTBOOK_SOLVERS, "newton"):
+        return _solve_iteratively(design, alphas, positive, control)
+    if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
+        with serial_blas() if d in SERIAL_SIZES else nullcontext():
+            return _solve_tall(design, alphas, positive)
+    if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):
+        return _solve_wide(replace(design, X=to_dense(design.X)), alphas)
+    return _solve_iteratively(design, alphas, positive, control._replace(solver="auto"))

@@ -1,0 +1,118 @@
+"""The marginal likelihood of Bayesian ridge regression (MacKay, 1992, Bayesian interpolation).
+
+In the basis of X's singular vectors, it takes a few operations for each column.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from fastml._base.factorisations import svd
+from fastml._solvers.lstsq import normal_equations
+from fastml._solvers.lstsq.normal_equations import Design, factorise, residual_squares
+from fastml._typing import Array
+
+VAGUE = 1e-6  # a default prior's rate, as a share of the variance that it concerns
+TINY = 1e-100  # in the same terms; it keeps a precision finite when its prior is flat and the fit is perfect
+MARGIN = 1e12  # a penalty this far beyond all the squared singular values does nothing, or leaves nothing
+SPACING = 0.25  # of the log penalties that are compared; each term of the evidence bends over a width of about 1
+
+
+class Gamma(NamedTuple):
+    """A prior on a precision."""
+
+    shape: float
+    rate: float
+
+    def log_density(self, precision: float) -> float:
+        """In the precision's logarithm, and up to a constant."""
+        return float(self.shape * np.log(precision) - self.rate * precision)
+
+
+class Spectrum(NamedTuple):
+    """All that the evidence needs of the rows."""
+
+    n: float  # their weight
+    squares: Array  # the squared singular values of the centred X
+    explained: Array  # the squares of y's components along the singular vectors
+    unexplained: float  # the squared length of the rest of y
+
+    @classmethod
+    def of(cls, design: Design) -> "Spectrum":
+        factor = factorise(design, 0)
+        U, strengths, _ = svd(factor.root(), full_matrices=False)
+        unexplained = residual_squares(design, factor, 0, normal_equations.solve(design, factor, 0, 0, False))
+        return cls(design.moments.weight, strengths**2, (U.T @ factor.projected[:, 0]) ** 2, unexplained)
+
+    @property
+    def target_variance(self) -> float:
+        return float((self.unexplained + self.explained.sum()) / self.n) or 1.0
+
+    @property
+    def weight_variance(self) -> float:
+        """That of weights which would explain all of y."""
+        return self.target_variance / (float(self.squares.sum() / self.n) or 1.0)
+
+    def posterior(self, penalty: float) -> tuple[float, float, float]:
+        """The effective number of weights, |w|^2 and the squared error."""
+        totals = self.squares + penalty
+        kept = self.squares / totals
+        error = self.unexplained + (self.explained * (penalty / totals) ** 2).sum()
+        return kept.sum(), (self.explained * kept / totals).sum(), error
+
+
+@dataclass
+class Evidence:
+    """A function of the noise's precision alpha and the weights' lambda, whose ratio is ridge regression's penalty."""
+
+    spectrum: Spectrum
+    noise_prior: Gamma
+    weight_prior: Gamma
+
+    def log(self, alpha: float, lambda_: float) -> float:
+        n, squares = self.spectrum[:2]
+        _, norm, error = self.spectrum.posterior(lambda_ / alpha)
+        fit = n * np.log(alpha / (2 * np.pi)) - alpha * error - lambda_ * norm
+        volume = np.log1p(squares / (lambda_ / alpha)).sum()
+        return float((fit - volume) / 2 + self.noise_prior.log_density(alpha) + self.weight_prior.log_density(lambda_))
+
+    def update(self, alpha: float, lambda_: float) -> tuple[float, float]:
+        """MacKay's step, which stands still at a maximum."""
+        spectrum, noise, weight = self.spectrum, self.noise_prior, self.weight_prior
+        count, norm, error = spectrum.posterior(lambda_ / alpha)
+        alpha = max(spectrum.n - count + 2 * noise.shape, TINY)
+        alpha /= max(error + 2 * noise.rate, TINY * spectrum.target_variance)
+        lambda_ = max(count + 2 * weight.shape, TINY)
+        lambda_ /= max(norm + 2 * weight.rate, TINY * spectrum.weight_variance)
+        return alpha, lambda_
+
+    def _profile(self, penalties: Array, n: float) -> tuple[Array, Array]:
+        """For each penalty the best alpha, and the log evidence there up to a constant, as if from n rows."""
+        spectrum, noise, weight = self.spectrum, self.noise_prior, self.weight_prior
+        ratios = spectrum.squares / penalties[:, None]
+        cost = spectrum.unexplained + (spectrum.explained / (1 + ratios)).sum(axis=1)
+        rates = np.maximum(cost / 2 + noise.rate + weight.rate * penalties, TINY * spectrum.target_variance)
+        shape = n / 2 + noise.shape + weight.shape
+        heights = weight.shape * np.log(penalties) - shape * np.log(rates) - np.log1p(ratios).sum(axis=1) / 2
+        return shape / rates, heights
+
+    def highest_peak(self, intercept: bool) -> tuple[float, float]:
+        """Alpha and lambda. Columns in unlike units give several peaks, and MacKay's steps climb only the nearest."""
+        n, squares = self.spectrum.n, self.spectrum.squares[self.spectrum.squares > 0]
+        ends = np.log([squares.min(), squares.max()] if len(squares) else [1, 1])
+        grid = np.arange(ends[0] - np.log(MARGIN), ends[1] + np.log(MARGIN), SPACING)
+        # The row that centring uses up would pass for a perfect fit, and raise a false peak where X interpolates y.
+        at = int(self._profile(np.exp(grid), max(n - intercept, n / 2))[1].argmax())
+        heights = np.pad(self._profile(np.exp(grid), n)[1], 1, constant_values=-np.inf)
+        while step := int(heights[[at + 1, at, at + 2]].argmax()):
+            at += -1 if step == 1 else 1
+
+        def depth(shift: float) -> float:
+            return -float(self._profile(np.exp([grid[at] + shift]), n)[1][0])
+
+        shift = minimize_scalar(depth, bounds=(-SPACING, SPACING), options={"xatol": 1e-8}).x
+        penalty = np.exp([grid[at] + shift])
+        alpha = float(self._profile(penalty, n)[0][0])
+        return alpha, alpha * float(penalty[0])

@@ -1,0 +1,85 @@
+"""Least squares with more columns than rows, through the n x n Gram matrix of the rows."""
+
+import numpy as np
+from scipy.linalg import blas
+
+from fastml._backend import kernels
+from fastml._base.caching import cached_property
+from fastml._base.factorisations import interruptible, qr, svdvals
+from fastml._base.input.features import row_blocks, to_dense
+from fastml._base.stats.moments import column_spread
+from fastml._solvers.lstsq.normal_equations import COARSEST, Design, dependence_limit, rounding_of
+from fastml._typing import Array
+
+DUAL_LIMIT = 1e-7  # the reciprocal condition down to which the dual's Cholesky keeps nine digits
+
+
+class WideDesign:
+    """Z = sqrt(w) (X - mean) and its targets, over the rows of positive weight."""
+
+    def __init__(self, design: Design) -> None:
+        X, Y, weights = design.X, design.Y, design.weights
+        self.mean = column_spread(X, weights).mean * design.intercept
+        self.target_mean = column_spread(Y, weights).mean * design.intercept
+        self.present = np.ones(len(Y), bool) if weights is None else weights > 0
+        if weights is not None and not self.present.all():
+            X, Y, weights = X[self.present], Y[self.present], weights[self.present]
+        self.X, self.intercept, self.weighted = X, design.intercept, weights is not None
+        self.roots = np.ones(len(Y)) if weights is None else np.sqrt(weights)
+        self.targets = self.roots[:, None] * (Y - self.target_mean)
+
+    def columns(self, which: slice | Array) -> Array:
+        block: Array = to_dense(self.X[:, which]) - self.mean[which]
+        return np.multiply(block, self.roots[:, None], out=block) if self.weighted else block
+
+    def column_blocks(self) -> list[slice]:
+        return row_blocks(self.X.shape[1], len(self.roots), values=max(2**18, 512 * len(self.roots)))
+
+    @cached_property
+    def gram(self) -> Array:
+        """Z Z'."""
+        if not isinstance(self.X, np.ndarray):
+            # Centring by algebra would cancel in a column whose mean dwarfs its spread, but only a full one can be so.
+            full = np.bincount(self.X.indices, minlength=len(self.mean)) > len(self.roots) / 2
+            X, mean, Z = self.X[:, ~full].astype(float), self.mean[~full], self.columns(full)
+            shift = X @ mean - mean @ mean / 2
+            return np.asarray((to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.roots, self.roots) + Z @ Z.T)
+        upper = np.zeros((len(self.roots), len(self.roots)), order="F")
+        for which in self.column_blocks():
+            upper = blas.dsyrk(1, self.columns(which).T, beta=1, c=upper, trans=1, overwrite_c=True)
+        return np.ascontiguousarray(upper + np.triu(upper, 1).T)
+
+    def ones_direction(self, length: float) -> Array:
+        """Centring makes the rows of Z sum to zero. This column, beside Z, fills the direction that they lack."""
+        return np.asarray(self.roots * (self.intercept * length / np.linalg.norm(self.roots)))
+
+    def solve_dual(self, alpha: float, targets: Array) -> Array | None:
+        """W = Z' (Z Z' + alpha I)^-1 Y, or None if that system is too ill-conditioned."""
+        filler = self.ones_direction(np.sqrt(self.gram.trace() / len(self.gram)))
+        system = self.gram + np.outer(filler, filler)
+        system[np.diag_indices_from(system)] += alpha
+        R, reciprocal = interruptible(kernels.lapack.cholesky)(system)
+        if not reciprocal > max(DUAL_LIMIT, dependence_limit(self.X) ** 2):
+            return None
+        dual = kernels.lapack.cholesky_solve(R, self.targets[:, targets])
+        # SciPy's BLAS throughout: NumPy's has a thread pool of its own, and the two would compete.
+        return np.vstack([blas.dgemm(1, self.columns(which).T, dual) for which in self.column_blocks()])
+
+    @cached_property
+    def reduced(self) -> tuple[Design, Array]:
+        """The same problem in an orthonormal basis of Z's rows, which is tall, and that basis (d, rank).
+
+        Householder QR with pivoting, on columns sorted by size, respects each column's own unit. It copies X.
+        """
+        Z, ones = self.columns(slice(None)), self.ones_direction(1)
+        Z -= np.outer(ones, ones @ Z)  # what the mean's rounding left would count as one more direction
+        sizes = np.linalg.norm(Z, axis=0)
+        strengths = svdvals(Z / np.where(sizes > 0, sizes, 1))
+        rounding = min(
+            float(np.linalg.norm(rounding_of(self.X, self.mean, float(self.roots @ self.roots), sizes))), COARSEST
+        )
+        rank = max(1, np.count_nonzero(strengths > max(dependence_limit(self.X) * strengths[0], rounding)))
+        largest_first = np.argsort(-sizes)
+        Q, R, pivots = qr(Z.T[largest_first], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
+        design = Design(np.ascontiguousarray(R[:rank].T), self.targets[pivots], None, False)
+        return design, Q[np.argsort(largest_first), :rank]

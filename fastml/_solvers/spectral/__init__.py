@@ -1,0 +1,1 @@
+"""Eigenvectors: of scatter matrices, kernels and graphs."""

@@ -1,0 +1,231 @@
+"""Each query's nearest rows. Queries lie across the lanes, rows stream past them, and each query keeps a heap."""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, sqrt
+from libc.string cimport memset
+from libcpp.algorithm cimport sort
+from libcpp.utility cimport pair
+
+from fastml._compiled.enums cimport Formula
+from fastml._compiled.gram cimport (
+    BLOCK_ROWS,
+    SPAN,
+    Gram,
+    Kernel,
+    direct_distance,
+    entry_cycles,
+    find_products,
+    make_grams,
+    set_block,
+    set_panel,
+    trusted_share,
+)
+from fastml._compiled.rows cimport RowSubset, Rows, chosen, dense_distance, find_origin, view_any_rows, within
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport (
+    Vec,
+    ceil_div,
+    lanes,
+    less_bits,
+    load,
+    lowest_bit,
+    padded,
+    round_up,
+    splat,
+)
+
+ctypedef pair[double, Py_ssize_t] Found  # a squared distance, and a row
+
+cdef enum:
+    PANEL = 256  # queries that meet a block of rows together
+    FEW = 2  # so many queries are measured directly, since they would leave most lanes empty
+    CHUNKS = 8  # of queries, at least, for the threads to share
+
+
+cdef struct Search:
+    Rows queries, rows
+    const Py_ssize_t* cell_starts
+    const Py_ssize_t* probes  # (queries, probe_count)
+    Py_ssize_t cells, probe_count, k, chunk
+    double* distances
+    Py_ssize_t* indices
+
+
+cdef inline double admit(Found* heap, Py_ssize_t k, double distance, Py_ssize_t row) noexcept nogil:
+    """Replace the farthest, which is at the root, and return the distance that is then farthest."""
+    cdef Py_ssize_t at = 0, child = 1
+    while child < k:
+        child += heap[min(child + 1, k - 1)].first > heap[child].first
+        if heap[child].first <= distance:
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at].first, heap[at].second = distance, row
+    return heap[0].first
+
+
+cdef inline floating bar_for(const Gram* gram, Py_ssize_t lane, double limit, floating keep) noexcept nogil:
+    """A row x can be within `limit` of this query only if x.q - keep |x|^2 / 2 is not below this."""
+    return (keep * (<const floating*>gram.panel_norms)[lane] - limit) / 2
+
+
+cdef inline void sift_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width, Py_ssize_t k, Found* heaps,
+                           floating* bars, floating keep) noexcept nogil:
+    """Admit the rows whose products pass their queries' bars. Query q's heap is at heaps + q k."""
+    cdef unsigned hits[BLOCK_ROWS * SPAN]  # a place among the products, then a bit for each lane
+    cdef const floating* products = <const floating*>gram.products
+    cdef const floating* norms = <const floating*>gram.block_norms
+    cdef Py_ssize_t i, v, hit, place, lane, count = 0, step = lanes(bars)
+    cdef unsigned passed, live
+    cdef Vec[floating] bar
+    cdef floating halves[BLOCK_ROWS]
+    cdef floating both, distance
+    cdef Found* heap
+    for i in range(gram.block.count):
+        halves[i] = keep * norms[i] / 2
+    for v in range(ceil_div(width, step)):  # without branches, since hits come at random
+        bar, live = load(bars + first + v * step), (1 << min(step, width - v * step)) - 1
+        for i in range(gram.block.count):
+            place = i * SPAN + v * step
+            passed = live & ~less_bits(load(products + place) - splat(<floating>halves[i]), bar)
+            hits[count] = place << 16 | passed
+            count += passed != 0
+    for hit in range(count):
+        passed = hits[hit] & 0xffff
+        while passed:
+            place = (hits[hit] >> 16) + lowest_bit(passed)
+            passed &= passed - 1
+            i, lane = <size_t>place // SPAN, first + <size_t>place % SPAN
+            both, heap = norms[i] + (<const floating*>gram.panel_norms)[lane], heaps + chosen(gram.panel, lane) * k
+            distance = both - 2 * products[place]
+            if not distance > both * trusted_share(bars):
+                distance = direct_distance(gram, gram.block.first + i, chosen(gram.panel, lane), bars)
+            if distance < heap.first:
+                bars[lane] = bar_for(gram, lane, admit(heap, k, distance, gram.block.first + i), keep)
+
+
+cdef void scan(const Search* search, Gram* gram, RowSubset queries, RowSubset rows, Found* heaps, floating* values,
+               InterruptCheck interrupt) noexcept nogil:
+    """These queries, which fit a panel, against these consecutive rows."""
+    cdef floating bars[PANEL]
+    cdef floating keep = 1 - (FLT_EPSILON if floating is float else DBL_EPSILON) * (8 + sqrt(search.rows.row_length))
+    cdef Py_ssize_t i, row, span, width, k = search.k, d = search.rows.d
+    cdef const floating* X = <const floating*>search.rows.values
+    cdef const floating* query
+    cdef Found* heap
+    cdef double distance
+    if queries.count <= FEW and search.rows.columns == NULL:
+        for i in range(queries.count):
+            query = <const floating*>search.queries.values + chosen(queries, i) * d
+            heap = heaps + chosen(queries, i) * k
+            for row in range(rows.first, rows.first + rows.count):
+                distance = dense_distance(X + row * d, query, d, X + (row + 4) * d)
+                if distance < heap.first:
+                    admit(heap, k, distance, row)
+        return
+    set_panel(gram, queries, values)
+    for i in range(padded(values, queries.count)):
+        bars[i] = bar_for(gram, i, heaps[chosen(queries, i) * k].first, keep) if i < queries.count else 0
+    for i in range(ceil_div(rows.count, BLOCK_ROWS)):
+        if i % 16 == 15 and interrupt.stopped():
+            return
+        set_block(gram, within(rows, i * BLOCK_ROWS, BLOCK_ROWS), values)
+        for span in range(ceil_div(queries.count, SPAN)):
+            width = min(<Py_ssize_t>SPAN, queries.count - span * SPAN)
+            find_products(gram, 0, gram.block.count, span * SPAN, width, <floating*>gram.products)
+            sift_span(gram, span * SPAN, width, k, heaps, &bars[0], keep)
+
+
+cdef void list_visitors(const Search* search, Py_ssize_t top, Py_ssize_t count, Py_ssize_t* ends,
+                        Py_ssize_t* visitors) noexcept nogil:
+    """The queries that probe each cell: those of cell c end at visitors[ends[c]]."""
+    cdef const Py_ssize_t* probes = search.probes + top * search.probe_count
+    cdef Py_ssize_t i
+    memset(ends, 0, (search.cells + 1) * sizeof(Py_ssize_t))
+    for i in range(count * search.probe_count):
+        ends[probes[i] + 1] += 1
+    for i in range(search.cells):
+        ends[i + 1] += ends[i]
+    for i in range(count * search.probe_count):
+        visitors[ends[probes[i]]] = top + i // search.probe_count
+        ends[probes[i]] += 1
+
+
+cdef void search_chunk(const Search* search, Py_ssize_t top, Gram* gram, Found* found, Py_ssize_t* ends,
+                       floating* values, InterruptCheck interrupt) noexcept nogil:
+    cdef Py_ssize_t i, cell, first = 0, k = search.k, count = min(search.chunk, search.queries.n - top)
+    cdef Py_ssize_t* visitors = ends + search.cells + 1
+    cdef RowSubset rows
+    for i in range(count * k):
+        found[i].first, found[i].second = INFINITY, -1
+    list_visitors(search, top, count, ends, visitors)
+    for cell in range(search.cells):
+        rows = RowSubset(NULL, search.cell_starts[cell], search.cell_starts[cell + 1] - search.cell_starts[cell])
+        while first < ends[cell] and not interrupt.stopped():
+            i = min(gram.capacity, ends[cell] - first)
+            scan(search, gram, RowSubset(visitors, first, i), rows, found - top * k, values, interrupt)
+            first += i
+    for i in range(count * k):
+        if found[i].second >= 0:
+            found[i].first = direct_distance(gram, found[i].second, top + i // k, values)
+    for i in range(count):
+        sort(found + i * k, found + (i + 1) * k)
+    for i in range(count * k):
+        search.distances[top * k + i], search.indices[top * k + i] = found[i].first, found[i].second
+
+
+cdef int run(Search* search, const floating* like, Arena arena) except -1:
+    cdef Kernel kernel = Kernel(Formula.SQUARED_DISTANCE, 0, 0, 0)
+    cdef floating* origin = <floating*>arena.take(padded(like, search.rows.d), sizeof(floating))
+    find_origin(&search.rows, RowSubset(NULL, 0, search.rows.n), origin)
+    cdef Py_ssize_t chunk, n = search.queries.n, spread = ceil_div(search.cells, search.probe_count)
+    # A chunk should bring a panel's worth of queries to each cell, while its heaps stay small beside the result.
+    search.chunk = min(round_up(ceil_div(n, CHUNKS if spread == 1 else CHUNKS // 2), 16), PANEL * min(spread, 64), n)
+    cdef double cycles = entry_cycles(kernel, &search.rows, like) * n * search.rows.n / spread
+    cdef int threads = team_size(cycles, ceil_div(n, search.chunk))
+    cdef Gram* grams = make_grams(threads, kernel, &search.rows, &search.queries, origin,
+                                  min(<Py_ssize_t>PANEL, search.chunk), arena)
+    cdef Py_ssize_t kept = search.chunk * search.k, listed = search.cells + 1 + search.chunk * search.probe_count
+    cdef Found* found = <Found*>arena.take(threads * kept, sizeof(Found))
+    cdef Py_ssize_t* lists = <Py_ssize_t*>arena.take(threads * listed, sizeof(Py_ssize_t))
+    cdef InterruptCheck interrupt = InterruptCheck()
+    for chunk in prange(ceil_div(n, search.chunk), nogil=True, num_threads=threads, schedule="dynamic"):
+        search_chunk(search, chunk * search.chunk, grams + threadid(), found + threadid() * kept,
+                     lists + threadid() * listed, <floating*>grams[threadid()].values, interrupt)
+    return interrupt.check()
+
+
+def nearest_rows(queries, X, Py_ssize_t count, const Py_ssize_t[::1] cell_starts, const Py_ssize_t[:, ::1] probes):
+    """The squared distances to, and the numbers of, each query's `count` nearest rows of X, nearest first.
+
+    Cell c is rows cell_starts[c] to cell_starts[c + 1], and query i looks only in the cells probes[i]. If those hold
+    too few rows, the rest are -1 at an infinite distance.
+    """
+    cdef Arena arena = Arena()
+    cdef Search search
+    view_any_rows(&search.queries, queries, arena.blocks)
+    view_any_rows(&search.rows, X, arena.blocks)
+    if (search.queries.d != search.rows.d or search.queries.single != search.rows.single
+            or (search.queries.columns == NULL) != (search.rows.columns == NULL)):
+        raise ValueError("the queries and X must have the same width, dtype and storage")
+    search.cell_starts, search.probes, search.k = &cell_starts[0], &probes[0, 0], count
+    search.cells, search.probe_count = len(cell_starts) - 1, probes.shape[1]
+    cdef Py_ssize_t i
+    cdef bint sound = count > 0 and len(probes) == search.queries.n and search.probe_count > 0
+    for i in range(search.cells):
+        sound = sound and 0 <= cell_starts[i] <= cell_starts[i + 1] <= search.rows.n
+    for i in range(len(probes) * search.probe_count):
+        sound = sound and 0 <= search.probes[i] < search.cells
+    if not sound:
+        raise ValueError("each query must probe cells of X's rows, for a positive count")
+    cdef double[:, ::1] distances = np.empty((search.queries.n, count))
+    cdef Py_ssize_t[:, ::1] indices = np.empty((search.queries.n, count), np.intp)
+    search.distances, search.indices = &distances[0, 0], &indices[0, 0]
+    if search.rows.single:
+        run(&search, <const float*>NULL, arena)
+    else:
+        run(&search, <const double*>NULL, arena)
+    return distances.base, indices.base

@@ -1,0 +1,225 @@
+"""The scores of a fitted linear model, summed in float64 whatever X holds, in the one pass that also checks X."""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.string cimport memset
+
+from fastml._compiled.columns cimport stretch_is_finite
+from fastml._compiled.rows cimport Rows, view_any_rows
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport (
+    MOST_LANES,
+    TILE_VECTORS,
+    Vec,
+    add_scaled,
+    ceil_div,
+    lanes,
+    load,
+    load_double,
+    load_first,
+    padded,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+
+cdef enum:
+    TILE_ROWS = 4  # with TILE_VECTORS outputs, their sums and operands fill the registers
+    MOST_SUMS = 16
+    SHORT = 6  # columns up to which a row is summed value by value
+    BLOCK = 64  # rows whose scores are found, and then written out, together
+    PART_CYCLES = 1 << 16  # so much work repays a look at the clock, and at the queue of parts
+    PAGE = 4096  # bytes, at the end of which the hardware's own prefetching stops
+
+
+cdef struct Model:
+    Rows X
+    const double* W  # (k, d)
+    const double* by_column  # W transposed, (d, stride); or NULL
+    const double* intercepts
+    Py_ssize_t k, stride  # `stride` is that of a block's scores
+    void* out
+    bint single  # `out` is float32
+
+
+cdef inline Vec[double] load_tail(const floating* values, Py_ssize_t count) noexcept nogil:
+    """Fewer values than a vector holds, widened, and then zeros."""
+    cdef floating spare[MOST_LANES]
+    store(&spare[0], load_first(values, count))
+    return load_double(&spare[0])
+
+
+cdef inline void dot_tile(int rows, int outputs, const floating* X, const double* W, Py_ssize_t d, double* scores,
+                          Py_ssize_t stride) noexcept nogil:
+    """Rows of X against rows of W. Neither is packed, so a single row costs no more than its products."""
+    cdef Vec[double] sums[MOST_SUMS]
+    cdef Vec[double] values
+    cdef Py_ssize_t i, c, j = 0, step = lanes(W), reach = max(rows * d, <Py_ssize_t>(PAGE // sizeof(floating)))
+    for i in range(rows * outputs):
+        sums[i] = splat(0.0)
+    while j + step <= d:
+        for i in range(rows):
+            prefetch(X + i * d + j + reach)
+            values = load_double(X + i * d + j)
+            for c in range(outputs):
+                sums[i * outputs + c] = sums[i * outputs + c] + values * load(W + c * d + j)
+        j += step
+    if j < d:
+        for i in range(rows):
+            values = load_tail(X + i * d + j, d - j)
+            for c in range(outputs):
+                sums[i * outputs + c] = sums[i * outputs + c] + values * load_first(W + c * d + j, d - j)
+    for i in range(rows):
+        for c in range(outputs):
+            scores[i * stride + c] = total(sums[i * outputs + c])
+
+
+cdef inline void dot_rows(int outputs, Py_ssize_t count, const floating* X, const double* W, Py_ssize_t d,
+                          double* scores, Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t i, tiles = count // TILE_ROWS
+    for i in range(tiles):
+        dot_tile(TILE_ROWS, outputs, X + i * TILE_ROWS * d, W, d, scores + i * TILE_ROWS * stride, stride)
+    for i in range(tiles * TILE_ROWS, count):
+        dot_tile(1, outputs, X + i * d, W, d, scores + i * stride, stride)
+
+
+cdef inline void dot_short_rows(int d, const Model* model, Py_ssize_t count, const floating* X,
+                                double* scores) noexcept nogil:
+    """Rows so short that adding up a vector's lanes would cost more than their products."""
+    cdef Py_ssize_t i, j, c, stride = model.stride
+    cdef double weights[SHORT]
+    cdef double score
+    for c in range(model.k):
+        for j in range(d):
+            weights[j] = model.W[c * d + j]
+        for i in range(count):
+            score = 0
+            for j in range(d):
+                score += X[i * d + j] * weights[j]
+            scores[i * stride + c] = score
+
+
+cdef void dense_products(const Model* model, Py_ssize_t count, const floating* X, double* scores) noexcept nogil:
+    cdef Py_ssize_t c = 0, d = model.X.d
+    cdef int length
+    for length in range(1, SHORT + 1):  # unrolled, so that each length is a constant
+        if d == length:
+            dot_short_rows(length, model, count, X, scores)
+            return
+    while c + TILE_VECTORS <= model.k:
+        dot_rows(TILE_VECTORS, count, X, model.W + c * d, d, scores + c, model.stride)
+        c += TILE_VECTORS
+    if c + 2 <= model.k:
+        dot_rows(2, count, X, model.W + c * d, d, scores + c, model.stride)
+        c += 2
+    if c < model.k:
+        dot_rows(1, count, X, model.W + c * d, d, scores + c, model.stride)
+
+
+cdef void sparse_products(const Model* model, Py_ssize_t row, const floating* X, double* scores) noexcept nogil:
+    cdef Py_ssize_t c, entry, first = model.X.starts[row], last = model.X.starts[row + 1], stride = model.stride
+    cdef double score
+    if model.by_column != NULL:
+        memset(scores, 0, stride * sizeof(double))
+        for entry in range(first, last):
+            add_scaled(scores, <double>X[entry], model.by_column + model.X.columns[entry] * stride, stride)
+        return
+    for c in range(model.k):
+        score = 0
+        for entry in range(first, last):
+            score += X[entry] * model.W[c * model.X.d + model.X.columns[entry]]
+        scores[c] = score
+
+
+cdef bint write_scores(const Model* model, Py_ssize_t count, const double* scores, floating* out) noexcept nogil:
+    """Add the intercepts, and say whether all the products were finite."""
+    cdef Py_ssize_t i, c, k = model.k, stride = model.stride
+    cdef double intercept = model.intercepts[0]
+    if k == 1:
+        for i in range(count):
+            out[i] = <floating>(scores[i] + intercept)
+    else:
+        for i in range(count):
+            for c in range(k):
+                out[i * k + c] = <floating>(scores[i * stride + c] + model.intercepts[c])
+    return stretch_is_finite(scores, count * stride)
+
+
+cdef bint score_part(const Model* model, Py_ssize_t top, Py_ssize_t stop, const floating* X,
+                     double* scores) noexcept nogil:
+    cdef Py_ssize_t i, count
+    cdef bint finite = True
+    while top < stop:
+        count = min(<Py_ssize_t>BLOCK, stop - top)
+        if model.X.columns == NULL:
+            dense_products(model, count, X + top * model.X.d, scores)
+        else:
+            for i in range(count):
+                sparse_products(model, top + i, X, scores + i * model.stride)
+        if model.single:
+            finite &= write_scores(model, count, scores, <float*>model.out + top * model.k)
+        else:
+            finite &= write_scores(model, count, scores, <double*>model.out + top * model.k)
+        top += count
+    return finite
+
+
+cdef bint score_rows(const Model* model, Py_ssize_t top, Py_ssize_t stop, double* scores) noexcept nogil:
+    if model.X.single:
+        return score_part(model, top, stop, <const float*>model.X.values, scores)
+    return score_part(model, top, stop, <const double*>model.X.values, scores)
+
+
+cdef int transpose_coefficients(Model* model, Arena arena) except -1:
+    """Put the coefficients that one stored entry needs side by side."""
+    cdef Py_ssize_t j, c, d = model.X.d
+    model.stride = padded(model.W, model.k)
+    cdef double* by_column = <double*>arena.zeros(d * model.stride, sizeof(double))
+    for j in range(d):
+        for c in range(model.k):
+            by_column[j * model.stride + c] = model.W[c * d + j]
+    model.by_column = by_column
+    return 0
+
+
+def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single):
+    """X W' + intercepts for W of shape (k, d), rounded to float32 if `single`; and whether X W' is finite.
+
+    NaN or infinity in a row spoils its products, even with zero, so a finite answer shows that X is finite.
+    """
+    cdef Arena arena = Arena()
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Model model
+    view_any_rows(&model.X, X, arena.blocks)
+    cdef Py_ssize_t part, n = model.X.n, k = W.shape[0], faults = 0
+    if W.shape[1] != model.X.d or intercepts.shape[0] != k or k == 0:
+        raise ValueError("the coefficients must match X's columns and the intercepts")
+    model = Model(model.X, &W[0, 0], NULL, &intercepts[0], k, k, NULL, single)
+    cdef bint sparse = model.X.columns != NULL
+    if sparse and k > 2 and n * model.X.row_length > model.X.d:  # fewer entries would not repay it
+        transpose_coefficients(&model, arena)
+
+    cdef float[:, ::1] narrow
+    cdef double[:, ::1] wide
+    if single:
+        narrow = out = np.empty((n, k), np.float32)
+        model.out = &narrow[0, 0]
+    else:
+        wide = out = np.empty((n, k))
+        model.out = &wide[0, 0]
+
+    cdef double row_cycles = model.X.row_length * (2.0 if sparse else 0.25) * (1 + k / 4.0) + 4 * k
+    cdef Py_ssize_t length = TILE_ROWS * max(TILE_ROWS, <Py_ssize_t>(PART_CYCLES / (TILE_ROWS * row_cycles)))
+    cdef Py_ssize_t parts = ceil_div(n, length), staged = padded(model.W, min(<Py_ssize_t>BLOCK, n) * model.stride)
+    cdef int threads = team_size(n * row_cycles, parts)
+    cdef double* scratch = <double*>arena.take(threads * staged, sizeof(double))
+    if parts == 1:  # too brief to repay opening a parallel region
+        return out, score_rows(&model, 0, n, scratch)
+    for part in prange(parts, nogil=True, num_threads=threads, schedule="guided"):
+        if not interrupt.stopped():
+            faults += not score_rows(&model, part * length, min(n, (part + 1) * length), scratch + threadid() * staged)
+    interrupt.check()
+    return out, faults == 0

@@ -1,0 +1,276 @@
+"""Weighted first and second moments in one pass, about an origin near the data, summed in float64."""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t
+
+from fastml._compiled.rows cimport RowSubset, Rows, chosen, or_null, prefetch_row, view_any_rows, view_rows
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport ceil_div, lanes, load, load_double, round_up, splat, store
+from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
+from fastml._compiled.tile cimport Ahead, by_columns, multiply
+
+ctypedef fused real:  # what products are formed in
+    float
+    double
+
+cdef enum:
+    # Z = sqrt(w) [X - origin, Y - origin, 1] is staged in strips of columns, and Z'Z is kept as the squares of its
+    # lower triangle. Three cache lines are whole tiles either way on every instruction set, and an odd number.
+    SIDE_BYTES = 192
+    SIDE = SIDE_BYTES // 8
+    LINE = 8  # the squares on the diagonal are computed in steps of this many rows
+    CACHED_STRIPS = 16  # so many, with their squares and the next rows, fit the second-level cache
+    DEPTH = 128  # rows of Z staged at a time
+    ROUGH_ROWS = 32 * DEPTH  # rows whose float32 products are added together before they join the float64 sums
+    LOOKAHEAD = 4
+
+cdef double SPARE_BYTES = 2e7  # even a smaller table may have as many parts as one of this size
+
+
+cdef struct Table:
+    Rows X
+    RowSubset rows
+    const double* Y
+    const double* weights
+    const double* origin  # of [X, Y]; with codes, one for each group
+    const int32_t* codes  # or NULL
+    const float* rough_origin  # NULL unless the products are float32
+    Py_ssize_t targets, width, strips
+
+
+cdef inline size_t side_of(const real* like) noexcept nogil:
+    return SIDE_BYTES // sizeof(real)
+
+
+cdef inline Py_ssize_t square_at(Py_ssize_t strips, size_t side, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """Where a square starts: the squares of one column of strips are consecutive."""
+    return (column * (2 * strips - column - 1) // 2 + row) * side * side
+
+
+cdef inline Py_ssize_t entry_at(Py_ssize_t strips, size_t side, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    cdef size_t row = max(i, j), column = min(i, j)
+    return square_at(strips, side, row // side, column // side) + row % side * side + column % side
+
+
+cdef inline void center(const floating* row, const real* origin, real root, real* out) noexcept nogil:
+    if real is double:
+        store(out, splat(root) * (load_double(row) - load(origin)))
+    elif floating is float:
+        store(out, splat(root) * (load(row) - load(origin)))
+
+
+cdef inline void stage(const Table* table, Py_ssize_t top, Py_ssize_t count, const floating* X, const real* origins,
+                       real* Z) noexcept nogil:
+    cdef Py_ssize_t i, source, strip, v, d = table.X.d, step = lanes(Z), side = side_of(Z), whole = d // side
+    cdef size_t j
+    cdef const floating* row
+    cdef const real* origin = origins
+    cdef real* out
+    cdef real root, value
+    for i in range(count):
+        source = chosen(table.rows, top + i)
+        if table.rows.index != NULL and top + i + LOOKAHEAD < table.rows.count:
+            prefetch_row(X + chosen(table.rows, top + i + LOOKAHEAD) * d, d)
+        if table.codes != NULL:
+            origin = origins + table.codes[source] * d
+        row, out = X + source * d, Z + i * side
+        root = 1 if table.weights == NULL else sqrt(table.weights[source])
+        for strip in range(whole):
+            for v in range(side // step):
+                j = strip * side + v * step
+                center(row + j, origin + j, root, out + strip * side * DEPTH + v * step)
+        out += whole * side * (DEPTH - 1)
+        for v in range(whole * side // step, d // step):
+            center(row + v * step, origin + v * step, root, out + v * step)
+        for v in range(d - d % step, d):
+            out[v] = root * (row[v] - origin[v])
+        for v in range(table.targets + 1):
+            j = d + v
+            value = table.Y[source * table.targets + v] - table.origin[j] if v < table.targets else 1
+            Z[j // side_of(Z) * side * DEPTH + i * side + j % side_of(Z)] = root * value
+
+
+cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
+                    real* Z, real* squares, InterruptCheck interrupt) noexcept nogil:
+    """Add rows start to stop to every `bands`-th column of squares."""
+    cdef Py_ssize_t count, row, column, line, top, side = side_of(Z), width = round_up(table.width, LINE)
+    cdef Py_ssize_t row_bytes = table.X.d * (4 if table.X.single else 8) * (table.rows.index == NULL)
+    cdef const real* right
+    cdef const char* wanted
+    cdef real* square
+    cdef bint rows_next
+    cdef Ahead next_rows, next_square
+    while start < stop and not interrupt.stopped():
+        count = min(<Py_ssize_t>DEPTH, stop - start)
+        if real is float:
+            stage(table, start, count, <const float*>table.X.values, table.rough_origin, Z)
+        elif table.X.single:
+            stage(table, start, count, <const float*>table.X.values, table.origin, Z)
+        else:
+            stage(table, start, count, <const double*>table.X.values, table.origin, Z)
+        start += count
+        wanted = <const char*>table.X.values + start * row_bytes
+        next_rows = Ahead(wanted, wanted + min(<Py_ssize_t>DEPTH, stop - start) * row_bytes, NULL)
+        for column in range(table.strips):
+            if column % bands != band:
+                continue
+            right, square = Z + column * side * DEPTH, squares + square_at(table.strips, side, column, column)
+            for line in range(min(side, width - column * side) // LINE):
+                top = line * LINE
+                multiply(LINE, top + LINE, count, by_columns(right + top, side), right, side, square + top * side, side,
+                         True, &next_rows)
+            for row in range(column + 1, table.strips):
+                square += side * side
+                next_square = Ahead(<const char*>(square + side * side), <const char*>(square + 2 * side * side), NULL)
+                # A wide table's squares outgrow the cache, and the next rows fit only once most strips are done with.
+                rows_next = table.strips <= CACHED_STRIPS or (table.strips - column <= CACHED_STRIPS and row % 2)
+                multiply(min(side, table.width - row * side), side, count, by_columns(Z + row * side * DEPTH, side),
+                         right, side, square, side, True, &next_rows if rows_next else &next_square)
+
+
+cdef void add_roughly(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
+                      float* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
+    """`add_dense` with float32 products, whose sums follow the staged rows in `Z`."""
+    cdef Py_ssize_t column, j, strips = table.strips, side = side_of(Z)
+    cdef float* recent = Z + strips * side * DEPTH
+    while start < stop:
+        add_dense(table, start, min(stop, start + ROUGH_ROWS), band, bands, Z, recent, interrupt)
+        start += ROUGH_ROWS
+        for column in range(strips):
+            if column % bands == band:
+                for j in range(square_at(strips, side, column, column), square_at(strips, side, strips, column)):
+                    squares[j] += recent[j]
+                    recent[j] = 0
+
+
+cdef void add_sparse(const Table* table, Py_ssize_t start, Py_ssize_t stop, const floating* X, double* scratch,
+                     double* squares, InterruptCheck interrupt) noexcept nogil:
+    """A row of Z is X's stored entries, the columns whose origin is not zero, the targets and the one."""
+    cdef Py_ssize_t row, entry, a, b, count, shifted = 0, d = table.X.d
+    cdef double* values = scratch
+    cdef Py_ssize_t* columns = <Py_ssize_t*>(scratch + table.width)
+    cdef Py_ssize_t* place = columns + table.width
+    cdef Py_ssize_t* down = place + table.width
+    cdef double weight
+    cdef double* line
+    for a in range(table.width):
+        place[a] = -1
+        if a >= d or table.origin[a] != 0:
+            place[a], columns[shifted] = shifted, a
+            shifted += 1
+    for row in range(start, stop):
+        if row % 1024 == 0 and interrupt.stopped():
+            return
+        for a in range(shifted - 1):
+            values[a] = (table.Y[row * table.targets + columns[a] - d] if columns[a] >= d else 0) - table.origin[
+                columns[a]]
+        values[shifted - 1], count = 1, shifted
+        for entry in range(table.X.starts[row], table.X.starts[row + 1]):
+            a = table.X.columns[entry]
+            if place[a] >= 0:
+                values[place[a]] = X[entry] - table.origin[a]
+            else:
+                values[count], columns[count] = X[entry], a
+                count += 1
+        weight = 1 if table.weights == NULL else table.weights[row]
+        for a in range(shifted):
+            for b in range(a, count):
+                squares[entry_at(table.strips, SIDE, columns[a], columns[b])] += weight * values[a] * values[b]
+        for a in range(shifted, count):  # these are in order, so an entry's place splits into two terms
+            down[a] = entry_at(table.strips, SIDE, columns[a], 0)
+        for a in range(shifted, count):
+            line = squares + entry_at(table.strips, SIDE, columns[a], columns[a]) - down[a]
+            for b in range(a, count):
+                line[down[b]] += weight * values[a] * values[b]
+
+
+cdef void add_part(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
+                   double* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
+    if table.rough_origin != NULL:
+        add_roughly(table, start, stop, band, bands, <float*>Z, squares, interrupt)
+    elif table.X.columns == NULL:
+        add_dense(table, start, stop, band, bands, Z, squares, interrupt)
+    elif table.X.single:
+        add_sparse(table, start, stop, <const float*>table.X.values, Z, squares, interrupt)
+    else:
+        add_sparse(table, start, stop, <const double*>table.X.values, Z, squares, interrupt)
+
+
+cdef inline void unpack_row(const double* squares, Py_ssize_t strips, size_t side, Py_ssize_t i, Py_ssize_t width,
+                            double* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        out[j] = squares[entry_at(strips, side, i, j)]
+
+
+cdef object run(Table* table, Arena arena):
+    cdef bint sparse = table.X.columns != NULL, rough = table.rough_origin != NULL
+    cdef Py_ssize_t task, part, i, n = table.rows.count, width = table.X.d + table.targets + 1
+    cdef Py_ssize_t side = 2 * SIDE if rough else SIDE, strips = ceil_div(width, side), square = side * side
+    table.width, table.strips = width, strips
+    cdef double length = table.X.row_length + table.targets + 1
+    cdef Py_ssize_t size = square_at(strips, side, strips, strips - 1)
+    cdef Py_ssize_t staged = strips * SIDE * (4 if sparse else DEPTH) + rough * size // 2
+    cdef double row_bytes = max(length * (4 if table.X.single else 8), SPARE_BYTES / n)
+    cdef Py_ssize_t parts = count_parts(n, 4 * DEPTH, row_bytes, size * sizeof(double))
+    cdef int threads = team_size(n * length * (length / (1 if sparse else 32) + 1), parts * (1 if sparse else strips))
+    cdef Py_ssize_t bands = ceil_div(threads, parts)  # when the parts are too few, threads share each one's squares
+    cdef double* squares = <double*>arena.zeros(parts * size, sizeof(double))
+    cdef double* Z = <double*>arena.zeros(threads * staged, sizeof(double))
+    cdef double[:, ::1] result = np.empty((width, width))
+    cdef InterruptCheck interrupt = InterruptCheck()
+    with nogil:
+        for task in prange(parts * bands, num_threads=threads, schedule="dynamic"):
+            part = task // bands
+            add_part(table, part_start(n, parts, part), part_start(n, parts, part + 1), task % bands, bands,
+                     Z + threadid() * staged, squares + part * size, interrupt)
+        for task in prange(size // square, num_threads=threads, schedule="static"):
+            merge_parts(squares + size + task * square, parts - 1, size, square, squares + task * square)
+        for i in prange(width, num_threads=threads, schedule="static"):
+            if rough:  # a constant side needs no division
+                unpack_row(squares, strips, 2 * SIDE, i, width, &result[i, 0])
+            else:
+                unpack_row(squares, strips, SIDE, i, width, &result[i, 0])
+    interrupt.check()
+    return result.base
+
+
+def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating[::1] origin,
+            const double[::1] target_origin, bint rough=False):
+    """Z' diag(weights) Z for Z = [X - origin, Y - target_origin, 1]. X and Y may have no columns.
+
+    With `rough`, a dense float32 X is multiplied in float32, which is twice as fast.
+    """
+    cdef Arena arena = Arena()
+    cdef Table table
+    view_rows(&table.X, X, or_null(origin), arena.blocks)
+    cdef const double[::1] origins = np.concatenate([origin, target_origin], dtype=float)
+    if (len(Y) != table.X.n or len(origin) != table.X.d or len(target_origin) != Y.shape[1]
+            or (weights is not None and len(weights) != table.X.n)):
+        raise ValueError("the targets, weights and origin must match X")
+    table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), or_null(origins), NULL, NULL,
+                  Y.shape[1], 0, 0)
+    if table.targets:
+        table.Y = &Y[0, 0]
+    if rough and table.X.single and table.X.columns == NULL:
+        table.rough_origin = <const float*>or_null(origin)
+    return run(&table, arena)
+
+
+def scatter_within(X, const Py_ssize_t[::1] rows, const double[::1] weights, const int32_t[::1] codes,
+                   const double[:, ::1] centers):
+    """The sum of weights[i] g g' for g = X[i] - centers[codes[i]], over these rows (or all) of a dense X."""
+    cdef Arena arena = Arena()
+    cdef Table table
+    view_any_rows(&table.X, X, arena.blocks)
+    if (table.X.columns != NULL or len(codes) != table.X.n or centers.shape[1] != table.X.d
+            or (weights is not None and len(weights) != table.X.n)):
+        raise ValueError("X must be dense, and match the weights, codes and centres")
+    table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), &centers[0, 0], &codes[0], NULL, 0, 0, 0)
+    if rows is not None:
+        table.rows = RowSubset(&rows[0], 0, len(rows))
+    return run(&table, arena)[:table.X.d, :table.X.d]

@@ -1,0 +1,394 @@
+"""The recursions of a hidden Markov model. They see only each step's log-likelihood under each state.
+
+The forward pass scales each step to sum to 1. That is exact while no state's predicted probability comes near
+underflow; a sequence in which one does, as zero transitions allow, is done again in logarithms. The backward pass needs
+only the filtered probabilities, since
+
+    P(i at t, j at t + 1) = filtered[t, i] A[i, j] posterior[t + 1, j] / predicted[t + 1, j].
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, exp, log
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport (
+    Vec,
+    count_up,
+    exponential,
+    flush_denormals,
+    greatest,
+    if_less,
+    lanes,
+    least,
+    load,
+    load_first,
+    logarithm,
+    maximum,
+    minimum,
+    padded,
+    restore_denormals,
+    round_up,
+    splat,
+    store,
+    total,
+)
+from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
+from fastml._compiled.tile cimport by_columns, by_rows, multiply
+
+cdef enum:
+    BLOCK = 64  # steps whose independent work is done together, away from the chain of dependent operations
+
+cdef double SAFE = 1e-140  # beside predicted probabilities this large, what underflows is lost in rounding
+cdef double LOWEST = -1e308  # stands in for the maximum of logarithms that are all -inf
+
+
+cdef struct Chain:
+    const double* emissions  # (n, k) log-likelihoods
+    const Py_ssize_t* bounds  # sequence s is steps bounds[s] to bounds[s + 1]
+    Py_ssize_t n, k, stride, sequences
+    # These have padded rows:
+    const double* log_start
+    const double* forwards  # the transitions
+    const double* backwards  # their transpose
+    const double* logs  # their logarithms
+
+
+cdef int view_chain(Chain* chain, const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, start, transitions,
+                    Arena arena) except -1:
+    cdef Py_ssize_t n = emissions.shape[0], k = emissions.shape[1], stride = padded(&emissions[0, 0], k)
+    if start.shape != (k,) or transitions.shape != (k, k):
+        raise ValueError("the start and transition probabilities must match the states")
+    if len(bounds) < 2 or bounds[0] != 0 or bounds[len(bounds) - 1] != n or np.diff(bounds).min() < 1:
+        raise ValueError("the bounds must rise from 0 to the number of steps")
+    tables = np.zeros((3 * k + 1, stride))
+    tables[:, :k] = np.vstack([transitions, transitions.T, transitions, start])
+    with np.errstate(divide="ignore"):
+        tables[2 * k:] = np.log(tables[2 * k:])
+    arena.blocks.append(tables)
+    cdef const double[:, ::1] view = tables
+    chain[0] = Chain(&emissions[0, 0], &bounds[0], n, k, stride, len(bounds) - 1, &view[3 * k, 0], &view[0, 0],
+                     &view[k, 0], &view[2 * k, 0])
+    return 0
+
+
+cdef inline Vec[double] load_states(const double* row, Py_ssize_t at, Py_ssize_t k, double spare) noexcept nogil:
+    """A vector of an unpadded row, with `spare` past its end."""
+    if at + lanes(row) <= k:
+        return load(row + at)
+    return if_less(count_up(<double>at), splat(<double>k), load_first(row + at, k - at), splat(spare))
+
+
+cdef inline Vec[double] times_matrix(const double* row, const double* matrix, Py_ssize_t k,
+                                     Py_ssize_t stride) noexcept nogil:
+    """One vector of row @ matrix, in four sums because the next step waits for it."""
+    cdef Vec[double] sums[4]
+    cdef Py_ssize_t a, i
+    for a in range(4):
+        sums[a] = splat(<double>0)
+    for i in range(k // 4):
+        for a in range(4):
+            sums[a] = sums[a] + splat(<double>row[4 * i + a]) * load(matrix + (4 * i + a) * stride)
+    for a in range(3):
+        i = k - k % 4 + a
+        if i < k:
+            sums[a] = sums[a] + splat(<double>row[i]) * load(matrix + i * stride)
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+cdef double shift_block(const Chain* chain, Py_ssize_t top, Py_ssize_t count, bint opens, double* out) noexcept nogil:
+    """Each step's likelihoods over their largest; returns the summed logs of those. A sequence opens with `start`."""
+    cdef Py_ssize_t t, v, step = lanes(out), stride = chain.stride
+    cdef Vec[double] value, highest
+    cdef double shift, shifts = 0
+    for t in range(count):
+        highest = splat(LOWEST)
+        for v in range(stride // step):
+            value = load_states(chain.emissions + (top + t) * chain.k, v * step, chain.k, -INFINITY)
+            if opens and t == 0:
+                value = value + load(<const double*>chain.log_start + v * step)
+            highest = maximum(highest, value)
+            store(out + t * stride + v * step, value)
+        shift = greatest(highest)
+        shifts += shift
+        for v in range(stride // step):
+            store(out + t * stride + v * step, load(out + t * stride + v * step) - splat(shift))
+    for v in range(count * stride // step):
+        store(out + v * step, exponential(load(out + v * step)))
+    return shifts
+
+
+cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* filtered, double* likelihood,
+                        double* scratch, InterruptCheck interrupt) noexcept nogil:
+    """The forward pass. Returns whether its numbers stayed clear of underflow."""
+    cdef Py_ssize_t t, v, j, count, top = first, k = chain.k, stride = chain.stride, step = lanes(scratch)
+    cdef double* predicted = scratch
+    cdef double* scales = predicted + stride
+    cdef double* block = scales + BLOCK
+    cdef double* row
+    cdef Vec[double] value, sums, smallest = splat(<double>1)
+    cdef double inverse
+    likelihood[0] = 0
+    for j in range(stride):
+        predicted[j] = 1
+    while top < stop and not interrupt.stopped():
+        count = min(<Py_ssize_t>BLOCK, stop - top)
+        likelihood[0] += shift_block(chain, top, count, top == first, block)
+        for t in range(count):
+            row, sums = block + t * stride, splat(<double>0)
+            for v in range(stride // step):
+                value = load(predicted + v * step)
+                smallest = minimum(smallest, if_less(count_up(<double>(v * step)), splat(<double>k), value, smallest))
+                value = value * load(row + v * step)
+                sums = sums + value
+                store(row + v * step, value)
+            scales[t] = total(sums)
+            if not scales[t] >= SAFE:
+                return False
+            inverse = 1 / scales[t]
+            for v in range(stride // step):
+                store(predicted + v * step, times_matrix(row, chain.forwards + v * step, k, stride) * splat(inverse))
+            if filtered != NULL:
+                for j in range(k):
+                    filtered[(top + t) * k + j] = row[j] * inverse
+        if least(smallest) < SAFE:
+            return False
+        for t in range(count, BLOCK):
+            scales[t] = 1
+        for v in range(padded(scales, count) // step):
+            likelihood[0] += total(logarithm(load(scales + v * step)))
+        top += count
+    return True
+
+
+cdef void smooth_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* posteriors, double* counts,
+                        double* scratch, InterruptCheck interrupt) noexcept nogil:
+    """The backward pass: turn filtered probabilities into posteriors, and add the expected transitions."""
+    cdef Py_ssize_t t, v, j, top, count, end = stop - 1, k = chain.k, stride = chain.stride, step = lanes(scratch)
+    cdef double* later = scratch
+    cdef double* filtered = later + stride
+    cdef double* ratios = filtered + BLOCK * stride
+    cdef double* pairs = ratios + BLOCK * stride
+    cdef double* row
+    memset(pairs, 0, k * stride * sizeof(double))
+    for v in range(stride // step):
+        store(later + v * step, load_states(posteriors + end * k, v * step, k, 0))
+    while end > first and not interrupt.stopped():
+        count = min(<Py_ssize_t>BLOCK, end - first)
+        top = end - count
+        for t in range(count):
+            for v in range(stride // step):
+                store(filtered + t * stride + v * step, load_states(posteriors + (top + t) * k, v * step, k, 0))
+        multiply(count, k, k, by_rows(filtered, stride), chain.forwards, stride, ratios, stride, False, NULL)
+        for v in range(count * stride // step):
+            store(ratios + v * step, splat(<double>1) / maximum(splat(SAFE), load(ratios + v * step)))
+        for t in range(count - 1, -1, -1):
+            row = ratios + t * stride
+            for v in range(stride // step):
+                store(row + v * step, load(row + v * step) * load(later + v * step))
+            for v in range(stride // step):
+                store(later + v * step,
+                      load(filtered + t * stride + v * step) * times_matrix(row, chain.backwards + v * step, k, stride))
+            for j in range(k):
+                posteriors[(top + t) * k + j] = later[j]
+        multiply(k, k, count, by_columns(filtered, stride), ratios, stride, pairs, stride, True, NULL)
+        end = top
+    for j in range(k * stride):
+        counts[j] += pairs[j] * chain.forwards[j]
+
+
+cdef void arrivals(const Chain* chain, const double* logs, double* shifts, double* sums, double* terms) noexcept nogil:
+    """exp(logs[i]) A[i, j] = terms[i, j] exp(shifts[j]), and the terms' column sums, which are 1 or more."""
+    cdef Py_ssize_t i, v, at, step = lanes(logs), stride = chain.stride
+    cdef Vec[double] highest, term, found
+    for v in range(stride // step):
+        at, highest, found = v * step, splat(LOWEST), splat(<double>0)
+        for i in range(chain.k):
+            highest = maximum(highest, splat(<double>logs[i]) + load(<const double*>chain.logs + i * stride + at))
+        for i in range(chain.k):
+            term = exponential(splat(<double>logs[i]) + load(<const double*>chain.logs + i * stride + at) - highest)
+            found = found + term
+            store(terms + i * stride + at, term)
+        store(shifts + at, if_less(found, splat(0.5), splat(<double>-INFINITY), highest))
+        store(sums + at, maximum(splat(<double>1), found))
+
+
+cdef double filter_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* filtered, double* scratch,
+                        InterruptCheck interrupt) noexcept nogil:
+    """The forward pass in logarithms, each step less its largest. An impossible sequence gives -inf."""
+    cdef Py_ssize_t t, v, j, k = chain.k, stride = chain.stride, step = lanes(scratch)
+    cdef double* logs = scratch
+    cdef double* shifts = logs + stride
+    cdef double* sums = shifts + stride
+    cdef double highest, likelihood = 0, evidence = 0
+    for j in range(k):
+        logs[j] = chain.log_start[j]
+    for t in range(first, stop):
+        if t % BLOCK == 0 and interrupt.stopped():
+            break
+        if t > first:
+            arrivals(chain, logs, shifts, sums, sums + stride)
+            for v in range(stride // step):
+                store(logs + v * step, load(shifts + v * step) + logarithm(load(sums + v * step)))
+        highest = -INFINITY
+        for j in range(k):
+            logs[j] += chain.emissions[t * k + j]
+            highest = max(highest, logs[j])
+        if highest == -INFINITY:
+            return highest
+        likelihood += highest
+        for j in range(k):
+            logs[j] -= highest
+            if filtered != NULL:
+                filtered[t * k + j] = logs[j]
+    for j in range(k):
+        evidence += exp(logs[j])
+    for j in range(k if filtered != NULL else 0):  # the last step's are its posteriors
+        filtered[(stop - 1) * k + j] = exp(logs[j]) / evidence
+    return likelihood + log(evidence)
+
+
+cdef void smooth_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* posteriors, double* counts,
+                      double* scratch, InterruptCheck interrupt) noexcept nogil:
+    cdef Py_ssize_t t, v, i, at, k = chain.k, stride = chain.stride, step = lanes(scratch)
+    cdef double* ratios = scratch + stride
+    cdef double* terms = ratios + stride
+    cdef Vec[double] pair, leaving
+    for t in range(stop - 2, first - 1, -1):
+        if t % BLOCK == 0 and interrupt.stopped():
+            return
+        arrivals(chain, posteriors + t * k, scratch, ratios, terms)
+        for v in range(stride // step):
+            at = v * step
+            store(ratios + at, load_states(posteriors + (t + 1) * k, at, k, 0) / load(ratios + at))
+        for i in range(k):
+            leaving = splat(<double>0)
+            for v in range(stride // step):
+                at = i * stride + v * step
+                pair = load(terms + at) * load(ratios + v * step)
+                leaving = leaving + pair
+                store(counts + at, load(counts + at) + pair)
+            posteriors[t * k + i] = total(leaving)
+
+
+cdef double infer(const Chain* chain, Py_ssize_t sequence, double* posteriors, double* counts, double* scratch,
+                  InterruptCheck interrupt) noexcept nogil:
+    cdef Py_ssize_t first = chain.bounds[sequence], stop = chain.bounds[sequence + 1]
+    cdef double likelihood = 0
+    cdef unsigned previous = flush_denormals()
+    if filter_scaled(chain, first, stop, posteriors, &likelihood, scratch, interrupt):
+        if posteriors != NULL:
+            smooth_scaled(chain, first, stop, posteriors, counts, scratch, interrupt)
+    else:
+        likelihood = filter_logs(chain, first, stop, posteriors, scratch, interrupt)
+        if posteriors != NULL and likelihood > -INFINITY:
+            smooth_logs(chain, first, stop, posteriors, counts, scratch, interrupt)
+        elif posteriors != NULL:
+            memset(posteriors + first * chain.k, 0, (stop - first) * chain.k * sizeof(double))
+    restore_denormals(previous)
+    return likelihood
+
+
+def forward_backward(const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, start, transitions,
+                     double[:, ::1] posteriors):
+    """Each sequence's log-likelihood, and the expected count of each transition. Fills `posteriors` (n, k).
+
+    Without `posteriors` only the forward pass runs, and the counts are zero. An impossible sequence's posteriors are 0.
+    """
+    cdef Arena arena = Arena()
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Chain chain
+    view_chain(&chain, emissions, bounds, start, transitions, arena)
+    cdef double* out = NULL
+    if posteriors is not None:
+        if posteriors.shape[0] != chain.n or posteriors.shape[1] != chain.k:
+            raise ValueError("the posteriors must have the emissions' shape")
+        out = &posteriors[0, 0]
+    cdef Py_ssize_t part, sequence, m = chain.sequences, size = round_up(chain.k * chain.stride, 16)
+    cdef Py_ssize_t parts = count_parts(m, 1, 16.0 * chain.n * chain.k / m, 8 * size)
+    cdef Py_ssize_t staged = round_up((2 * BLOCK + chain.k + 3) * chain.stride + BLOCK, 16)
+    cdef int threads = team_size(chain.n * (60 + size / 2.0), parts)
+    cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
+    cdef double* summaries = <double*>arena.zeros(parts * size, sizeof(double))
+    cdef double[::1] likelihoods = np.empty(m)
+    cdef double[:, ::1] counts = np.zeros((chain.k, chain.stride))
+    with nogil:
+        for part in prange(parts, num_threads=threads, schedule="dynamic"):
+            for sequence in range(part_start(m, parts, part), part_start(m, parts, part + 1)):
+                likelihoods[sequence] = infer(&chain, sequence, out, summaries + part * size,
+                                              scratch + threadid() * staged, interrupt)
+        merge_parts(summaries, parts, size, chain.k * chain.stride, &counts[0, 0])
+    interrupt.check()
+    return likelihoods.base, counts.base[:, :chain.k]
+
+
+cdef double best_path(const Chain* chain, Py_ssize_t sequence, int32_t* sources, Py_ssize_t* path, double* scores,
+                      InterruptCheck interrupt) noexcept nogil:
+    cdef Py_ssize_t t, i, v, state = 0, k = chain.k, stride = chain.stride, step = lanes(scores)
+    cdef Py_ssize_t first = chain.bounds[sequence], stop = chain.bounds[sequence + 1]
+    cdef double* arriving = scores + stride
+    cdef double* leaders = arriving + stride
+    cdef Vec[double] best, leader, score, place
+    for i in range(k):
+        scores[i] = chain.log_start[i] + chain.emissions[first * k + i]
+    for t in range(first + 1, stop):
+        if t % BLOCK == 0 and interrupt.stopped():
+            return 0
+        for v in range(stride // step):
+            best, leader, place = splat(<double>-INFINITY), splat(<double>0), splat(<double>0)
+            for i in range(k):
+                score = splat(<double>scores[i]) + load(<const double*>chain.logs + i * stride + v * step)
+                leader = if_less(best, score, place, leader)
+                best, place = maximum(score, best), place + splat(<double>1)
+            store(arriving + v * step, best + load_states(chain.emissions + t * k, v * step, k, 0))
+            store(leaders + v * step, leader)
+        for i in range(k):
+            sources[t * k + i] = <int32_t>leaders[i]
+        for v in range(stride // step):
+            store(scores + v * step, load(arriving + v * step))
+    for i in range(k):
+        if scores[i] > scores[state]:
+            state = i
+    path[stop - 1] = state
+    for t in range(stop - 1, first, -1):
+        path[t - 1] = sources[t * k + path[t]]
+    return scores[state]
+
+
+def viterbi(const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, start, transitions):
+    """The log-probability of each sequence's likeliest path of states, and the paths."""
+    cdef Arena arena = Arena()
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Chain chain
+    view_chain(&chain, emissions, bounds, start, transitions, arena)
+    cdef Py_ssize_t sequence, staged = 3 * chain.stride + 16
+    cdef int threads = team_size(chain.n * (30 + chain.k * chain.stride / 2.0), chain.sequences)
+    cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
+    cdef int32_t* sources = <int32_t*>arena.take(chain.n * chain.k, sizeof(int32_t))
+    cdef double[::1] scores = np.empty(chain.sequences)
+    cdef Py_ssize_t[::1] path = np.empty(chain.n, np.intp)
+    for sequence in prange(chain.sequences, nogil=True, num_threads=threads, schedule="guided"):
+        scores[sequence] = best_path(&chain, sequence, sources, &path[0], scratch + threadid() * staged, interrupt)
+    interrupt.check()
+    return scores.base, path.base
+
+
+def walk(const double[:, ::1] cumulative, Py_ssize_t row, const double[::1] draws):
+    """A path of states. Each is the first whose cumulative probability, in the last one's row, exceeds a draw.
+
+    The first comes from `row`. The table may have extra rows, to start from.
+    """
+    cdef Py_ssize_t t, state, k = cumulative.shape[1]
+    if not (0 <= row < len(cumulative) and 0 < k <= len(cumulative)):
+        raise ValueError("the table needs a row for each state, and the row to start from")
+    cdef Py_ssize_t[::1] path = np.empty(len(draws), np.intp)
+    with nogil:
+        for t in range(draws.shape[0]):
+            state = 0
+            while state < k - 1 and cumulative[row, state] <= draws[t]:
+                state += 1
+            path[t] = row = state
+    return path.base

@@ -1,0 +1,204 @@
+"""Gaussian log-densities, in float64 and by direct differences from each mean, with the rows across the lanes."""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
+from libc.string cimport memset
+
+from fastml._compiled.rows cimport Rows, view_any_rows
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport (
+    MOST_LANES,
+    Vec,
+    ceil_div,
+    lanes,
+    load,
+    load_double,
+    minimum,
+    padded,
+    softmax,
+    splat,
+    store,
+    transpose,
+)
+
+cdef enum:
+    BAND = 4  # whitened columns that are formed together: BAND * STRIP accumulators
+
+cdef double FARTHEST = 1e300  # a larger squared distance counts as this, so that scores can be subtracted
+
+
+cdef Gaussians view_gaussians(const double[:, ::1] means, const double[:, :, ::1] whiteners, const double[::1] offsets,
+                              Py_ssize_t d) except *:
+    if not (len(means) == len(whiteners) == len(offsets) and means.shape[1] == whiteners.shape[2] == d
+            and whiteners.shape[1] in (1, d)):
+        raise ValueError("the means and covariances must match each other and the columns of X")
+    return Gaussians(&means[0, 0], &whiteners[0, 0, 0], &offsets[0], len(means), d, whiteners.shape[1] > 1)
+
+
+cdef inline void transpose_rows(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns,
+                                const floating* values) noexcept nogil:
+    cdef Vec[double] square[MOST_LANES]
+    cdef Py_ssize_t i, j, lane, d = X.d, step = lanes(columns), stride = block_rows()
+    if X.columns != NULL:
+        memset(columns, 0, d * stride * sizeof(double))
+        for i in range(count):
+            for j in range(X.starts[top + i], X.starts[top + i + 1]):
+                columns[X.columns[j] * stride + i] = values[j]
+        return
+    values += top * d
+    for i in range(count // step):
+        for j in range(d // step):
+            for lane in range(step):
+                square[lane] = load_double(values + (i * step + lane) * d + j * step)
+            transpose(&square[0])
+            for lane in range(step):
+                store(columns + (j * step + lane) * stride + i * step, square[lane])
+    for j in range(d):
+        for i in range(count - count % step if j < d - d % step else 0, count):
+            columns[j * stride + i] = values[i * d + j]
+
+
+cdef void stage_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns) noexcept nogil:
+    """columns[j, i] = X[top + i, j]. Spare lanes keep whatever finite values they held."""
+    if X.single:
+        transpose_rows(X, top, count, columns, <const float*>X.values)
+    else:
+        transpose_rows(X, top, count, columns, <const double*>X.values)
+
+
+cdef inline void add_column(int skipped, int band, const double* column, double mean, const double* factors,
+                            Vec[double]* sums) noexcept nogil:
+    """One column's part in the band's whitened columns, of which the first `skipped` lie below the triangle."""
+    cdef Vec[double] gaps[STRIP]
+    cdef Py_ssize_t a, v
+    for v in range(STRIP):
+        gaps[v] = load(column + v * lanes(column)) - splat(mean)
+    for a in range(skipped, band):
+        for v in range(STRIP):
+            sums[a * STRIP + v] = sums[a * STRIP + v] + splat(<double>factors[a]) * gaps[v]
+
+
+cdef inline void add_band(int band, Py_ssize_t first, Py_ssize_t d, const double* columns, Py_ssize_t vectors,
+                          const double* mean, const double* whitener, double* squares) noexcept nogil:
+    """Add the squares of whitened columns `first` to `first + band`."""
+    cdef Vec[double] sums[BAND * STRIP]
+    cdef Vec[double] found
+    cdef const double* column
+    cdef const double* factors
+    cdef Py_ssize_t strip, at, a, j, v, step = lanes(columns), stride = block_rows()
+    for strip in range(vectors // STRIP):
+        at = strip * STRIP * step
+        for a in range(band * STRIP):
+            sums[a] = splat(<double>0)
+        for j in range(first):
+            add_column(0, band, columns + j * stride + at, mean[j], whitener + j * d + first, &sums[0])
+        column, factors = columns + first * stride + at, whitener + first * (d + 1)
+        add_column(0, band, column, mean[first], factors, &sums[0])
+        if band == BAND:  # as a loop, this would not be unrolled, and the sums would leave the registers
+            add_column(1, band, column + stride, mean[first + 1], factors + d, &sums[0])
+            add_column(2, band, column + 2 * stride, mean[first + 2], factors + 2 * d, &sums[0])
+            add_column(3, band, column + 3 * stride, mean[first + 3], factors + 3 * d, &sums[0])
+        for v in range(STRIP):
+            found = load(squares + at + v * step)
+            for a in range(band):
+                found = found + sums[a * STRIP + v] * sums[a * STRIP + v]
+            store(squares + at + v * step, found)
+
+
+cdef inline void add_independent(int band, const double* columns, Py_ssize_t vectors, const double* mean,
+                                 const double* whitener, double* squares) noexcept nogil:
+    cdef Vec[double] found, gap
+    cdef Py_ssize_t a, v, step = lanes(columns)
+    for v in range(vectors):
+        found = load(squares + v * step)
+        for a in range(band):
+            gap = (load(columns + a * block_rows() + v * step) - splat(<double>mean[a])) * splat(<double>whitener[a])
+            found = found + gap * gap
+        store(squares + v * step, found)
+
+
+cdef void score_block(const Gaussians* model, const double* columns, Py_ssize_t vectors, double* scores) noexcept nogil:
+    """scores[c, i] = offsets[c] - |(x_i - means[c]) whiteners[c]|^2 / 2 for the staged rows."""
+    cdef Py_ssize_t c, j, v, d = model.d, step = lanes(scores), stride = block_rows()
+    cdef const double* mean
+    cdef const double* whitener
+    cdef double* squares
+    for c in range(model.k):
+        mean, squares = model.means + c * d, scores + c * stride
+        whitener = model.whiteners + c * d * (d if model.full else 1)
+        memset(squares, 0, vectors * step * sizeof(double))
+        for v in range(d // BAND):
+            j = v * BAND
+            if model.full:
+                add_band(BAND, j, d, columns, vectors, mean, whitener, squares)
+            else:
+                add_independent(BAND, columns + j * stride, vectors, mean + j, whitener + j, squares)
+        for j in range(d - d % BAND, d):
+            if model.full:
+                add_band(1, j, d, columns, vectors, mean, whitener, squares)
+            else:
+                add_independent(1, columns + j * stride, vectors, mean + j, whitener + j, squares)
+        for v in range(vectors):
+            store(squares + v * step,
+                  splat(<double>model.offsets[c]) - splat(0.5) * minimum(load(squares + v * step), splat(FARTHEST)))
+
+
+cdef void write_block(const Rows* X, const Gaussians* model, Py_ssize_t top, double* scratch,
+                      double* out) noexcept nogil:
+    cdef Py_ssize_t i, c, k = model.k, stride = block_rows(), count = min(stride, X.n - top)
+    cdef double* scores = scratch + X.d * stride
+    stage_columns(X, top, count, scratch)
+    score_block(model, scratch, vectors_for(count), scores)
+    for c in range(k):
+        for i in range(count):
+            out[(top + i) * k + c] = scores[c * stride + i]
+
+
+def log_densities(X, const double[:, ::1] means, const double[:, :, ::1] whiteners, const double[::1] offsets,
+                  double[:, ::1] out):
+    """out[i, c] = offsets[c] - |(X[i] - means[c]) whiteners[c]|^2 / 2.
+
+    `whiteners` holds upper triangles (k, d, d), or diagonals (k, 1, d).
+    """
+    cdef Arena arena = Arena()
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Rows rows
+    view_any_rows(&rows, X, arena.blocks)
+    cdef Gaussians model = view_gaussians(means, whiteners, offsets, rows.d)
+    if out.shape[0] != rows.n or out.shape[1] != model.k:
+        raise ValueError("out must have a row for each row of X and a column for each mean")
+    cdef Py_ssize_t block, blocks = ceil_div(rows.n, block_rows()), size = (rows.d + model.k) * block_rows()
+    cdef int threads = team_size(rows.n * (rows.d + model.k * (2 + rows.d * (1 + whiteners.shape[1]) / 12.0)), blocks)
+    cdef double* scratch = <double*>arena.zeros(threads * size, sizeof(double))
+    for block in prange(blocks, nogil=True, num_threads=threads, schedule="guided"):
+        if not interrupt.stopped():
+            write_block(&rows, &model, block * block_rows(), scratch + threadid() * size, &out[0, 0])
+    interrupt.check()
+
+
+cdef double normalize_row(double* scores, Py_ssize_t k, double* scratch) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef double highest = -INFINITY
+    for c in range(k):
+        highest = max(highest, scores[c])
+    for c in range(k):
+        scores[c] = scratch[c] = scores[c] - highest
+    cdef double excess = softmax(scratch, k)
+    for c in range(k):
+        scores[c] -= excess
+    return highest + excess
+
+
+def normalize(double[:, ::1] scores):
+    """Turn each row of joint log-probabilities into log-posteriors, in place, and return the rows' log-evidence."""
+    cdef Arena arena = Arena()
+    cdef Py_ssize_t i, n = scores.shape[0], k = scores.shape[1], stride = padded(&scores[0, 0], k) + 16
+    cdef int threads = team_size(n * (40.0 + 6 * k), n)
+    cdef double* scratch = <double*>arena.zeros(threads * stride, sizeof(double))
+    cdef double[::1] evidence = np.empty(n)
+    for i in prange(n, nogil=True, num_threads=threads, schedule="static"):
+        evidence[i] = normalize_row(&scores[i, 0], k, scratch + threadid() * stride)
+    return evidence.base

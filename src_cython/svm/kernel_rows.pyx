@@ -1,0 +1,223 @@
+"""The two things that SMO asks of a kernel matrix: a square block, and a combination of rows.
+
+Cached and recomputed values have the same bits and cached rows are summed in a fixed order, so a fit does not depend
+on how the cache is shared among threads.
+"""
+
+from cython cimport floating
+from cython.parallel cimport prange
+from libc.string cimport memcpy, memset
+
+from fastml._compiled.dual cimport Variables
+from fastml._compiled.gram cimport BLOCK_ROWS, SPAN, Gram, entry_cycles, evaluate, set_block, set_panel
+from fastml._compiled.rows cimport RowSubset, within
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport (
+    MOST_LANES,
+    add_scaled,
+    ceil_div,
+    dot,
+    flush_denormals,
+    lanes,
+    padded,
+    restore_denormals,
+    round_up,
+)
+from fastml._compiled.sweep cimport part_start
+from fastml._compiled.tile cimport copy_transposed
+
+cdef enum:
+    STRETCH = 1024  # columns of the cached rows that are summed at a time
+
+
+cdef enum Use:
+    SUM  # gradient[ids[i]] += the dot product of row i with `steps`
+    CACHE  # column j goes to the cache slot of variable ids[missing[j]]
+    SQUARE  # entry (i, j) goes to block[missing[i], missing[j]]
+
+
+cdef struct Destination:
+    Use use
+    const Py_ssize_t* ids
+    const void* steps
+    void* out
+    Py_ssize_t stride
+
+
+cdef int make_kernel_rows(KernelRows* source, Gram* grams, int threads, Py_ssize_t n, Py_ssize_t request,
+                          Py_ssize_t cache_length, const floating* like, Arena arena) except -1:
+    """For problems of up to `n` variables, and up to `request` rows at a time."""
+    source.grams, source.threads, source.cache_length = grams, threads, cache_length
+    source.entry_cycles = entry_cycles(grams.kernel, grams.X, like)
+    source.cache = arena.take(cache_length, sizeof(floating)) if cache_length else NULL
+    source.missing = <Py_ssize_t*>arena.take(2 * request + (4 * n if cache_length else 0), sizeof(Py_ssize_t))
+    source.missing_rows = source.missing + request
+    if cache_length:
+        source.position = source.missing_rows + request
+        source.slot_of, source.owner = source.position + n, source.position + 2 * n
+        source.last_used = source.position + 3 * n
+    return 0
+
+
+cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexcept nogil:
+    """Say which of the `n` variables rows are wanted against from now on. This empties the cache."""
+    cdef Py_ssize_t i
+    source.columns = columns
+    if source.cache == NULL:
+        return
+    source.stride = round_up(columns.count, MOST_LANES)
+    source.slots = min(columns.count, source.cache_length // source.stride)
+    source.hand, source.clock = 0, 0
+    for i in range(n):
+        source.slot_of[i], source.owner[i], source.last_used[i] = -1, -1, -1
+    for i in range(columns.count):
+        source.position[columns.ids[i]] = i
+
+
+cdef void deliver(const KernelRows* source, const Gram* gram, Py_ssize_t first, Py_ssize_t width, Destination to,
+                  floating* values) noexcept nogil:
+    """Send the evaluated span, whose columns start at `first`, where it is wanted."""
+    cdef floating turned[MOST_LANES * BLOCK_ROWS]
+    cdef floating* out = <floating*>to.out
+    cdef floating* row
+    cdef Py_ssize_t i, j, group, count, top = gram.block.first, height = gram.block.count, step = lanes(values)
+    if to.use == SUM:
+        for i in range(height):
+            (<double*>to.out)[to.ids[top + i]] += dot(values + i * SPAN, <const floating*>to.steps + first, width)
+    elif to.use == CACHE:
+        for group in range(ceil_div(width, step)):
+            count = min(step, width - group * step)
+            copy_transposed(values + group * step, SPAN, height, count, turned, BLOCK_ROWS)
+            for j in range(count):
+                row = out + to.stride * source.slot_of[to.ids[source.missing[first + group * step + j]]]
+                memcpy(row + top, turned + j * BLOCK_ROWS, padded(values, height) * sizeof(floating))
+    else:
+        for i in range(height):
+            row = out + to.stride * source.missing[top + i]
+            if source.missing[first + width - 1] == first + width - 1:
+                memcpy(row + first, values + i * SPAN, width * sizeof(floating))
+                continue
+            for j in range(width):
+                row[source.missing[first + j]] = values[i * SPAN + j]
+
+
+cdef void compute_share(const KernelRows* source, Gram* gram, RowSubset rows, RowSubset columns, Destination to,
+                        const floating* like, InterruptCheck interrupt) noexcept nogil:
+    cdef floating* values = <floating*>gram.values
+    cdef Py_ssize_t panel, block, span, width
+    cdef unsigned previous = flush_denormals()
+    for panel in range(ceil_div(columns.count, gram.capacity)):
+        set_panel(gram, within(columns, panel * gram.capacity, gram.capacity), like)
+        for block in range(ceil_div(rows.count, BLOCK_ROWS)):
+            if block % 64 == 0 and interrupt.stopped():
+                break
+            set_block(gram, within(rows, block * BLOCK_ROWS, BLOCK_ROWS), like)
+            for span in range(ceil_div(gram.panel.count, SPAN)):
+                width = min(<Py_ssize_t>SPAN, gram.panel.count - span * SPAN)
+                evaluate(gram, span * SPAN, width, values, SPAN)
+                deliver(source, gram, gram.panel.first + span * SPAN, width, to, values)
+    restore_denormals(previous)
+
+
+cdef void compute(const KernelRows* source, RowSubset rows, RowSubset columns, Destination to, const floating* like,
+                  InterruptCheck interrupt) noexcept nogil:
+    """The kernel between `rows`, shared among the threads in whole vectors, and `columns`."""
+    cdef Py_ssize_t top, units = ceil_div(rows.count, MOST_LANES)
+    cdef int thread, threads = team_size(source.entry_cycles * rows.count * padded(like, columns.count),
+                                         min(<Py_ssize_t>source.threads, units))
+    for thread in prange(threads, num_threads=threads):
+        top = MOST_LANES * part_start(units, threads, thread)
+        compute_share(source, source.grams + thread,
+                      within(rows, top, MOST_LANES * part_start(units, threads, thread + 1) - top), columns, to, like,
+                      interrupt)
+
+
+cdef Py_ssize_t find_missing(KernelRows* source, Variables wanted) noexcept nogil:
+    cdef Py_ssize_t i, count = 0
+    for i in range(wanted.count):
+        if source.cache == NULL or source.slot_of[wanted.ids[i]] < 0:
+            source.missing[count], source.missing_rows[count] = i, wanted.rows[i]
+            count += 1
+        else:
+            source.last_used[source.slot_of[wanted.ids[i]]] = source.clock
+    return count
+
+
+cdef void square_block(KernelRows* source, Variables members, floating* block, Py_ssize_t stride,
+                       InterruptCheck interrupt) noexcept nogil:
+    """block[i, j] = K[members[i], members[j]], read from the cache where either row is there."""
+    cdef Py_ssize_t i, j, missing = find_missing(source, members)
+    cdef RowSubset fresh = RowSubset(source.missing_rows, 0, missing)
+    cdef const floating* row
+    compute(source, fresh, fresh, Destination(SQUARE, NULL, NULL, block, stride), block, interrupt)
+    if missing == members.count:
+        return
+    for j in range(members.count):
+        source.missing_rows[j] = source.position[members.ids[j]]
+    for i in range(members.count):
+        if source.slot_of[members.ids[i]] < 0:
+            continue
+        row = <const floating*>source.cache + source.stride * source.slot_of[members.ids[i]]
+        for j in range(members.count):
+            block[i * stride + j] = row[source.missing_rows[j]]
+        for j in range(missing):
+            block[source.missing[j] * stride + i] = block[i * stride + source.missing[j]]
+
+
+cdef void add_fresh_rows(KernelRows* source, Variables moved, const floating* steps, Variables columns,
+                         double* gradient, InterruptCheck interrupt) noexcept nogil:
+    """gradient[columns] += K[columns, moved] steps, without the cache."""
+    compute(source, RowSubset(columns.rows, 0, columns.count), RowSubset(moved.rows, 0, moved.count),
+            Destination(SUM, columns.ids, steps, gradient, 0), steps, interrupt)
+
+
+cdef void claim_slot(KernelRows* source, Py_ssize_t variable) noexcept nogil:
+    """Second chance: the hand passes over a slot that was used since it last came by, and never takes one in use."""
+    while source.last_used[source.hand] >= 0:
+        if source.last_used[source.hand] != source.clock:
+            source.last_used[source.hand] = -1
+        source.hand = (source.hand + 1) % source.slots
+    if source.owner[source.hand] >= 0:
+        source.slot_of[source.owner[source.hand]] = -1
+    source.owner[source.hand], source.slot_of[variable] = variable, source.hand
+    source.last_used[source.hand] = source.clock
+    source.hand = (source.hand + 1) % source.slots
+
+
+cdef void add_stretch(const KernelRows* source, Variables moved, const floating* steps, Py_ssize_t first,
+                      double* gradient) noexcept nogil:
+    cdef floating sums[STRETCH]
+    cdef Py_ssize_t group, i, width = min(<Py_ssize_t>STRETCH, source.columns.count - first)
+    cdef const floating* rows = <const floating*>source.cache + first
+    cdef unsigned previous = flush_denormals()
+    for group in range(ceil_div(moved.count, GROUP)):
+        memset(sums, 0, padded(steps, width) * sizeof(floating))
+        for i in range(group * GROUP, min(moved.count, (group + 1) * GROUP)):
+            add_scaled(sums, steps[i], rows + source.stride * source.slot_of[moved.ids[i]], padded(steps, width))
+        for i in range(width):
+            gradient[source.columns.ids[first + i]] += sums[i]
+    restore_denormals(previous)
+
+
+cdef void add_rows(KernelRows* source, Variables moved, const floating* steps, double* gradient,
+                   InterruptCheck interrupt) noexcept nogil:
+    """gradient[columns] += K[columns, moved] steps, through the cache if there is one."""
+    cdef Variables columns = source.columns, batch
+    if source.cache == NULL:
+        add_fresh_rows(source, moved, steps, columns, gradient, interrupt)
+        return
+    cdef Py_ssize_t i, missing, stretch, stretches = ceil_div(columns.count, STRETCH), done = 0
+    cdef Py_ssize_t most = moved.count if moved.count <= source.slots else source.slots // GROUP * GROUP
+    cdef int threads
+    while done < moved.count:
+        batch = Variables(moved.ids + done, moved.rows + done, min(most, moved.count - done))
+        source.clock += 1
+        missing = find_missing(source, batch)
+        for i in range(missing):
+            claim_slot(source, batch.ids[source.missing[i]])
+        compute(source, RowSubset(columns.rows, 0, columns.count), RowSubset(source.missing_rows, 0, missing),
+                Destination(CACHE, batch.ids, NULL, source.cache, source.stride), steps, interrupt)
+        threads = team_size(0.5 * batch.count * columns.count, min(<Py_ssize_t>source.threads, stretches))
+        for stretch in prange(stretches, num_threads=threads, schedule="static"):
+            add_stretch(source, batch, steps + done, stretch * STRETCH, gradient)
+        done += batch.count

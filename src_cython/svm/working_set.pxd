@@ -1,0 +1,41 @@
+from cython cimport floating
+from libcpp.utility cimport pair
+
+from fastml._compiled.dual cimport Dual, Variables
+from fastml._compiled.runtime cimport Arena
+
+ctypedef pair[double, Py_ssize_t] Candidate
+
+
+cdef struct Slopes:
+    double lowest_rise, highest_fall
+    double steepest  # the largest |gradient|
+
+
+cdef struct WorkingSet:
+    Py_ssize_t capacity, count, stride
+    Py_ssize_t* ids
+    Py_ssize_t* rows
+    double* start  # each member's coefficient before the round
+    void* block  # (count, stride): the members' kernel values
+    void* vectors  # (4, stride): gradient, rise, fall and diagonal
+    Candidate* candidates
+    # For every variable of the problem:
+    double* rises
+    double* falls
+    bint* member
+
+
+cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, const floating* like,
+                          Arena arena) except -1
+cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil
+cdef Slopes extreme_slopes(const WorkingSet* ws, const Dual* dual, Variables active) noexcept nogil
+cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil
+cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, double target,
+                             Py_ssize_t most) noexcept nogil
+
+
+cdef inline bint can_gain(const WorkingSet* ws, const Dual* dual, Py_ssize_t i, Slopes slopes) noexcept nogil:
+    """Whether some pair that includes this variable lowers the objective."""
+    return ((dual.gradient[i] + ws.rises[i] < slopes.highest_fall)
+            | (dual.gradient[i] + ws.falls[i] > slopes.lowest_rise))

@@ -1,0 +1,227 @@
+"""Choosing a few hundred variables of the dual, and SMO pair updates among them. dual.pxd states the problem."""
+
+from cython cimport floating
+from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport INFINITY, fabs
+from libcpp.algorithm cimport nth_element, sort
+
+from fastml._compiled.dual cimport Dual, Variables, fall, is_free, rise
+from fastml._compiled.runtime cimport Arena
+from fastml._compiled.simd cimport (
+    Vec,
+    count_up,
+    greatest,
+    if_less,
+    lanes,
+    least,
+    load,
+    maximum,
+    minimum,
+    padded,
+    stride_of,
+    rough_reciprocal,
+    splat,
+    store,
+)
+
+cdef double FLATTEST = 1e-12  # stands in for a curvature that is zero or negative; a share of small kernel values
+cdef double ROUND_GAIN = 0.1  # a round ends at this share of its first gap: the other variables have gone stale by then
+
+
+cdef struct Shortlist:
+    # The `wanted` smallest keys offered so far are among the entries; keys from `bar` up cannot be.
+    Candidate* entries
+    Py_ssize_t count, wanted
+    double bar
+
+
+cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, const floating* like,
+                          Arena arena) except -1:
+    ws.capacity, ws.stride = capacity, stride_of(like, capacity)
+    ws.ids = <Py_ssize_t*>arena.take(2 * capacity, sizeof(Py_ssize_t))
+    ws.rows = ws.ids + capacity
+    ws.vectors = arena.zeros((4 + capacity) * ws.stride, sizeof(floating))
+    ws.block = <floating*>ws.vectors + 4 * ws.stride
+    ws.candidates = <Candidate*>arena.take(4 * capacity, sizeof(Candidate))
+    ws.rises = <double*>arena.take(2 * n + capacity, sizeof(double))
+    ws.falls, ws.start = ws.rises + n, ws.rises + 2 * n
+    ws.member = <bint*>arena.take(n, sizeof(bint))
+    return 0
+
+
+cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil:
+    cdef Py_ssize_t i
+    ws.count = 0
+    for i in range(dual.n):
+        ws.rises[i], ws.falls[i], ws.member[i] = rise(dual, i), fall(dual, i), False
+
+
+cdef Slopes extreme_slopes(const WorkingSet* ws, const Dual* dual, Variables active) noexcept nogil:
+    """`steepest` is NaN if any gradient is not finite."""
+    cdef Slopes slopes = Slopes(INFINITY, -INFINITY, 0)
+    cdef Py_ssize_t position, i
+    cdef double gradient, poison = 0
+    for position in range(active.count):
+        i = active.ids[position]
+        gradient = dual.gradient[i]
+        slopes.lowest_rise = min(slopes.lowest_rise, gradient + ws.rises[i])
+        slopes.highest_fall = max(slopes.highest_fall, gradient + ws.falls[i])
+        slopes.steepest = max(slopes.steepest, fabs(gradient))
+        poison += 0 * gradient
+    slopes.steepest += poison
+    return slopes
+
+
+cdef void trim(Shortlist* best) noexcept nogil:
+    if best.count > best.wanted:
+        nth_element(best.entries, best.entries + best.wanted, best.entries + best.count)
+        best.count, best.bar = best.wanted, best.entries[best.wanted].first
+
+
+cdef inline void offer(Shortlist* best, double key, Py_ssize_t i) noexcept nogil:
+    if key < best.bar:
+        best.entries[best.count].first, best.entries[best.count].second = key, i
+        best.count += 1
+        if best.count == 2 * best.wanted:
+            trim(best)
+
+
+cdef inline void admit(WorkingSet* ws, const Dual* dual, Py_ssize_t i) noexcept nogil:
+    if not ws.member[i] and ws.count < ws.capacity:
+        ws.member[i] = True
+        ws.ids[ws.count], ws.rows[ws.count] = i, dual.rows[i]
+        ws.count += 1
+
+
+cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil:
+    """Keep the newest free members, up to half the set, and fill up with the worst violators from both ends.
+
+    Returns how many of the active variables can gain at all.
+    """
+    cdef Py_ssize_t position, i, first, kept = 0, previous = ws.count, useful = 0
+    for position in range(previous):
+        i = ws.ids[position]
+        ws.member[i] = False
+        if is_free(dual, i):
+            ws.ids[kept] = i
+            kept += 1
+    ws.count = 0
+    if active.count <= ws.capacity:
+        for position in range(active.count):
+            admit(ws, dual, active.ids[position])
+        return active.count
+
+    first = max(0, kept - ws.capacity // 2)
+    for position in range(first, kept):
+        admit(ws, dual, ws.ids[position])
+
+    cdef Py_ssize_t wanted = (ws.capacity - ws.count + 1) // 2
+    cdef Shortlist rising = Shortlist(ws.candidates, 0, wanted, slopes.highest_fall)
+    cdef Shortlist falling = Shortlist(ws.candidates + 2 * ws.capacity, 0, wanted, -slopes.lowest_rise)
+    cdef double up, down
+    for position in range(active.count):
+        i = active.ids[position]
+        up, down = dual.gradient[i] + ws.rises[i], -(dual.gradient[i] + ws.falls[i])
+        useful += can_gain(ws, dual, i, slopes)
+        if ((up < rising.bar) | (down < falling.bar)) and not ws.member[i]:
+            offer(&rising, up, i)
+            offer(&falling, down, i)
+    trim(&rising)
+    trim(&falling)
+    sort(rising.entries, rising.entries + rising.count)
+    sort(falling.entries, falling.entries + falling.count)
+    for position in range(wanted):
+        if position < rising.count:
+            admit(ws, dual, rising.entries[position].second)
+        if position < falling.count:
+            admit(ws, dual, falling.entries[position].second)
+    return useful
+
+
+cdef inline Py_ssize_t place_of_least(Vec[floating] values, Vec[floating] places, floating smallest) noexcept nogil:
+    return <Py_ssize_t>least(if_less(splat(smallest), values, splat(<floating>1e9), places))
+
+
+cdef double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double step) noexcept nogil:
+    """Raise one coefficient and lower the other by at most `step`, stopping exactly at a bound or at |b|'s kink."""
+    cdef double* beta = dual.beta
+    cdef double top = 0 if dual.epsilon > 0 and beta[up] < 0 else dual.upper[up]
+    cdef double bottom = 0 if dual.epsilon > 0 and beta[down] > 0 else dual.lower[down]
+    cdef double headroom = top - beta[up], legroom = beta[down] - bottom
+    step = min(step, headroom, legroom)
+    beta[up] = top if step == headroom else beta[up] + step
+    beta[down] = bottom if step == legroom else beta[down] - step
+    return step
+
+
+cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, double target,
+                             Py_ssize_t most) noexcept nogil:
+    """SMO among the members, with each partner chosen by second-order gain (Fan, Chen and Lin, 2005).
+
+    Moves dual.beta but not dual.gradient, and returns the number of updates.
+    """
+    cdef floating* gradient = <floating*>ws.vectors
+    cdef floating* rises = gradient + ws.stride
+    cdef floating* falls = rises + ws.stride
+    cdef floating* diagonal = falls + ws.stride
+    cdef Py_ssize_t i, v, at, step = lanes(block), width = padded(block, ws.count), up = 0, down = 0, updates = 0
+    # Only differences of slopes matter. Measured from their middle, they keep their digits in float32.
+    cdef Slopes first = extreme_slopes(ws, dual, Variables(ws.ids, ws.rows, ws.count))
+    cdef double size = 0  # of the kernel's values
+    cdef double middle = (first.lowest_rise + first.highest_fall) / 2
+    cdef double enough = max(target, ROUND_GAIN * (first.highest_fall - first.lowest_rise))
+    for i in range(width):
+        gradient[i], rises[i], falls[i], diagonal[i] = 0, INFINITY, -INFINITY, 0
+    for i in range(ws.count):
+        at = ws.ids[i]
+        ws.start[i] = dual.beta[at]
+        gradient[i], diagonal[i] = dual.gradient[at] - middle, block[i * ws.stride + i]
+        rises[i], falls[i] = ws.rises[at], ws.falls[at]
+        size = max(size, <double>diagonal[i])
+    if size > 1 or size < (FLT_MIN if sizeof(floating) == sizeof(float) else DBL_MIN):
+        size = 1
+    cdef Vec[floating] per_size = splat(<floating>(1 / size))
+
+    cdef Vec[floating] zero = splat(<floating>0), best, best_place, place, slope, widest, excess, loss, curvature
+    cdef floating lowest, moved = 0
+    while updates < most:
+        # Apply the last move to the slopes, and find the cheapest variable to raise.
+        best, best_place, place = splat(<floating>INFINITY), zero, count_up(<floating>0)
+        for v in range(width // step):
+            at = v * step
+            slope = load(gradient + at) + splat(moved) * (
+                load(block + up * ws.stride + at) - load(block + down * ws.stride + at))
+            store(gradient + at, slope)
+            slope = slope + load(rises + at)
+            best_place = if_less(slope, best, place, best_place)
+            best = minimum(slope, best)
+            place = place + splat(<floating>step)
+        lowest = least(best)
+        up = place_of_least(best, best_place, lowest)
+
+        # Find the partner to lower that gains most: excess^2 / curvature.
+        best, best_place, place, widest = zero, zero, count_up(<floating>0), zero
+        for v in range(width // step):
+            at = v * step
+            excess = maximum(load(gradient + at) + load(falls + at) - splat(lowest), zero)
+            curvature = splat(diagonal[up]) + load(diagonal + at) - splat(<floating>2) * load(
+                block + up * ws.stride + at)
+            loss = zero - excess * excess * rough_reciprocal(maximum(curvature * per_size, splat(<floating>FLATTEST)))
+            widest = maximum(excess, widest)
+            best_place = if_less(loss, best, place, best_place)
+            best = minimum(loss, best)
+            place = place + splat(<floating>step)
+        if not (greatest(widest) > enough and least(best) < 0):
+            break
+        down = place_of_least(best, best_place, least(best))
+
+        moved = move_pair(dual, ws.ids[up], ws.ids[down], (gradient[down] + falls[down] - lowest) / max(
+            FLATTEST * size, <double>diagonal[up] + diagonal[down] - 2.0 * block[up * ws.stride + down]))
+        rises[up], falls[up] = rise(dual, ws.ids[up]), fall(dual, ws.ids[up])
+        rises[down], falls[down] = rise(dual, ws.ids[down]), fall(dual, ws.ids[down])
+        updates += 1
+
+    for i in range(ws.count):
+        at = ws.ids[i]
+        ws.rises[at], ws.falls[at] = rise(dual, at), fall(dual, at)
+    return updates
