@@ -22,8 +22,8 @@ def sweep_coordinates(H: Array, l1: Array, floor: Array, w: Array, gradient: Arr
     for _ in range(sweeps):
         before = w.copy()
         for j in range(len(w)):
-            pull = H[j, j] * w[j] - gradient[j]
-            w[j] = max(np.sign(pull) * max(abs(pull) - l1[j], 0) / H[j, j], floor[j])
+            correlation = H[j, j] * w[j] - gradient[j]
+            w[j] = max(np.sign(correlation) * max(abs(correlation) - l1[j], 0) / H[j, j], floor[j])
             gradient += (w[j] - before[j]) * H[j]
         if H.diagonal() @ (w - before) ** 2 <= enough:
             return

@@ -57,7 +57,7 @@ def _design(X: Matrix, origin: Array) -> Array:
 
 
 def _sizes(given: Run) -> Array:
-    """Of Z's entries as they are rounded: a sparse X meets its origin only after the products."""
+    """Of Z's entries as they are rounded: a sparse X has its origin subtracted only after the products."""
     return abs(
         _design(given.X, given.origin) if isinstance(given.X, np.ndarray) else _design(abs(given.X), -abs(given.origin))
     )

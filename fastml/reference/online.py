@@ -33,11 +33,11 @@ def row_loss(loss: RowLoss, z: float, y: float, epsilon: float) -> tuple[float, 
     return excess * excess, 2 * sign * excess
 
 
-def _pay(w: Array, paid: Array, which: Array) -> None:
-    """Shrink some weights towards zero by what they owe: the penalty so far, paid[-1], less what each has paid."""
+def _apply_l1(w: Array, applied: Array, which: Array) -> None:
+    """Shrink some weights towards zero by the cumulative L1 penalty, applied[-1], less what each has received."""
     before = w[which]
-    w[which] = np.sign(before) * np.maximum(0, abs(before) - (paid[-1] + np.sign(before) * paid[which]))
-    paid[which] += w[which] - before
+    w[which] = np.sign(before) * np.maximum(0, abs(before) - (applied[-1] + np.sign(before) * applied[which]))
+    applied[which] += w[which] - before
 
 
 def _same_state(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
@@ -66,12 +66,13 @@ def epoch(
     ``state`` (outputs, 3, d + 1) holds the weights, their sum over the averaged steps, and the L1 accounts.
     """
     X, losses = dense(X), np.zeros(len(state))
-    for output, (w, summed, paid) in enumerate(state):
+    for output, (w, summed, applied) in enumerate(state):
         targets = y if labels is None else np.where(y == labels[output], 1, -1)
         shares = weights_or_ones(weights, X) * (1 if labels is None else np.where(targets > 0, boosts[output], 1))
         for time, row in enumerate(order, start=int(settings.time)):
-            x, rate = X[row], settings.rate / (settings.delay + time) ** settings.power
-            _pay(w, paid, np.flatnonzero(x))
+            x = X[row]
+            rate = settings.rate / (settings.delay + time) ** settings.power
+            _apply_l1(w, applied, np.flatnonzero(x))
             loss, slope = row_loss(settings.loss, x @ w[:-1] + w[-1], targets[row], settings.epsilon)
             losses[output] += shares[row] * loss
             length = rate
@@ -83,7 +84,7 @@ def epoch(
                 length /= max(1, rate * shares[row] * settings.curvature * (x @ x + settings.intercept))
             w[:-1] *= max(0, 1 - rate * settings.l2)
             w -= length * slope * shares[row] * np.append(x, settings.intercept)
-            paid[-1] += rate * settings.l1
+            applied[-1] += rate * settings.l1
             summed += w * (time >= settings.average_from)
-        _pay(w, paid, np.arange(X.shape[1]))
+        _apply_l1(w, applied, np.arange(X.shape[1]))
     return losses

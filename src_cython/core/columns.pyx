@@ -27,7 +27,8 @@ cdef void add_columns(const Rows* X, const double* weights, const int32_t* codes
     for row in range(start, stop):
         weight = 1 if weights == NULL else weights[row]
         group = 0 if codes == NULL else codes[row]
-        origin, sums = origins + group * d, groups + group * (3 * d + 1)
+        origin = origins + group * d
+        sums = groups + group * (3 * d + 1)
         sums[3 * d] += weight
         if X.columns != NULL:
             for entry in range(X.starts[row], X.starts[row + 1]):
@@ -47,8 +48,11 @@ cdef void add_columns(const Rows* X, const double* weights, const int32_t* codes
             gap = values[row * d + j] - origin[j]
             sums[j] += weight * gap
             sums[d + j] += weight * gap * gap
-    for group in range(k if X.columns != NULL else 0):
-        origin, sums = origins + group * d, groups + group * (3 * d + 1)
+    if X.columns == NULL:
+        return
+    for group in range(k):  # the implicit zeros, all at once
+        origin = origins + group * d
+        sums = groups + group * (3 * d + 1)
         for j in range(d):
             weight = sums[3 * d] - sums[2 * d + j]
             sums[j] -= weight * origin[j]
@@ -84,17 +88,18 @@ def column_sums(X, const double[::1] weights, const int32_t[::1] codes, const fl
 
 
 cdef bint stretch_is_finite(const floating* values, Py_ssize_t count) noexcept nogil:
+    """Zero times NaN or infinity is NaN, so one sum tests every value without a branch."""
     cdef Py_ssize_t j, step = lanes(values), whole = count // step
-    cdef Vec[floating] zero = splat(<floating>0), poison = zero * load_first(values + whole * step, count % step)
+    cdef Vec[floating] zero = splat(<floating>0), zero_or_nan = zero * load_first(values + whole * step, count % step)
     for j in range(whole):
-        poison = poison + zero * load(values + j * step)
-    return isfinite(total(poison))
+        zero_or_nan = zero_or_nan + zero * load(values + j * step)
+    return isfinite(total(zero_or_nan))
 
 
 def all_finite(const floating[::1] values):
     """Whether no value is NaN or infinite."""
-    cdef Py_ssize_t stretch, n = len(values), faults = 0
+    cdef Py_ssize_t stretch, n = len(values), nonfinite = 0
     cdef int threads = team_size(n / 4.0, ceil_div(n, STRETCH))
     for stretch in prange(ceil_div(n, STRETCH), nogil=True, num_threads=threads, schedule="static"):
-        faults += not stretch_is_finite(&values[stretch * STRETCH], min(<Py_ssize_t>STRETCH, n - stretch * STRETCH))
-    return faults == 0
+        nonfinite += not stretch_is_finite(&values[stretch * STRETCH], min(<Py_ssize_t>STRETCH, n - stretch * STRETCH))
+    return nonfinite == 0

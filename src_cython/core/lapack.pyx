@@ -78,7 +78,7 @@ def triangular_solve(R, B, bint transposed=False):
 
 
 def absorb_rows(double[::1, :] R, rows):
-    """Replace R by the triangular factor of the QR factorisation of R stacked on `rows`."""
+    """Replace R by the triangular factor of the QR factorisation of R stacked on `rows`: a step of TSQR."""
     cdef double[::1, :] block = np.array(rows, float, order="F")
     cdef blas_int info, none = 0, m = len(block), n = len(R), panel = min(QR_PANEL, n)
     if not R.shape[1] == block.shape[1] == n:

@@ -39,7 +39,9 @@ cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except
         rows[0] = Rows(&dense[0, 0], NULL, NULL, dense.shape[0], dense.shape[1], dense.shape[1], sizeof(floating) == 4)
         return 0
     keep += [X.indices.astype(np.int32, copy=False), X.indptr.astype(np.intp, copy=False)]
-    values, columns, starts = X.data, keep[len(keep) - 2], keep[len(keep) - 1]
+    values = X.data
+    columns = keep[len(keep) - 2]
+    starts = keep[len(keep) - 1]
     rows[0] = Rows(&values[0], &columns[0], &starts[0], X.shape[0], X.shape[1], X.nnz / max(1, X.shape[0]),
                    sizeof(floating) == 4)
     return 0
@@ -57,7 +59,7 @@ cdef inline floating median(floating a, floating b, floating c) noexcept nogil:
 
 
 cdef void find_origin(const Rows* X, RowSubset subset, floating* origin) noexcept nogil:
-    """A point amid the chosen rows, to subtract before any product of rows; zero for a sparse matrix.
+    """A point near the centre of the chosen rows, to subtract before any product of rows; zero for a sparse matrix.
 
     Each coordinate is a median of a few spaced rows. Unlike a mean it needs no pass and ignores outliers, and as it is
     one of the column's own values, a constant column becomes exactly zero.
@@ -145,7 +147,8 @@ cdef void pack_lanes(const Rows* X, RowSubset subset, const floating* origin, fl
         else:
             for i in range(step):
                 starts[i] = values + chosen(subset, min(group * step + i, subset.count - 1)) * d
-        squares, out = splat(<floating>0), packed + group * step
+        squares = splat(<floating>0)
+        out = packed + group * step
         for i in range(d // step):
             squares = pack_square(step, &starts[0], i * step, step, origin, out, stride, squares)
         if 4 * rest > step:
@@ -169,6 +172,7 @@ cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* l
 
 
 cdef double sparse_distance(const Rows* X, Py_ssize_t row, const floating* point, double norm) noexcept nogil:
+    """|X[row] - point|^2 for a sparse X, given `norm`, which is |point|^2."""
     cdef Py_ssize_t entry, j, start = 0
     cdef double gap, stored = 0, absent = norm
     for entry in range(X.starts[row], X.starts[row + 1]):
@@ -215,7 +219,8 @@ cdef void sparse_product(const Rows* X, RowSubset subset, const int32_t* slots, 
         while width > vectors - first:
             width //= 2
         for i in range(subset.count):
-            b, c = B + first * step, C + i * c_stride + first * step
+            b = B + first * step
+            c = C + i * c_stride + first * step
             if width == 8:
                 sparse_strip(8, X, chosen(subset, i), slots, b, b_stride, c)
             elif width == 4:

@@ -90,7 +90,7 @@ def request_threads(int count):
 
 
 def hold_threads(int count):
-    """Give the calling thread's kernels this count, whatever OpenMP's is; 0 lets go. Returns the previous one."""
+    """Give the calling thread's kernels this count, whatever OpenMP's is; 0 undoes it. Returns the previous one."""
     global held_threads
     previous = held_threads
     held_threads = count
@@ -160,8 +160,8 @@ cdef class Arena:
 cdef class InterruptCheck:
     """Lets a long pass answer Ctrl-C, and call `report`, without holding the GIL.
 
-    Every thread asks `stopped` between blocks. Only the thread that called the kernel looks at Python, a few times a
-    second. After the pass, `check` raises what stopped it.
+    Every thread asks `stopped` between blocks. Only the thread that called the kernel checks for signals, every
+    CHECK_SECONDS. After the pass, `check` raises what stopped it.
     """
 
     def __cinit__(self, report=None):

@@ -12,7 +12,8 @@ cdef inline void add_products(const double* Z, Py_ssize_t count, Py_ssize_t widt
     cdef Py_ssize_t band, top = 0
     while top < width:
         band = min(<Py_ssize_t>6, width - top)
-        multiply(band, top + band, count, by_columns(Z + top, stride), Z, stride, sums + top * stride, stride, True, NULL)
+        multiply(band, top + band, count, by_columns(Z + top, stride), Z, stride, sums + top * stride, stride,
+                 True, NULL)
         top += band
 
 

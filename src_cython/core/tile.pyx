@@ -98,8 +98,8 @@ cdef inline void strip(int vectors, Py_ssize_t m, Py_ssize_t depth, const floati
 
 
 cdef inline void strips(Py_ssize_t m, Py_ssize_t vectors, Py_ssize_t depth, const floating* A, Py_ssize_t row_step,
-                        Py_ssize_t column_step, const floating* B, Py_ssize_t b_stride, floating* C, Py_ssize_t c_stride,
-                        bint add, Ahead* ahead) noexcept nogil:
+                        Py_ssize_t column_step, const floating* B, Py_ssize_t b_stride, floating* C,
+                        Py_ssize_t c_stride, bint add, Ahead* ahead) noexcept nogil:
     cdef Py_ssize_t width
     while vectors > 0:
         width = min(<Py_ssize_t>TILE_VECTORS, vectors)
@@ -152,8 +152,8 @@ cdef void copy_transposed(const floating* source, Py_ssize_t source_stride, Py_s
         for j in range(ceil_div(n, step)):
             left = j * step
             for lane in range(step):
-                square[lane] = load(source + (top + lane) * source_stride + left) if top + lane < m else splat(
-                    <floating>0)
+                square[lane] = (load(source + (top + lane) * source_stride + left) if top + lane < m
+                                else splat(<floating>0))
             transpose(&square[0])
             for lane in range(step):
                 if left + lane < n:

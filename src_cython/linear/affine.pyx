@@ -31,7 +31,7 @@ cdef enum:
     MOST_SUMS = 16
     SHORT = 6  # columns up to which a row is summed value by value
     BLOCK = 64  # rows whose scores are found, and then written out, together
-    PART_CYCLES = 1 << 16  # so much work repays a look at the clock, and at the queue of parts
+    PART_CYCLES = 1 << 16  # enough work to amortise an interrupt check and the scheduling of a part
     PAGE = 4096  # bytes, at the end of which the hardware's own prefetching stops
 
 
@@ -57,12 +57,12 @@ cdef inline void dot_tile(int rows, int outputs, const floating* X, const double
     """Rows of X against rows of W. Neither is packed, so a single row costs no more than its products."""
     cdef Vec[double] sums[MOST_SUMS]
     cdef Vec[double] values
-    cdef Py_ssize_t i, c, j = 0, step = lanes(W), reach = max(rows * d, <Py_ssize_t>(PAGE // sizeof(floating)))
+    cdef Py_ssize_t i, c, j = 0, step = lanes(W), ahead = max(rows * d, <Py_ssize_t>(PAGE // sizeof(floating)))
     for i in range(rows * outputs):
         sums[i] = splat(0.0)
     while j + step <= d:
         for i in range(rows):
-            prefetch(X + i * d + j + reach)
+            prefetch(X + i * d + j + ahead)
             values = load_double(X + i * d + j)
             for c in range(outputs):
                 sums[i * outputs + c] = sums[i * outputs + c] + values * load(W + c * d + j)
@@ -188,13 +188,13 @@ cdef int transpose_coefficients(Model* model, Arena arena) except -1:
 def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single):
     """X W' + intercepts for W of shape (k, d), rounded to float32 if `single`; and whether X W' is finite.
 
-    NaN or infinity in a row spoils its products, even with zero, so a finite answer shows that X is finite.
+    NaN or infinity in a row propagates to its products, even with zero, so a finite result shows that X is finite.
     """
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef Model model
     view_any_rows(&model.X, X, arena.blocks)
-    cdef Py_ssize_t part, n = model.X.n, k = W.shape[0], faults = 0
+    cdef Py_ssize_t part, n = model.X.n, k = W.shape[0], nonfinite = 0
     if W.shape[1] != model.X.d or intercepts.shape[0] != k or k == 0:
         raise ValueError("the coefficients must match X's columns and the intercepts")
     model = Model(model.X, &W[0, 0], NULL, &intercepts[0], k, k, NULL, single)
@@ -220,6 +220,7 @@ def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single)
         return out, score_rows(&model, 0, n, scratch)
     for part in prange(parts, nogil=True, num_threads=threads, schedule="guided"):
         if not interrupt.stopped():
-            faults += not score_rows(&model, part * length, min(n, (part + 1) * length), scratch + threadid() * staged)
+            nonfinite += not score_rows(&model, part * length, min(n, (part + 1) * length),
+                                        scratch + threadid() * staged)
     interrupt.check()
-    return out, faults == 0
+    return out, nonfinite == 0

@@ -1,6 +1,6 @@
-"""Coordinate descent on a quadratic with an L1 penalty."""
+"""Cyclic coordinate descent on a quadratic with an L1 penalty."""
 
-from libc.math cimport fabs
+from libc.math cimport copysign, fabs
 
 from fastml._compiled.runtime cimport InterruptCheck
 
@@ -16,23 +16,26 @@ def sweep_coordinates(const double[:, ::1] H, const double[::1] l1, const double
     if not len(H) == H.shape[1] == len(l1) == len(floor) == len(gradient) == n:
         raise ValueError("the vectors must match H")
     cdef InterruptCheck interrupt = InterruptCheck()
-    cdef double pull, target, move, moved
+    cdef double correlation, target, move, progress
     cdef const double* row
     cdef double* slopes = &gradient[0]
     with nogil:
         for _ in range(sweeps):
-            moved = 0
+            progress = 0
             for j in range(n):
                 row = &H[j, 0]
-                pull = row[j] * w[j] - slopes[j]
-                target = 0 if fabs(pull) <= l1[j] else (pull - l1[j] if pull > 0 else pull + l1[j]) / row[j]
+                correlation = row[j] * w[j] - slopes[j]
+                if fabs(correlation) <= l1[j]:  # soft thresholding
+                    target = 0
+                else:
+                    target = (correlation - copysign(l1[j], correlation)) / row[j]
                 target = max(target, floor[j])
                 move = target - w[j]
                 if move != 0:
                     w[j] = target
-                    moved += row[j] * move * move
+                    progress += row[j] * move * move
                     for i in range(n):
                         slopes[i] += move * row[i]
-            if moved <= enough or interrupt.stopped():
+            if progress <= enough or interrupt.stopped():
                 break
     interrupt.check()

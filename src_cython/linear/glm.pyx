@@ -20,11 +20,11 @@ from fastml._compiled.simd cimport (
     load,
     load_double,
     padded,
-    stride_of,
     prefetch,
     round_up,
     softmax,
     store,
+    stride_of,
 )
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, by_rows, multiply
@@ -56,18 +56,21 @@ cdef void find_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const f
     cdef const floating* row
     cdef double* out
     cdef double even, odd
-    cdef Py_ssize_t reach = 4096 // sizeof(floating)  # a page on, where the hardware's own prefetching stops
+    cdef Py_ssize_t ahead_values = 4096 // sizeof(floating)  # a page on, where the hardware's own prefetching stops
     for i in range(count):
         if job.X.columns == NULL:
-            row, out = X + (top + i) * d, Z + i * job.stride
+            row = X + (top + i) * d
+            out = Z + i * job.stride
             for j in range(d // step):
-                prefetch(row + reach + j * step)
+                prefetch(row + ahead_values + j * step)
                 store(out + j * step, load_double(row + j * step) - load(origin + j * step))
             for j in range(d - d % step, d):
                 out[j] = row[j] - origin[j]
             out[d] = 1
         elif classes == 1:
-            even, odd, j = W[d], 0, job.X.starts[top + i]
+            even = W[d]
+            odd = 0
+            j = job.X.starts[top + i]
             while j + 1 < job.X.starts[top + i + 1]:
                 even += X[j] * W[job.X.columns[j]]
                 odd += X[j + 1] * W[job.X.columns[j + 1]]
@@ -104,7 +107,8 @@ cdef double find_slopes(const Pass* job, Py_ssize_t top, Py_ssize_t count, doubl
             weights = job.weights + top
         return apply_loss(job.loss, count, scores, job.y + top, weights, job.curvatures + top)
     for i in range(count):
-        row, weight = scores + i * job.classes, 1 if job.weights == NULL else job.weights[top + i]
+        row = scores + i * job.classes
+        weight = 1 if job.weights == NULL else job.weights[top + i]
         c = <Py_ssize_t>job.y[top + i]
         loss -= weight * row[c]
         loss += weight * softmax(row, k)
@@ -115,7 +119,7 @@ cdef double find_slopes(const Pass* job, Py_ssize_t top, Py_ssize_t count, doubl
     return loss
 
 
-cdef void bend_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, double* scores) noexcept nogil:
+cdef void apply_hessian(const Pass* job, Py_ssize_t top, Py_ssize_t count, double* scores) noexcept nogil:
     """Multiply each row's scores by its loss's Hessian: the curvature, or weight * (diag(p) - p p')."""
     cdef Py_ssize_t i, c, k = job.k
     cdef const double* p
@@ -125,8 +129,10 @@ cdef void bend_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, double*
         if k == 1:
             scores[i] *= job.curvatures[top + i]
             continue
-        row, p = scores + i * job.classes, job.curvatures + (top + i) * k
-        mean, weight = dot(p, row, k), 1 if job.weights == NULL else job.weights[top + i]
+        row = scores + i * job.classes
+        p = job.curvatures + (top + i) * k
+        mean = dot(p, row, k)
+        weight = 1 if job.weights == NULL else job.weights[top + i]
         for c in range(k):
             row[c] = weight * p[c] * (row[c] - mean)
 
@@ -162,7 +168,7 @@ cdef double sweep_part(const Pass* job, Py_ssize_t start, Py_ssize_t stop, const
         count = min(job.block, stop - start)
         find_scores(job, start, count, X, Z, scratch)
         if job.y == NULL:
-            bend_scores(job, start, count, scratch)
+            apply_hessian(job, start, count, scratch)
         else:
             loss += find_slopes(job, start, count, scratch)
         add_products(job, start, count, X, Z, scratch, sums)
@@ -171,7 +177,7 @@ cdef double sweep_part(const Pass* job, Py_ssize_t start, Py_ssize_t stop, const
 
 
 cdef tuple run(Pass* job, X, const floating[::1] origin, const double[:, ::1] W, Py_ssize_t n):
-    """Returns the loss and the (k, d + 1) sums. A sparse X meets its origin in the intercepts."""
+    """Returns the loss and the (k, d + 1) sums. For a sparse X, the origin is folded into the intercepts."""
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     view_rows(&job.X, X, &origin[0], arena.blocks)
@@ -179,17 +185,20 @@ cdef tuple run(Pass* job, X, const floating[::1] origin, const double[:, ::1] W,
     if job.X.n != n or len(origin) != d or W.shape[1] != d + 1:
         raise ValueError("the vectors, origin and coefficients must match X")
     cdef bint sparse = job.X.columns != NULL
-    job.k, job.classes, job.stride = k, padded(&W[0, 0], k) if k > 1 else 1, stride_of(&W[0, 0], d + 1)
+    job.k = k
+    job.classes = padded(&W[0, 0], k) if k > 1 else 1
+    job.stride = stride_of(&W[0, 0], d + 1)
     cdef double* center = <double*>arena.take(d, sizeof(double))
-    cdef double* turned = <double*>arena.zeros((d + 1) * job.classes, sizeof(double))
-    job.origin, job.W = center, turned
+    cdef double* transposed = <double*>arena.zeros((d + 1) * job.classes, sizeof(double))
+    job.origin = center
+    job.W = transposed
     for j in range(d):
         center[j] = origin[j]
     for c in range(k):
         for j in range(d + 1):
-            turned[j * job.classes + c] = W[c, j]
+            transposed[j * job.classes + c] = W[c, j]
         if sparse:
-            turned[d * job.classes + c] -= dot(center, &W[c, 0], d)
+            transposed[d * job.classes + c] -= dot(center, &W[c, 0], d)
 
     cdef Py_ssize_t size = (d + 1) * job.classes if sparse else k * job.stride, stride = round_up(size + 1, 16)
     job.block = BLOCK if sparse or k > 1 else max(2, min(<Py_ssize_t>BLOCK, BLOCK_VALUES // job.stride))
@@ -201,8 +210,8 @@ cdef tuple run(Pass* job, X, const floating[::1] origin, const double[:, ::1] W,
     for part in prange(parts, nogil=True, num_threads=threads, schedule="dynamic"):
         if not interrupt.stopped():
             sums[part * stride + size] = sweep_part(job, part_start(n, parts, part), part_start(n, parts, part + 1),
-                                                   <const floating*>job.X.values, scratch + threadid() * length,
-                                                   sums + part * stride)
+                                                    <const floating*>job.X.values, scratch + threadid() * length,
+                                                    sums + part * stride)
     interrupt.check()
     merge_parts(sums + stride, parts - 1, stride, size + 1, sums)
 
@@ -231,7 +240,10 @@ def loss_and_gradient(X, const floating[::1] origin, const double[::1] y, const 
             or (scores is not None and (len(scores) != n or scores.shape[1] != k))
             or len(curvatures) != n or curvatures.shape[1] != k or (k > 1) != (job.loss.family == Family.MULTINOMIAL)):
         raise ValueError("the vectors must match y, and only the multinomial loss has several scores")
-    job.y, job.weights, job.offset, job.curvatures = &y[0], or_null(weights), or_null(offset), &curvatures[0, 0]
+    job.y = &y[0]
+    job.weights = or_null(weights)
+    job.offset = or_null(offset)
+    job.curvatures = &curvatures[0, 0]
     job.scores = NULL
     if scores is not None:
         job.scores = &scores[0, 0]
@@ -245,5 +257,6 @@ def hessian_product(X, const floating[::1] origin, const double[:, ::1] curvatur
     if curvatures.shape[1] != len(V) or (weights is not None and len(weights) != len(curvatures)):
         raise ValueError("the curvatures must match V and the weights")
     job.y = NULL
-    job.weights, job.curvatures = or_null(weights), <double*>&curvatures[0, 0]
+    job.weights = or_null(weights)
+    job.curvatures = <double*>&curvatures[0, 0]
     return run(&job, X, origin, V, len(curvatures))[1]

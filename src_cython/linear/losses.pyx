@@ -27,6 +27,7 @@ cdef struct Terms:
 
 
 cdef inline void bernoulli(Doubles z, Doubles y, Terms* out) noexcept nogil:
+    """The logistic loss, from exp(-|z|), which cannot overflow."""
     cdef Doubles zero = splat(0.0), one = splat(1.0), odds = exponential(zero - absolute(z))
     cdef Doubles likelier = one / (one + odds), rarer = odds * likelier
     out.value = maximum(zero, z) - y * z + logarithm(one + odds)
@@ -35,14 +36,17 @@ cdef inline void bernoulli(Doubles z, Doubles y, Terms* out) noexcept nogil:
 
 
 cdef inline void hinge(Loss loss, Doubles z, Doubles y, Terms* out) noexcept nogil:
+    """The squared hinge, or the smoothed hinge, which is quadratic within `loss.shape` of the margin."""
     cdef Doubles zero = splat(0.0), one = splat(1.0), sign = y + y - one, gap = maximum(zero, one - sign * z)
     cdef Doubles width = splat(loss.shape), share
     if loss.family == Family.SQUARED_HINGE:
-        out.value, out.slope = gap * gap, splat(-2.0) * sign * gap
+        out.value = gap * gap
+        out.slope = splat(-2.0) * sign * gap
         out.curvature = if_less(zero, gap, splat(2.0), zero)
     else:
         share = minimum(one, gap / width)
-        out.value, out.slope = share * (gap - splat(0.5) * width * share), zero - sign * share
+        out.value = share * (gap - splat(0.5) * width * share)
+        out.slope = zero - sign * share
         out.curvature = if_less(zero, gap, if_less(share, one, one / width, zero), zero)
 
 
@@ -56,7 +60,9 @@ cdef inline void tweedie(Loss loss, Doubles z, Doubles y, Terms* out) noexcept n
         mean = one / z
         rate = zero - mean * mean
     if p == 0:
-        out.value, out.slope, out.curvature = splat(0.5) * (mean - y) * (mean - y), (mean - y) * rate, rate * rate
+        out.value = splat(0.5) * (mean - y) * (mean - y)
+        out.slope = (mean - y) * rate
+        out.curvature = rate * rate
         return
 
     cdef Doubles log_mean = z if loss.link == Link.LOG else logarithm(absolute(mean))
@@ -89,7 +95,8 @@ cdef double apply_loss(Loss loss, Py_ssize_t count, double* scores, const double
     for j in range(ceil_div(count, step)):
         at = j * step
         size = min(step, count - at)
-        z, target = load_first(scores + at, size), load_first(y + at, size)
+        z = load_first(scores + at, size)
+        target = load_first(y + at, size)
         weight = load_first(&ones[0], size) if weights == NULL else load_first(weights + at, size)
         if loss.family == Family.BERNOULLI:
             bernoulli(z, target, &terms)

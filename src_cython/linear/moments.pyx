@@ -25,7 +25,7 @@ cdef enum:
     LINE = 8  # the squares on the diagonal are computed in steps of this many rows
     CACHED_STRIPS = 16  # so many, with their squares and the next rows, fit the second-level cache
     DEPTH = 128  # rows of Z staged at a time
-    ROUGH_ROWS = 32 * DEPTH  # rows whose float32 products are added together before they join the float64 sums
+    FLOAT32_ROWS = 32 * DEPTH  # rows whose float32 products are added together before they join the float64 sums
     LOOKAHEAD = 4
 
 cdef double SPARE_BYTES = 2e7  # even a smaller table may have as many parts as one of this size
@@ -38,7 +38,7 @@ cdef struct Table:
     const double* weights
     const double* origin  # of [X, Y]; with codes, one for each group
     const int32_t* codes  # or NULL
-    const float* rough_origin  # NULL unless the products are float32
+    const float* float32_origin  # NULL unless the products are float32
     Py_ssize_t targets, width, strips
 
 
@@ -56,42 +56,44 @@ cdef inline Py_ssize_t entry_at(Py_ssize_t strips, size_t side, Py_ssize_t i, Py
     return square_at(strips, side, row // side, column // side) + row % side * side + column % side
 
 
-cdef inline void center(const floating* row, const real* origin, real root, real* out) noexcept nogil:
+cdef inline void center(const floating* row, const real* origin, real sqrt_weight, real* out) noexcept nogil:
     if real is double:
-        store(out, splat(root) * (load_double(row) - load(origin)))
+        store(out, splat(sqrt_weight) * (load_double(row) - load(origin)))
     elif floating is float:
-        store(out, splat(root) * (load(row) - load(origin)))
+        store(out, splat(sqrt_weight) * (load(row) - load(origin)))
 
 
 cdef inline void stage(const Table* table, Py_ssize_t top, Py_ssize_t count, const floating* X, const real* origins,
                        real* Z) noexcept nogil:
+    """Write `count` rows of Z, from row `top` on, as strips of columns."""
     cdef Py_ssize_t i, source, strip, v, d = table.X.d, step = lanes(Z), side = side_of(Z), whole = d // side
     cdef size_t j
     cdef const floating* row
     cdef const real* origin = origins
     cdef real* out
-    cdef real root, value
+    cdef real sqrt_weight, value
     for i in range(count):
         source = chosen(table.rows, top + i)
         if table.rows.index != NULL and top + i + LOOKAHEAD < table.rows.count:
             prefetch_row(X + chosen(table.rows, top + i + LOOKAHEAD) * d, d)
         if table.codes != NULL:
             origin = origins + table.codes[source] * d
-        row, out = X + source * d, Z + i * side
-        root = 1 if table.weights == NULL else sqrt(table.weights[source])
+        row = X + source * d
+        out = Z + i * side
+        sqrt_weight = 1 if table.weights == NULL else sqrt(table.weights[source])
         for strip in range(whole):
             for v in range(side // step):
                 j = strip * side + v * step
-                center(row + j, origin + j, root, out + strip * side * DEPTH + v * step)
+                center(row + j, origin + j, sqrt_weight, out + strip * side * DEPTH + v * step)
         out += whole * side * (DEPTH - 1)
         for v in range(whole * side // step, d // step):
-            center(row + v * step, origin + v * step, root, out + v * step)
+            center(row + v * step, origin + v * step, sqrt_weight, out + v * step)
         for v in range(d - d % step, d):
-            out[v] = root * (row[v] - origin[v])
+            out[v] = sqrt_weight * (row[v] - origin[v])
         for v in range(table.targets + 1):
             j = d + v
             value = table.Y[source * table.targets + v] - table.origin[j] if v < table.targets else 1
-            Z[j // side_of(Z) * side * DEPTH + i * side + j % side_of(Z)] = root * value
+            Z[j // side_of(Z) * side * DEPTH + i * side + j % side_of(Z)] = sqrt_weight * value
 
 
 cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
@@ -107,7 +109,7 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
     while start < stop and not interrupt.stopped():
         count = min(<Py_ssize_t>DEPTH, stop - start)
         if real is float:
-            stage(table, start, count, <const float*>table.X.values, table.rough_origin, Z)
+            stage(table, start, count, <const float*>table.X.values, table.float32_origin, Z)
         elif table.X.single:
             stage(table, start, count, <const float*>table.X.values, table.origin, Z)
         else:
@@ -118,7 +120,8 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
         for column in range(table.strips):
             if column % bands != band:
                 continue
-            right, square = Z + column * side * DEPTH, squares + square_at(table.strips, side, column, column)
+            right = Z + column * side * DEPTH
+            square = squares + square_at(table.strips, side, column, column)
             for line in range(min(side, width - column * side) // LINE):
                 top = line * LINE
                 multiply(LINE, top + LINE, count, by_columns(right + top, side), right, side, square + top * side, side,
@@ -132,14 +135,14 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
                          right, side, square, side, True, &next_rows if rows_next else &next_square)
 
 
-cdef void add_roughly(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
-                      float* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
+cdef void add_dense_float32(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
+                            float* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
     """`add_dense` with float32 products, whose sums follow the staged rows in `Z`."""
     cdef Py_ssize_t column, j, strips = table.strips, side = side_of(Z)
     cdef float* recent = Z + strips * side * DEPTH
     while start < stop:
-        add_dense(table, start, min(stop, start + ROUGH_ROWS), band, bands, Z, recent, interrupt)
-        start += ROUGH_ROWS
+        add_dense(table, start, min(stop, start + FLOAT32_ROWS), band, bands, Z, recent, interrupt)
+        start += FLOAT32_ROWS
         for column in range(strips):
             if column % bands == band:
                 for j in range(square_at(strips, side, column, column), square_at(strips, side, strips, column)):
@@ -160,21 +163,24 @@ cdef void add_sparse(const Table* table, Py_ssize_t start, Py_ssize_t stop, cons
     for a in range(table.width):
         place[a] = -1
         if a >= d or table.origin[a] != 0:
-            place[a], columns[shifted] = shifted, a
+            place[a] = shifted
+            columns[shifted] = a
             shifted += 1
     for row in range(start, stop):
         if row % 1024 == 0 and interrupt.stopped():
             return
         for a in range(shifted - 1):
-            values[a] = (table.Y[row * table.targets + columns[a] - d] if columns[a] >= d else 0) - table.origin[
-                columns[a]]
-        values[shifted - 1], count = 1, shifted
+            values[a] = table.Y[row * table.targets + columns[a] - d] if columns[a] >= d else 0
+            values[a] -= table.origin[columns[a]]
+        values[shifted - 1] = 1
+        count = shifted
         for entry in range(table.X.starts[row], table.X.starts[row + 1]):
             a = table.X.columns[entry]
             if place[a] >= 0:
                 values[place[a]] = X[entry] - table.origin[a]
             else:
-                values[count], columns[count] = X[entry], a
+                values[count] = X[entry]
+                columns[count] = a
                 count += 1
         weight = 1 if table.weights == NULL else table.weights[row]
         for a in range(shifted):
@@ -190,8 +196,8 @@ cdef void add_sparse(const Table* table, Py_ssize_t start, Py_ssize_t stop, cons
 
 cdef void add_part(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
                    double* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
-    if table.rough_origin != NULL:
-        add_roughly(table, start, stop, band, bands, <float*>Z, squares, interrupt)
+    if table.float32_origin != NULL:
+        add_dense_float32(table, start, stop, band, bands, <float*>Z, squares, interrupt)
     elif table.X.columns == NULL:
         add_dense(table, start, stop, band, bands, Z, squares, interrupt)
     elif table.X.single:
@@ -208,10 +214,11 @@ cdef inline void unpack_row(const double* squares, Py_ssize_t strips, size_t sid
 
 
 cdef object run(Table* table, Arena arena):
-    cdef bint sparse = table.X.columns != NULL, rough = table.rough_origin != NULL
+    cdef bint sparse = table.X.columns != NULL, rough = table.float32_origin != NULL
     cdef Py_ssize_t task, part, i, n = table.rows.count, width = table.X.d + table.targets + 1
     cdef Py_ssize_t side = 2 * SIDE if rough else SIDE, strips = ceil_div(width, side), square = side * side
-    table.width, table.strips = width, strips
+    table.width = width
+    table.strips = strips
     cdef double length = table.X.row_length + table.targets + 1
     cdef Py_ssize_t size = square_at(strips, side, strips, strips - 1)
     cdef Py_ssize_t staged = strips * SIDE * (4 if sparse else DEPTH) + rough * size // 2
@@ -257,7 +264,7 @@ def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating
     if table.targets:
         table.Y = &Y[0, 0]
     if rough and table.X.single and table.X.columns == NULL:
-        table.rough_origin = <const float*>or_null(origin)
+        table.float32_origin = <const float*>or_null(origin)
     return run(&table, arena)
 
 
@@ -270,7 +277,8 @@ def scatter_within(X, const Py_ssize_t[::1] rows, const double[::1] weights, con
     if (table.X.columns != NULL or len(codes) != table.X.n or centers.shape[1] != table.X.d
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("X must be dense, and match the weights, codes and centres")
-    table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), &centers[0, 0], &codes[0], NULL, 0, 0, 0)
+    table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), &centers[0, 0], &codes[0], NULL,
+                  0, 0, 0)
     if rows is not None:
         table.rows = RowSubset(&rows[0], 0, len(rows))
     return run(&table, arena)[:table.X.d, :table.X.d]

@@ -95,16 +95,17 @@ cdef Py_ssize_t advance(Problem* problem) noexcept nogil:
     cdef Py_ssize_t j, blocking = -1
     cdef double* trial = problem.trial
     cdef double* x = problem.x
-    cdef double share = 1
+    cdef double step_length = 1
     for j in range(problem.free):
         trial[j] = problem.columns[problem.n][j]
     for j in reversed(range(problem.free)):
         trial[j] /= problem.columns[j][j]
         subtract(trial, trial[j], problem.columns[j], j)
-        if trial[j] < 0 and x[j] <= share * (x[j] - trial[j]):
-            share, blocking = x[j] / (x[j] - trial[j]), j
+        if trial[j] < 0 and x[j] <= step_length * (x[j] - trial[j]):
+            step_length = x[j] / (x[j] - trial[j])
+            blocking = j
     for j in range(problem.free):
-        x[j] = max(0.0, (1 - share) * x[j] + share * trial[j])
+        x[j] = max(0.0, (1 - step_length) * x[j] + step_length * trial[j])
     return blocking
 
 

@@ -1,7 +1,8 @@
 """Stochastic gradient descent for linear models, one row at a time. Several classes run side by side.
 
 So that a step costs only the row's entries, the weights are `scale * v`, their sum over the steps is
-`scales * v - lag`, and a weight pays its L1 penalty when it is next read (Tsuruoka, Tsujii and Ananiadou, 2009).
+`scales * v - lag`, and the L1 penalty is applied lazily, when a weight is next read: the cumulative penalty of
+Tsuruoka, Tsujii and Ananiadou (2009).
 """
 
 import numpy as np
@@ -37,7 +38,7 @@ cdef struct Job:
 cdef struct Weights:
     double* v  # the intercept last, unscaled
     double* summed
-    double* paid  # the L1 penalty that each weight has paid; last, what each owes in all
+    double* applied  # the L1 penalty applied to each weight so far; last, the cumulative penalty
     double* lag
     double scale, scales
     Py_ssize_t d
@@ -74,17 +75,19 @@ cdef inline double row_loss(const Job* job, double z, double y, double* slope) n
     return gap if job.loss == RowLoss.EPSILON_INSENSITIVE else gap * gap
 
 
-cdef inline void pay(Weights* w, Py_ssize_t j) noexcept nogil:
-    """Shrink a weight towards zero by what it still owes."""
-    cdef double before = w.scale * w.v[j], owed = w.paid[w.d]
-    cdef double after = max(0, before - (owed + w.paid[j])) if before > 0 else min(0, before + (owed - w.paid[j]))
+cdef inline void apply_l1(Weights* w, Py_ssize_t j) noexcept nogil:
+    """Shrink a weight towards zero by the part of the cumulative penalty that it has not yet received."""
+    cdef double before = w.scale * w.v[j], cumulative = w.applied[w.d]
+    cdef double after = (max(0, before - (cumulative + w.applied[j])) if before > 0
+                         else min(0, before + (cumulative - w.applied[j])))
     if before != 0:
-        w.paid[j] += after - before
+        w.applied[j] += after - before
         w.lag[j] += w.scales * (after / w.scale - w.v[j])
         w.v[j] = after / w.scale
 
 
-cdef void flatten(Weights* w) noexcept nogil:
+cdef void fold_scale(Weights* w) noexcept nogil:
+    """Multiply the scale into the weights, and bring their sum up to date."""
     cdef Py_ssize_t j
     for j in range(w.d):
         w.summed[j] += w.scales * w.v[j] - w.lag[j]
@@ -126,33 +129,37 @@ cdef inline void add_row(double* v, double factor, const floating* x, const int3
             v[columns[j]] += factor * x[j]
 
 
-cdef double train_output(const Job* job, double label, double boost, Weights w, const floating* X,
+cdef double train_output(const Job* job, double label, double class_weight, Weights w, const floating* X,
                          InterruptCheck interrupt) noexcept nogil:
-    cdef Py_ssize_t i, j, row, count = w.d
+    cdef Py_ssize_t i, j, row, upcoming, count = w.d
     cdef const int32_t* columns = NULL
     cdef const floating* x
     cdef double y, weight, rate, slope, loss, move, norm, time = job.time, losses = 0
     for i in range(job.count):
         if i % 4096 == 0 and interrupt.stopped():
             break
-        row, j = job.order[i], job.order[min(i + LOOKAHEAD, job.count - 1)]
-        prefetch(job.y + j)
+        row = job.order[i]
+        upcoming = job.order[min(i + LOOKAHEAD, job.count - 1)]
+        prefetch(job.y + upcoming)
         if job.X.columns == NULL:
             x = X + row * w.d
-            prefetch_row(X + j * w.d, w.d)
+            prefetch_row(X + upcoming * w.d, w.d)
         else:
-            x, columns = X + job.X.starts[row], job.X.columns + job.X.starts[row]
+            x = X + job.X.starts[row]
+            columns = job.X.columns + job.X.starts[row]
             count = job.X.starts[row + 1] - job.X.starts[row]
-            prefetch_row(X + job.X.starts[j], count)
-            prefetch(job.X.columns + job.X.starts[j])
+            prefetch_row(X + job.X.starts[upcoming], count)
+            prefetch(job.X.columns + job.X.starts[upcoming])
         if job.l1:
             for j in range(count):
                 if x[j] != 0:
-                    pay(&w, j if columns == NULL else columns[j])
+                    apply_l1(&w, j if columns == NULL else columns[j])
 
-        y, weight = job.y[row], 1 if job.weights == NULL else job.weights[row]
+        y = job.y[row]
+        weight = 1 if job.weights == NULL else job.weights[row]
         if job.classify:
-            y, weight = 1 if y == label else -1, weight * boost if y == label else weight
+            weight = weight * class_weight if y == label else weight
+            y = 1 if y == label else -1
         loss = row_loss(job, w.scale * product(x, columns, count, w.v) + w.v[w.d], y, &slope)
         losses += weight * loss
         rate = job.rate
@@ -161,14 +168,17 @@ cdef double train_output(const Job* job, double label, double boost, Weights w, 
         move = -rate * slope * weight
         if job.aggression != Aggression.NONE and loss > 0:
             norm = squared_norm(x, count)
-            move = -slope * weight * (loss / (norm + 0.5 / rate) if job.aggression == Aggression.SOFT else min(rate, loss / norm))
+            if job.aggression == Aggression.SOFT:  # PA-II of Crammer et al. (2006)
+                move = -slope * weight * (loss / (norm + 0.5 / rate))
+            else:  # PA-I
+                move = -slope * weight * min(rate, loss / norm)
         elif job.curvature and move != 0:  # go no further than the minimum of the row's own loss
             move /= max(1, rate * weight * job.curvature * (squared_norm(x, count) + job.intercept))
 
         w.scale *= max(0, 1 - rate * job.l2)
-        w.paid[w.d] += rate * job.l1
+        w.applied[w.d] += rate * job.l1
         if w.scale < SMALLEST_SCALE:
-            flatten(&w)
+            fold_scale(&w)
         if move != 0:
             add_row(w.v, move / w.scale, x, columns, count)
             if w.scales:
@@ -180,8 +190,8 @@ cdef double train_output(const Job* job, double label, double boost, Weights w, 
         time += 1
     if job.l1:
         for j in range(w.d):
-            pay(&w, j)
-    flatten(&w)
+            apply_l1(&w, j)
+    fold_scale(&w)
     return losses
 
 
@@ -189,8 +199,8 @@ def epoch(X, const double[::1] y, const double[::1] weights, const Py_ssize_t[::
           const double[::1] boosts, double[:, :, ::1] state, settings, const floating[::1] like):
     """A step for each row in `order`, for each output. Returns each output's summed loss.
 
-    An output with a label learns y == label, with the weights of those rows times its boost; without labels, y itself.
-    `state` (outputs, 3, d + 1) holds the weights, their sum over the averaged steps, and the L1 accounts.
+    An output with a label learns y == label, with the weights of those rows times `boosts`; without labels, y itself.
+    `state` (outputs, 3, d + 1) holds the weights, their sum over the averaged steps, and the L1 penalties applied.
     """
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
@@ -200,11 +210,22 @@ def epoch(X, const double[::1] y, const double[::1] weights, const Py_ssize_t[::
     if (len(y) != job.X.n or state.shape[1] != 3 or state.shape[2] != d + 1 or len(boosts) != k
             or (weights is not None and len(weights) != job.X.n) or (labels is not None and len(labels) != k)):
         raise ValueError("the vectors and the state must match X")
-    job.order, job.count, job.y, job.weights = &order[0], len(order), &y[0], or_null(weights)
-    job.loss, job.aggression = <RowLoss><int>settings.loss, <Aggression><int>settings.aggression
-    job.epsilon, job.l1, job.l2, job.intercept = settings.epsilon, settings.l1, settings.l2, settings.intercept
-    job.rate, job.delay, job.power, job.time = settings.rate, settings.delay, settings.power, settings.time
-    job.average_from, job.classify = settings.average_from, labels is not None
+    job.order = &order[0]
+    job.count = len(order)
+    job.y = &y[0]
+    job.weights = or_null(weights)
+    job.loss = <RowLoss><int>settings.loss
+    job.aggression = <Aggression><int>settings.aggression
+    job.epsilon = settings.epsilon
+    job.l1 = settings.l1
+    job.l2 = settings.l2
+    job.intercept = settings.intercept
+    job.rate = settings.rate
+    job.delay = settings.delay
+    job.power = settings.power
+    job.time = settings.time
+    job.average_from = settings.average_from
+    job.classify = labels is not None
     job.curvature = settings.curvature
 
     cdef double* lags = <double*>arena.zeros(k * stride, sizeof(double))

@@ -18,7 +18,7 @@ cdef enum:
     LOOKAHEAD = 6
 
 
-cdef struct Half:
+cdef struct HalfSweep:
     const int32_t* partners
     const double* values
     const double* weights
@@ -27,21 +27,22 @@ cdef struct Half:
     Py_ssize_t size, stride, count
 
 
-cdef double solve_row(const Half* half, Py_ssize_t start, Py_ssize_t stop, double* sums, double* out) noexcept nogil:
+cdef double solve_row(const HalfSweep* half, Py_ssize_t start, Py_ssize_t stop, double* sums,
+                      double* out) noexcept nogil:
     cdef Py_ssize_t i, v, count, size = half.size, stride = half.stride, step = lanes(sums)
     cdef double* Z = sums + (size + 1) * stride
     cdef const double* source
-    cdef double root
+    cdef double sqrt_weight
     memset(sums, 0, (size + 1) * stride * sizeof(double))
     while start < stop:
         count = min(<Py_ssize_t>BLOCK, stop - start)
         for i in range(count):
             prefetch_row(half.table + half.partners[min(start + i + LOOKAHEAD, half.count - 1)] * stride, size)
             source = half.table + half.partners[start + i] * stride
-            root = 1 if half.weights == NULL else sqrt(half.weights[start + i])
+            sqrt_weight = 1 if half.weights == NULL else sqrt(half.weights[start + i])
             for v in range(stride // step):
-                store(Z + i * stride + v * step, splat(root) * load(source + v * step))
-            Z[i * stride + size] = root * (source[size] + half.values[start + i])
+                store(Z + i * stride + v * step, splat(sqrt_weight) * load(source + v * step))
+            Z[i * stride + size] = sqrt_weight * (source[size] + half.values[start + i])
         add_products(Z, count, size + 1, stride, sums)
         start += count
     for i in range(size):
@@ -70,8 +71,10 @@ def solve_factors(const Py_ssize_t[::1] starts, const int32_t[::1] partners, con
     for u in range(len(table)):
         for j in range(size - 1):
             staged[u * stride + j] = table[u, j]
-        staged[u * stride + size - 1], staged[u * stride + size] = 1, -table[u, size - 1]
-    cdef Half half = Half(&partners[0], &values[0], or_null(weights), staged, &penalties[0], size, stride, len(values))
+        staged[u * stride + size - 1] = 1
+        staged[u * stride + size] = -table[u, size - 1]
+    cdef HalfSweep half = HalfSweep(&partners[0], &values[0], or_null(weights), staged, &penalties[0], size, stride,
+                                    len(values))
     cdef int threads = team_size((len(values) + n * size) * (10 + size * size / 8.0), n)
     length = round_up(length, 16)
     cdef double* scratch = <double*>arena.take(threads * length, sizeof(double))
@@ -86,7 +89,7 @@ def solve_factors(const Py_ssize_t[::1] starts, const int32_t[::1] partners, con
 
 def pair_products(const double[:, ::1] P, const double[:, ::1] Q, const Py_ssize_t[::1] users,
                   const Py_ssize_t[::1] items):
-    """P[users[i]] . Q[items[i]] for each i; 0 where either number is out of range."""
+    """P[users[i]] . Q[items[i]] for each i; 0 where either index is out of range."""
     if P.shape[1] != Q.shape[1] or len(users) != len(items):
         raise ValueError("the factors must be equally wide, and the numbers in pairs")
     cdef Py_ssize_t i, n = len(users), k = P.shape[1]

@@ -1,7 +1,7 @@
 """The gradient of least squares in twice float64's precision, for iterative refinement.
 
-A value is an unevaluated sum of two doubles, added and multiplied with the error-free transformations of Knuth and
-Dekker. setup.py forbids the compiler to fuse operations in this file.
+A value is a double-double (an unevaluated sum of two doubles), added and multiplied with the error-free transformations
+of Knuth and Dekker. setup.py forbids the compiler to fuse operations in this file.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from cython.parallel cimport prange, threadid
 
 from fastml._compiled.rows cimport Rows, read_row, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.simd cimport Vec, lanes, least, load, load_first, stride_of, product_error, splat
+from fastml._compiled.simd cimport Vec, lanes, least, load, load_first, product_error, splat, stride_of
 from fastml._compiled.sweep cimport count_parts, part_start
 from fastml._compiled.tile cimport copy_transposed
 
@@ -44,7 +44,8 @@ cdef void add_part(const Fit* fit, Py_ssize_t start, Py_ssize_t stop, double* sc
             read_row(&fit.X, start + i, scratch + i * stride, like)
             scratch[i * stride + d] = 1
         copy_transposed(scratch, stride, count, d + 1, columns, step)
-        high, low = load_first(y + start, count), splat(0.0)
+        high = load_first(y + start, count)
+        low = splat(0.0)
         for j in range(d + 1):
             add_product(&high, &low, load(columns + j * step), splat(-fit.coefficients[j]))
         weight = splat(1.0) if weights == NULL else load_first(weights + start, count)
@@ -80,7 +81,9 @@ def residual_gradient(X, const double[::1] y, const double[::1] weights, const d
     cdef Py_ssize_t part, j, n = fit.X.n, d = fit.X.d, step = lanes(&y[0])
     if len(y) != n or len(coefficients) != d + 1 or len(mean) != d or (weights is not None and len(weights) != n):
         raise ValueError("the target, weights, coefficients and mean must match X")
-    fit.y, fit.weights, fit.coefficients = &y[0], or_null(weights), &coefficients[0]
+    fit.y = &y[0]
+    fit.weights = or_null(weights)
+    fit.coefficients = &coefficients[0]
 
     cdef Py_ssize_t size = 2 * (d + 2), length = 2 * step * stride_of(&y[0], d + 1)
     cdef Py_ssize_t parts = count_parts(n, 2048, d * sizeof(floating), size * 64)
@@ -94,13 +97,16 @@ def residual_gradient(X, const double[::1] y, const double[::1] weights, const d
 
     cdef double[::1] result = np.empty(d + 2)
     cdef Vec[double] high, low, total_high = splat(0.0), total_low = splat(0.0)
-    high, low = splat(0.0), splat(0.0)
+    high = splat(0.0)
+    low = splat(0.0)
     for part in range(parts):
         add_lanes(&high, &low, sums + part * size + 2 * d + 2)
         add_lanes(&total_high, &total_low, sums + part * size + 2 * d)
-    result[d], result[d + 1] = least(total_high + total_low), least(high + low)
+    result[d] = least(total_high + total_low)
+    result[d + 1] = least(high + low)
     for j in range(d):
-        high, low = splat(0.0), splat(0.0)
+        high = splat(0.0)
+        low = splat(0.0)
         for part in range(parts):
             add_lanes(&high, &low, sums + part * size + 2 * j)
         add_product(&high, &low, splat(-mean[j]), total_high)
