@@ -1,4 +1,4 @@
-"""Centred rows times a few directions; and the way back, through a contrast function."""
+"""Centred rows times a few directions; and FastICA's sums of a contrast function."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from fastml.reference._twin import Claim, Run, dense, epsilon, twin, weights_or_
 
 
 def derivatives(Y: Array, contrast: int, alpha: float) -> tuple[Array, Array]:
-    """The contrast's first and second."""
+    """The contrast's first and second derivatives."""
     if contrast == Contrast.LOG_COSH:
         return np.tanh(alpha * Y), alpha * (1 - np.tanh(alpha * Y) ** 2)
     if contrast == Contrast.GAUSSIAN:
@@ -39,7 +39,7 @@ def _same_sums(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     steepness = 4 + 4 * Y**2 * (given.contrast == Contrast.QUARTIC)
     errors = weights * steepness * (_score_errors(given) + 4 * epsilon(given.X) * (1 + abs(Y)))
     tolerances = errors.T @ abs(gaps), errors.sum(axis=0), errors.sum(axis=0)
-    yield from map(Claim, ("products", "slopes", "bends"), compiled.result, expected.result, tolerances)
+    yield from map(Claim, ("products", "slopes", "curvatures"), compiled.result, expected.result, tolerances)
 
 
 @twin(_same_sums)
@@ -48,5 +48,5 @@ def contrast_sums(
 ) -> tuple[Array, Array, Array]:
     """With Y = (X - origin) W and g the contrast's slope: the weighted g(Y)' (X - origin), sum g(Y) and sum g'(Y)."""
     gaps, weights = dense(X) - origin, weights_or_ones(weights, X)
-    slopes, bends = derivatives(gaps @ W, contrast, alpha)
-    return slopes.T * weights @ gaps, weights @ slopes, weights @ bends
+    slopes, curvatures = derivatives(gaps @ W, contrast, alpha)
+    return slopes.T * weights @ gaps, weights @ slopes, weights @ curvatures

@@ -42,7 +42,7 @@ from fastml._compiled.tile cimport by_columns, by_rows, multiply
 cdef enum:
     BLOCK = 64  # steps whose independent work is done together, away from the chain of dependent operations
 
-cdef double SAFE = 1e-140  # beside predicted probabilities this large, what underflows is lost in rounding
+cdef double UNDERFLOW_GUARD = 1e-140  # beside predicted probabilities this large, what underflows is lost in rounding
 cdef double LOWEST = -1e308  # stands in for the maximum of logarithms that are all -inf
 
 
@@ -99,8 +99,12 @@ cdef inline Vec[double] times_matrix(const double* row, const double* matrix, Py
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef double shift_block(const Chain* chain, Py_ssize_t top, Py_ssize_t count, bint opens, double* out) noexcept nogil:
-    """Each step's likelihoods over their largest; returns the summed logs of those. A sequence opens with `start`."""
+cdef double shift_block(const Chain* chain, Py_ssize_t top, Py_ssize_t count, bint is_start,
+                        double* out) noexcept nogil:
+    """Divide each step's likelihoods by their largest, and return the sum of the logs of those divisors.
+
+    With `is_start`, the first step is also multiplied by the start probabilities.
+    """
     cdef Py_ssize_t t, v, step = lanes(out), stride = chain.stride
     cdef Vec[double] value, highest
     cdef double shift, shifts = 0
@@ -108,7 +112,7 @@ cdef double shift_block(const Chain* chain, Py_ssize_t top, Py_ssize_t count, bi
         highest = splat(LOWEST)
         for v in range(stride // step):
             value = load_states(chain.emissions + (top + t) * chain.k, v * step, chain.k, -INFINITY)
-            if opens and t == 0:
+            if is_start and t == 0:
                 value = value + load(<const double*>chain.log_start + v * step)
             highest = maximum(highest, value)
             store(out + t * stride + v * step, value)
@@ -138,7 +142,8 @@ cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
         count = min(<Py_ssize_t>BLOCK, stop - top)
         likelihood[0] += shift_block(chain, top, count, top == first, block)
         for t in range(count):
-            row, sums = block + t * stride, splat(<double>0)
+            row = block + t * stride
+            sums = splat(<double>0)
             for v in range(stride // step):
                 value = load(predicted + v * step)
                 smallest = minimum(smallest, if_less(count_up(<double>(v * step)), splat(<double>k), value, smallest))
@@ -146,7 +151,7 @@ cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
                 sums = sums + value
                 store(row + v * step, value)
             scales[t] = total(sums)
-            if not scales[t] >= SAFE:
+            if not scales[t] >= UNDERFLOW_GUARD:
                 return False
             inverse = 1 / scales[t]
             for v in range(stride // step):
@@ -154,7 +159,7 @@ cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
             if filtered != NULL:
                 for j in range(k):
                     filtered[(top + t) * k + j] = row[j] * inverse
-        if least(smallest) < SAFE:
+        if least(smallest) < UNDERFLOW_GUARD:
             return False
         for t in range(count, BLOCK):
             scales[t] = 1
@@ -184,7 +189,7 @@ cdef void smooth_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
                 store(filtered + t * stride + v * step, load_states(posteriors + (top + t) * k, v * step, k, 0))
         multiply(count, k, k, by_rows(filtered, stride), chain.forwards, stride, ratios, stride, False, NULL)
         for v in range(count * stride // step):
-            store(ratios + v * step, splat(<double>1) / maximum(splat(SAFE), load(ratios + v * step)))
+            store(ratios + v * step, splat(<double>1) / maximum(splat(UNDERFLOW_GUARD), load(ratios + v * step)))
         for t in range(count - 1, -1, -1):
             row = ratios + t * stride
             for v in range(stride // step):
@@ -200,12 +205,15 @@ cdef void smooth_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
         counts[j] += pairs[j] * chain.forwards[j]
 
 
-cdef void arrivals(const Chain* chain, const double* logs, double* shifts, double* sums, double* terms) noexcept nogil:
+cdef void predict_logs(const Chain* chain, const double* logs, double* shifts, double* sums,
+                       double* terms) noexcept nogil:
     """exp(logs[i]) A[i, j] = terms[i, j] exp(shifts[j]), and the terms' column sums, which are 1 or more."""
     cdef Py_ssize_t i, v, at, step = lanes(logs), stride = chain.stride
     cdef Vec[double] highest, term, found
     for v in range(stride // step):
-        at, highest, found = v * step, splat(LOWEST), splat(<double>0)
+        at = v * step
+        highest = splat(LOWEST)
+        found = splat(<double>0)
         for i in range(chain.k):
             highest = maximum(highest, splat(<double>logs[i]) + load(<const double*>chain.logs + i * stride + at))
         for i in range(chain.k):
@@ -223,14 +231,14 @@ cdef double filter_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
     cdef double* logs = scratch
     cdef double* shifts = logs + stride
     cdef double* sums = shifts + stride
-    cdef double highest, likelihood = 0, evidence = 0
+    cdef double highest, likelihood = 0, normaliser = 0
     for j in range(k):
         logs[j] = chain.log_start[j]
     for t in range(first, stop):
         if t % BLOCK == 0 and interrupt.stopped():
             break
         if t > first:
-            arrivals(chain, logs, shifts, sums, sums + stride)
+            predict_logs(chain, logs, shifts, sums, sums + stride)
             for v in range(stride // step):
                 store(logs + v * step, load(shifts + v * step) + logarithm(load(sums + v * step)))
         highest = -INFINITY
@@ -245,14 +253,15 @@ cdef double filter_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
             if filtered != NULL:
                 filtered[t * k + j] = logs[j]
     for j in range(k):
-        evidence += exp(logs[j])
+        normaliser += exp(logs[j])
     for j in range(k if filtered != NULL else 0):  # the last step's are its posteriors
-        filtered[(stop - 1) * k + j] = exp(logs[j]) / evidence
-    return likelihood + log(evidence)
+        filtered[(stop - 1) * k + j] = exp(logs[j]) / normaliser
+    return likelihood + log(normaliser)
 
 
 cdef void smooth_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* posteriors, double* counts,
                       double* scratch, InterruptCheck interrupt) noexcept nogil:
+    """The backward pass, from the logarithms that `filter_logs` left in `posteriors`."""
     cdef Py_ssize_t t, v, i, at, k = chain.k, stride = chain.stride, step = lanes(scratch)
     cdef double* ratios = scratch + stride
     cdef double* terms = ratios + stride
@@ -260,7 +269,7 @@ cdef void smooth_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, dou
     for t in range(stop - 2, first - 1, -1):
         if t % BLOCK == 0 and interrupt.stopped():
             return
-        arrivals(chain, posteriors + t * k, scratch, ratios, terms)
+        predict_logs(chain, posteriors + t * k, scratch, ratios, terms)
         for v in range(stride // step):
             at = v * step
             store(ratios + at, load_states(posteriors + (t + 1) * k, at, k, 0) / load(ratios + at))
@@ -325,28 +334,32 @@ def forward_backward(const double[:, ::1] emissions, const Py_ssize_t[::1] bound
     return likelihoods.base, counts.base[:, :chain.k]
 
 
-cdef double best_path(const Chain* chain, Py_ssize_t sequence, int32_t* sources, Py_ssize_t* path, double* scores,
-                      InterruptCheck interrupt) noexcept nogil:
+cdef double best_path(const Chain* chain, Py_ssize_t sequence, int32_t* backpointers, Py_ssize_t* path,
+                      double* scores, InterruptCheck interrupt) noexcept nogil:
+    """The Viterbi recursion for one sequence: write its likeliest path, and return that path's log-probability."""
     cdef Py_ssize_t t, i, v, state = 0, k = chain.k, stride = chain.stride, step = lanes(scores)
     cdef Py_ssize_t first = chain.bounds[sequence], stop = chain.bounds[sequence + 1]
     cdef double* arriving = scores + stride
-    cdef double* leaders = arriving + stride
-    cdef Vec[double] best, leader, score, place
+    cdef double* best_sources = arriving + stride
+    cdef Vec[double] best, best_source, score, place
     for i in range(k):
         scores[i] = chain.log_start[i] + chain.emissions[first * k + i]
     for t in range(first + 1, stop):
         if t % BLOCK == 0 and interrupt.stopped():
             return 0
         for v in range(stride // step):
-            best, leader, place = splat(<double>-INFINITY), splat(<double>0), splat(<double>0)
+            best = splat(<double>-INFINITY)
+            best_source = splat(<double>0)
+            place = splat(<double>0)
             for i in range(k):
                 score = splat(<double>scores[i]) + load(<const double*>chain.logs + i * stride + v * step)
-                leader = if_less(best, score, place, leader)
-                best, place = maximum(score, best), place + splat(<double>1)
+                best_source = if_less(best, score, place, best_source)
+                best = maximum(score, best)
+                place = place + splat(<double>1)
             store(arriving + v * step, best + load_states(chain.emissions + t * k, v * step, k, 0))
-            store(leaders + v * step, leader)
+            store(best_sources + v * step, best_source)
         for i in range(k):
-            sources[t * k + i] = <int32_t>leaders[i]
+            backpointers[t * k + i] = <int32_t>best_sources[i]
         for v in range(stride // step):
             store(scores + v * step, load(arriving + v * step))
     for i in range(k):
@@ -354,7 +367,7 @@ cdef double best_path(const Chain* chain, Py_ssize_t sequence, int32_t* sources,
             state = i
     path[stop - 1] = state
     for t in range(stop - 1, first, -1):
-        path[t - 1] = sources[t * k + path[t]]
+        path[t - 1] = backpointers[t * k + path[t]]
     return scores[state]
 
 
@@ -367,11 +380,12 @@ def viterbi(const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, start,
     cdef Py_ssize_t sequence, staged = 3 * chain.stride + 16
     cdef int threads = team_size(chain.n * (30 + chain.k * chain.stride / 2.0), chain.sequences)
     cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
-    cdef int32_t* sources = <int32_t*>arena.take(chain.n * chain.k, sizeof(int32_t))
+    cdef int32_t* backpointers = <int32_t*>arena.take(chain.n * chain.k, sizeof(int32_t))
     cdef double[::1] scores = np.empty(chain.sequences)
     cdef Py_ssize_t[::1] path = np.empty(chain.n, np.intp)
     for sequence in prange(chain.sequences, nogil=True, num_threads=threads, schedule="guided"):
-        scores[sequence] = best_path(&chain, sequence, sources, &path[0], scratch + threadid() * staged, interrupt)
+        scores[sequence] = best_path(&chain, sequence, backpointers, &path[0], scratch + threadid() * staged,
+                                     interrupt)
     interrupt.check()
     return scores.base, path.base
 

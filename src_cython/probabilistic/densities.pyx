@@ -95,7 +95,8 @@ cdef inline void add_band(int band, Py_ssize_t first, Py_ssize_t d, const double
             sums[a] = splat(<double>0)
         for j in range(first):
             add_column(0, band, columns + j * stride + at, mean[j], whitener + j * d + first, &sums[0])
-        column, factors = columns + first * stride + at, whitener + first * (d + 1)
+        column = columns + first * stride + at
+        factors = whitener + first * (d + 1)
         add_column(0, band, column, mean[first], factors, &sums[0])
         if band == BAND:  # as a loop, this would not be unrolled, and the sums would leave the registers
             add_column(1, band, column + stride, mean[first + 1], factors + d, &sums[0])
@@ -127,7 +128,8 @@ cdef void score_block(const Gaussians* model, const double* columns, Py_ssize_t 
     cdef const double* whitener
     cdef double* squares
     for c in range(model.k):
-        mean, squares = model.means + c * d, scores + c * stride
+        mean = model.means + c * d
+        squares = scores + c * stride
         whitener = model.whiteners + c * d * (d if model.full else 1)
         memset(squares, 0, vectors * step * sizeof(double))
         for v in range(d // BAND):

@@ -1,4 +1,4 @@
-"""Moments of rows that belong partly to several Gaussians: the sums that an M-step needs.
+"""Moments of rows weighted by their responsibilities: the sufficient statistics of a Gaussian mixture's M-step.
 
 They are taken about each Gaussian's present mean, so they keep their digits beside any offset.
 """
@@ -42,8 +42,8 @@ cdef struct Pass:
     Py_ssize_t size  # of one Gaussian's sums: the triangle (width, width), or its first row and diagonal (2, width)
 
 
-cdef double share_out(const Pass* work, Py_ssize_t top, Py_ssize_t count, double* scores,
-                      double* weights) noexcept nogil:
+cdef double find_responsibilities(const Pass* work, Py_ssize_t top, Py_ssize_t count, double* scores,
+                                  double* weights) noexcept nogil:
     """Turn a block's scores into weighted responsibilities, and return its weighted log-likelihood."""
     cdef Py_ssize_t i, c, v, step = lanes(scores), stride = block_rows(), vectors = vectors_for(count)
     cdef Vec[double] highest, evidence, value, likelihood = splat(<double>0)
@@ -51,7 +51,9 @@ cdef double share_out(const Pass* work, Py_ssize_t top, Py_ssize_t count, double
     for i in range(vectors * step):
         weights[i] = 0 if i >= count else 1 if work.weights == NULL else work.weights[top + i]
     for v in range(vectors):
-        lane, highest, evidence = scores + v * step, splat(<double>-INFINITY), splat(<double>0)
+        lane = scores + v * step
+        highest = splat(<double>-INFINITY)
+        evidence = splat(<double>0)
         for c in range(work.model.k):
             highest = maximum(highest, load(lane + c * stride))
         for c in range(work.model.k):
@@ -95,7 +97,8 @@ cdef void add_full(const Pass* work, const double* columns, Py_ssize_t vectors, 
     for j in range(work.X.d):
         center = splat(<double>mean[j])
         for v in range(vectors):
-            store(Z + (j + 1) * stride + v * step, load(Z + v * step) * (load(columns + j * stride + v * step) - center))
+            store(Z + (j + 1) * stride + v * step,
+                  load(Z + v * step) * (load(columns + j * stride + v * step) - center))
     for j in range(width // SIDE):
         a = j * SIDE
         add_tile(True, Z + a * stride, Z + a * stride, vectors, sums + a * width + a, width)
@@ -121,7 +124,8 @@ cdef void add_independent(const Pass* work, const double* columns, Py_ssize_t ve
                 at = (v * SIDE + a) * step
                 gap = load(columns + j * block_rows() + at) - splat(<double>mean[j])
                 weighted = load(shares + at) * gap
-                first[a], second[a] = first[a] + weighted, second[a] + weighted * gap
+                first[a] = first[a] + weighted
+                second[a] = second[a] + weighted * gap
         sums[1 + j] += total(first[0] + first[1] + first[2])
         sums[work.width + 1 + j] += total(second[0] + second[1] + second[2])
 
@@ -139,7 +143,7 @@ cdef void add_part(const Pass* work, Py_ssize_t top, Py_ssize_t stop, double* co
         stage_columns(&work.X, top, count, columns)
         if work.shares == NULL:
             score_block(&work.model, columns, vectors, shares)
-            sums[k * work.size] += share_out(work, top, count, shares, Z)
+            sums[k * work.size] += find_responsibilities(work, top, count, shares, Z)
         for c in range(k):
             if work.shares != NULL:
                 for i in range(count):

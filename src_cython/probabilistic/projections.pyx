@@ -1,4 +1,4 @@
-"""Dense rows, centred a block at a time, times a few directions; and the way back, through a contrast function."""
+"""Dense rows, centred a block at a time, times a few directions; and FastICA's sums of a contrast function."""
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from fastml._compiled.simd cimport (
     lanes,
     load,
     padded,
-    stride_of,
     round_up,
     splat,
     store,
+    stride_of,
 )
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, by_rows, multiply
@@ -41,14 +41,17 @@ cdef int prepare(Projection* work, X, const floating[::1] origin, const floating
     if work.X.columns != NULL or not len(origin) == len(W) == work.X.d:
         raise ValueError("X must be dense, and match the origin and the directions")
     cdef Py_ssize_t j, c, d = work.X.d
-    work.k, work.stride, work.k_stride = W.shape[1], stride_of(&origin[0], d), stride_of(&origin[0], W.shape[1])
+    work.k = W.shape[1]
+    work.stride = stride_of(&origin[0], d)
+    work.k_stride = stride_of(&origin[0], W.shape[1])
     work.staged = round_up(min(<Py_ssize_t>BLOCK, work.X.n) * (work.stride + work.k_stride) + BLOCK, 16)
     cdef floating* center = <floating*>arena.zeros(work.stride + d * work.k_stride, sizeof(floating))
     for j in range(d):
         center[j] = origin[j]
         for c in range(work.k):
             center[work.stride + j * work.k_stride + c] = W[j, c]
-    work.origin, work.directions = center, center + work.stride
+    work.origin = center
+    work.directions = center + work.stride
     return 0
 
 
@@ -93,18 +96,18 @@ def project(X, const floating[::1] origin, const floating[:, ::1] W, const float
 
 
 cdef inline Vec[floating] differentiate(Contrast contrast, floating alpha, Vec[floating] y,
-                                        Vec[floating]* bend) noexcept nogil:
-    """The contrast's slope at y; its second derivative goes to `bend`."""
+                                        Vec[floating]* curvature) noexcept nogil:
+    """The contrast's slope at y; its second derivative goes to `curvature`."""
     cdef Vec[floating] value, one = splat(<floating>1)
     if contrast == Contrast.LOG_COSH:
         value = hyperbolic_tangent(splat(alpha) * y)
-        bend[0] = splat(alpha) * (one - value * value)
+        curvature[0] = splat(alpha) * (one - value * value)
         return value
     if contrast == Contrast.GAUSSIAN:
         value = exponential(splat(<floating>-0.5) * y * y)
-        bend[0] = (one - y * y) * value
+        curvature[0] = (one - y * y) * value
         return y * value
-    bend[0] = one if contrast == Contrast.SQUARE else splat(<floating>3) * y * y
+    curvature[0] = one if contrast == Contrast.SQUARE else splat(<floating>3) * y * y
     return y if contrast == Contrast.SQUARE else y * y * y
 
 
@@ -115,22 +118,23 @@ cdef void add_part(const Projection* work, Py_ssize_t top, Py_ssize_t stop, cons
     cdef floating* found = block + work.staged
     cdef floating* scores
     cdef floating* score
-    cdef Vec[floating] weight, slope, bend, slopes, bends
+    cdef Vec[floating] weight, slope, curvature, slopes, curvatures
     while top < stop and not interrupt.stopped():
         count = min(<Py_ssize_t>BLOCK, stop - top)
         scores = score_rows(work, top, count, block)
         for v in range(width // step):
-            slopes = bends = splat(<floating>0)
+            slopes = curvatures = splat(<floating>0)
             for i in range(count):
                 score = scores + i * work.k_stride + v * step
                 weight = splat(<floating>(1 if weights == NULL else weights[top + i]))
-                slope = weight * differentiate(contrast, alpha, load(score), &bend)
-                slopes, bends = slopes + slope, bends + weight * bend
+                slope = weight * differentiate(contrast, alpha, load(score), &curvature)
+                slopes = slopes + slope
+                curvatures = curvatures + weight * curvature
                 store(score, slope)
             store(found + size + v * step, slopes)
-            store(found + size + width + v * step, bends)
-        multiply(work.k, work.X.d, count, by_columns(scores, work.k_stride), block, work.stride, found, work.stride, False,
-                 NULL)
+            store(found + size + width + v * step, curvatures)
+        multiply(work.k, work.X.d, count, by_columns(scores, work.k_stride), block, work.stride, found, work.stride,
+                 False, NULL)
         for i in range(size + 2 * width):
             sums[i] += found[i]
         top += count
