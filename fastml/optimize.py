@@ -20,7 +20,8 @@ __all__ = ["check_gradient", "cost_function", "parameters"]
 CostFunction = Callable[[Data], tuple[float, Array]]
 # A step is short enough if the cost's second difference is within either of these shares: of the cost, or of its
 # first difference.
-BEND_OF_COST, BEND_OF_RISE = 1e-8, 1e-4
+SHARE_OF_COST = 1e-8
+SHARE_OF_DIFFERENCE = 1e-4
 MOST_CUTS = 12  # of a step, each to a tenth
 
 
@@ -34,8 +35,9 @@ def _flat(theta: Data, size: int) -> Array:
 def _linear_cost(model: Any, X: Data, y: Data, sample_weight: Data, **extras: Data) -> CostFunction:
     objective, penalty = model._problem(X, y, sample_weight, **extras)
     objective.first_point()  # refuses NaN in X
-    cost_at, l1 = cost_of(objective, penalty), objective.strengths(penalty)[0]
-    k, d = objective.outputs, objective.X.shape[1]
+    cost_at = cost_of(objective, penalty)
+    l1 = objective.strengths(penalty)[0]
+    k, d = objective.outputs, objective.layout.d
     columns = np.append([d] * objective.intercept, range(d)).astype(int)
 
     def function(theta: Data) -> tuple[float, Array]:
@@ -111,12 +113,14 @@ def parameters(model: Any) -> Array:
     return np.column_stack([*intercepts, coefficients]).ravel().astype(float)
 
 
-def _central_difference(function: CostFunction, theta: Array, cost: float, index: int, reach: float) -> float:
-    for length in reach * 0.1 ** np.arange(MOST_CUTS + 1):
+def _central_difference(function: CostFunction, theta: Array, cost: float, index: int, step: float) -> float:
+    for length in step * 0.1 ** np.arange(MOST_CUTS + 1):
         move = length * (np.arange(len(theta)) == index)
         above, below = function(theta + move)[0], function(theta - move)[0]
-        bend = abs(above + below - 2 * cost)
-        if np.isfinite(bend) and bend <= max(BEND_OF_COST * abs(cost), BEND_OF_RISE * abs(above - below)):
+        second_difference = abs(above + below - 2 * cost)
+        if np.isfinite(second_difference) and second_difference <= max(
+            SHARE_OF_COST * abs(cost), SHARE_OF_DIFFERENCE * abs(above - below)
+        ):
             break
     return float((above - below) / (2 * length))
 
@@ -131,7 +135,7 @@ def check_gradient(function: CostFunction, theta: Data, step: float = 1e-5) -> f
     theta : array-like of shape (n_parameters,)
     step : float, default=1e-5
         How far each parameter moves each way, times its own size if that is above 1. It moves less where the cost bends
-        within that reach, as for a column in large units.
+        within that step, as for a column in large units.
 
     Returns
     -------
@@ -151,7 +155,7 @@ def check_gradient(function: CostFunction, theta: Data, step: float = 1e-5) -> f
     theta = np.ravel(theta).astype(float)
     cost, gradient = function(theta)
     gradient = np.ravel(gradient)
-    reaches = step * np.maximum(1, abs(theta))
-    differences = np.array([_central_difference(function, theta, cost, *each) for each in enumerate(reaches)])
+    steps = step * np.maximum(1, abs(theta))
+    differences = np.array([_central_difference(function, theta, cost, *each) for each in enumerate(steps)])
     size = np.linalg.norm(gradient) + np.linalg.norm(differences)
     return float(np.linalg.norm(gradient - differences) / size) if size != 0 else 0.0

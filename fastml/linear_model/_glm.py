@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import rel_entr
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
@@ -16,19 +15,19 @@ from fastml._base.input.features import known_features
 from fastml._base.input.targets import per_row, sample_weights
 from fastml._base.models.linear import LinearModel, affine_scores, all_single
 from fastml._base.models.scoring import Regressor, summed
-from fastml._base.stats.inference import Summary, parameter_names, summarise
+from fastml._base.stats.inference import FitStatistics, Summary, parameter_names, summarise
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.chunked_objective import objective_of
-from fastml._solvers.glm.likelihood import evidence_of, has_no_maximum
+from fastml._solvers.glm.families import half_deviance, inverse_link
+from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Control
-from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._solvers.glm.objective import BaseObjective, Penalty
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family, Link
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
-from fastml.reference.glm import half_deviance, mean_of
 
 POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
 POWER = rules.number("a number <= 0 or >= 1", lambda power: power <= 0 or power >= 1)
@@ -39,7 +38,8 @@ NULL_MODEL = Control("The null model", tol=1e-6, max_iter=100, solver="newton")
 
 def _check_range(y: Array, loss: Loss) -> None:
     if loss.family == Family.BERNOULLI:
-        wrong, wanted = (y < 0) | (y > 1), "between 0 and 1"
+        wrong = (y < 0) | (y > 1)
+        wanted = "between 0 and 1"
     else:
         wrong, wanted = (y <= 0, "> 0") if loss.shape >= 2 else ((y < 0) & (loss.shape >= 1), ">= 0")
     if wrong.any():
@@ -86,7 +86,8 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         For "gd", the factor on the gradient of the mean cost.
     max_iter : int, default=100
     tol : float, default=1e-4
-        Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
+        Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost
+        (``tol / 10`` for "newton-cg"), after taking that step.
     warm_start : bool, default=False
         Start from ``coef_``, which may be set by hand.
     verbose : int, default=0
@@ -124,7 +125,10 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         "learning_rate": rules.POSITIVE,
     }
     # What the forms with fewer parameters have.
-    link, l1_ratio, learning_rate, power = "auto", 0.0, 0.01, 1.5
+    link = "auto"
+    l1_ratio = 0.0
+    learning_rate = 0.01
+    power = 1.5
     coef_: Array
     intercept_: Any
 
@@ -173,12 +177,12 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         usual = Link.LOG if power > 0 else Link.IDENTITY
         return Loss(Family.TWEEDIE, usual if self.link == "auto" else Link[self.link.upper()], power)
 
-    def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[Objective, Penalty]:
+    def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[BaseObjective, Penalty]:
         loss = self._loss()
         rows = read_rows(self, X, y, sample_weight, offset).map(_with_targets_in_range, loss)
         self._single = all_single(rows, y)
         objective = objective_of(rows, loss, bool(self.fit_intercept))
-        positive = np.average(objective.y, weights=objective.weights) > 0
+        positive = np.average(objective.targets.y, weights=objective.targets.weights) > 0
         if loss.link != Link.LOGIT and (loss.shape or loss.link) and not positive:
             raise ValueError("This family and link model a positive mean, but the mean of y is not positive.")
         strength = self.alpha * objective.weight
@@ -206,8 +210,10 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         fit = solve(objective, penalty, control_of(self), start)
         W = objective.to_raw(fit.W)[0]
         self.coef_, self.intercept_ = W[:-1], W[-1]
-        self.history_, self.n_iter_, self.solver_ = np.array(fit.history), len(fit.history), fit.route
-        self._evidence = evidence_of(objective, penalty, fit)
+        self.history_ = np.array(fit.history)
+        self.n_iter_ = len(fit.history)
+        self.solver_ = fit.route
+        self._evidence = fit_statistics(objective, penalty, fit).to_state()
         if not any(penalty) and has_no_maximum(objective, fit):
             warn(
                 "Some rows are separable from the rest, such as a group whose y is always 0, so without a penalty the "
@@ -234,7 +240,7 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         if offset is not None:
             scores += per_row(offset, len(scores), "offset")
         narrow = self._single and offset is None
-        return mean_of(scores, self._loss().link).astype(X.dtype if narrow else float, copy=False)
+        return inverse_link(scores, self._loss().link).astype(X.dtype if narrow else float, copy=False)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
         """D², the share of the null model's deviance that this model explains. For the Gaussian family it is R².
@@ -254,7 +260,8 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         float
         """
         deviance, total, weight = summed(partial(self._deviance_about, None), X, y, sample_weight, offset)
-        loss, mean = self._loss(), total / weight
+        loss = self._loss()
+        mean = total / weight
         low, high = (0, 1) if loss.family == Family.BERNOULLI else (0 if loss.shape else -np.inf, np.inf)
         if not low < mean < high:
             return np.nan  # no null model has such a mean
@@ -274,17 +281,17 @@ class GeneralizedLinearModel(Regressor, LinearModel):
 
         The deviance is about the predictions, or about a level: a mean, or with an offset the null model's intercept.
         """
-        n, loss = np.shape(X)[0], self._loss()
+        n = np.shape(X)[0]
+        loss = self._loss()
         chunk = Chunk(np.empty((n, 0)), y, sample_weights(weights, n), per_row(offset, n, "offset"))
         _, y, weights, offset, _ = _with_targets_in_range(chunk, loss)
         if level is None:
             mean = self.predict(X, offset)
         else:
-            mean = np.full(n, level) if offset is None else mean_of(level + offset, loss.link)
+            mean = np.full(n, level) if offset is None else inverse_link(level + offset, loss.link)
         if weights is not None:
             y, mean, weights = (values[weights > 0] for values in (y, mean, weights))
-        bernoulli = loss.family == Family.BERNOULLI
-        halves = rel_entr(y, mean) + rel_entr(1 - y, 1 - mean) if bernoulli else half_deviance(y, mean, loss.shape)
+        halves = half_deviance(y, mean, loss)
         return np.array([weighted_sum(values, weights) for values in (halves, y, np.ones(len(y)))])
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -300,7 +307,7 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         Summary
         """
         check_is_fitted(self)
-        return summarise(type(self).__name__, parameter_names(self), self._evidence, level)
+        return summarise(type(self).__name__, parameter_names(self), FitStatistics.from_state(self._evidence), level)
 
 
 class PoissonRegressor(GeneralizedLinearModel):

@@ -37,7 +37,7 @@ class ElasticNet(LinearRegressor):
     max_iter : int, default=1000
         The most working sets. Each is solved exactly, so a fit needs about ten.
     tol : float, default=1e-4
-        Stop when a step promises less than ``tol ** 2`` of the cost.
+        Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost.
     precompute, copy_X, selection, random_state
         Have no effect: the route follows from the shape of X, which is never changed.
     warm_start : bool, default=False
@@ -123,13 +123,16 @@ class ElasticNet(LinearRegressor):
         targets = design.Y.shape[1]
         check_warm_start(starts, targets, self.n_features_in_)
         settings = np.array([self.alpha]), self.l1_ratio, self.positive, control_of(self)
-        stops = [
+        points = [
             next(path(target_objective(design, target), *settings, None if starts is None else starts[target]))
             for target in range(targets)
         ]
-        self._keep(design, np.array([stop.coefficients for stop in stops]), flat_coef=targets == 1, flat_intercept=flat)
-        self._keep_histories([stop.history for stop in stops])
-        steps, gaps = [len(stop.history) for stop in stops], np.array([stop.gap for stop in stops])
+        self._keep(
+            design, np.array([point.coefficients for point in points]), flat_coef=targets == 1, flat_intercept=flat
+        )
+        self._keep_histories([point.history for point in points])
+        steps = [len(point.history) for point in points]
+        gaps = np.array([point.gap for point in points])
         self.n_iter_, self.dual_gap_ = (steps[0], gaps[0]) if targets == 1 else (steps, gaps)
         return self
 

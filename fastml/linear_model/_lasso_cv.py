@@ -39,7 +39,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
     max_iter : int, default=1000
         The most working sets. Each is solved exactly, so a fit needs about ten.
     tol : float, default=1e-4
-        Stop when a step promises less than ``tol ** 2`` of the cost.
+        Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost.
     precompute, copy_X, selection, random_state, n_jobs
         Have no effect: the route follows from the shape of X, which is never changed.
 
@@ -111,9 +111,12 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         return tags
 
     def _fold_errors(self, objective: Objective, fold: Fold, alphas: Array, l1_ratio: float) -> Array:
-        X, y = objective.X, objective.y
+        X = objective.X
+        y = objective.y
         training = replace(objective, weights=training_weights(objective.weights, fold.train, len(y)))
-        W = np.array([stop.coefficients for stop in path(training, alphas, l1_ratio, self.positive, control_of(self))])
+        W = np.array(
+            [point.coefficients for point in path(training, alphas, l1_ratio, self.positive, control_of(self))]
+        )
         weights = np.ones(len(fold.test)) if objective.weights is None else objective.weights[fold.test]
         squares = np.zeros(len(alphas))
         for block in row_blocks(len(fold.test), X.size // len(y) + len(alphas)):
@@ -140,7 +143,8 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         """
         X = fit_features(self, X, finite=False)
         self._single = all_single(X, y)
-        y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
+        y = real_targets(y, X.shape[0], several=False)
+        weights = sample_weights(sample_weight, X.shape[0])
         objective = Objective(X, y, weights, SQUARED_ERROR, bool(self.fit_intercept))
         folds = split(self.cv, X, y, weights, self._route("fit", weights, params).splitter)
         ratios = np.ravel(self.l1_ratio).astype(float)
@@ -152,13 +156,17 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
             ]
         )
         i, j = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
-        self.l1_ratio_, self.alpha_ = float(ratios[i]), float(grids[i, j])
+        self.l1_ratio_ = float(ratios[i])
+        self.alpha_ = float(grids[i, j])
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.mse_path_ = errors if len(ratios) > 1 else errors[0]
-        stop = next(path(objective, np.array([self.alpha_]), self.l1_ratio_, self.positive, control_of(self)))
-        W = stop.coefficients
-        self.coef_, self.intercept_, self.dual_gap_ = W[:-1], W[-1], stop.gap
-        self.history_, self.n_iter_ = np.array(stop.history), len(stop.history)
+        point = next(path(objective, np.array([self.alpha_]), self.l1_ratio_, self.positive, control_of(self)))
+        W = point.coefficients
+        self.coef_ = W[:-1]
+        self.intercept_ = W[-1]
+        self.dual_gap_ = point.gap
+        self.history_ = np.array(point.history)
+        self.n_iter_ = len(point.history)
         return self
 
 

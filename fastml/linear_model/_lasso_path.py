@@ -88,13 +88,13 @@ def enet_path(
     objective = Objective(X, real_targets(y, X.shape[0], several=False), None, SQUARED_ERROR, False)
     alphas = falling_alphas(objective, alphas, l1_ratio, positive, eps)
     start = None if coef_init is None else np.append(np.reshape(coef_init, X.shape[1]), 0.0)
-    stops = list(path(objective, alphas, l1_ratio, positive, Control("enet_path", tol, max_iter, verbose), start))
+    points = list(path(objective, alphas, l1_ratio, positive, Control("enet_path", tol, max_iter, verbose), start))
     found = (
         alphas,
-        np.array([stop.coefficients[:-1] for stop in stops]).T,
-        np.array([stop.gap for stop in stops]),
+        np.array([point.coefficients[:-1] for point in points]).T,
+        np.array([point.gap for point in points]),
     )
-    return (*found, [len(stop.history) for stop in stops]) if return_n_iter else found
+    return (*found, [len(point.history) for point in points]) if return_n_iter else found
 
 
 def lasso_path(X: Data, y: Data, **params: Any) -> tuple[Any, ...]:

@@ -13,12 +13,12 @@ from fastml._base.chunks.sweep import Rows
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
 from fastml._base.models.linear import LinearClassifier, padded_history
-from fastml._base.stats.inference import Summary, parameter_names, summarise
+from fastml._base.stats.inference import FitStatistics, NoStatistics, Summary, parameter_names, summarise
 from fastml._solvers.glm.chunked_objective import objective_of
-from fastml._solvers.glm.likelihood import evidence_of, has_no_maximum
+from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Fit
-from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._solvers.glm.objective import BaseObjective, Penalty
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family, Link
 from fastml._typing import Array, Data, Seed
@@ -26,7 +26,7 @@ from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 BERNOULLI = Loss(Family.BERNOULLI, Link.LOGIT)
-ONE_AGAINST_REST = {"refusal": "it is several models. Use multi_class='multinomial', or fit y == label."}
+ONE_AGAINST_REST = NoStatistics("it is several models. Use multi_class='multinomial', or fit y == label.")
 
 
 def penalty_of(C: float, l1_ratio: float) -> Penalty:
@@ -49,34 +49,35 @@ class LogisticModel(LinearClassifier):
     def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
         return read_rows(self, X, y, sample_weight)
 
-    def _joint_objective(self, X: Data, y: Data, sample_weight: Data) -> Objective:
+    def _joint_objective(self, X: Data, y: Data, sample_weight: Data) -> BaseObjective:
         self.classes_, rows = labelled(self._read(X, y, sample_weight), self.class_weight)
-        loss, k = (
-            (BERNOULLI, 1) if len(self.classes_) == 2 else (Loss(Family.MULTINOMIAL, Link.LOGIT), len(self.classes_))
-        )
+        binary = len(self.classes_) == 2
+        loss = BERNOULLI if binary else Loss(Family.MULTINOMIAL, Link.LOGIT)
+        k = 1 if binary else len(self.classes_)
         scaling = self.intercept_scaling if self.solver == "liblinear" and self.fit_intercept else None
         return objective_of(rows, loss, bool(self.fit_intercept), k, scaling)
 
-    def _objectives(self, joint: Objective) -> list[Objective]:
+    def _objectives(self, joint: BaseObjective) -> list[BaseObjective]:
         if joint.outputs == 1 or self.multi_class != "ovr":
             return [joint]
         return [joint.against_rest(label, BERNOULLI) for label in range(joint.outputs)]
 
-    def _solve(self, objectives: list[Objective], penalty: Penalty, starts: Sequence[Any] | None) -> list[Fit]:
+    def _solve(self, objectives: list[BaseObjective], penalty: Penalty, starts: Sequence[Any] | None) -> list[Fit]:
         pairs = zip(objectives, starts or [None] * len(objectives), strict=True)
         return [solve(objective, penalty, control_of(self), start) for objective, start in pairs]
 
-    def _coefficients(self, objectives: list[Objective], fits: list[Fit], penalty: Penalty) -> Array:
+    def _coefficients(self, objectives: list[BaseObjective], fits: list[Fit], penalty: Penalty) -> Array:
         W = np.vstack([objective.to_raw(fit.W) for objective, fit in zip(objectives, fits, strict=True)])
         if objectives[0].outputs > 1:  # a softmax ignores what its classes share, unless a penalty has settled that
             l1, l2 = objectives[0].strengths(penalty)
             W -= W.mean(axis=0) * (l1 + l2 == 0)
         return W
 
-    def _train(self, objectives: list[Objective], penalty: Penalty, start: Array | None) -> list[Fit]:
+    def _train(self, objectives: list[BaseObjective], penalty: Penalty, start: Array | None) -> list[Fit]:
         fits = self._solve(objectives, penalty, None if start is None else np.split(start, len(objectives)))
-        self._keep(self._coefficients(objectives, fits, penalty), objectives[0].X.dtype)
-        self.history_, self.solver_ = padded_history([fit.history for fit in fits]), fits[0].route
+        self._keep(self._coefficients(objectives, fits, penalty), objectives[0].layout.dtype)
+        self.history_ = padded_history([fit.history for fit in fits])
+        self.solver_ = fits[0].route
         return fits
 
     @rowwise
@@ -135,7 +136,8 @@ class LogisticRegression(LogisticModel):
     learning_rate : float, default=0.01
         For "gd", the factor on the gradient of the mean cost.
     tol : float, default=1e-4
-        Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
+        Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost
+        (``tol / 10`` for "newton-cg"), after taking that step.
     max_iter : int, default=100
     intercept_scaling : float, default=1
     verbose : int, default=0
@@ -210,7 +212,7 @@ class LogisticRegression(LogisticModel):
         self.learning_rate = learning_rate
         self.warm_start = warm_start
 
-    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+    def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[BaseObjective, Penalty]:
         objective, *others = self._objectives(self._joint_objective(X, y, sample_weight))
         if others:
             raise ValueError("One against the rest has a cost for each class. Ask for one, with y == label.")
@@ -231,12 +233,14 @@ class LogisticRegression(LogisticModel):
         self
         """
         start = warm_start_of(self)
-        joint, penalty = self._joint_objective(X, y, sample_weight), penalty_of(self.C, self.l1_ratio)
+        joint = self._joint_objective(X, y, sample_weight)
+        penalty = penalty_of(self.C, self.l1_ratio)
         check_warm_start(start, joint.outputs, self.n_features_in_)
         objectives = self._objectives(joint)
         fits = self._train(objectives, penalty, start)
         self.n_iter_ = np.array([len(fit.history) for fit in fits], np.int32)
-        self._evidence = evidence_of(objectives[0], penalty, fits[0]) if len(fits) == 1 else ONE_AGAINST_REST
+        statistics = fit_statistics(objectives[0], penalty, fits[0]) if len(fits) == 1 else ONE_AGAINST_REST
+        self._evidence = statistics.to_state()
         if not any(penalty) and any(map(has_no_maximum, objectives, fits)):
             warn(
                 "The classes are separable, at least in part, so without a penalty the likelihood has no maximum and "
@@ -262,4 +266,4 @@ class LogisticRegression(LogisticModel):
         names = parameter_names(self)
         if len(self.classes_) > 2:
             names = [f"{label}: {name}" for label in self.classes_[1:] for name in names]
-        return summarise("LogisticRegression", names, self._evidence, level)
+        return summarise("LogisticRegression", names, FitStatistics.from_state(self._evidence), level)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.metrics import check_scoring
@@ -20,7 +20,15 @@ from fastml._solvers.glm.objective import Objective
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._logistic import LogisticModel, LogisticRegression, penalty_of
 
-NEVER = 50  # log-odds against a class that a fold has not seen: beyond where the log loss clips a probability
+UNSEEN_LOG_ODDS = 50  # log-odds against a class that a fold has not seen: beyond where the log loss clips a probability
+
+
+class FoldResults(NamedTuple):
+    """For each l1_ratio and each C."""
+
+    scores: Array
+    iterations: Array
+    coefficients: Array
 
 
 def _for_every_class(W: Array, seen: Array) -> Array:
@@ -28,7 +36,7 @@ def _for_every_class(W: Array, seen: Array) -> Array:
     if seen.all():
         return W
     whole = np.tile(W.mean(axis=0), (len(seen), 1))
-    whole[:, -1] -= NEVER
+    whole[:, -1] -= UNSEEN_LOG_ODDS
     whole[seen] = W
     return whole
 
@@ -87,7 +95,8 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
     learning_rate : float, default=0.01
         For "gd", the factor on the gradient of the mean cost.
     tol : float, default=1e-4
-        Stop when a step promises less than ``tol ** 2`` of the cost (``tol / 10`` for "newton-cg"), after taking it.
+        Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost
+        (``tol / 10`` for "newton-cg"), after taking that step.
     max_iter : int, default=100
     intercept_scaling : float, default=1
     verbose : int, default=0
@@ -170,34 +179,35 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         self.multi_class = multi_class
         self.learning_rate = learning_rate
 
-    def _score_fold(self, joint: Objective, fold: Fold, metadata: dict[str, Any]) -> tuple[Array, ...]:
+    def _score_fold(self, joint: Objective, fold: Fold, metadata: dict[str, Any]) -> FoldResults:
         """The scores, iterations and coefficients for every penalty."""
-        n, codes = len(joint.y), joint.y.astype(int)
+        n = len(joint.y)
+        codes = joint.y.astype(int)
         seen = np.bincount(codes[fold.train], minlength=len(self.classes_)) > 0
         training = replace(joint, weights=training_weights(joint.weights, fold.train, n))
         if not seen.all():  # the likelihood would have no maximum
             training = replace(training, y=(seen.cumsum()[codes] - 1.0).clip(0), outputs=int(seen.sum()))
         objectives = self._objectives(training)
-        judge = LogisticRegression(multi_class=self.multi_class)
-        judge.classes_, judge.n_features_in_ = self.classes_, self.n_features_in_
-        scorer = check_scoring(judge, self.scoring)
+        candidate = LogisticRegression(multi_class=self.multi_class)
+        candidate.classes_ = self.classes_
+        candidate.n_features_in_ = self.n_features_in_
+        scorer = check_scoring(candidate, self.scoring)
         held = joint.X[fold.test], self.classes_[codes[fold.test]], metadata_of(metadata, fold.test, n)
         shape = len(self.l1_ratios_), len(self.Cs_)
-        scores, steps, paths = (
-            np.empty(shape),
-            np.empty(shape, np.int32),
-            np.empty((*shape, joint.outputs, held[0].shape[1] + 1)),
-        )
+        scores = np.empty(shape)
+        steps = np.empty(shape, np.int32)
+        paths = np.empty((*shape, joint.outputs, joint.layout.d + 1))
         for i, ratio in enumerate(self.l1_ratios_):
             starts = None
             for j in self.Cs_.argsort():  # from the strongest penalty, whose answer is nearest zero
                 penalty = penalty_of(self.Cs_[j], ratio)
                 fits = self._solve(objectives, penalty, starts)
-                starts, steps[i, j] = [fit.point for fit in fits], max(len(fit.history) for fit in fits)
+                starts = [fit.point for fit in fits]
+                steps[i, j] = max(len(fit.history) for fit in fits)
                 paths[i, j] = _for_every_class(self._coefficients(objectives, fits, penalty), seen)
-                judge._keep(paths[i, j], joint.X.dtype)
-                scores[i, j] = _score(scorer, judge, *held)
-        return scores, steps, paths
+                candidate._keep(paths[i, j], joint.X.dtype)
+                scores[i, j] = _score(scorer, candidate, *held)
+        return FoldResults(scores, steps, paths)
 
     def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
         X = fit_features(self, X, finite=False)  # the folds need all rows at once
@@ -220,7 +230,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         -------
         self
         """
-        joint = self._joint_objective(X, y, sample_weight)
+        joint = cast(Objective, self._joint_objective(X, y, sample_weight))  # _read keeps the rows in memory
         routed = self._route("fit", sample_weights(sample_weight, len(joint.y)), params)
         self.Cs_ = np.logspace(-4, 4, self.Cs) if np.ndim(self.Cs) == 0 else np.array(self.Cs, float)
         self.l1_ratios_ = np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
@@ -229,15 +239,19 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
             np.array, zip(*(self._score_fold(joint, fold, routed.scorer) for fold in folds), strict=True)
         )
 
-        merits = scores.reshape(len(folds), -1)
-        best = np.full(len(folds), mean_scores(merits).argmax())
+        fold_scores = scores.reshape(len(folds), -1)
+        best = np.full(len(folds), mean_scores(fold_scores).argmax())
         if not self.refit:
-            best = np.where(np.isnan(merits).all(axis=1), best, np.nan_to_num(merits, nan=-np.inf).argmax(axis=1))
+            best = np.where(
+                np.isnan(fold_scores).all(axis=1), best, np.nan_to_num(fold_scores, nan=-np.inf).argmax(axis=1)
+            )
         seen = np.array([len(np.unique(joint.y[fold.train])) for fold in folds])
         fullest = np.flatnonzero(seen == seen.max())
         ratios, Cs = np.unravel_index(best[fullest], scores.shape[1:])
-        W, chosen = paths[fullest, ratios, Cs].mean(axis=0), slice(1 if self.refit else None)
-        C, ratio = float(self.Cs_[Cs[chosen]].mean()), float(self.l1_ratios_[ratios[chosen]].mean())
+        W = paths[fullest, ratios, Cs].mean(axis=0)
+        chosen = slice(1 if self.refit else None)
+        C = float(self.Cs_[Cs[chosen]].mean())
+        ratio = float(self.l1_ratios_[ratios[chosen]].mean())
         if self.refit:
             self._train(self._objectives(joint), penalty_of(C, ratio), W)
         else:

@@ -17,12 +17,19 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.input.features import fit_features, known_features, to_dense
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.scoring import Regressor
-from fastml._base.stats.inference import Summary, gaussian_evidence, spread_from_root, summarise
+from fastml._base.stats.inference import (
+    FitStatistics,
+    NoStatistics,
+    Summary,
+    gaussian_goodness,
+    summarise,
+    unscaled_variances,
+)
 from fastml._base.stats.moments import column_spread
 from fastml._typing import Array, Data
 
 STEP = 6e-6  # of a central difference, relative to the parameter: the cube root of the rounding
-BEND = 1e-3  # a step is shortened until the second difference is this share of the first
+NONLINEARITY = 1e-3  # a step is shortened until the second difference is this share of the first
 MOST_SHORTENINGS = 8
 INDISTINCT = 1e-9  # differences cannot tell a smaller effect of a parameter from those of the others
 SWEEPS = 3  # over the parameters, in search of a start
@@ -119,25 +126,30 @@ class NonlinearRegression(Regressor, Estimator):
         if self.jacobian is not None:
             return np.reshape(self.jacobian(X, *params), (len(X), len(params)))
         steps = STEP * np.maximum(abs(params), 1e-3 * np.where(start != 0, abs(start), 1))
-        here, columns = self._values(X, params), []
+        here = self._values(X, params)
+        columns = []
         for axis, step in zip(np.eye(len(params)), steps, strict=True):
             for _ in range(MOST_SHORTENINGS):  # a parameter's size may say nothing of its scale, as with a date
                 higher, lower = params + step * axis, params - step * axis
                 above, below = self._values(X, higher), self._values(X, lower)
-                if abs(above - 2 * here + below).max() <= BEND * abs(above - below).max() + 1e-13 * abs(here).max():
+                if (
+                    abs(above - 2 * here + below).max()
+                    <= NONLINEARITY * abs(above - below).max() + 1e-13 * abs(here).max()
+                ):
                     break
                 step /= 10
             columns.append((above - below) / (higher - lower).sum())
         return np.column_stack(columns)
 
-    def _start_in_units(self, X: Array, y: Array, roots: Array, count: int) -> Array:
+    def _start_in_units(self, X: Array, y: Array, sqrt_weights: Array, count: int) -> Array:
         """Each parameter in turn takes the size that fits best: 1, or that of y, a column, a rate or a slope."""
-        sizes = np.average(abs(X), axis=0, weights=roots**2)
-        sizes, height = sizes[sizes > 0], np.average(abs(y), weights=roots**2)
+        sizes = np.average(abs(X), axis=0, weights=sqrt_weights**2)
+        sizes = sizes[sizes > 0]
+        height = np.average(abs(y), weights=sqrt_weights**2)
         candidates = np.concatenate([[1, height, -height], sizes, 1 / sizes, height / sizes])
 
         def cost(params: Array) -> float:
-            return float(np.nan_to_num(np.linalg.norm(roots * (self._values(X, params) - y)), nan=np.inf))
+            return float(np.nan_to_num(np.linalg.norm(sqrt_weights * (self._values(X, params) - y)), nan=np.inf))
 
         start = np.ones(count)
         for _ in range(SWEEPS):
@@ -148,15 +160,15 @@ class NonlinearRegression(Regressor, Estimator):
                 break
         return start
 
-    def _descend(self, X: Array, y: Array, roots: Array, start: Array) -> tuple[OptimizeResult, list[float]]:
+    def _descend(self, X: Array, y: Array, sqrt_weights: Array, start: Array) -> tuple[OptimizeResult, list[float]]:
         """The nearest minimum, and the cost at each accepted point."""
         if not np.isfinite(self._values(X, start)).all():
             raise ValueError(f"function is not finite at the start, {start.tolist()}. Give a better p0.")
-        weight = float(roots @ roots)
+        weight = float(sqrt_weights @ sqrt_weights)
         history: list[float] = []
 
         def residuals(params: Array) -> Array:
-            errors = roots * (self._values(X, params) - y)
+            errors = sqrt_weights * (self._values(X, params) - y)
             if not abs(errors).max() < OUT_OF_BOUNDS:
                 return np.full(len(y), OUT_OF_BOUNDS)
             cost = float(errors @ errors) / (2 * weight)
@@ -166,26 +178,30 @@ class NonlinearRegression(Regressor, Estimator):
             return np.asarray(errors)
 
         def jacobian(params: Array) -> Array:
-            return np.asarray(roots[:, None] * np.nan_to_num(self._derivatives(X, params, start), posinf=0, neginf=0))
+            return np.asarray(
+                sqrt_weights[:, None] * np.nan_to_num(self._derivatives(X, params, start), posinf=0, neginf=0)
+            )
 
         limits = {"ftol": self.tol, "xtol": self.tol, "gtol": self.tol, "max_nfev": self.max_iter}
         with progress("NonlinearRegression", None, self.verbose) as report:
             return least_squares(residuals, start, jacobian, method="lm", x_scale="jac", **limits), history
 
-    def _descend_from_defaults(self, X: Array, y: Array, roots: Array) -> tuple[OptimizeResult, list[float]]:
-        ones, fits = np.ones(len(self._names())), []
+    def _descend_from_defaults(self, X: Array, y: Array, sqrt_weights: Array) -> tuple[OptimizeResult, list[float]]:
+        ones = np.ones(len(self._names()))
+        fits = []
         if np.isfinite(self._values(X, ones)).all():
-            fits.append(self._descend(X, y, roots, ones))
+            fits.append(self._descend(X, y, sqrt_weights, ones))
         with suppress(ArithmeticError, ValueError):  # the function need not be defined at sizes that are guessed
-            fits.append(self._descend(X, y, roots, self._start_in_units(X, y, roots, len(ones))))
+            fits.append(self._descend(X, y, sqrt_weights, self._start_in_units(X, y, sqrt_weights, len(ones))))
         if not fits:
             raise ValueError(f"function is not finite at the start, {ones.tolist()}. Give a better p0.")
-        rounding = (np.finfo(float).eps * np.linalg.norm(roots * y)) ** 2
+        rounding = (np.finfo(float).eps * np.linalg.norm(sqrt_weights * y)) ** 2
         return fits[-1] if fits[-1][0].cost < (1 - DISTINCT) * fits[0][0].cost - rounding else fits[0]
 
     def _has_stalled(self, result: OptimizeResult, target: Array) -> bool:
         """Steps also become short far from a minimum, as beside a pole or from a start in the wrong units."""
-        residual, lengths = np.linalg.norm(result.fun), np.linalg.norm(result.jac, axis=0)
+        residual = np.linalg.norm(result.fun)
+        lengths = np.linalg.norm(result.jac, axis=0)
         if residual <= max(EXACT, self.tol) * np.linalg.norm(target):
             return False
         return bool((abs(result.fun @ result.jac) > np.sqrt(max(STALLED, 10 * self.tol)) * residual * lengths).any())
@@ -205,37 +221,44 @@ class NonlinearRegression(Regressor, Estimator):
         self
         """
         X = to_dense(fit_features(self, X)).astype(float, copy=False)
-        y, weights = real_targets(y, len(X), several=False), sample_weights(sample_weight, len(X))
+        y = real_targets(y, len(X), several=False)
+        weights = sample_weights(sample_weight, len(X))
         if weights is not None:
-            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-        roots, count = np.ones(len(y)) if weights is None else np.sqrt(weights), len(self._names())
+            X = X[weights > 0]
+            y = y[weights > 0]
+            weights = weights[weights > 0]
+        sqrt_weights = np.ones(len(y)) if weights is None else np.sqrt(weights)
+        count = len(self._names())
         if len(y) < count:
             raise ValueError(f"{count} parameters need at least as many rows; got n_samples={len(y)}.")
         column_spread(y[:, None], weights)  # it refuses a target whose squares overflow or underflow
         with np.errstate(all="ignore"):
             if self.p0 is None:
-                result, history = self._descend_from_defaults(X, y, roots)
+                result, history = self._descend_from_defaults(X, y, sqrt_weights)
             else:
-                result, history = self._descend(X, y, roots, np.array(self.p0, float))
+                result, history = self._descend(X, y, sqrt_weights, np.array(self.p0, float))
         if not result.success:
             warn(f"NonlinearRegression had not converged after max_iter={self.max_iter} steps. Give a better p0.")
-        elif self._has_stalled(result, roots * y):
+        elif self._has_stalled(result, sqrt_weights * y):
             warn("NonlinearRegression stalled at a point that is not a minimum. Give a better p0.")
-        self.params_, self.history_, self.n_iter_ = result.x, np.array(history), len(history)
-        self._keep_errors(result.jac, 2 * result.cost, float(roots @ roots))
+        self.params_ = result.x
+        self.history_ = np.array(history)
+        self.n_iter_ = len(history)
+        self._keep_errors(result.jac, 2 * result.cost, float(sqrt_weights @ sqrt_weights))
         return self
 
     def _keep_errors(self, J: Array, squares: float, weight: float) -> None:
-        count, lengths = len(self.params_), np.linalg.norm(J, axis=0)
+        count = len(self.params_)
+        lengths = np.linalg.norm(J, axis=0)
         R = qr(J, mode="r")[0][:count]
         self.covariance_ = np.full((count, count), np.inf)
-        self._evidence: dict[str, Any] = {"refusal": "the data cannot tell its parameters apart."}
+        self._evidence = NoStatistics("the data cannot tell its parameters apart.").to_state()
         if (abs(R.diagonal()) > INDISTINCT * lengths).all():
-            self._evidence = gaussian_evidence(squares, weight, count) | spread_from_root(R, np.eye(count))
-            self._evidence["coefficients"] = self.params_
+            goodness = gaussian_goodness(squares, weight, count)
+            self._evidence = FitStatistics(self.params_, goodness, unscaled_variances(R, np.eye(count))).to_state()
             if weight > count:
                 inverse = solve_triangular(R, np.eye(count))
-                self.covariance_ = self._evidence["dispersion"] * inverse @ inverse.T
+                self.covariance_ = goodness.dispersion * inverse @ inverse.T
         else:
             warn("At the fitted point some parameter has no effect of its own. Give a better p0, or drop a parameter.")
         self.standard_errors_ = np.sqrt(self.covariance_.diagonal())
@@ -267,4 +290,4 @@ class NonlinearRegression(Regressor, Estimator):
         Summary
         """
         check_is_fitted(self)
-        return summarise("NonlinearRegression", self._names(), self._evidence, level)
+        return summarise("NonlinearRegression", self._names(), FitStatistics.from_state(self._evidence), level)

@@ -80,16 +80,21 @@ class OnlineModel(Estimator):
         return coef_init, intercept_init
 
     def _settings(self) -> OnlineSettings:
-        loss, aggression = RowLoss[self.loss.upper()], AGGRESSION.get(self.learning_rate, Aggression.NONE)
+        loss = RowLoss[self.loss.upper()]
+        aggression = AGGRESSION.get(self.learning_rate, Aggression.NONE)
         if aggression and loss not in (RowLoss.HINGE, RowLoss.EPSILON_INSENSITIVE):
             raise ValueError("The passive-aggressive steps need loss='hinge' or 'epsilon_insensitive'.")
-        rate, delay, power = self.eta0, 0.0, self.power_t if self.learning_rate == "invscaling" else 0
+        rate = self.eta0
+        delay = 0.0
+        power = self.power_t if self.learning_rate == "invscaling" else 0
         if self.learning_rate == "optimal":  # Bottou's start, for weights of a typical size alpha ** -1/4
             if not self.alpha:
                 raise ValueError("learning_rate='optimal' needs alpha > 0.")
             rate, delay, power = 1 / self.alpha, self.alpha**-0.75 - 1, 1
-        strength, ratio = self.alpha * bool(self.penalty), {"l1": 1, "l2": 0}.get(self.penalty or "", self.l1_ratio)
-        strengths, average_from = (strength * ratio, strength * (1 - ratio)), float(self.average) or np.inf
+        strength = self.alpha * bool(self.penalty)
+        ratio = {"l1": 1, "l2": 0}.get(self.penalty or "", self.l1_ratio)
+        strengths = (strength * ratio, strength * (1 - ratio))
+        average_from = float(self.average) or np.inf
         # The optimal schedule starts from a rate that ignores X, and that a quadratic loss seldom bears.
         curvature = CURVATURES.get(loss, 0) if self.learning_rate == "optimal" else 0
         schedule = rate, delay, power, 0, average_from
@@ -104,14 +109,14 @@ class OnlineModel(Estimator):
         curvature = CURVATURES.get(settings.loss, 0)
         state = self._state.copy()
         losses = problem.epoch(order, state, settings)
-        hopeless = False
+        unstable = False
         if curvature > settings.curvature and not losses.max() <= OVERSHOOT * zero_loss:
             if problem.boosts is None and not losses.max() <= EXPLOSION * zero_loss:
                 last_step = self.t_ + max(self.max_iter * len(order), LONG_STREAM)
-                hopeless = curvature * problem.reach(order, settings, last_step) > 2
+                unstable = curvature * problem.score_change(order, settings, last_step) > 2
             state = self._state.copy()
             losses = problem.epoch(order, state, settings._replace(curvature=curvature))
-        if (hopeless and self.learning_rate != "adaptive") or not (
+        if (unstable and self.learning_rate != "adaptive") or not (
             np.isfinite(state).all() and np.isfinite(losses).all()
         ):
             raise ValueError(
@@ -126,33 +131,33 @@ class OnlineModel(Estimator):
         """Returns the coefficients. ``tol`` is in units of ``unit``, and predicting zero loses ``zero_loss``."""
         settings = self._settings()
         random = np.random.default_rng([check_random_state(self.random_state).randint(2**31), int(self.t_)])
-        order = judged = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
+        order = scored_rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
         if self.early_stopping:
             if stream:
                 raise ValueError("partial_fit does not support early_stopping=True.")
             classes = None if problem.boosts is None else problem.y[order]
-            order, judged = hold_out(order, self.validation_fraction, classes, int(random.integers(2**31)))
+            order, scored_rows = hold_out(order, self.validation_fraction, classes, int(random.integers(2**31)))
         mean_weight = problem.mean_weight(order)
         stops = self.tol is not None and not stream
         if stops and settings.loss == RowLoss.PERCEPTRON:  # without a margin, the steps set the size of the loss
-            unit *= min(1, problem.reach(order, settings, self.t_))
+            unit *= min(1, problem.score_change(order, settings, self.t_))
         tol = (self.tol or 0) * unit * mean_weight
         patience = Patience(self.n_iter_no_change, tol if stops else None, self.learning_rate == "adaptive")
-        trail = deque([self._state[:, 0].copy()], patience.limit + 1)
+        trajectory = deque([self._state[:, 0].copy()], patience.limit + 1)
         last_step = self.t_ + self.max_iter * len(order)
 
         def unfinished() -> bool:
             """Whether the stall comes from steps that are still too long or too short, and not from the optimum."""
             gain = patience.limit * tol  # what may be left at the end: as much as a stall forgoes
-            if problem.is_cooling(order, settings._replace(time=self.t_), last_step, -np.mean(patience.best), gain):
+            if problem.is_annealing(order, settings._replace(time=self.t_), last_step, -np.mean(patience.best), gain):
                 return True
             if settings.loss == RowLoss.PERCEPTRON or settings.aggression:  # their steps follow no cost downhill
                 # All steps together may still move the scores less than one step moves the intercept.
-                drowned = settings.intercept and 0 < problem.spread.variance.sum() * last_step < 1
-                stride = np.inf if drowned else None
+                intercept_dominates = settings.intercept and 0 < problem.spread.variance.sum() * last_step < 1
+                stride = np.inf if intercept_dominates else None
             else:
                 terms = settings._replace(l1=0, l2=0) if self.early_stopping else settings
-                stride = problem.stride_to_gain(gain, judged, np.array(trail), terms)
+                stride = problem.stride_to_gain(gain, scored_rows, np.array(trajectory), terms)
             if stride is None:
                 return False
             if stride / STRIDES[0] * patience.limit <= self.max_iter:  # the stride before it fell short
@@ -172,14 +177,17 @@ class OnlineModel(Estimator):
                 costs = self._epoch(problem, order, settings, zero_loss * mean_weight)
                 costs += penalties(self._state[:, 0], settings)
                 if stops:
-                    trail.append(self._state[:, 0].copy())
-                    merit = -problem.losses(judged, self._coefficients(), settings) if self.early_stopping else -costs
+                    trajectory.append(self._state[:, 0].copy())
+                    merit = (
+                        -problem.losses(scored_rows, self._coefficients(), settings) if self.early_stopping else -costs
+                    )
                     settings = settings._replace(rate=patience.next_rate(merit, settings.rate, unfinished))
                 yield Step(float(costs.sum()) / len(costs) / mean_weight, stream or patience.spent)
 
         cure = CURE if stops else None
         history = iterate(epochs(), max_iter=self.max_iter, label=type(self).__name__, verbose=self.verbose, cure=cure)
-        self.history_, self.n_iter_ = np.array(history), len(history)
+        self.history_ = np.array(history)
+        self.n_iter_ = len(history)
         return self._coefficients()
 
 

@@ -18,12 +18,12 @@ STRIDES = 4.0 ** np.arange(1, 25)  # how far a drift is followed: far enough for
 
 @dataclass
 class OnlineProblem:
-    """Each output's cost is its weighted loss, averaged over the rows, plus the penalty. A classifier has boosts."""
+    """Each output's cost is its weighted loss, averaged over the rows, plus the penalty."""
 
     X: Matrix
     y: Array
     weights: Array | None
-    boosts: Array | None
+    boosts: Array | None  # for a classifier, each output's factor on the weights of its positive rows
 
     @cached_property
     def spread(self) -> Spread:
@@ -32,12 +32,12 @@ class OnlineProblem:
     def mean_weight(self, rows: Array) -> float:
         return 1.0 if self.weights is None else float(self.weights[rows].mean())
 
-    def reach(self, rows: Array, settings: OnlineSettings, time: float) -> float:
+    def score_change(self, rows: Array, settings: OnlineSettings, time: float) -> float:
         """How far the step at ``time`` moves a typical row's score, for each unit of its loss's slope."""
         squared_norm = (self.spread.variance + self.spread.mean**2).sum() + settings.intercept
         return float(settings.rate / (settings.delay + time) ** settings.power * self.mean_weight(rows) * squared_norm)
 
-    def is_cooling(self, rows: Array, settings: OnlineSettings, last_step: float, loss: float, gain: float) -> bool:
+    def is_annealing(self, rows: Array, settings: OnlineSettings, last_step: float, loss: float, gain: float) -> bool:
         """Whether a regressor's steps overshoot, or cost more than ``gain`` in noise that the schedule will halve.
 
         Steps that go a share s of the way to each row's minimum add about s / 2 of the loss (Widrow's misadjustment).
@@ -45,7 +45,8 @@ class OnlineProblem:
         if self.boosts is not None or settings.power <= 0 or settings.loss not in CURVATURES:
             return False
         now, later = (
-            CURVATURES[settings.loss] * self.reach(rows, settings, time) for time in (settings.time, last_step / 2)
+            CURVATURES[settings.loss] * self.score_change(rows, settings, time)
+            for time in (settings.time, last_step / 2)
         )
         return now > 1 or (now / 2 * loss > gain and later < now / 2)
 
@@ -62,20 +63,20 @@ class OnlineProblem:
         """Each output's mean loss, for fixed coefficients."""
         state = np.zeros((len(W), 3, W.shape[1]))
         state[:, 0] = W
-        still = settings._replace(rate=0, power=0, l1=0, average_from=np.inf, aggression=Aggression.NONE, curvature=0)
-        return self.epoch(rows, state, still)
+        frozen = settings._replace(rate=0, power=0, l1=0, average_from=np.inf, aggression=Aggression.NONE, curvature=0)
+        return self.epoch(rows, state, frozen)
 
-    def drifts(self, trail: Array, intercept: bool) -> Iterator[Array]:
-        """Where the coefficients are heading, from ``trail``, which holds them after successive epochs.
+    def drifts(self, trajectory: Array, intercept: bool) -> Iterator[Array]:
+        """Where the coefficients are heading, from ``trajectory``, which holds them after successive epochs.
 
         One that is far from its optimum moves the same way in each epoch, and one that has settled does not.
         """
-        moves = np.diff(trail, axis=0)
+        moves = np.diff(trajectory, axis=0)
         steady = np.asarray((moves > 0).all(axis=0) | (moves < 0).all(axis=0))
         if not steady.any():
             return
         _, mean, variance = self.spread
-        drift = (trail[-1] - trail[0]) * steady
+        drift = (trajectory[-1] - trajectory[0]) * steady
         if intercept:  # one that has settled goes on making up for the columns' means
             drift[:, -1] -= ~steady[:, -1] * (drift[:, :-1] @ mean)
         yield drift
@@ -86,17 +87,17 @@ class OnlineProblem:
             slow = drift[:, :-1] * sizes[moving].min() / np.where(moving, sizes, np.inf)
             yield np.column_stack([slow, -(slow @ mean) * intercept])
 
-    def stride_to_gain(self, gain: float, rows: Array, trail: Array, settings: OnlineSettings) -> float | None:
-        """How many times over the coefficients must drift as in ``trail`` for the cost to fall by ``gain``, if ever."""
+    def stride_to_gain(self, gain: float, rows: Array, trajectory: Array, settings: OnlineSettings) -> float | None:
+        """The multiple of the drift in ``trajectory`` that lowers the cost by ``gain``, if there is one."""
 
         def cost(W: Array) -> float:
             return float(np.mean(self.losses(rows, W, settings) + penalties(W, settings)))
 
         start = None
-        for drift in self.drifts(trail, settings.intercept):
-            start = lowest = cost(trail[-1]) if start is None else start
+        for drift in self.drifts(trajectory, settings.intercept):
+            start = lowest = cost(trajectory[-1]) if start is None else start
             for stride in STRIDES:
-                reached = cost(trail[-1] + stride * drift)
+                reached = cost(trajectory[-1] + stride * drift)
                 if reached < start - gain:
                     return float(stride)
                 if not reached < lowest:  # the cost is convex

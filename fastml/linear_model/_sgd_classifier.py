@@ -176,7 +176,8 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         -------
         self
         """
-        start, X = self._start(coef_init, intercept_init), fit_features(self, X)
+        start = self._start(coef_init, intercept_init)
+        X = fit_features(self, X)
         weights = sample_weights(sample_weight, X.shape[0])
         self.classes_, factors, codes, combined = weighted_classes(y, X.shape[0], weights, self.class_weight)
         if combined is not None and not combined.all():
@@ -204,7 +205,8 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         if hasattr(self, "classes_"):
             X = known_features(self, X)
         else:
-            X, self.classes_ = fit_features(self, X), np.unique(classes)
+            X = fit_features(self, X)
+            self.classes_ = np.unique(classes)
             if len(self.classes_) < 2:
                 raise ValueError(f"A classifier needs at least two classes; got {len(self.classes_)} class.")
             self._begin(len(self.classes_) if len(self.classes_) > 2 else 1)
@@ -272,7 +274,11 @@ class Perceptron(SGDClassifier):
     array([0, 0, 0, 1])
     """
 
-    loss, learning_rate, epsilon, power_t, average = "perceptron", "constant", 0.1, 0.5, False
+    loss = "perceptron"
+    learning_rate = "constant"
+    epsilon = 0.1
+    power_t = 0.5
+    average = False
 
     def __init__(
         self,

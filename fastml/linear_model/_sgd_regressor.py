@@ -18,7 +18,17 @@ from fastml._typing import Data, Matrix, Seed
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._online import LOSSES, OnlineModel
 from fastml.linear_model._online_problem import OnlineProblem
-from fastml.reference.online import row_loss
+
+
+def _loss_of_error(loss: str, error: float, epsilon: float) -> float:
+    """The scale of a loss, for an error >= 0. An insensitive zone is ignored, since it could make that scale zero."""
+    if loss == "epsilon_insensitive":
+        return error
+    if loss == "squared_epsilon_insensitive":
+        return error * error
+    if loss == "huber" and error > epsilon:
+        return epsilon * (error - epsilon / 2)
+    return error * error / 2
 
 
 class SGDRegressor(LinearRegressor, OnlineModel):
@@ -135,10 +145,12 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         return tags
 
     def _train(self, X: Matrix, y: Data, sample_weight: Data, *, stream: bool) -> Self:
-        targets, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
+        targets = real_targets(y, X.shape[0], several=False)
+        weights = sample_weights(sample_weight, X.shape[0])
         _, (mean,), (variance,) = column_spread(targets[:, None], weights)
-        loss, epsilon = RowLoss[self.loss.upper()], self.epsilon * (self.loss == "huber")
-        typical, farthest = (row_loss(loss, 0, size, epsilon)[0] for size in np.sqrt([variance, variance + mean**2]))
+        # The losses of predicting the mean, and of predicting zero, for a typical row.
+        typical = _loss_of_error(self.loss, np.sqrt(variance), self.epsilon)
+        farthest = _loss_of_error(self.loss, np.sqrt(variance + mean**2), self.epsilon)
         self._farthest = max(farthest, getattr(self, "_farthest", 0) * stream)
         problem = OnlineProblem(X, targets, weights, None)
         W = self._learn(problem, stream=stream, unit=typical or farthest or 1.0, zero_loss=self._farthest or 1.0)
@@ -164,7 +176,8 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         -------
         self
         """
-        start, X = self._start(coef_init, intercept_init), fit_features(self, X)
+        start = self._start(coef_init, intercept_init)
+        X = fit_features(self, X)
         self._begin(1, *start)
         return self._train(X, y, sample_weight, stream=False)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -77,15 +77,56 @@ class Summary(Report):
         return f"{shown}, condition number {self.condition_number:.3g}"
 
 
-def spread_from_root(R: Array, to_raw: Array) -> dict[str, Any]:
-    """The variances at dispersion 1 and the condition number, for parameters ``to_raw @ theta``.
+class GoodnessOfFit(NamedTuple):
+    n: float  # observations: the sum of the weights
+    deviance: float
+    dispersion: float
+    likelihood: float | None  # its logarithm; None if the density has no closed form
+    statistic: str  # "t" for Student's test, or "z" for Wald's
 
-    R'R is the information about theta, and R is upper triangular.
-    """
-    root = interruptible(kernels.lapack.triangular_solve)(R, to_raw.T, True)
-    strengths = svdvals(root)
+
+class UnscaledVariances(NamedTuple):
+    variances: Array  # of the parameters, at dispersion 1
+    condition: float  # the design matrix's condition number
+
+
+class FitStatistics(NamedTuple):
+    """What a fit keeps for its summary. A model stores ``to_state()``, since stored state holds no class of ours."""
+
+    coefficients: Array  # with the intercept first
+    goodness: GoodnessOfFit
+    unscaled: UnscaledVariances
+
+    def to_state(self) -> dict[str, Any]:
+        return {"coefficients": self.coefficients} | self.goodness._asdict() | self.unscaled._asdict()
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Self | NoStatistics":
+        if "refusal" in state:
+            return NoStatistics(state["refusal"])
+        goodness = GoodnessOfFit(*(state[name] for name in GoodnessOfFit._fields))
+        return cls(state["coefficients"], goodness, UnscaledVariances(state["variances"], state["condition"]))
+
+
+class NoStatistics(NamedTuple):
+    """What a fit keeps instead, if it can have no summary."""
+
+    reason: str  # completes "The model has no summary: "
+
+    def to_state(self) -> dict[str, Any]:
+        return {"refusal": self.reason}
+
+
+DEPENDENT = NoStatistics("its columns are linearly dependent. Drop one of each such set, such as a one-hot level.")
+
+
+def unscaled_variances(R: Array, to_raw: Array) -> UnscaledVariances:
+    """For the parameters ``to_raw @ theta``, where R is upper triangular and R'R is the information about theta."""
+    covariance_factor = interruptible(kernels.lapack.triangular_solve)(R, to_raw.T, True)
+    singular_values = svdvals(covariance_factor)
     with np.errstate(divide="ignore"):
-        return {"variances": (root**2).sum(axis=0), "condition": float(strengths[0] / strengths[-1])}
+        condition = float(singular_values[0] / singular_values[-1])
+    return UnscaledVariances((covariance_factor**2).sum(axis=0), condition)
 
 
 def intercept_first(origin: Array, intercept: bool) -> Array:
@@ -99,54 +140,50 @@ def parameter_names(estimator: Any) -> list[str]:
     return ["intercept"] * bool(estimator.fit_intercept) + list(columns)
 
 
-def gaussian_evidence(squares: float, observations: float, parameters: int) -> dict[str, Any]:
-    """The figures of a least-squares fit with this sum of squared residuals."""
+def gaussian_goodness(squares: float, observations: float, parameters: int) -> GoodnessOfFit:
+    """Of a least-squares fit with this sum of squared residuals."""
     with np.errstate(divide="ignore", invalid="ignore"):
         likelihood = -observations / 2 * (np.log(2 * np.pi * squares / observations) + 1)
         dispersion = np.float64(squares) / (observations - parameters)
-    return {
-        "n": observations,
-        "deviance": squares,
-        "dispersion": dispersion,
-        "likelihood": likelihood,
-        "statistic": "t",
-    }
+    return GoodnessOfFit(observations, squares, dispersion, likelihood, "t")
 
 
-def summarise(title: str, names: list[str], evidence: dict[str, Any], level: float) -> Summary:
-    """``evidence`` is what a fit keeps: plain numbers, or under "refusal" why it has none."""
-    if "refusal" in evidence:
-        raise ValueError(f"{title} has no summary: {evidence['refusal']}")
+def summarise(title: str, names: list[str], fit: FitStatistics | NoStatistics, level: float) -> Summary:
+    if isinstance(fit, NoStatistics):
+        raise ValueError(f"{title} has no summary: {fit.reason}")
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1; got {level!r}.")
-    df, coefficients, likelihood = evidence["n"] - len(names), evidence["coefficients"], evidence["likelihood"]
+    goodness = fit.goodness
+    df = goodness.n - len(names)
     if df <= 0:
         raise ValueError(
-            f"{title} has no summary: its {len(names)} parameters need more than {evidence['n']:g} observations. "
+            f"{title} has no summary: its {len(names)} parameters need more than {goodness.n:g} observations. "
             "Weights count as repeated rows, so they should average at least 1."
         )
-    errors = np.sqrt(evidence["variances"] * evidence["dispersion"])
+    errors = np.sqrt(fit.unscaled.variances * goodness.dispersion)
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistics = coefficients / errors
-    if evidence["statistic"] == "t":
-        tails, reach = special.stdtr(df, -abs(statistics)), special.stdtrit(df, (1 + level) / 2)
+        statistics = fit.coefficients / errors
+    if goodness.statistic == "t":
+        tails = special.stdtr(df, -abs(statistics))
+        critical_value = special.stdtrit(df, (1 + level) / 2)
     else:
-        tails, reach = special.ndtr(-abs(statistics)), special.ndtri((1 + level) / 2)
+        tails = special.ndtr(-abs(statistics))
+        critical_value = special.ndtri((1 + level) / 2)
     return Summary(
         title=title,
         names=names,
-        coefficients=coefficients,
+        coefficients=fit.coefficients,
         standard_errors=errors,
-        statistic=evidence["statistic"],
+        statistic=goodness.statistic,
         statistics=statistics,
         p_values=2 * tails,
-        intervals=coefficients[:, None] + reach * errors[:, None] * [-1, 1],
+        intervals=fit.coefficients[:, None] + critical_value * errors[:, None] * [-1, 1],
         level=level,
-        n_observations=evidence["n"],
+        n_observations=goodness.n,
         residual_df=df,
-        deviance=evidence["deviance"],
-        dispersion=evidence["dispersion"],
-        log_likelihood=likelihood,
-        aic=None if likelihood is None else 2 * len(names) - 2 * likelihood,
-        condition_number=evidence["condition"],
+        deviance=goodness.deviance,
+        dispersion=goodness.dispersion,
+        log_likelihood=goodness.likelihood,
+        aic=None if goodness.likelihood is None else 2 * len(names) - 2 * goodness.likelihood,
+        condition_number=fit.unscaled.condition,
     )

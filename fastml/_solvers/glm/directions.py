@@ -1,4 +1,4 @@
-"""Three ways to a Newton step: by factorising the Hessian, by products with it, and under an L1 penalty."""
+"""Three ways to a Newton step: by Cholesky's factorisation, by truncated conjugate gradients, and proximal Newton."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._solvers.conjugate_gradients import conjugate_gradients, inner
-from fastml._solvers.glm.objective import Objective, Penalty, Point, factor_of
+from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, Point, cholesky_solver
 from fastml._solvers.glm.preconditioners import (
     Solver,
     class_gram_solver,
@@ -17,36 +17,43 @@ from fastml._solvers.glm.preconditioners import (
 )
 from fastml._typing import Array
 
-ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the gain
-SAMPLED_PROGRESS = 0.5  # if the gain falls by less than this factor, the sample is not good enough
-CREEPING = 0.1  # a step was damped if the cost fell by all its gain, and as much remains, each to within this share
-NOISE = 1e-14  # of the cost; pursuing a smaller gain would fit the rounding of dependent columns
+ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the decrement
+SAMPLED_PROGRESS = 0.5  # if the decrement falls by less than this factor, the sample is not good enough
+DAMPED = 0.1  # a step was damped if the cost fell by all its decrement, and as much remains, each to within this share
+NOISE = 1e-14  # of the cost; pursuing a smaller decrement would fit the rounding of dependent columns
 PRECONDITIONER_COLUMNS = 1024  # up to which a whole Gram matrix repays its cost as a preconditioner
 FACTOR_VALUES = 2**23  # that the classes' own preconditioners may take, however small X is
 MOST_PRODUCTS = 500  # for one step
-CLOSELY = 1e-3  # Nash's share for a step that may be the last
+TIGHT_TRUNCATION = 1e-3  # the truncation tolerance for a step that may be the last
 FIRST_COLUMNS = 128  # in a working set, which then doubles with the support
 MOST_UNKNOWNS = 4096  # in a working set, whose Hessian is held; a larger support is improved a part at a time
 
 
 class Direction(NamedTuple):
     step: Array
-    gain: float  # the cost's fall along the step, to first order: twice the distance from the optimum, near it
-    exact: bool  # whether the whole step leaves nothing to gain in the quadratic model
+    decrement: float  # the squared Newton decrement: the cost's fall along the step, to first order
+    exact: bool  # whether the whole step leaves nothing to remove from the quadratic model
 
 
 def _newton_step(
-    objective: Objective, point: Point, l2: Array, solve: Solver, gradient: Array, little: Callable[[float], float]
+    objective: BaseObjective,
+    point: Point,
+    l2: Array,
+    solve: Solver,
+    gradient: Array,
+    truncation: Callable[[float], float],
 ) -> tuple[Array, int]:
     """The step by preconditioned conjugate gradients, and the number of products that it took.
 
-    Nash's rule stops them when a product adds less than ``little(gain)`` of the average of those before it.
+    Nash's rule stops them when a product adds less than ``truncation(decrement)`` of the average of those before it.
     """
-    step, gain, count = np.zeros_like(gradient), 0.0, 0
+    step = np.zeros_like(gradient)
+    decrement = 0.0
+    count = 0
     for fall, _ in conjugate_gradients(lambda V: objective.product(point, V) + l2 * V, solve, step, gradient):
-        gain += 2 * fall
+        decrement += 2 * fall
         count += 1
-        if count >= MOST_PRODUCTS or 2 * fall * count < little(gain) * gain:
+        if count >= MOST_PRODUCTS or 2 * fall * count < truncation(decrement) * decrement:
             break
     return step if step.any() else -solve(gradient), count
 
@@ -55,82 +62,96 @@ class Factorised:
     """On tall data the Hessian comes from rows drawn by their curvature, for as long as that serves.
 
     The gradient always uses every row, so the optimum is the same. Columns so nearly dependent that the Hessian rounds
-    their difference away make the steps creep; its factor then only preconditions conjugate gradients.
+    their difference away damp the steps; its factor then only preconditions conjugate gradients.
     """
 
-    def __init__(self, objective: Objective, penalty: Penalty) -> None:
-        self.objective, self.l2 = objective, objective.strengths(penalty)[1]
-        n, d = objective.X.shape
+    def __init__(self, objective: BaseObjective, penalty: Penalty) -> None:
+        self.objective = objective
+        self.l2 = objective.strengths(penalty)[1]
+        n, d, *_ = objective.layout
         self.rows = ROWS_PER_COLUMN * max(d, 20)
-        self.sampling = (
-            objective.in_memory and objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
-        )
-        self.gain = self.cost = np.inf
-        self.creeping = False
+        self.sampling = objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
+        self.decrement = self.cost = np.inf
+        self.damped = False
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        H = (
-            sampled_scatter(self.objective, point.curvatures[:, 0], self.rows)
-            if self.sampling
-            else self.objective.hessian(point)
-        )
+        if self.sampling and isinstance(self.objective, Objective):
+            H = sampled_scatter(self.objective, point.curvatures[:, 0], self.rows)
+        else:
+            self.sampling = False  # only rows in memory can be sampled
+            H = self.objective.hessian(point)
         missed = (H.diagonal() == 0) & (gradient.ravel() != 0)  # a column that only rare rows have
         H[np.diag_indices_from(H)] += np.tile(self.l2, len(gradient))
-        factor = factor_of(H)
+        factor = cholesky_solver(H)
 
         def solve(slopes: Array) -> Array:
             return factor(slopes.reshape(1, -1)).reshape(slopes.shape)
 
         step = -solve(gradient)
-        gain = -inner(gradient, step)
-        if self.sampling and (missed.any() or not gain < min(SAMPLED_PROGRESS * self.gain, 4 * cost)):
+        decrement = -inner(gradient, step)
+        if self.sampling and (missed.any() or not decrement < min(SAMPLED_PROGRESS * self.decrement, 4 * cost)):
             self.sampling = False
             return self(point, gradient, cost)
-        if np.isfinite(self.gain) and len(point.curvatures) and not missed.any():
-            self.creeping |= max(abs(self.cost - cost - self.gain), abs(gain - self.gain)) < CREEPING * self.gain
-        self.gain, self.cost = gain, cost
-        if self.creeping and gain > NOISE * cost:
-            step = _newton_step(self.objective, point, self.l2, solve, gradient, lambda gain: CLOSELY)[0]
-        straight = missed & (H.diagonal() == 0)
-        if straight.any():  # the loss is straight along these, so any length will do for the line search to cut
-            step.ravel()[straight] -= gradient.ravel()[straight] * (cost / inner(gradient, gradient))
+        from_rows = len(point.curvatures) or point.hessian is not None  # a Gram matrix's products are no more precise
+        if np.isfinite(self.decrement) and from_rows and not missed.any():
+            self.damped |= (
+                max(abs(self.cost - cost - self.decrement), abs(decrement - self.decrement)) < DAMPED * self.decrement
+            )
+        self.decrement = decrement
+        self.cost = cost
+        if self.damped and decrement > NOISE * cost:
+            step = _newton_step(self.objective, point, self.l2, solve, gradient, lambda decrement: TIGHT_TRUNCATION)[0]
+        linear = missed & (H.diagonal() == 0)
+        if linear.any():  # the loss is linear along these, so any length will do for the line search to cut
+            step.ravel()[linear] -= gradient.ravel()[linear] * (cost / inner(gradient, gradient))
         return Direction(step, -inner(gradient, step), not self.sampling)
 
 
 class HessianFree:
     """Preconditioned conjugate gradients, stopped sooner the further the optimum is."""
 
-    def __init__(self, objective: Objective, penalty: Penalty, share: float) -> None:
-        """A gain of twice ``share`` of the cost would end the fit, so such a step is solved more closely."""
-        self.objective, self.l2, self.share = objective, objective.strengths(penalty)[1], share
-        (n, d), k = objective.X.shape, objective.outputs
-        self.whole = objective.in_memory and d <= min(n, PRECONDITIONER_COLUMNS) and objective.X.size > n * d / 10
-        self.by_class = k > 1 and k * d * d <= max(objective.X.size / 4, FACTOR_VALUES)
+    def __init__(self, objective: BaseObjective, penalty: Penalty, share: float) -> None:
+        """A decrement of twice ``share`` of the cost would end the fit, so such a step is solved more closely."""
+        self.objective = objective
+        self.l2 = objective.strengths(penalty)[1]
+        self.share = share
+        n, d, size, *_ = objective.layout
+        k = objective.outputs
+        self.use_gram = d <= min(n, PRECONDITIONER_COLUMNS) and size > n * d / 10
+        self.by_class = k > 1 and k * d * d <= max(size / 4, FACTOR_VALUES)
         self.solve: Solver | None = None
         self.products = 0  # since the preconditioner was made
 
     def _preconditioner(self, point: Point) -> Solver:
         """Gram matrices are kept until the products have cost about as much as new ones would."""
-        if not self.whole:
+        if not (self.use_gram and isinstance(self.objective, Objective)):
             return diagonal_solver(*self.objective.column_scales(point, self.l2))
         if self.solve is None or self.products > 2 * self.objective.outputs:
             make = class_gram_solver if self.by_class and self.solve else shared_gram_solver
             self.solve = None  # frees the old factors first
-            self.solve, self.products = make(self.objective, point, self.l2), 0
+            self.solve = make(self.objective, point, self.l2)
+            self.products = 0
         return self.solve
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        def little(gain: float) -> float:
-            return CLOSELY if gain <= 2 * self.share * cost else min(0.3, max(0.05, float(np.sqrt(gain / cost))))
+        def truncation(decrement: float) -> float:
+            return (
+                TIGHT_TRUNCATION
+                if decrement <= 2 * self.share * cost
+                else min(0.3, max(0.05, float(np.sqrt(decrement / cost))))
+            )
 
-        step, products = _newton_step(self.objective, point, self.l2, self._preconditioner(point), gradient, little)
+        step, products = _newton_step(self.objective, point, self.l2, self._preconditioner(point), gradient, truncation)
         self.products += products
         return Direction(step, -inner(gradient, step), False)
 
 
 def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor: Array, enough: float) -> Array:
     """Coordinate descent finds the signs; given those, the optimum solves a linear system, however correlated H is."""
-    w, gradient, kinked, crossing = w.copy(), gradient.copy(), (l1 > 0) | (floor == 0), np.zeros(1, bool)
+    w = w.copy()
+    gradient = gradient.copy()
+    kinked = (l1 > 0) | (floor == 0)  # not differentiable at zero
+    crossing = np.zeros(1, bool)
     for _ in range(100 + 20 * len(w)):
         if not crossing.any():  # otherwise it would bring back what the last step has just dropped
             kernels.descent.sweep_coordinates(H, l1, floor, w, gradient, 10 + len(w) // 20, enough)
@@ -140,11 +161,12 @@ def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor:
                 break
             crossing[:] = False
             continue
-        rows, now = H[support], w[support]
+        rows = H[support]
+        now = w[support]
         slopes = gradient[support] + l1[support] * np.sign(now)
-        step = -factor_of(rows[:, support])(slopes[None])[0]
+        step = -cholesky_solver(rows[:, support])(slopes[None])[0]
         crossing = kinked[support] & (np.sign(now) * (now + step) < 0)
-        if crossing.any():  # stop them all at zero if that gains, or else stop at the first
+        if crossing.any():  # stop them all at zero if that lowers the cost, or else stop at the first
             clipped = np.where(crossing, -now, step)
             if slopes @ clipped + clipped @ rows[:, support] @ clipped / 2 >= 0:
                 shares = np.where(crossing, -now / np.where(crossing, step, 1), np.inf)
@@ -159,35 +181,39 @@ def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor:
 
 
 class Proximal:
-    """The Newton model with the L1 penalty, minimised over the support and the columns that most want to join it."""
+    """Proximal Newton, over a working set: the support, and the columns that most violate the KKT conditions."""
 
-    def __init__(self, objective: Objective, penalty: Penalty) -> None:
+    def __init__(self, objective: BaseObjective, penalty: Penalty) -> None:
         self.objective = objective
         self.l1, self.l2 = objective.strengths(penalty)
         self.floor = np.append(np.full(len(self.l1) - 1, 0 if penalty.positive else -np.inf), -np.inf)
         self.solved: Array | None = None  # the columns over which a quadratic loss is at its minimum
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        W, k = point.W, len(point.W)
-        pulls = (np.where(self.floor == 0, -gradient, abs(gradient)) - self.l1).clip(0)
-        excess = abs(np.where(W == 0, pulls, gradient + self.l1 * np.sign(W))[:, :-1])
+        W = point.W
+        k = len(point.W)
+        zero_excess = (np.where(self.floor == 0, -gradient, abs(gradient)) - self.l1).clip(0)
+        excess = abs(np.where(W == 0, zero_excess, gradient + self.l1 * np.sign(W))[:, :-1])
         violations = ((excess / (excess.max() or 1)) ** 2).sum(axis=0)  # scaled, so that the squares cannot underflow
         if self.solved is not None and not np.delete(violations, self.solved).any():
             return Direction(np.zeros_like(W), 0, True)
 
-        used, limit = W[:, :-1].any(axis=0), MOST_UNKNOWNS // k
+        used = W[:, :-1].any(axis=0)
+        limit = MOST_UNKNOWNS // k
         size = min(max(FIRST_COLUMNS, 2 * used.sum()), max(limit, 1))
         columns = np.flatnonzero(used | (violations > 0))
-        whole, in_parts = len(columns) <= size, used.sum() >= limit * 3 // 4
+        whole = len(columns) <= size
+        in_parts = used.sum() >= limit * 3 // 4
         if not whole:
-            merits = np.where(used & ~in_parts, np.inf, violations)[columns]
-            columns = np.sort(columns[np.argpartition(-merits, size)[:size]])
-            whole = in_parts and violations[columns].sum() > violations.sum() / 10  # its gain then stands for all
+            priorities = np.where(used & ~in_parts, np.inf, violations)[columns]
+            columns = np.sort(columns[np.argpartition(-priorities, size)[:size]])
+            whole = in_parts and violations[columns].sum() > violations.sum() / 10  # its decrement then stands for all
 
         own = np.append(columns, -1)
         H = self.objective.hessian(point, None if len(columns) == W.shape[1] - 1 else columns)
         H[np.diag_indices_from(H)] += np.tile(self.l2[own], k)
-        slopes, before = gradient[:, own].ravel(), W[:, own].ravel()
+        slopes = gradient[:, own].ravel()
+        before = W[:, own].ravel()
         flat = np.flatnonzero(H.diagonal() <= 0)
         H[flat, flat] = (abs(slopes[flat]) + np.tile(self.l1[own], k)[flat]) ** 2 / cost + 1e-300
         after = minimise_l1_quadratic(
@@ -196,5 +222,5 @@ class Proximal:
         step = np.zeros_like(W)
         step[:, own] = (after - before).reshape(k, -1)
         self.solved = columns if self.objective.is_quadratic else None
-        gain = -inner(gradient, step) - float((self.l1 * (abs(W + step) - abs(W))).sum())
-        return Direction(step, gain, whole)
+        decrement = -inner(gradient, step) - float((self.l1 * (abs(W + step) - abs(W))).sum())
+        return Direction(step, decrement, whole)

@@ -14,7 +14,7 @@ GRAM_COLUMNS = 200  # up to which a Gram matrix costs less than the passes of on
 PATH_GRAM_COLUMNS = 2048  # likewise, of a path
 
 
-class Stop(NamedTuple):
+class PathPoint(NamedTuple):
     coefficients: Array  # [w, b]
     gap: float
     history: list[float]
@@ -38,23 +38,25 @@ def duality_gap(point: Point, penalty: Penalty, decrement: float) -> float:
 
     Without a penalty no shrinking makes it so, but half the squared Newton decrement is then a quadratic's own gap.
     """
-    w, slopes = point.W[0, :-1], point.gradient[0, :-1] + penalty.l2 * point.W[0, :-1]
-    pulls = np.maximum(-slopes, 0) if penalty.positive else abs(slopes)
+    w = point.W[0, :-1]
+    slopes = point.gradient[0, :-1] + penalty.l2 * point.W[0, :-1]
+    violations = np.maximum(-slopes, 0) if penalty.positive else abs(slopes)
     if not penalty.l1 and not penalty.l2:
         return min(max(decrement, 0) / 2, point.loss)
     if not penalty.l1:  # the cost is strongly convex
-        pulls = np.where(w > 0, slopes, pulls)
-        return float(pulls @ pulls / (2 * penalty.l2))
-    share = penalty.l1 / max(penalty.l1, pulls.max())
+        violations = np.where(w > 0, slopes, violations)
+        return float(violations @ violations / (2 * penalty.l2))
+    share = penalty.l1 / max(penalty.l1, violations.max())
     smooth = point.loss + (penalty.l2 / 2 * w) @ w
     return max(0, float((1 - share) ** 2 * smooth + penalty.l1 * abs(w).sum() + share * (w * slopes).sum()))
 
 
 def path(
     objective: Objective, alphas: Array, l1_ratio: float, positive: bool, control: Control, start: Array | None = None
-) -> Iterator[Stop]:
+) -> Iterator[PathPoint]:
     """Each fit starts from the one before."""
-    (n, d), plain = objective.X.shape, objective
+    n, d = objective.X.shape
+    plain = objective
     if d < n and d <= (GRAM_COLUMNS if len(alphas) == 1 else PATH_GRAM_COLUMNS):
         objective = GramObjective(objective.X, objective.y, objective.weights, objective.loss, objective.intercept)
         control = control._replace(solver="newton")
@@ -68,6 +70,6 @@ def path(
             objective = plain
             fit = solve(objective, penalty, control, objective.to_raw(fit.W))
         point = fit.point if (fit.point.W == fit.W).all() else objective.evaluate(fit.W)
-        yield Stop(
+        yield PathPoint(
             objective.to_raw(fit.W)[0], duality_gap(point, penalty, fit.decrement) / objective.weight, fit.history
         )

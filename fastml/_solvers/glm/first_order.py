@@ -10,17 +10,19 @@ import numpy as np
 
 from fastml._base.driver import Step, iterate
 from fastml._solvers.conjugate_gradients import inner
-from fastml._solvers.glm.newton import Control, Fit, cost_of, directions_for, newton
-from fastml._solvers.glm.objective import Objective, Penalty, Point
+from fastml._solvers.glm.newton import Control, Fit, choose_method, cost_of, newton
+from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
 from fastml._solvers.glm.preconditioners import diagonal_solver
 from fastml._solvers.quasi_newton import OUT_OF_ITERATIONS, descend
 
 SCIPY_METHODS = {"cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
 EXPLOSION = 1e6  # times the first cost
-SEPARATION_STEPS = 100  # of Newton's method; some 35 along a ray take its gain below rounding
+SEPARATION_STEPS = 100  # of Newton's method; some 35 towards infinity take its decrement below rounding
 
 
-def _unfinished(objective: Objective, penalty: Penalty, point: Point, history: list[float], control: Control) -> Fit:
+def _unfinished(
+    objective: BaseObjective, penalty: Penalty, point: Point, history: list[float], control: Control
+) -> Fit:
     """The fit as the method left it. Newton's method goes on alone, to see whether an optimum exists."""
     runaway = False
     if objective.is_logarithmic and not any(penalty):
@@ -29,9 +31,10 @@ def _unfinished(objective: Objective, penalty: Penalty, point: Point, history: l
     return Fit(point.W, point, history, control.solver, runaway)
 
 
-def gradient_descent(objective: Objective, penalty: Penalty, start: Point, control: Control) -> Fit:
+def gradient_descent(objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> Fit:
     """theta -= learning_rate * gradient of the mean cost, for all of theta at once, on the columns as they are."""
-    cost_at, point = cost_of(objective, penalty), start
+    cost_at = cost_of(objective, penalty)
+    point = start
     solve = diagonal_solver(*objective.column_scales(start, objective.strengths(penalty)[1]))
     first, gradient = cost_at(start)
     diverged = ValueError(
@@ -49,10 +52,11 @@ def gradient_descent(objective: Objective, penalty: Penalty, start: Point, contr
             cost, gradient = cost_at(point)
             if not cost <= (EXPLOSION if left else 1 + 1e-12) * first:
                 raise diverged
-            estimate, enough = inner(gradient, solve(gradient)), control.tol**2 * cost
+            estimate = inner(gradient, solve(gradient))
+            enough = control.tol**2 * cost
             if 0 < understated * estimate < enough:
-                find = directions_for(objective, penalty, control)[1]
-                understated = max(1, find(point, gradient, cost).gain / (2 * estimate))
+                find = choose_method(objective, penalty, control).direction
+                understated = max(1, find(point, gradient, cost).decrement / (2 * estimate))
             yield Step(cost / objective.weight, understated * estimate < enough)
 
     cure = "Raise max_iter or learning_rate, or scale the features." if control.tol else None
@@ -60,14 +64,15 @@ def gradient_descent(objective: Objective, penalty: Penalty, start: Point, contr
     return _unfinished(objective, penalty, point, history, control)
 
 
-def by_scipy(objective: Objective, penalty: Penalty, start: Point, control: Control) -> Fit:
+def by_scipy(objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> Fit:
     """The method sees centred columns of equal curvature and a first cost of 1, so units do not reach it.
 
     Where it stops of its own accord, Newton's method confirms the optimum with one step, or goes the rest of the way.
     """
     cost_at = cost_of(objective, penalty)
     center, diagonal = objective.column_scales(start, objective.strengths(penalty)[1])
-    size, center = cost_at(start)[0] or 1.0, np.append(center, 0)
+    center = np.append(center, 0)
+    size = cost_at(start)[0] or 1.0
     units = np.sqrt(np.divide(size, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0))
 
     def point_at(moves: np.ndarray) -> Point:

@@ -1,7 +1,8 @@
 """Newton's method with a line search, for any loss and penalty.
 
-It stops on the gain that the Newton step promises, as a share of the cost. Unlike the gradient's size, that does not
-depend on the columns' units, the target's unit or a class's rarity.
+It stops on the Newton decrement, as a share of the cost (Boyd and Vandenberghe, Convex Optimization, 9.5). Unlike the
+gradient's size, that does not depend on the columns' units, the target's unit or a class's rarity. Here ``decrement``
+always holds its square, g' H^-1 g, which near the optimum is twice the cost that is left to remove.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,14 +14,16 @@ import numpy as np
 from fastml._backend import serial_blas
 from fastml._base.driver import Step, iterate, warn
 from fastml._solvers.glm.directions import Direction, Factorised, HessianFree, Proximal
-from fastml._solvers.glm.objective import Objective, Penalty, Point
+from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
 from fastml._typing import Array
 
-SUFFICIENT = 1e-4  # the share of the promised gain that a step must deliver
-MOST_TRIALS = 60
-ROUNDING = 1e-14  # of the first cost: a gain below it cannot be seen
-LONG_MOVE = 0.5  # of a score; along a ray, each Newton step moves one by at least 1
-SHORT_MOVE = 1e-6  # of a score; the gain from less may be lost in the rounding of the loss's own terms
+ARMIJO = 1e-4  # the Armijo constant: the share of the first-order decrease that a step must achieve
+MOST_TRIALS = 60  # in a line search; each at least halves the step
+ROUNDING = 1e-14  # of the first cost: a smaller decrease cannot be seen
+LONG_MOVE = 0.5  # of a score; towards an optimum at infinity, each Newton step moves one by at least 1
+SHORT_MOVE = 1e-6  # of a score; the decrease from less may be lost in the rounding of the loss's own terms
+STALLED = 1e-6  # of the cost: a line search that fails at a larger decrement has not failed from rounding
+SERIAL_BLAS_SIZE = 32  # coefficients, from which BLAS is kept to one thread so as not to compete with the kernels
 CURE = "Raise max_iter, or the penalty."
 
 
@@ -39,11 +42,11 @@ class Fit(NamedTuple):
     point: Point  # the last one evaluated, which may be a tiny step before W
     history: list[float]  # the cost per unit of weight
     route: str
-    runaway: bool = False  # the steps stayed long while the gains vanished: the optimum is at infinity
-    decrement: float = np.inf  # the last step's squared Newton decrement: twice the cost that was left to gain
+    runaway: bool = False  # the steps stayed long while the decrements vanished: the optimum is at infinity
+    decrement: float = np.inf  # the last step's squared Newton decrement: twice the cost that was left to remove
 
 
-def cost_of(objective: Objective, penalty: Penalty) -> Callable[[Point], tuple[float, Array]]:
+def cost_of(objective: BaseObjective, penalty: Penalty) -> Callable[[Point], tuple[float, Array]]:
     """Gives the penalised cost at a point, and the gradient of its smooth part."""
     l1, l2 = objective.strengths(penalty)
 
@@ -54,73 +57,127 @@ def cost_of(objective: Objective, penalty: Penalty) -> Callable[[Point], tuple[f
     return cost
 
 
-def can_factorise(objective: Objective) -> bool:
+def can_factorise(objective: BaseObjective) -> bool:
     """Whether a Hessian and its factor cost less than the hundred or so products that they would replace."""
-    (n, d), k = objective.X.shape, objective.outputs
-    entries = objective.X.size
-    forming = entries * (entries / n) * k**2 / (32 if objective.is_dense else 2)
+    n, d, entries, _, dense = objective.layout
+    k = objective.outputs
+    forming = entries * (entries / n) * k**2 / (32 if dense else 2)
     return bool(forming + (k * d) ** 3 / 50 < 20 * entries * (1 + k / 4) + 2e7)
 
 
-def directions_for(
-    objective: Objective, penalty: Penalty, control: Control
-) -> tuple[str, Callable[[Point, Array, float], Direction], float]:
-    """The route's name, its source of steps, and the share of the cost below which a gain ends the fit."""
+class Method(NamedTuple):
+    route: str
+    direction: Callable[[Point, Array, float], Direction]  # from a point, its gradient and its cost
+    tolerance: float  # the fit ends when half the decrement is below this share of the cost
+
+
+def choose_method(objective: BaseObjective, penalty: Penalty, control: Control) -> Method:
     if penalty.l1 or penalty.positive:
-        return "proximal-newton", Proximal(objective, penalty), control.tol**2
+        return Method("proximal-newton", Proximal(objective, penalty), control.tol**2)
     if control.solver == "newton" or (control.solver != "newton-cg" and can_factorise(objective)):
-        return "newton", Factorised(objective, penalty), control.tol**2
-    # An inexact step sees less of the gain, but conjugate gradients also pay for every further digit.
-    return "newton-cg", HessianFree(objective, penalty, control.tol / 10), control.tol / 10
+        return Method("newton", Factorised(objective, penalty), control.tol**2)
+    # An inexact step underestimates the decrement, but conjugate gradients also pay for every further digit.
+    return Method("newton-cg", HessianFree(objective, penalty, control.tol / 10), control.tol / 10)
 
 
-def newton(objective: Objective, penalty: Penalty, start: Point, control: Control) -> Fit:
-    cost_at = cost_of(objective, penalty)
-    route, find, share = directions_for(objective, penalty, control)
-    point, W = start, start.W
-    gains = [0.0]  # so that a start far out on a ray is seen to be on one
-    runaway = False
+class Iterate(NamedTuple):
+    """A point with its penalised cost, and the gradient of that cost's smooth part."""
 
-    def steps() -> Iterator[Step]:
-        nonlocal point, W, runaway
-        cost, gradient = cost_at(point)
-        floor = ROUNDING * cost
-        while cost > floor:
-            step, gain, exact = find(point, gradient, cost)
-            gains.append(gain)
-            last = gain <= 2 * max(share * cost, floor) and (exact or route != "proximal-newton" or gain <= floor)
-            # A row that is being pushed far out hides what else could be gained, until its curvature has faded.
-            # Gains fall quadratically near a minimum, but only geometrically along such a ray.
-            pushing = last and objective.largest_move(step) > LONG_MOVE
-            runaway = pushing and gain > gains[-2] / 10
-            last = last and (not pushing or gain <= 10 * floor)
-            # The last step is taken on trust only where the curvature holds along it. At a hinge's kink it jumps.
-            if last and (objective.is_quadratic or (objective.is_logarithmic and not pushing)):
-                W = point.W + step
-                yield Step((cost - max(gain, 0) / 2) / objective.weight, True)
-            length = 1.0
-            for _ in range(MOST_TRIALS):
-                trial = objective.evaluate(point.W + length * step)
-                trial_cost, trial_gradient = cost_at(trial)
-                if trial_cost <= cost - SUFFICIENT * length * gain + floor:
-                    break
-                # The minimum of the parabola through the two costs and the first slope.
-                fitted = gain * length / (2 * (trial_cost - cost + gain * length)) if np.isfinite(trial_cost) else 0
-                length *= min(max(fitted, 0.1), 0.5)
-            if not trial_cost < cost + last * floor:
-                if objective.is_logarithmic and objective.largest_move(step) < SHORT_MOVE:
-                    W = point.W + step
-                elif gain > 1e-6 * cost + 100 * floor and not control.quiet and not objective.cancels(point):
-                    warn(f"{control.label} stalled before the optimum, which may lie at the edge of the loss's domain.")
+    point: Point
+    cost: float
+    gradient: Array
+
+
+class Newton:
+    """The state of one fit. ``steps`` advances it."""
+
+    def __init__(self, objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> None:
+        self.objective = objective
+        self.control = control
+        self.method = choose_method(objective, penalty, control)
+        self.cost_at = cost_of(objective, penalty)
+        self.first_loss = start.loss
+        self.current = Iterate(start, *self.cost_at(start))
+        self.W = start.W  # the answer: the current point's, or a last step beyond it
+        self.noise = ROUNDING * self.current.cost  # the rounding error of a cost
+        self.decrement = 0.0  # so that a start far out towards infinity is seen to be so
+        self.runaway = False
+
+    def steps(self) -> Iterator[Step]:
+        weight = self.objective.weight
+        while self.current.cost > self.noise:
+            point, cost, gradient = self.current
+            direction = self.method.direction(point, gradient, cost)
+            converged, moves_far = self._test_convergence(direction)
+
+            # The last step needs no line search where the curvature holds along it. At a hinge's kink it jumps.
+            if converged and (self.objective.is_quadratic or (self.objective.is_logarithmic and not moves_far)):
+                self.W = point.W + direction.step
+                yield Step((cost - max(direction.decrement, 0) / 2) / weight, True)
+                return
+
+            trial = self._line_search(direction)
+            if not trial.cost < cost + (self.noise if converged else 0):
+                self._end_without_decrease(direction)
                 break
-            point, W, cost, gradient = trial, trial.W, trial_cost, trial_gradient
-            first = max(start.loss, cost)  # a warm start's penalty may be vast, and leaves no rounding behind
-            # Residuals are rounded, and only then squared.
-            floor = ROUNDING / 10 * np.sqrt(first) * np.sqrt(cost) if objective.is_quadratic else ROUNDING * first
-            yield Step(cost / objective.weight, last)
-        yield Step(cost / objective.weight, True)
+            self._accept(trial)
+            yield Step(trial.cost / weight, converged)
+        yield Step(self.current.cost / weight, True)
 
+    def _test_convergence(self, direction: Direction) -> tuple[bool, bool]:
+        """Whether this step is the last, and whether it moves some row's score far although its decrement is small."""
+        previous = self.decrement
+        self.decrement = direction.decrement
+        small = self.decrement <= 2 * max(self.method.tolerance * self.current.cost, self.noise)
+        if self.method.route == "proximal-newton" and not direction.exact:
+            small = small and self.decrement <= self.noise  # it says nothing of columns outside the working set
+        moves_far = small and self.objective.largest_move(direction.step) > LONG_MOVE
+        # Decrements fall quadratically near a minimum, but only geometrically towards one at infinity.
+        self.runaway = moves_far and self.decrement > previous / 10
+        # A row whose score is moving far hides what else could be gained, until its curvature has faded.
+        return small and (not moves_far or self.decrement <= 10 * self.noise), moves_far
+
+    def _line_search(self, direction: Direction) -> Iterate:
+        """Backtrack from the whole step until Armijo's condition holds, or else give the last trial."""
+        step, decrement, _ = direction
+        cost = self.current.cost
+        length = 1.0
+        for _ in range(MOST_TRIALS):
+            point = self.objective.evaluate(self.current.point.W + length * step)
+            trial = Iterate(point, *self.cost_at(point))
+            if trial.cost <= cost - ARMIJO * length * decrement + self.noise:
+                break
+            # Go to the minimum of the parabola through the two costs and the first slope, within safeguards.
+            predicted = decrement * length
+            shrink = predicted / (2 * (trial.cost - cost + predicted)) if np.isfinite(trial.cost) else 0
+            length *= min(max(shrink, 0.1), 0.5)
+        return trial
+
+    def _end_without_decrease(self, direction: Direction) -> None:
+        """Take a step that is too short for the cost to show its effect; warn if a long one has failed."""
+        point, cost, _ = self.current
+        if self.objective.is_logarithmic and self.objective.largest_move(direction.step) < SHORT_MOVE:
+            self.W = point.W + direction.step
+            return
+        stalled = direction.decrement > STALLED * cost + 100 * self.noise
+        if stalled and not self.control.quiet and not self.objective.cancels(point):
+            warn(f"{self.control.label} stalled before the optimum, which may lie at the edge of the loss's domain.")
+
+    def _accept(self, trial: Iterate) -> None:
+        self.current = trial
+        self.W = trial.point.W
+        scale = max(self.first_loss, trial.cost)  # a warm start's penalty may be vast, and leaves no rounding behind
+        if self.objective.is_quadratic:  # residuals are rounded, and only then squared
+            self.noise = ROUNDING / 10 * np.sqrt(scale) * np.sqrt(trial.cost)
+        else:
+            self.noise = ROUNDING * scale
+
+
+def newton(objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> Fit:
+    state = Newton(objective, penalty, start, control)
     cure = None if control.quiet else CURE
-    with serial_blas() if start.W.size >= 32 else nullcontext():
-        history = iterate(steps(), max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure)
-    return Fit(W, point, history, route, runaway, gains[-1])
+    with serial_blas() if start.W.size >= SERIAL_BLAS_SIZE else nullcontext():
+        history = iterate(
+            state.steps(), max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure
+        )
+    return Fit(state.W, state.current.point, history, state.method.route, state.runaway, state.decrement)

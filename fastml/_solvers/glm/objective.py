@@ -4,9 +4,10 @@ Coefficients W have shape (k, d + 1), with the intercepts last. They apply to X 
 column's offset never meets the solver; ``to_raw`` gives those for X itself.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,14 +39,16 @@ class Point(NamedTuple):
     W: Array
     loss: float
     gradient: Array
-    curvatures: Array
+    curvatures: Array  # (rows, outputs), with no rows unless they are in memory
+    hessian: Array | None = None  # if the pass that gave the gradient formed it too
 
 
-def factor_of(H: Array) -> Callable[[Array], Array]:
+def cholesky_solver(H: Array) -> Callable[[Array], Array]:
     """Solves H x = b for each row b, whatever the units of H's columns, and even if H is singular."""
     lengths = np.sqrt(H.diagonal())
     inverse = np.divide(1, lengths, out=np.zeros(len(H)), where=lengths > 0)
-    scaled, jitter = np.multiply(H, inverse, order="C"), JITTER
+    jitter = JITTER
+    scaled = np.multiply(H, inverse, order="C")
     scaled *= inverse[:, None]
     while True:
         np.fill_diagonal(scaled, 1 + jitter)
@@ -55,27 +58,75 @@ def factor_of(H: Array) -> Callable[[Array], Array]:
         jitter *= 100
 
 
-@dataclass
-class Objective:
-    X: Matrix  # not yet known to be finite
+class Layout(NamedTuple):
+    """How X is stored, which is all that the choice of a method needs."""
+
+    n: int
+    d: int
+    size: int  # stored values
+    dtype: np.dtype[np.floating]
+    dense: bool
+
+    @classmethod
+    def of(cls, X: Matrix) -> Self:
+        return cls(X.shape[0], X.shape[1], X.size, X.dtype, isinstance(X, np.ndarray))
+
+
+class Targets(NamedTuple):
+    """Enough to find the best constant model: the rows' own targets, or a few with the same weighted means."""
+
     y: Array
     weights: Array | None
+    offset: Array | None
+
+
+class BaseObjective(ABC):
+    """What a solver may ask of a loss summed over rows, whether they are in memory or come in chunks."""
+
     loss: Loss
     intercept: bool
-    outputs: int = 1
-    offset: Array | None = None
-    intercept_scaling: float | None = None  # if given, the intercept over this is penalised like a coefficient
-    in_memory: ClassVar[bool] = True  # so that a point has each row's curvature, to draw rows by
+    outputs: int
+    intercept_scaling: float | None  # if given, the intercept over this is penalised like a coefficient
+    origin: Array
+    layout: Layout
+    targets: Targets
 
-    @cached_property
-    def origin(self) -> Array:
-        if not self.intercept or self.intercept_scaling:
-            return np.zeros(self.X.shape[1], self.X.dtype)
-        return median_of(self.X, sample_rows(len(self.y), self.weights))
+    @abstractmethod
+    def evaluate(self, W: Array) -> Point:
+        """The loss and its gradient."""
+
+    @abstractmethod
+    def hessian(self, point: Point, columns: Array | None = None) -> Array:
+        """Of the loss, in W[:, [*columns, -1]] flattened."""
+
+    @abstractmethod
+    def product(self, point: Point, V: Array) -> Array:
+        """The loss's Hessian times V."""
+
+    @abstractmethod
+    def largest_move(self, step: Array) -> float:
+        """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
+
+    @abstractmethod
+    def curvature_spread(self, point: Point) -> tuple[float, Array, Array]:
+        """The total weight and the columns' means and variances, with each row weighted by its curvature."""
+
+    @abstractmethod
+    def total(self, function: Callable[..., Any], *args: Any, merge: Merge = add) -> Any:
+        """``function(objective, *args)`` for the ``Objective`` of each chunk, merged. Rows in memory are one chunk."""
+
+    @abstractmethod
+    def against_rest(self, label: int, loss: Loss) -> Self:
+        """The binary problem of one class against the others."""
+
+    @abstractmethod
+    def require_finite_features(self) -> None:
+        """Refuse NaN and infinity in X."""
 
     @cached_property
     def weight(self) -> float:
-        return float(len(self.y) if self.weights is None else self.weights.sum())
+        y, weights, _ = self.targets
+        return float(len(y) if weights is None else weights.sum())
 
     @property
     def is_quadratic(self) -> bool:
@@ -84,17 +135,6 @@ class Objective:
     @property
     def is_logarithmic(self) -> bool:
         return self.loss.link in (Link.LOG, Link.LOGIT)
-
-    @property
-    def is_dense(self) -> bool:
-        return isinstance(self.X, np.ndarray)
-
-    def against_rest(self, label: int, loss: Loss) -> "Objective":
-        return replace(self, y=(self.y == label).astype(float), loss=loss, outputs=1)
-
-    def total(self, function: Callable[..., Any], *args: Any, merge: Merge = add) -> Any:
-        """``function(objective, *args)`` for the rows in memory; for chunks, the merged result of each one's."""
-        return function(self, *args)
 
     def to_raw(self, W: Array) -> Array:
         return np.column_stack([W[:, :-1], W[:, -1] - np.einsum("cj,j", W[:, :-1], self.origin)])
@@ -107,19 +147,20 @@ class Objective:
 
     def strengths(self, penalty: Penalty) -> tuple[Array, Array]:
         """The L1 and the L2 strength of each column of W."""
-        shares = np.append(np.ones(self.X.shape[1]), 1 / self.intercept_scaling if self.intercept_scaling else 0)
+        shares = np.append(np.ones(self.layout.d), 1 / self.intercept_scaling if self.intercept_scaling else 0)
         return penalty.l1 * shares, penalty.l2 * shares**2
 
     def start(self) -> Array:
         """The best constant, or near it."""
-        W = np.zeros((self.outputs, self.X.shape[1] + 1))
+        y, weights, offset = self.targets
+        W = np.zeros((self.outputs, self.layout.d + 1))
         if self.loss.family == Family.MULTINOMIAL:
-            level = np.log(np.bincount(self.y.astype(int), self.weights, self.outputs) / self.weight + 1e-12)
+            level = np.log(np.bincount(y.astype(int), weights, self.outputs) / self.weight + 1e-12)
             W[:, -1] = level - level.mean()
         elif self.loss.family in (Family.TWEEDIE, Family.BERNOULLI):
-            mean = float(np.average(self.y, weights=self.weights))
-            offset = np.zeros(1) if self.offset is None else self.offset
-            weights = None if self.offset is None else self.weights
+            mean = float(np.average(y, weights=weights))
+            if offset is None:
+                offset, weights = np.zeros(1), None
             if self.loss.link == Link.LOG:
                 top = offset.max()
                 W[:, -1] = np.log(max(mean, 1e-300) / np.average(np.exp(offset - top), weights=weights)) - top
@@ -131,6 +172,75 @@ class Objective:
                 W[:, -1] = (mean if self.loss.link == Link.IDENTITY else 1 / mean) - offset.min()
         return W * self.intercept
 
+    def first_point(self, guess: Array | None = None) -> Point:
+        """The guess, unless a constant is better. Clean data needs no pass of its own to show that it is."""
+        point = self.evaluate(self.start())
+        if not np.isfinite(point.loss + point.gradient.sum()):
+            self.require_finite_features()
+            raise ValueError(
+                "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
+                "an intercept, to keep every mean positive."
+            )
+        if point.loss < SMALLEST**2 and 0 < abs(self.targets.y).max() < SMALLEST:
+            raise ValueError("The targets are too small: their squares underflow float64. Rescale them.")
+        warm = point if guess is None else self.evaluate(guess)
+        return warm if warm.loss < point.loss else point
+
+    def require_curvature(self, point: Point, penalty: Penalty) -> None:
+        """Refuse a column whose squares underflow, unless the penalty settles its coefficient. Its slope shows it."""
+        slopes = abs(point.gradient[:, :-1]).max(axis=0)
+        tiny = np.flatnonzero((slopes > penalty.l1) & (slopes < SMALLEST * np.sqrt(self.weight * abs(point.loss))))
+        if len(tiny) and not penalty.l2 and (self.total(_largest_values, tiny, merge=np.maximum) < SMALLEST).any():
+            raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
+
+    def cancels(self, point: Point) -> bool:
+        """Whether the loss at this point is lost in rounding that a pass over the rows would avoid."""
+        return False
+
+    def column_scales(self, point: Point, l2: Array) -> tuple[Array, Array]:
+        """A centre for each column that decouples it from the intercept, and then the Hessian's diagonal."""
+        weight, mean, variance = self.curvature_spread(point)
+        center = (mean - self.origin) * (self.intercept * weight / (weight + l2[-1]))
+        squares = weight * (variance + (mean - self.origin - center) ** 2) + l2[-1] * center**2
+        return center, np.append(squares, weight * self.intercept) + l2
+
+
+@dataclass
+class Objective(BaseObjective):
+    """For rows in memory. A point has each row's curvature, so rows can be sampled by it."""
+
+    X: Matrix  # not yet known to be finite
+    y: Array
+    weights: Array | None
+    loss: Loss
+    intercept: bool
+    outputs: int = 1
+    offset: Array | None = None
+    intercept_scaling: float | None = None
+
+    @cached_property
+    def origin(self) -> Array:
+        if not self.intercept or self.intercept_scaling:
+            return np.zeros(self.X.shape[1], self.X.dtype)
+        return median_of(self.X, sample_rows(len(self.y), self.weights))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.X)
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self.y, self.weights, self.offset)
+
+    def require_finite_features(self) -> None:
+        require_finite(self.X)
+
+    def against_rest(self, label: int, loss: Loss) -> Self:
+        return replace(self, y=(self.y == label).astype(float), loss=loss, outputs=1)
+
+    def total(self, function: Callable[..., Any], *args: Any, merge: Merge = add) -> Any:
+        return function(self, *args)
+
     def evaluate(self, W: Array, scores: Array | None = None) -> Point:
         curvatures = np.empty((len(self.y), self.outputs))
         loss, gradient = kernels.glm.loss_and_gradient(
@@ -140,34 +250,7 @@ class Objective:
             gradient[:, -1] = 0
         return Point(W, loss, gradient, curvatures)
 
-    def first_point(self, guess: Array | None = None) -> Point:
-        """The guess, unless a constant is better. Clean data needs no pass of its own to show that it is."""
-        point = self.evaluate(self.start())
-        if not np.isfinite(point.loss + point.gradient.sum()):
-            if self.in_memory:
-                require_finite(self.X)
-            raise ValueError(
-                "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
-                "an intercept, to keep every mean positive."
-            )
-        if point.loss < SMALLEST**2 and 0 < abs(self.y).max() < SMALLEST:
-            raise ValueError("The targets are too small: their squares underflow float64. Rescale them.")
-        warm = point if guess is None else self.evaluate(guess)
-        return warm if warm.loss < point.loss else point
-
-    def require_curvature(self, point: Point, penalty: Penalty) -> None:
-        """Refuse a column whose squares underflow, unless the penalty settles its coefficient. Its slope shows it."""
-        slopes = abs(point.gradient[:, :-1]).max(axis=0)
-        faint = np.flatnonzero((slopes > penalty.l1) & (slopes < SMALLEST * np.sqrt(self.weight * abs(point.loss))))
-        if len(faint) and not penalty.l2 and (self.total(_largest_values, faint, merge=np.maximum) < SMALLEST).any():
-            raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
-
-    def cancels(self, point: Point) -> bool:
-        """Whether the loss at this point is lost in rounding that a pass over the rows would avoid."""
-        return False
-
     def largest_move(self, step: Array) -> float:
-        """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
         if not self.is_logarithmic:
             return 0
         moves = np.empty((len(self.y), self.outputs))
@@ -197,8 +280,8 @@ class Objective:
         return total
 
     def hessian(self, point: Point, columns: Array | None = None) -> Array:
-        """Of the loss, in W[:, [*columns, -1]] flattened."""
-        P, k = point.curvatures, self.outputs
+        P = point.curvatures
+        k = self.outputs
         if k == 1:
             return self.scatter(P[:, 0], columns)
         width = 1 + (self.X.shape[1] if columns is None else len(columns))
@@ -219,15 +302,8 @@ class Objective:
         shares = (1 - np.einsum("ic,ic->i", P, P)).clip(0) / self.outputs
         return np.asarray(shares if self.weights is None else shares * self.weights)
 
-    def curved_spread(self, point: Point) -> tuple[float, Array, Array]:
+    def curvature_spread(self, point: Point) -> tuple[float, Array, Array]:
         return column_spread(self.X, self.typical_curvatures(point) + 1e-300)
-
-    def column_scales(self, point: Point, l2: Array) -> tuple[Array, Array]:
-        """A centre for each column that parts it from the intercept, and then the Hessian's diagonal."""
-        weight, mean, variance = self.curved_spread(point)
-        center = (mean - self.origin) * (self.intercept * weight / (weight + l2[-1]))
-        squares = weight * (variance + (mean - self.origin - center) ** 2) + l2[-1] * center**2
-        return center, np.append(squares, weight * self.intercept) + l2
 
 
 def _largest_values(objective: Objective, columns: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastml._solvers.glm.objective import Objective, Point, factor_of
+from fastml._solvers.glm.objective import Objective, Point, cholesky_solver
 from fastml._typing import Array
 
 Solver = Callable[[Array], Array]
@@ -20,7 +20,8 @@ def sampled_scatter(objective: Objective, curvatures: Array, draws: int) -> Arra
 
 def diagonal_solver(center: Array, diagonal: Array) -> Solver:
     """The inverse of a Hessian that is diagonal once the columns are centred."""
-    inverse, center = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0), np.append(center, 0)
+    inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
+    center = np.append(center, 0)
 
     def apply(gradient: Array) -> Array:
         step = (gradient - gradient[:, -1:] * center) * inverse
@@ -36,7 +37,7 @@ def _gram_solver(objective: Objective, point: Point, curvatures: Array, l2: Arra
     missed = np.flatnonzero(H.diagonal()[:-1] == 0)
     if len(missed):  # a column that the sample missed must still be able to move, in its own units
         H[missed, missed] = objective.column_scales(point, l2)[1][missed]
-    return factor_of(H)
+    return cholesky_solver(H)
 
 
 def shared_gram_solver(objective: Objective, point: Point, l2: Array) -> Solver:
