@@ -15,10 +15,11 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.input.features import known_features
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.targets import class_labels
-from fastml._base.stats.gaussians import Gaussians, class_moments, diagonals, whiteners_of
+from fastml._base.stats.gaussians import Gaussians, class_moments, whiteners_of
+from fastml._base.stats.moments import diagonals
 from fastml._typing import Array, Data, Matrix
 
-FALSE_ALARMS = 1e-3  # the share of new Gaussian rows beyond the automatic threshold
+FALSE_POSITIVE_RATE = 1e-3  # the share of new Gaussian rows beyond the automatic threshold
 FLOOR = 1e-10  # of each column's variance, for columns that others determine
 LEAST_SPREAD = 1e-30  # of a column that is always zero
 FARTHEST_CUT = 50.0  # in log-density, from a chosen threshold to the validation rows that pass it
@@ -84,14 +85,16 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         self
         """
-        data, full = read_rows(self, X, None, sample_weight), self.covariance_type == "full"
+        data = read_rows(self, X, None, sample_weight)
+        full = self.covariance_type == "full"
         moments, sizes = class_moments(data, 1, full=full)
         rows = float(max(sizes[0], moments.mass[0]))
         covariance = moments.covariances()
         if rows < (needed := 2 + full * np.count_nonzero(diagonals(covariance))):
             cure = " Use covariance_type='diag'." * full
             raise ValueError(f"The covariance needs at least {needed} rows; got n_samples={rows:g}.{cure}")
-        self.mean_, self.covariance_ = moments.means[0], (covariance[0] if full else covariance[0, 0]).copy()
+        self.mean_ = moments.means[0]
+        self.covariance_ = (covariance[0] if full else covariance[0, 0]).copy()
         rounding = (np.finfo(data.dtype).eps * self.mean_) ** 2 + LEAST_SPREAD**2
         variances = diagonals(covariance)
         variances += FLOOR * variances + rounding * (variances == 0)
@@ -107,12 +110,12 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         if not isinstance(self.contamination, str):
             return float(quantiles(data, squares, [1 - self.contamination])[0])
         if self.covariance_type == "full":  # Hotelling's distribution allows for the error in the estimates
-            gaussian = (n + 1) * d / (n - d) * fdtri(d, n - d, 1 - FALSE_ALARMS)
+            gaussian = (n + 1) * d / (n - d) * fdtri(d, n - d, 1 - FALSE_POSITIVE_RATE)
         else:
-            gaussian = chdtri(d, FALSE_ALARMS) * (n + 1) / (n - 1) * fdtri(1, n - 1, 0.99) / chdtri(1, 0.01)
+            gaussian = chdtri(d, FALSE_POSITIVE_RATE) * (n + 1) / (n - 1) * fdtri(1, n - 1, 0.99) / chdtri(1, 0.01)
         # Correlated columns widen a sum of squares, but its cube root stays nearly normal (Wilson and Hilferty).
         middle, high = np.cbrt(quantiles(data, squares, [0.5, ndtr(1)]))
-        return float(max(gaussian, (middle + (high - middle) * ndtri(1 - FALSE_ALARMS)) ** 3))
+        return float(max(gaussian, (middle + (high - middle) * ndtri(1 - FALSE_POSITIVE_RATE)) ** 3))
 
     def _gaussian(self) -> Gaussians:
         return Gaussians.of(self.mean_[None], self._whitener)
@@ -197,8 +200,8 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
                 f"got {kinds[:5]}."
             )
         levels, codes = np.unique(scores, return_inverse=True)
-        caught = np.bincount(codes, labels == (1 if kinds[0] == 0 else -1)).cumsum()
-        f1 = 2 * caught / (np.bincount(codes).cumsum() + caught[-1])
+        true_positives = np.bincount(codes, labels == (1 if kinds[0] == 0 else -1)).cumsum()
+        f1 = 2 * true_positives / (np.bincount(codes).cumsum() + true_positives[-1])
         best = f1.argmax()
         # An anomaly can be astronomically far out, so stay within reach of the first row that passes.
         above = levels[best + 1] if best + 1 < len(levels) else levels[best] + 1

@@ -14,21 +14,21 @@ from fastml._base.input.features import known_features
 from fastml._base.models.projection import project, scaled_columns, signs_of
 from fastml._base.stats.gaussians import LOG_ROOT_TWO_PI, are_positive_definite
 from fastml._base.stats.moments import column_spread
-from fastml._solvers.em import EM, Climb
+from fastml._solvers.em import EM, EMResult
 from fastml._solvers.lstsq.normal_equations import Design
-from fastml._solvers.lstsq.tsqr import design_of, root_of_rows, tally_of
-from fastml._solvers.spectral.components import is_wide_and_sparse, keep_all, principal_axes, root_of
+from fastml._solvers.lstsq.tsqr import Tally, design_of, r_factor_of
+from fastml._solvers.spectral.components import is_wide_and_sparse, keep_all, principal_components, scatter_root
 from fastml._solvers.spectral.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Seed
-from fastml.decomposition._low_rank import LowRankGaussian, Shape
+from fastml.decomposition._low_rank import LowRankGaussian, LowRankModel
 
 LEAST_NOISE = 1e-7  # as a share of a column's variance; the log-likelihood's rounding grows with its reciprocal
-DAMPINGS = (1e-3, 0.3, 3, 30)
+DAMPINGS = (1e-3, 0.3, 3, 30)  # Levenberg-Marquardt factors, tried in turn until a scoring step gains
 MOST_COUPLED = 500  # with more columns, each has so little leverage that the information is nearly diagonal
 MOST_ROTATIONS = 1000
-CAUTIOUS_STEPS = 20  # of EM from one start; scoring's long early steps can leap to a lower optimum
+PLAIN_EM_STEPS = 20  # of EM from one start; scoring's long early steps can leap to a lower optimum
 OTHER_OPTIMUM = 1e-6  # for each row; a smaller lead is a tie, which rounding must not decide
-NOISE_MARGIN = 1.2  # over the largest variance that noise is expected to show along any axis
+NOISE_MARGIN = 1.2  # over the largest variance that noise is expected to show in any direction
 CLEAR_FACTOR = 2  # times that bound
 
 
@@ -121,44 +121,49 @@ class FactorAnalysis(LowRankGaussian):
         self
         """
         rows = read_rows(self, X, None, sample_weight)
-        d, count = rows.d, self.n_components or rows.d
+        d = rows.d
+        count = self.n_components or rows.d
         if count > d:
             raise ValueError(f"n_components={count} must be at most n_features={d}.")
         if self.noise_variance_init is not None and len(self.noise_variance_init) != d:
             raise ValueError(f"noise_variance_init must have {d} entries; got {len(self.noise_variance_init)}.")
         design: Design
         if rows.whole is None:
-            root = root_of_rows(rows, True)
-            design, tally = root.design(d, True, rows.dtype), root.tally
+            r_factor = r_factor_of(rows, True)
+            design = r_factor.design(d, True, rows.dtype)
+            tally = r_factor.tally
         else:
-            design, tally = design_of(rows.whole, True), tally_of(rows.whole.weights, rows.whole.X.shape[0])
-        problem = _Problem(design, count, int(tally[2]))
+            design = design_of(rows.whole, True)
+            tally = Tally.of(rows.whole.weights, rows.whole.X.shape[0])
+        problem = _Problem(design, count, int(tally.rows))
         with serial_blas():
             tol = self.tol * problem.weight / max(problem.weight, problem.n)  # small weights do not make fewer rows
             em = EM(problem.step, tol, self.max_iter, "FactorAnalysis")
-            climb = em.checked(self._climb(problem, em), "Raise max_iter or tol.")
+            climb = em.checked(self._best_of_starts(problem, em), "Raise max_iter or tol.")
         W = climb.model.loadings * np.sqrt(problem.units)
         if self.rotation is not None:
             W = _rotate(W, 1.0 if self.rotation == "varimax" else 0.0)
         self.components_ = W * signs_of(W / np.sqrt(problem.units))[:, None]
-        self.mean_, self.noise_variance_ = problem.mean, np.exp(climb.model.log_noise) * problem.units
-        self.loglike_, self.n_iter_ = [*climb.history[1:], climb.model.likelihood], len(climb.history)
+        self.mean_ = problem.mean
+        self.noise_variance_ = np.exp(climb.model.log_noise) * problem.units
+        self.loglike_ = [*climb.history[1:], climb.model.likelihood]
+        self.n_iter_ = len(climb.history)
         return self
 
-    def _climb(self, problem: "_Problem", em: "EM[_Factors]") -> "Climb[_Factors]":
+    def _best_of_starts(self, problem: "_Problem", em: "EM[_Factors]") -> "EMResult[_Factors]":
         given = problem.units if self.noise_variance_init is None else np.asarray(self.noise_variance_init, float)
         start = problem.fit_loadings(np.log(given / problem.units))
-        best = em.climb(start)
-        if self.noise_variance_init is None and not problem.is_clear(best.model):
-            for other in map(em.climb, problem.other_starts(start)):
+        best = em.run(start)
+        if self.noise_variance_init is None and not problem.is_well_separated(best.model):
+            for other in map(em.run, problem.other_starts(start)):
                 if other.model.likelihood > best.model.likelihood + OTHER_OPTIMUM * problem.weight:
                     best = other
         return best
 
-    def _shape(self) -> Shape:
+    def _low_rank_model(self) -> LowRankModel:
         noise = np.sqrt(self.noise_variance_)
-        _, lengths, axes = svd(self.components_ / noise, full_matrices=False)
-        return Shape(self.mean_, noise, axes, 1 + lengths**2)
+        _, singular_values, directions = svd(self.components_ / noise, full_matrices=False)
+        return LowRankModel(self.mean_, noise, directions, 1 + singular_values**2)
 
     @rowwise
     def transform(self, X: Data) -> Array:
@@ -180,7 +185,7 @@ class FactorAnalysis(LowRankGaussian):
 class _Factors(NamedTuple):
     log_noise: Array
     loadings: Array  # the best for that noise
-    axes: Array  # their directions, in units of the noise; zero for a factor with no loadings
+    directions: Array  # their directions, in units of the noise; zero for a factor with no loadings
     likelihood: float
 
 
@@ -188,21 +193,29 @@ class _Problem:
     """The likelihood of standardised columns, as a function of the noise alone."""
 
     def __init__(self, design: Design, count: int, rows: int) -> None:
-        (n, d), weights = design.X.shape, design.weights
-        self.count, self.weight = count, float(n if weights is None else weights.sum())
-        self.n, self.tall = rows, n > d
+        n, d = design.X.shape
+        weights = design.weights
+        self.count = count
+        self.weight = float(n if weights is None else weights.sum())
+        self.n = rows
+        self.tall = n > d
         self.eigenpairs: Callable[[Array, int], tuple[Array, Array]]
         if self.tall:
-            self.mean, self.table = design.center.mean[:d], design.moments.scatter[:d, :d] / self.weight
-            variances, self.eigenpairs = self.table.diagonal(), self._of_covariance
+            self.mean = design.center.mean[:d]
+            self.table = design.moments.scatter[:d, :d] / self.weight
+            variances = self.table.diagonal()
+            self.eigenpairs = self._of_covariance
         elif is_wide_and_sparse(design.X):
             _, self.mean, variances = column_spread(design.X, weights)
-            self.design, self.eigenpairs = design, self._of_sparse_rows
+            self.design = design
+            self.eigenpairs = self._of_sparse_rows
         else:
-            self.mean, root = root_of(design)
+            self.mean, root = scatter_root(design)
             self.table = root / np.sqrt(self.weight)
-            variances, self.eigenpairs = (self.table**2).sum(axis=0), self._of_rows
-        self.live, self.units = variances > 0, np.where(variances > 0, variances, 1)
+            variances = (self.table**2).sum(axis=0)
+            self.eigenpairs = self._of_rows
+        self.varying = variances > 0
+        self.units = np.where(variances > 0, variances, 1)
 
     def _of_covariance(self, scale: Array, count: int) -> tuple[Array, Array]:
         values, vectors = top_eigenpairs(self.table / scale / scale[:, None], count)
@@ -214,22 +227,22 @@ class _Problem:
         return values, (left / np.sqrt(values.clip(1))).T @ Z
 
     def _of_sparse_rows(self, scale: Array, count: int) -> tuple[Array, Array]:
-        Z = scaled_columns(self.design.X, self.mean, self.live / scale)
-        axes = principal_axes(Z, self.design.weights, min(count, max(1, self.n - 1)), keep_all)
-        return axes.squares / self.weight, axes.vectors
+        Z = scaled_columns(self.design.X, self.mean, self.varying / scale)
+        found = principal_components(Z, self.design.weights, min(count, max(1, self.n - 1)), keep_all)
+        return found.squares / self.weight, found.vectors
 
     def _spectrum(self, noise: Array, count: int) -> tuple[Array, Array]:
-        """The largest variances in units of the noise, and their axes. Those beyond the rows' rank are zero."""
-        values, axes = self.eigenpairs(np.sqrt(noise * self.units), count)
+        """The largest variances in units of the noise, and their directions. Those beyond the rows' rank are zero."""
+        values, directions = self.eigenpairs(np.sqrt(noise * self.units), count)
         missing = (0, count - len(values))
-        return np.pad(values, missing), np.pad(axes, (missing, (0, 0)))
+        return np.pad(values, missing), np.pad(directions, (missing, (0, 0)))
 
-    def is_clear(self, factors: _Factors) -> bool:
+    def is_well_separated(self, factors: _Factors) -> bool:
         """Whether every factor stands out, and leaves only noise, so that no other choice of factors competes."""
-        if self.count >= self.live.sum() - 1:  # which reproduce any covariance
+        if self.count >= self.varying.sum() - 1:  # which reproduce any covariance
             return True
         noise = np.exp(factors.log_noise)
-        edge = (1 + np.sqrt(self.live.sum() / max(self.weight, self.n))) ** 2  # Marchenko and Pastur's
+        edge = (1 + np.sqrt(self.varying.sum() / max(self.weight, self.n))) ** 2  # of the Marchenko-Pastur law
         loadings = factors.loadings / np.sqrt(noise)
         if 1 + loadings[-1] @ loadings[-1] < CLEAR_FACTOR * edge:
             return False
@@ -241,40 +254,43 @@ class _Problem:
         return are_positive_definite(room[None])  # which is quicker to learn than the largest eigenvalue
 
     def other_starts(self, factors: _Factors) -> Iterator[_Factors]:
-        """Where EM leads from these factors; and Jöreskog's, from what the other columns leave unexplained in each."""
-        for _ in range(CAUTIOUS_STEPS):
+        """The result of plain EM from these factors; and Jöreskog's start, from each column's partial variance."""
+        for _ in range(PLAIN_EM_STEPS):
             factors = self.fit_loadings(np.log(self._unexplained(factors).clip(LEAST_NOISE)))
         yield factors
         if self.tall:
             values, vectors = eigh(self.table / np.sqrt(self.units) / np.sqrt(self.units)[:, None])
             precisions = vectors**2 @ (1 / values.clip(LEAST_NOISE))
-            yield self.fit_loadings(np.log((1 - self.count / (2 * self.live.sum())) / precisions))
+            yield self.fit_loadings(np.log((1 - self.count / (2 * self.varying.sum())) / precisions))
 
     def _unexplained(self, factors: _Factors) -> Array:
-        return np.asarray(np.maximum(self.live - (factors.loadings**2).sum(axis=0), 0))
+        return np.asarray(np.maximum(self.varying - (factors.loadings**2).sum(axis=0), 0))
 
     def fit_loadings(self, log_noise: Array) -> _Factors:
-        """Given the noise, they are the axes along which the data varies more than it."""
-        log_noise = np.where(self.live, log_noise, -np.inf).clip(np.log(LEAST_NOISE))
+        """Given the noise, they are the directions along which the data varies more than it."""
+        log_noise = np.where(self.varying, log_noise, -np.inf).clip(np.log(LEAST_NOISE))
         noise = np.exp(log_noise)
-        values, axes = self._spectrum(noise, self.count)
+        values, directions = self._spectrum(noise, self.count)
         values = values.clip(1)
-        cost = (np.log(values) + 1 - values).sum() + (log_noise + np.log(self.units) + self.live / noise).sum()
+        cost = (np.log(values) + 1 - values).sum() + (log_noise + np.log(self.units) + self.varying / noise).sum()
         likelihood = -self.weight * (cost / 2 + len(noise) * LOG_ROOT_TWO_PI)
         excess = np.sqrt(values - 1)[:, None]
-        return _Factors(log_noise, excess * axes * np.sqrt(noise), axes * (excess > 1e-6), float(likelihood))
+        return _Factors(
+            log_noise, excess * directions * np.sqrt(noise), directions * (excess > 1e-6), float(likelihood)
+        )
 
-    def _scoring_steps(self, factors: _Factors, slope: Array) -> Iterator[Array]:
-        """Fisher's, in the log of the noise, ever more damped. The information is (I - V'V)^2, entry by entry."""
-        free = self.live & ((factors.log_noise > np.log(LEAST_NOISE)) | (slope > 0))
-        axes, step = factors.axes[:, free], np.zeros_like(slope)
+    def _scoring_steps(self, factors: _Factors, gradient: Array) -> Iterator[Array]:
+        """Ever more damped Fisher scoring steps, in the log noise. The information is (I - V'V)^2, entry by entry."""
+        free = self.varying & ((factors.log_noise > np.log(LEAST_NOISE)) | (gradient > 0))
+        directions = factors.directions[:, free]
+        step = np.zeros_like(gradient)
         for damping in DAMPINGS:
             if free.sum() <= MOST_COUPLED:
-                information = (np.eye(free.sum()) - axes.T @ axes) ** 2
+                information = (np.eye(free.sum()) - directions.T @ directions) ** 2
                 information[np.diag_indices_from(information)] *= 1 + damping
-                step[free] = solve(information + 1e-14 * np.eye(free.sum()), slope[free])
+                step[free] = solve(information + 1e-14 * np.eye(free.sum()), gradient[free])
             else:
-                step[free] = slope[free] / ((1 + damping) * (1 - (axes**2).sum(axis=0)) ** 2 + 1e-14)
+                step[free] = gradient[free] / ((1 + damping) * (1 - (directions**2).sum(axis=0)) ** 2 + 1e-14)
             yield np.log1p(step.clip(-0.95, 20))
 
     def step(self, factors: _Factors) -> tuple[float, _Factors]:
@@ -290,11 +306,13 @@ class _Problem:
 
 def _rotate(W: Array, gamma: float) -> Array:
     """The rotation of the loadings that maximises sum W^4 - gamma / d sum (sum W^2)^2, by repeated polar steps."""
-    rotated, reached = W, 0.0
+    rotated = W
+    reached = 0.0
     for _ in range(MOST_ROTATIONS):
-        slope = rotated * (rotated**2 - gamma * (rotated**2).mean(axis=1, keepdims=True))
-        left, values, right = svd(slope @ W.T)
+        gradient = rotated * (rotated**2 - gamma * (rotated**2).mean(axis=1, keepdims=True))
+        left, values, right = svd(gradient @ W.T)
         if values.sum() <= reached * (1 + 1e-12):
             break
-        rotated, reached = left @ right @ W, values.sum()
+        rotated = left @ right @ W
+        reached = values.sum()
     return rotated

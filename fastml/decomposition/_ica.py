@@ -16,7 +16,13 @@ from fastml._base.factorisations import svd
 from fastml._base.input.features import fit_features, known_features, to_dense
 from fastml._base.models.projection import Projector, project, reconstruct, signs_of
 from fastml._solvers.lstsq.normal_equations import dependence_limit
-from fastml._solvers.spectral.components import centered, is_wide_and_sparse, keep_all, principal_axes, root_of
+from fastml._solvers.spectral.components import (
+    centered,
+    is_wide_and_sparse,
+    keep_all,
+    principal_components,
+    scatter_root,
+)
 from fastml._types.enums import Contrast
 from fastml._typing import Array, Data, Matrix, Seed
 
@@ -131,17 +137,21 @@ class FastICA(Projector):
         n, d = X.shape
         with serial_blas():
             if self.whiten:
-                mean, whitening, coloring = _whitening(X, self.n_components)
+                mean, whitening, dewhitening = _whitening(X, self.n_components)
                 Z = project(X, mean, np.sqrt(n) * whitening.T, X.dtype)
                 self.whitening_ = whitening.astype(X.dtype)
             else:
                 if self.n_components not in (None, d):
                     raise ValueError("n_components needs whitening, which reduces the dimension. Leave it unset.")
-                Z, mean, whitening, coloring = to_dense(X), np.zeros(d), np.eye(d), np.eye(d)
+                Z = to_dense(X)
+                mean = np.zeros(d)
+                whitening = np.eye(d)
+                dewhitening = np.eye(d)
             W = self._unmix(Z, self._start(Z.shape[1]))
         scale = np.sqrt(n) if self.whiten == "unit-variance" else 1
-        self.mean_, self.components_ = mean, (scale * W @ whitening).astype(X.dtype)
-        self.mixing_ = (coloring @ W.T / scale).astype(X.dtype)
+        self.mean_ = mean
+        self.components_ = (scale * W @ whitening).astype(X.dtype)
+        self.mixing_ = (dewhitening @ W.T / scale).astype(X.dtype)
         return self
 
     def _start(self, count: int) -> Array:
@@ -156,21 +166,25 @@ class FastICA(Projector):
         """mean(g(W z) z) - mean(g'(W z)) W, up to a factor."""
         options = self.fun_args or {}
         if callable(self.fun):
-            slopes, bends = self.fun(W @ Z.T, **options)
-            return np.asarray(slopes @ Z - len(Z) * np.reshape(bends, (-1, 1)) * W)
+            g, g_prime = self.fun(W @ Z.T, **options)
+            return np.asarray(g @ Z - len(Z) * np.reshape(g_prime, (-1, 1)) * W)
         rules.number("between 1 and 2", lambda value: 1 <= value <= 2).check("alpha", alpha := options.get("alpha", 1))
-        origin, directions = np.zeros(Z.shape[1], Z.dtype), np.ascontiguousarray(W.T, Z.dtype)
-        products, _, bends = kernels.projections.contrast_sums(Z, None, origin, directions, CONTRASTS[self.fun], alpha)
-        return np.asarray(products - bends[:, None] * W)
+        origin = np.zeros(Z.shape[1], Z.dtype)
+        directions = np.ascontiguousarray(W.T, Z.dtype)
+        products, _, g_prime = kernels.projections.contrast_sums(
+            Z, None, origin, directions, CONTRASTS[self.fun], alpha
+        )
+        return np.asarray(products - g_prime[:, None] * W)
 
     def _unmix(self, Z: Array, W: Array) -> Array:
         def steps(rows: slice) -> Iterator[Step]:
-            others = svd(W[: rows.start])[2][rows.start :] if rows.start else np.eye(len(W))
-            W[rows] = _orthonormal(W[rows] @ others.T) @ others
+            complement = svd(W[: rows.start])[2][rows.start :] if rows.start else np.eye(len(W))
+            W[rows] = _orthonormal(W[rows] @ complement.T) @ complement
             while True:
-                new = _orthonormal(self._newton(Z, W[rows]) @ others.T) @ others
-                turn, W[rows] = abs(abs((new * W[rows]).sum(axis=1)) - 1).max(), new
-                yield Step(turn, turn < self.tol)
+                new = _orthonormal(self._newton(Z, W[rows]) @ complement.T) @ complement
+                change = abs(abs((new * W[rows]).sum(axis=1)) - 1).max()
+                W[rows] = new
+                yield Step(change, change < self.tol)
 
         size = len(W) if self.algorithm == "parallel" else 1
         self.n_iter_ = max(
@@ -216,30 +230,37 @@ def _orthonormal(W: Array) -> Array:
 
 
 def _whitening(X: Matrix, wanted: int | None) -> tuple[Array, Array, Array]:
-    """The mean; K, whose rows give (X - mean) K' orthonormal columns; and the way back."""
+    """The mean; K, whose rows give (X - mean) K' orthonormal columns; and K's pseudo-inverse."""
     if wanted is not None and is_wide_and_sparse(X):
-        mean, _, squares, axes, _ = principal_axes(X, None, min(wanted, X.shape[0]), keep_all)
-        lengths, scale = np.sqrt(squares), np.ones(len(mean))
-        count = _count_sources(X, lengths, wanted)[0]
+        found = principal_components(X, None, min(wanted, X.shape[0]), keep_all)
+        mean = found.mean
+        components = found.vectors
+        singular_values = np.sqrt(found.squares)
+        scale = np.ones(len(mean))
+        count = _count_sources(X, singular_values, wanted)[0]
     else:
-        mean, root = root_of(centered(X, None))
+        mean, root = scatter_root(centered(X, None))
         spreads = np.linalg.norm(root, axis=0)
         scale = np.where(spreads > 0, spreads, 1)
         count, rank = _count_sources(X, svd(root / scale, compute_uv=False), wanted)
         if count < rank or spreads.max() < MIXED_UNITS * spreads[spreads > 0].min():
             scale = np.ones_like(scale)
-        _, lengths, axes = svd(root / scale, full_matrices=False)
-    lengths, axes = lengths[:count, None], axes[:count]
+        _, singular_values, components = svd(root / scale, full_matrices=False)
+    singular_values = singular_values[:count, None]
+    components = components[:count]
     # The signs decide where a seed starts. They follow the first column, as in scikit-learn, unless that is rounding.
-    axes = axes * np.where(abs(axes[:, 0]) > LEAST_SIGNED, np.sign(axes[:, 0]), signs_of(axes))[:, None]
-    return mean, axes / lengths / scale, (axes * lengths * scale).T
+    components = (
+        components
+        * np.where(abs(components[:, 0]) > LEAST_SIGNED, np.sign(components[:, 0]), signs_of(components))[:, None]
+    )
+    return mean, components / singular_values / scale, (components * singular_values * scale).T
 
 
-def _count_sources(X: Matrix, lengths: Array, wanted: int | None) -> tuple[int, int]:
+def _count_sources(X: Matrix, singular_values: Array, wanted: int | None) -> tuple[int, int]:
     """How many to find, and the rank that these singular values show."""
-    if not lengths.any():
+    if not singular_values.any():
         raise ValueError(f"The rows of X are all the same (n_samples={X.shape[0]}), so there are no sources to find.")
-    rank = min(int(np.sum(lengths > dependence_limit(X) * lengths[0])), X.shape[0] - 1)
+    rank = min(int(np.sum(singular_values > dependence_limit(X) * singular_values[0])), X.shape[0] - 1)
     if wanted is not None and wanted > rank:
         warn(f"X has only {rank} independent directions, so n_components={wanted} is lowered to that.", UserWarning)
     return min(wanted or rank, rank), rank

@@ -20,10 +20,8 @@ from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel
 
 RESOLVED = 100  # times the rounding of a float32 kernel; a smaller eigenvalue is found again in float64
-NEGATIVE = {
-    np.dtype(np.float64): 1e-5,
-    np.dtype(np.float32): 5e-3,
-}  # of the largest eigenvalue: more than inexact input
+# A negative eigenvalue beyond this share of the largest is more than inexact input can explain.
+NEGATIVE = {np.dtype(np.float64): 1e-5, np.dtype(np.float32): 5e-3}
 
 
 class KernelPCA(Projector):
@@ -193,7 +191,8 @@ class KernelPCA(Projector):
         n = X.shape[0]
         if self.kernel == "precomputed" and (n != X.shape[1] or self.fit_inverse_transform):
             raise ValueError(f"A precomputed kernel must be square, and has no inverse transform; got shape {X.shape}.")
-        self.X_fit_, self.gamma_ = X.copy() if self.copy_X else X, 1 / X.shape[1] if self.gamma is None else self.gamma
+        self.X_fit_ = X.copy() if self.copy_X else X
+        self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
         values, vectors, rounding = self._decompose(min(self.n_components or n, n))
         if X.dtype == np.float32 and self.kernel != "precomputed" and values[-1] <= RESOLVED * rounding:
             self.X_fit_ = X.astype(float)

@@ -13,18 +13,20 @@ from fastml._base.stats.gaussians import LOG_ROOT_TWO_PI
 from fastml._typing import Array, Data
 
 
-class Shape(NamedTuple):
-    """(x - mean) / noise has these variances along these orthonormal axes, and variance 1 across them."""
+class LowRankModel(NamedTuple):
+    """(x - mean) / noise has these variances scores these orthonormal directions, and variance 1 across them."""
 
     mean: Array  # (d,) in float64
     noise: Array  # (d,) standard deviations
-    axes: Array  # (k, d)
+    directions: Array  # (k, d)
     variances: Array  # (k,)
 
     def covariance(self, power: int) -> Array:
         """The covariance or, with a power of -1, its inverse."""
-        k, d = self.axes.shape
-        inner = self.axes.T * self.variances**power @ self.axes + (k < d) * (np.eye(d) - self.axes.T @ self.axes)
+        k, d = self.directions.shape
+        inner = self.directions.T * self.variances**power @ self.directions + (k < d) * (
+            np.eye(d) - self.directions.T @ self.directions
+        )
         return np.asarray(inner * np.outer(self.noise, self.noise) ** power)
 
 
@@ -32,7 +34,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
     mean_: Array
 
     @abstractmethod
-    def _shape(self) -> Shape: ...
+    def _low_rank_model(self) -> LowRankModel: ...
 
     def get_covariance(self) -> Array:
         """The model's covariance: that of its components, plus the noise.
@@ -42,7 +44,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         ndarray of shape (n_features, n_features)
         """
         check_is_fitted(self)
-        return self._shape().covariance(1)
+        return self._low_rank_model().covariance(1)
 
     def get_precision(self) -> Array:
         """The inverse of the model's covariance.
@@ -52,7 +54,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         ndarray of shape (n_features, n_features)
         """
         check_is_fitted(self)
-        return self._shape().covariance(-1)
+        return self._low_rank_model().covariance(-1)
 
     @rowwise
     def score_samples(self, X: Data) -> Array:
@@ -67,14 +69,14 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         ndarray of shape (n_samples,)
         """
         X = known_features(self, X)
-        mean, noise, axes, variances = self._shape()
+        mean, noise, directions, variances = self._low_rank_model()
         squares = np.empty(X.shape[0])
         for rows in row_blocks(X.shape[0], X.shape[1], values=2**17):
             Z = (to_dense(X[rows]) - mean) / noise
-            along = Z @ axes.T
-            squares[rows] = along**2 @ (1 / variances)
-            if len(axes) < len(noise):
-                Z -= along @ axes
+            scores = Z @ directions.T
+            squares[rows] = scores**2 @ (1 / variances)
+            if len(directions) < len(noise):
+                Z -= scores @ directions
                 squares[rows] += np.einsum("ij,ij->i", Z, Z)
         return np.asarray(-(squares + np.log(variances).sum()) / 2 - (np.log(noise) + LOG_ROOT_TWO_PI).sum())
 

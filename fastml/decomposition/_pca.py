@@ -13,10 +13,15 @@ from fastml._base.chunks.sweep import Rows
 from fastml._base.estimator import fitting
 from fastml._base.input.features import known_features
 from fastml._base.models.projection import project, reconstruct, require_storable, signs_of
-from fastml._solvers.lstsq.tsqr import Root, root_of_rows, tally_of
-from fastml._solvers.spectral.components import Axes, axes_of_root, condensed_axes, principal_axes
+from fastml._solvers.lstsq.tsqr import RFactor, Tally, r_factor_of
+from fastml._solvers.spectral.components import (
+    Components,
+    components_by_svd,
+    condensed_components,
+    principal_components,
+)
 from fastml._typing import Array, Data, Seed
-from fastml.decomposition._low_rank import LowRankGaussian, Shape
+from fastml.decomposition._low_rank import LowRankGaussian, LowRankModel
 
 MOST_SUMMARISED = 256  # columns, for which fit keeps what partial_fit needs: up to half a megabyte
 
@@ -67,7 +72,8 @@ class PCA(LowRankGaussian):
         "whiten": rules.FLAG,
         "svd_solver": rules.one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
     }
-    _root: tuple[Array, Array, Array] | None
+    _tally: Array  # the fields of Tally
+    _root: tuple[Array, Array, Array] | None  # the other fields of RFactor
 
     def __init__(
         self,
@@ -109,32 +115,48 @@ class PCA(LowRankGaussian):
         -------
         self
         """
-        rows, self._root = read_rows(self, X, None, sample_weight), None
-        root = None
+        rows = read_rows(self, X, None, sample_weight)
+        self._root = None
+        r_factor = None
         if rows.whole is None:
-            root = root_of_rows(rows, True)
-            axes = condensed_axes(root.design(rows.d, True, rows.dtype), self._count(root.tally), self._choose)
+            r_factor = r_factor_of(rows, True)
+            found = condensed_components(
+                r_factor.design(rows.d, True, rows.dtype), self._count(r_factor.tally), self._choose
+            )
         else:
-            X, _, weights, _, _ = rows.whole
-            axes = principal_axes(X, weights, self._count(tally_of(weights, X.shape[0])), self._choose)
-        self._keep(axes, rows.dtype)
+            X = rows.whole.X
+            weights = rows.whole.weights
+            found = principal_components(X, weights, self._count(Tally.of(weights, X.shape[0])), self._choose)
+        self._keep(found, rows.dtype)
         if rows.d <= MOST_SUMMARISED and not self._is_complete():
-            self._root = (root or self._root_of(rows, axes))[1:]
+            self._store(r_factor or self._r_factor(rows, found))
         return self
 
-    def _root_of(self, rows: Rows, axes: Axes) -> Root:
-        if axes.scatter is None:
-            return root_of_rows(rows, True)
-        return Root.from_scatter(
-            self._tally, np.append(axes.mean, 0), np.zeros(rows.d + 1), np.pad(axes.scatter, (0, 1))
+    def _r_factor(self, rows: Rows, found: Components) -> RFactor:
+        if found.scatter is None:
+            return r_factor_of(rows, True)
+        return RFactor.from_scatter(
+            Tally(*self._tally), np.append(found.mean, 0), np.zeros(rows.d + 1), np.pad(found.scatter, (0, 1))
         )
 
-    def _count(self, tally: Array) -> int:
+    def _store(self, r_factor: RFactor) -> None:
+        self._root = r_factor.mean, r_factor.mean_error, r_factor.R
+
+    def _earlier_rows(self) -> RFactor:
+        """The stored R factor; or, if the components span the rows, the one that they make."""
+        tally = Tally(*self._tally)
+        if self._root is not None:
+            return RFactor(tally, *self._root)
+        R = self.singular_values_[:, None] * self.components_
+        R = np.pad(R, ((0, 0), (0, 1))).astype(float)  # an R factor has a column for the target, here zero
+        return RFactor(tally, np.append(self._mean, 0), np.zeros(R.shape[1]), R)
+
+    def _count(self, tally: Tally) -> int:
         """The components to find in rows with this tally, which must be enough for those asked for."""
-        self._tally = tally
+        self._tally = np.array(tally)
         if isinstance(self.n_components, Integral) and self._most_components() < self.n_components:
             raise ValueError(
-                f"n_components={self.n_components} must be at most min(n_samples={tally[2]:.0f}, n_features="
+                f"n_components={self.n_components} must be at most min(n_samples={tally.rows:.0f}, n_features="
                 f"{self.n_features_in_}), and rows without weight do not count."
             )
         return self._most_components()
@@ -165,55 +187,66 @@ class PCA(LowRankGaussian):
         rows = read_rows(self, X, None, sample_weight, fresh=fresh)
         if isinstance(self.n_components, Integral) and rows.d < self.n_components:
             raise ValueError(f"n_components={self.n_components} must be at most n_features={rows.d}.")
-        root, dtype = root_of_rows(rows, True), rows.dtype
+        r_factor = r_factor_of(rows, True)
+        dtype = rows.dtype
         if not fresh:
-            kept = np.pad(self.singular_values_[:, None] * self.components_, ((0, 0), (0, 1))).astype(float)
-            earlier = Root(self._tally, *(self._root or (np.append(self._mean, 0), np.zeros(rows.d + 1), kept)))
-            root, dtype = earlier.merged(root), np.result_type(dtype, self.components_)
-        self._tally, self._root = root.tally, root[1:]
-        mean = (root.mean + root.mean_error)[:-1]
-        self._keep(axes_of_root(mean, root.R[:, :-1], self._most_components(), self._choose), dtype)
+            r_factor = self._earlier_rows().merged(r_factor)
+            dtype = np.result_type(dtype, self.components_)
+        self._tally = np.array(r_factor.tally)
+        self._store(r_factor)
+        mean = (r_factor.mean + r_factor.mean_error)[:-1]
+        self._keep(components_by_svd(mean, r_factor.R[:, :-1], self._most_components(), self._choose), dtype)
         return self
 
     def _is_complete(self) -> bool:
         """Whether the components span the rows."""
         return self.n_components_ >= min(self.n_samples_ - 1, self.n_features_in_) or not self.singular_values_[-1]
 
+    def _full_count(self) -> int:
+        """min(n_samples, n_features), where whole weights stand for repeated rows."""
+        tally = Tally(*self._tally)
+        return int(min(max(tally.rows, tally.weight), self.n_features_in_))
+
     def _most_components(self) -> int:
-        weight, _, rows = self._tally
-        most = int(min(max(rows, weight), self.n_features_in_))  # whole weights stand for repeated rows
+        most = self._full_count()
         return min(most, int(self.n_components)) if isinstance(self.n_components, Integral) else most
 
     def _choose(self, squares: Array, total: float) -> int:
         if self.n_components == "mle":
             if len(squares) < self.n_features_in_:
                 raise ValueError("n_components='mle' needs at least as many rows as columns.")
-            return _likeliest_dimension(squares, self._tally[0])
+            return _likeliest_dimension(squares, Tally(*self._tally).weight)
         if isinstance(self.n_components, Integral | None):
             return len(squares)
         return min(len(squares), 1 + int(np.sum(squares.cumsum() <= float(self.n_components) * total)))
 
-    def _keep(self, axes: Axes, dtype: np.dtype[np.floating]) -> None:
-        weight, squared_weight, rows = self._tally
-        freedom = weight - min(1, squared_weight / weight) or np.inf  # n - 1, also for weights that add up to 1
-        require_storable(axes.squares / freedom, dtype)
-        self.n_samples_, self.n_components_ = int(rows), len(axes.squares)
-        self._mean, self.mean_ = axes.mean, axes.mean.astype(dtype)
-        self.components_ = (axes.vectors * signs_of(axes.vectors)[:, None]).astype(dtype, order="C")
-        self.singular_values_ = np.sqrt(axes.squares).astype(dtype)
-        self.explained_variance_ = (axes.squares / freedom).astype(dtype)
-        self.explained_variance_ratio_ = (axes.squares / (axes.total or np.inf)).astype(dtype)
-        left_out = int(min(max(rows, weight), self.n_features_in_)) - self.n_components_
-        self.noise_variance_ = float(max(0, axes.total - axes.squares.sum()) / freedom / (left_out or np.inf))
+    def _keep(self, found: Components, dtype: np.dtype[np.floating]) -> None:
+        tally = Tally(*self._tally)
+        # This is n - 1, also for weights that add up to 1.
+        degrees_of_freedom = tally.weight - min(1, tally.squared_weight / tally.weight) or np.inf
+        require_storable(found.squares / degrees_of_freedom, dtype)
+        self.n_samples_ = int(tally.rows)
+        self.n_components_ = len(found.squares)
+        self._mean, self.mean_ = found.mean, found.mean.astype(dtype)
+        self.components_ = (found.vectors * signs_of(found.vectors)[:, None]).astype(dtype, order="C")
+        self.singular_values_ = np.sqrt(found.squares).astype(dtype)
+        self.explained_variance_ = (found.squares / degrees_of_freedom).astype(dtype)
+        self.explained_variance_ratio_ = (found.squares / (found.total or np.inf)).astype(dtype)
+        left_out = self._full_count() - self.n_components_
+        self.noise_variance_ = float(
+            max(0, found.total - found.squares.sum()) / degrees_of_freedom / (left_out or np.inf)
+        )
 
-    def _shape(self) -> Shape:
+    def _low_rank_model(self) -> LowRankModel:
         variances = self.explained_variance_.astype(float)
         least = variances[0] * float(np.finfo(self.components_.dtype).eps) ** 2 or 1  # for data that lies in a plane
         noise = max(self.noise_variance_, least)
-        axes = self.components_.astype(float)
-        return Shape(self._mean, np.full(axes.shape[1], np.sqrt(noise)), axes, np.maximum(variances / noise, 1))
+        directions = self.components_.astype(float)
+        return LowRankModel(
+            self._mean, np.full(directions.shape[1], np.sqrt(noise)), directions, np.maximum(variances / noise, 1)
+        )
 
-    def _spreads(self) -> Array:
+    def _output_scales(self) -> Array:
         return np.sqrt(self.explained_variance_) if self.whiten else np.ones_like(self.explained_variance_)
 
     @rowwise
@@ -228,9 +261,10 @@ class PCA(LowRankGaussian):
         -------
         ndarray of shape (n_samples, n_components_)
         """
-        X, spreads = known_features(self, X), self._spreads()
+        X = known_features(self, X)
+        scales = self._output_scales()
         scores = project(X, self._mean, self.components_.T)
-        return np.divide(scores, np.where(spreads > 0, spreads, np.inf), out=scores) if self.whiten else scores
+        return np.divide(scores, np.where(scales > 0, scales, np.inf), out=scores) if self.whiten else scores
 
     @rowwise
     def inverse_transform(self, X: Data) -> Array:
@@ -245,15 +279,18 @@ class PCA(LowRankGaussian):
         ndarray of shape (n_samples, n_features)
         """
         check_is_fitted(self)
-        return reconstruct(self._coordinates(X), self._spreads()[:, None] * self.components_, self._mean)
+        return reconstruct(self._coordinates(X), self._output_scales()[:, None] * self.components_, self._mean)
 
 
 def _likeliest_dimension(squares: Array, n: float) -> int:
     """The rank with the greatest evidence under Laplace's approximation (Minka, 2000)."""
-    d, rank = len(squares), np.count_nonzero(squares > 1e-14 * squares[0])
+    d = len(squares)
+    rank = np.count_nonzero(squares > 1e-14 * squares[0])
     if rank < d or d == 1:
         return max(1, int(rank))
-    spectrum, evidence, halves = squares / squares[0], [], np.arange(d, 0, -1) / 2
+    spectrum = squares / squares[0]
+    evidence = []
+    halves = np.arange(d, 0, -1) / 2
     for k in range(1, d):
         fitted = np.append(spectrum[:k], np.full(d - k, spectrum[k:].mean()))
         i, j = np.triu_indices(k, 1, d)

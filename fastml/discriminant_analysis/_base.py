@@ -11,8 +11,8 @@ from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.input.features import known_features, row_blocks, to_dense
 from fastml._base.input.targets import probabilities
 from fastml._base.models.generative import BayesClassifier
-from fastml._base.stats.gaussians import Gaussians, Moments, class_moments, diagonals, members
-from fastml._base.stats.moments import weighted_sum
+from fastml._base.stats.gaussians import Gaussians, class_moments, members
+from fastml._base.stats.moments import Moments, diagonals, weighted_sum
 from fastml._typing import Array, Data
 
 
@@ -85,7 +85,7 @@ def shrink(covariance: Array, share: float, scale: Array) -> Array:
 
 
 def _fourth_powers(chunk: Chunk, means: Array, scales: Array) -> Array:
-    """Of the standardised rows' lengths, summed in each class."""
+    """The fourth powers of the standardised rows' lengths, summed in each class."""
     sums = np.zeros(len(means))
     for code, rows in enumerate(members(chunk.y, len(means))):
         standard = Gaussians.of(means[[code]], scales[[code], None] ** -0.5)
@@ -99,5 +99,6 @@ def _ledoit_wolf(covariance: Array, scale: Array, fourth: float, mass: float) ->
     """The share that minimises the expected squared error of one class's standardised covariance."""
     correlation = covariance / np.sqrt(scale) / np.sqrt(scale)[:, None]
     size = (correlation**2).sum()
-    noise, distance = (fourth - size) / mass, size - correlation.trace() ** 2 / len(scale)
+    noise = (fourth - size) / mass
+    distance = size - correlation.trace() ** 2 / len(scale)
     return float(np.clip(noise / distance, 0, 1)) if distance > 0 else 0.0

@@ -120,16 +120,18 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
             self.xbar_ = self.means_[0] + self.priors_ @ (self.means_ - self.means_[0])
             whitening = self._whitening(training)
             centers = (self.means_ - self.xbar_) @ whitening
-            _, spreads, directions = svd(np.sqrt(self.priors_)[:, None] * centers, full_matrices=False)
-            scalings, coefficients = directions[:most] @ whitening.T, centers @ whitening.T
+            _, singular_values, directions = svd(np.sqrt(self.priors_)[:, None] * centers, full_matrices=False)
+            scalings = directions[:most] @ whitening.T
+            coefficients = centers @ whitening.T
         missing = (0, most - len(scalings))
         signs = signs_of(scalings * np.sqrt(training.moments.units()))
         self.scalings_ = np.pad(scalings.T * signs, ((0, 0), missing))
-        shares = np.pad(spreads[:most] ** 2 / (spreads @ spreads or 1), missing)
+        shares = np.pad(singular_values[:most] ** 2 / (singular_values @ singular_values or 1), missing)
         self.explained_variance_ratio_ = shares[: self.n_components]
         self._levels = log_of(self.priors_) - (centers**2).sum(axis=1) / 2  # the scores at xbar_
         if len(coefficients) == 2:
-            coefficients, self._levels = np.diff(coefficients, axis=0), np.diff(self._levels)
+            coefficients = np.diff(coefficients, axis=0)
+            self._levels = np.diff(self._levels)
         self.coef_, self.intercept_ = coefficients, self._levels - coefficients @ self.xbar_
         self._fitted_intercept = self.intercept_.copy()
         return self
@@ -138,7 +140,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         return self.store_covariance or self.solver != "svd"
 
     def _spectrum(self, training: Training, scale: Array) -> tuple[Array, Array]:
-        """The variances and axes of the pooled covariance of the standardised columns."""
+        """The eigenvalues and eigenvectors of the pooled covariance of the standardised columns."""
         rows, moments, _ = training
         shares = moments.mass / moments.mass.sum() if self.solver == "svd" else self.priors_
         rows = rows.map(_by_class, shares / moments.mass)
@@ -153,31 +155,35 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
             self.covariance_ = covariance
         if self.shrinkage or self.covariance_estimator is not None:
             scale[:] = np.where(covariance.diagonal() > 0, np.sqrt(covariance.diagonal()), scale)
-        variances, axes = eigh(covariance / scale / scale[:, None])
-        return variances, axes
+        variances, directions = eigh(covariance / scale / scale[:, None])
+        return variances, directions
 
     def _whitening(self, training: Training) -> Array:
-        """K with K' covariance K = I, over the directions that tell anything."""
+        """K with K' covariance K = I, over the directions that vary within the classes or separate them."""
         rows, moments, sizes = training
-        scale, varying = np.sqrt(moments.units()), moments.pooled_variances() > 0
+        scale = np.sqrt(moments.units())
+        varying = moments.pooled_variances() > 0
         # With too few rows, most directions lack spread by necessity, and only a constant column shows a real lack.
         wide = (sizes - 1).sum() < varying.sum() and not self.shrinkage and self.covariance_estimator is None
         if wide and rows.whole is not None and not self._keeps_covariance():
             gaps = (self.means_ - self.xbar_) / scale
             whitened = _whiten_by_rows(rows.whole, self.means_, varying / scale, gaps, self.tol)
-            across = gaps * ~varying
+            null_gaps = gaps * ~varying
         else:
-            variances, axes = self._spectrum(training, scale)
-            spread, gaps = variances > self.tol**2, (self.means_ - self.xbar_) / scale
-            whitened = axes[:, spread] / np.sqrt(variances[spread])
-            across = gaps * ~varying if wide else gaps @ axes[:, ~spread] @ axes[:, ~spread].T
-        _, separations, deciding = svd(across, full_matrices=False)
-        deciding = deciding[separations > self.tol * (1 + np.linalg.norm(gaps, axis=1).max())]
-        axes = np.hstack([whitened, deciding.T / self.tol])
-        return np.asarray(axes / scale[:, None] * (moments.total_variances() > 0)[:, None])
+            variances, directions = self._spectrum(training, scale)
+            spread = variances > self.tol**2
+            gaps = (self.means_ - self.xbar_) / scale
+            whitened = directions[:, spread] / np.sqrt(variances[spread])
+            null_gaps = gaps * ~varying if wide else gaps @ directions[:, ~spread] @ directions[:, ~spread].T
+        # Where the means differ and no class varies, the classes separate perfectly. There, tol is the deviation.
+        _, separations, separating = svd(null_gaps, full_matrices=False)
+        separating = separating[separations > self.tol * (1 + np.linalg.norm(gaps, axis=1).max())]
+        directions = np.hstack([whitened, separating.T / self.tol])
+        return np.asarray(directions / scale[:, None] * (moments.total_variances() > 0)[:, None])
 
     def _joint(self, X: Matrix) -> Array:
-        levels, edited = self._levels.clip(-1e300, 1e300), self.intercept_ != self._fitted_intercept
+        levels = self._levels.clip(-1e300, 1e300)
+        edited = self.intercept_ != self._fitted_intercept
         levels[edited] += self.intercept_[edited] - self._fitted_intercept[edited]
         scores = project(X, self.xbar_, self.coef_.T) + levels
         return np.hstack([np.zeros_like(scores), scores]) if len(self.coef_) == 1 else np.ascontiguousarray(scores)
@@ -203,11 +209,11 @@ def _whiten_by_rows(chunk: Chunk, means: Array, factors: Array, gaps: Array, tol
 
     The columns are multiplied by ``factors``, as the ``gaps`` between the class means have been. Sparse X stays sparse.
     """
-    X, codes, weights, _, _ = chunk
+    X, codes, weights = chunk.X, chunk.y, chunk.weights
     origins = means if isinstance(X, np.ndarray) else csr_array(means * (abs(means) * factors > SHARP))
     X = X - origins[codes]
     wide = WideDesign(centered(scaled_columns(X, np.zeros(len(factors)), factors / np.sqrt(chunk.weight)), weights))
-    classes = np.eye(len(means))[codes if weights is None else codes[weights > 0]] * wide.roots[:, None]
+    classes = np.eye(len(means))[codes if weights is None else codes[weights > 0]] * wide.root_weights[:, None]
     classes /= np.linalg.norm(classes, axis=0)
     gram = wide.gram - classes @ (classes.T @ wide.gram)  # which centres each class
     gram -= gram @ classes @ classes.T
@@ -215,7 +221,7 @@ def _whiten_by_rows(chunk: Chunk, means: Array, factors: Array, gaps: Array, tol
     spread = variances > max(tol**2, len(gram) * EPSILON * wide.gram.trace())
     left = left[:, spread] / variances[spread]
     left -= classes @ (classes.T @ left)
-    whitened_gaps = left.T @ (wide.roots[:, None] * project(wide.X, wide.mean, gaps.T))
+    whitened_gaps = left.T @ (wide.root_weights[:, None] * project(wide.X, wide.mean, gaps.T))
     return combined_rows(wide, left @ np.linalg.qr(whitened_gaps)[0]).T
 
 

@@ -8,7 +8,8 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
-from fastml._base.stats.gaussians import Gaussians, diagonals, effective_rows, whiteners_of
+from fastml._base.stats.gaussians import Gaussians, effective_rows, whiteners_of
+from fastml._base.stats.moments import diagonals
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant, Training
 
@@ -100,7 +101,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         with serial_blas():
             covariances = (1 - self.reg_param) * self._class_covariances(training)
             if not (self.shrinkage or self.reg_param or self.covariance_estimator is not None):
-                _complete(covariances, training)
+                _shrink_deficient(covariances, training)
             diagonals(covariances)[:] += self.reg_param
             if self.store_covariance:
                 self.covariance_ = list(covariances.copy())
@@ -109,8 +110,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         return self
 
     def _spectra(self) -> tuple[Array, Array]:
-        axes, lengths, _ = svd(np.linalg.inv(self._whiteners).swapaxes(1, 2))
-        return axes, lengths**2
+        eigenvectors, singular_values, _ = svd(np.linalg.inv(self._whiteners).swapaxes(1, 2))
+        return eigenvectors, singular_values**2
 
     @property
     def rotations_(self) -> list[Array]:
@@ -130,11 +131,12 @@ def _rank(covariance: Array) -> int:
     return len(kernels.lapack.pivoted_cholesky(covariance / scale / scale[:, None], DEPENDENT)[0])
 
 
-def _complete(covariances: Array, training: Training) -> None:
+def _shrink_deficient(covariances: Array, training: Training) -> None:
     """Give each class, in place, a row's worth of the pooled covariance for each direction that it lacks."""
     mass = training.moments.mass
     pooled = np.einsum("k,kij->ij", mass / mass.sum(), covariances)
-    rank, rows = _rank(pooled), effective_rows(mass, training.sizes)
+    rank = _rank(pooled)
+    rows = effective_rows(mass, training.sizes)
     for covariance, n in zip(covariances, rows, strict=True):
         if (lacking := rank - _rank(covariance)) > 0:
             covariance += lacking / (n + lacking) * (pooled - covariance)

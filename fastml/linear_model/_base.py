@@ -16,7 +16,7 @@ from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Objective
 from fastml._solvers.lstsq.iterative import target_objective
 from fastml._solvers.lstsq.normal_equations import Design
-from fastml._solvers.lstsq.tsqr import Root, design_of, root_of_rows
+from fastml._solvers.lstsq.tsqr import RFactor, design_of, r_factor_of
 from fastml._typing import Array, Data
 
 SOLVERS = ("auto", "newton", "newton-cholesky", "newton-cg", "lbfgs", "bfgs", "cg", "gd")
@@ -42,18 +42,18 @@ class LinearRegressor(MultiOutputMixin, Regressor, LinearModel):
         return Design(X, y.reshape(n, -1), sample_weights(sample_weight, n), bool(self.fit_intercept)), y.ndim == 1
 
     def _rows(self, X: Data, y: Data, sample_weight: Data, *, fresh: bool = True) -> tuple[Rows, bool]:
-        """Wherever they are, and whether y is a vector."""
+        """The rows, in memory or in chunks, and whether y is a vector."""
         unchunked = "solver='gd'" * (getattr(self, "solver", "") == "gd")
         rows = read_rows(self, X, y, sample_weight, fresh=fresh, unchunked=unchunked).map(with_targets, True)
         self._single = all_single(rows, y) and (fresh or self._single)
         return rows, np.ndim(y if rows.whole is None else rows.whole.y) == 1
 
-    def _condensed(self, rows: Rows) -> tuple[Design, Root | None]:
-        """Rows in memory are a problem as they are. Others become a few that stand for them."""
+    def _condensed(self, rows: Rows) -> tuple[Design, RFactor | None]:
+        """The problem to solve. Rows in memory are used as they are; chunks are reduced to their R factor."""
         if rows.whole is not None:
             return design_of(rows.whole, bool(self.fit_intercept)), None
-        root = root_of_rows(rows, bool(self.fit_intercept), each=True)
-        return root.design(rows.d, bool(self.fit_intercept), rows.dtype), root
+        r_factor = r_factor_of(rows, bool(self.fit_intercept), each=True)
+        return r_factor.design(rows.d, bool(self.fit_intercept), rows.dtype), r_factor
 
     def _one_target(self, X: Data, y: Data, sample_weight: Data) -> Objective:
         design = self._design(X, y, sample_weight)[0]

@@ -12,7 +12,7 @@ from fastml._base.estimator import fitting
 from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import affine_scores, all_single
-from fastml._solvers.glm.objective import factor_of
+from fastml._solvers.glm.objective import cholesky_solver
 from fastml._solvers.lstsq import normal_equations
 from fastml._solvers.lstsq.marginal_likelihood import VAGUE, Evidence, Gamma, Spectrum
 from fastml._solvers.lstsq.normal_equations import Design, factorise
@@ -129,7 +129,7 @@ class BayesianRidge(LinearRegressor):
             Gamma(self.alpha_1, VAGUE * spectrum.target_variance if self.alpha_2 is None else self.alpha_2),
             Gamma(self.lambda_1, VAGUE * spectrum.weight_variance if self.lambda_2 is None else self.lambda_2),
         )
-        alpha, lambda_ = evidence.highest_peak(design.intercept)
+        alpha, lambda_ = evidence.global_maximum(design.intercept)
         penalty = lambda_ / alpha
         alpha = self.alpha_init or (self.lambda_init or lambda_) / penalty
         lambda_ = self.lambda_init or alpha * penalty
@@ -145,7 +145,10 @@ class BayesianRidge(LinearRegressor):
         history = iterate(
             updates(), max_iter=self.max_iter, label="BayesianRidge", verbose=self.verbose, cure="Raise max_iter."
         )
-        self.alpha_, self.lambda_, self.history_, self.n_iter_ = alpha, lambda_, np.array(history), len(history)
+        self.alpha_ = alpha
+        self.lambda_ = lambda_
+        self.history_ = np.array(history)
+        self.n_iter_ = len(history)
         self.scores_ = np.append(first, -n * self.history_) if self.compute_score else np.empty(0)
 
     @fitting
@@ -173,7 +176,7 @@ class BayesianRidge(LinearRegressor):
         self._keep(
             design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
         )
-        self.sigma_ = factor_of(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d)) / self.alpha_
+        self.sigma_ = cholesky_solver(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d)) / self.alpha_
         self.X_offset_, self.X_scale_ = design.moments.mean[:d].copy(), np.ones(d)
         return self
 

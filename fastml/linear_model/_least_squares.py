@@ -8,7 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.stats.inference import Summary, parameter_names, summarise
 from fastml._solvers.glm.objective import Objective, Penalty
-from fastml._solvers.lstsq.fit_statistics import findings_of, settle
+from fastml._solvers.lstsq.fit_statistics import (
+    PendingStatistics,
+    pending_statistics,
+    stored_singular_values,
+    stored_statistics,
+)
 from fastml._solvers.lstsq.least_squares import Solution, least_squares
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Data, Seed
@@ -44,8 +49,8 @@ class LinearRegression(StreamingRegressor):
     positive : bool, default=False
         Keep the coefficients at or above zero.
     solver : {"auto", "newton", "lbfgs", "bfgs", "cg", "gd"}, default="auto"
-        "auto" is the fastest and most accurate. The others iterate until a step promises about ``tol ** 2`` of the
-        cost. "gd" is plain batch gradient descent from zero, on the columns as they are.
+        "auto" is the fastest and most accurate. The others iterate until the predicted decrease is about ``tol ** 2``
+        of the cost. "gd" is plain batch gradient descent from zero, on the columns as they are.
     learning_rate : float, default=0.01
         For "gd", the factor on the gradient of the mean cost.
     max_iter : int, optional
@@ -76,6 +81,7 @@ class LinearRegression(StreamingRegressor):
     """
 
     _rules: ClassVar = SHARED_RULES | {"solver": rules.one_of("auto", *ITERATIVE)}
+    _findings: PendingStatistics | dict[str, Any]  # the fit statistics, under the name that stored models use
 
     def __init__(
         self,
@@ -109,19 +115,20 @@ class LinearRegression(StreamingRegressor):
         self.n_iter_ = len(self.history_) if solution.histories else 1
         if solution.rank is not None:
             self.rank_ = solution.rank
-        self._findings = findings_of(design, solution, bounded=bool(self.positive))
+        self._findings = pending_statistics(design, solution, bounded=bool(self.positive))
         return solution
 
-    def _settled(self) -> dict[str, Any]:
+    def _statistics_state(self) -> dict[str, Any]:
         """The singular values and variances cost more than the fit, so they wait until they are wanted."""
-        self._findings = settle(self._findings)
+        if not isinstance(self._findings, dict):
+            self._findings = self._findings.completed().to_state()
         return self._findings
 
     @property
     def singular_(self) -> Array:
         if not hasattr(self, "rank_"):
             raise AttributeError("singular_ exists only after a fit by a direct route.")
-        return np.asarray(self._settled()["singular"], np.float32 if self._single else float)
+        return np.asarray(stored_singular_values(self._statistics_state()), np.float32 if self._single else float)
 
     def summary(self, level: float = 0.95, target: int = 0) -> Summary:
         """Standard errors, tests and confidence intervals, for a fit without a penalty.
@@ -138,12 +145,11 @@ class LinearRegression(StreamingRegressor):
         Summary
         """
         check_is_fitted(self)
-        findings = self._settled()
-        evidence = findings if "refusal" in findings else findings | findings["targets"][target]
-        return summarise("LinearRegression", parameter_names(self), evidence, level)
+        statistics = stored_statistics(self._statistics_state(), target)
+        return summarise("LinearRegression", parameter_names(self), statistics, level)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | ({"_findings": self._settled()} if hasattr(self, "coef_") else {})
+        return super().__getstate__() | ({"_findings": self._statistics_state()} if hasattr(self, "coef_") else {})
 
 
 class Ridge(StreamingRegressor):
@@ -227,7 +233,8 @@ class Ridge(StreamingRegressor):
         return self._one_target(X, y, sample_weight), Penalty(l2=float(self.alpha))
 
     def _solve(self, design: Design, flat: bool) -> Solution:
-        targets, alphas = design.Y.shape[1], np.asarray(self.alpha, float).ravel()
+        targets = design.Y.shape[1]
+        alphas = np.asarray(self.alpha, float).ravel()
         if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
             raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
         # scikit-learn's "lbfgs" is its route for bounds, which ours is not.

@@ -114,7 +114,8 @@ class RidgeCV(CrossValidated, LinearRegressor):
         self
         """
         design, flat = self._design(X, y, sample_weight)
-        targets, alphas = design.Y.shape[1], np.asarray(self.alphas, float).ravel()
+        targets = design.Y.shape[1]
+        alphas = np.asarray(self.alphas, float).ravel()
         if not len(alphas):
             raise ValueError("alphas must hold at least one penalty.")
         for alpha in alphas.tolist():
@@ -131,7 +132,8 @@ class RidgeCV(CrossValidated, LinearRegressor):
 
         if np.isnan(scores).all(axis=1).any():
             raise ValueError("The score is undefined for every penalty. Use another scoring.")
-        chosen, best = alphas[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)], np.fmax.reduce(scores, axis=1)
+        chosen = alphas[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)]
+        best = np.fmax.reduce(scores, axis=1)
         self.alpha_, self.best_score_ = (chosen, best) if len(scores) > 1 else (chosen.item(), best.item())
         solution = least_squares(design, chosen * np.ones(targets))
         self._keep(design, solution.coefficients, flat_coef=targets == 1, flat_intercept=flat)
@@ -141,7 +143,8 @@ class RidgeCV(CrossValidated, LinearRegressor):
         """Of shape (1, alphas), or with ``alpha_per_target`` (targets, alphas)."""
         n, targets = design.Y.shape
         keep = self.store_cv_results or self.scoring is not None
-        results, totals = np.empty((n * keep, targets, len(alphas))), np.zeros((targets, len(alphas)))
+        results = np.empty((n * keep, targets, len(alphas)))
+        totals = np.zeros((targets, len(alphas)))
         for rows, errors in leave_one_out(design, alphas):
             squares = (design.root_weights(rows)[:, :, None] * errors) ** 2
             totals += squares.sum(axis=0)
@@ -169,7 +172,8 @@ class RidgeCV(CrossValidated, LinearRegressor):
         """A fold's moments serve every penalty."""
         X, Y, weights = design.X, design.Y, design.weights
         n, targets = Y.shape
-        model, scorer = Ridge(fit_intercept=self.fit_intercept), check_scoring(self, self.scoring)
+        model = Ridge(fit_intercept=self.fit_intercept)
+        scorer = check_scoring(self, self.scoring)
         model.n_features_in_ = X.shape[1]
         folds = split(self.cv, X, Y[:, 0] if targets == 1 else Y, weights, routed.splitter)
         scores = np.empty((len(folds), len(alphas)))

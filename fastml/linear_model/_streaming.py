@@ -1,21 +1,50 @@
-"""What lets least squares go on to more rows, exactly."""
+"""Exact ``partial_fit`` for least squares, from an R factor of the rows so far."""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from fastml._base.estimator import fitting
 from fastml._solvers.lstsq.least_squares import Solution
 from fastml._solvers.lstsq.normal_equations import Design
-from fastml._solvers.lstsq.tsqr import Root, root_of_rows, tally_of
-from fastml._typing import Data
+from fastml._solvers.lstsq.tsqr import RFactor, Tally, r_factor_of
+from fastml._typing import Array, Data
 from fastml.linear_model._base import LinearRegressor
 
 MOST_KEPT = 512  # columns up to which fit keeps a summary of its rows: 2 MiB
 
 
+class SeenRows(NamedTuple):
+    """A summary of the rows so far. It is stored as a plain tuple, so the fields' order must stay."""
+
+    method: str  # "fit" or "partial_fit", whichever made it
+    intercept: bool
+    is_scatter: bool  # whether ``matrix`` is the scatter, and not yet its R factor
+    tally: Array
+    mean: Array
+    mean_error: Array
+    matrix: Array
+
+    @classmethod
+    def from_r_factor(cls, method: str, intercept: bool, r_factor: RFactor) -> "SeenRows":
+        return cls(method, intercept, False, np.array(r_factor.tally), r_factor.mean, r_factor.mean_error, r_factor.R)
+
+    @classmethod
+    def from_moments(cls, design: Design) -> "SeenRows":
+        """Few fits are followed by ``partial_fit``, so the factorisation waits until one is."""
+        tally = np.array(Tally.of(design.weights, len(design.Y)))
+        moments = design.moments
+        return cls("fit", design.intercept, True, tally, moments.mean, moments.mean_error, moments.scatter)
+
+    def r_factor(self) -> RFactor:
+        if self.is_scatter:
+            return RFactor.from_scatter(Tally(*self.tally), self.mean, self.mean_error, self.matrix)
+        return RFactor(Tally(*self.tally), self.mean, self.mean_error, self.matrix)
+
+
 class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
-    # The method that made it, fit_intercept, whether it holds the scatter in place of its root, and a Root.
-    _seen: tuple[Any, ...] | None
+    _seen: tuple[Any, ...] | None  # the fields of SeenRows
 
     def _from_format_1(self, state: dict[str, Any]) -> None:
         super()._from_format_1(state)
@@ -41,14 +70,14 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
         self
         """
         rows, flat = self._rows(X, y, sample_weight)
-        design, root = self._condensed(rows)
-        route, self._seen = self._solve(design, flat).route, None
-        if rows.d <= MOST_KEPT:
-            if root is None and route == "cholesky":  # its root is taken only if it is wanted
-                tally = tally_of(design.weights, len(design.Y))
-                self._seen = "fit", design.intercept, True, tally, *design.moments[1:]
-            else:
-                self._seen = "fit", bool(self.fit_intercept), False, *(root or Root.of(design))
+        design, r_factor = self._condensed(rows)
+        solution = self._solve(design, flat)
+        if rows.d > MOST_KEPT:
+            self._seen = None
+        elif r_factor is None and solution.route == "cholesky":
+            self._seen = tuple(SeenRows.from_moments(design))
+        else:
+            self._seen = tuple(SeenRows.from_r_factor("fit", bool(self.fit_intercept), r_factor or RFactor.of(design)))
         return self
 
     @fitting
@@ -67,19 +96,24 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
         -------
         self
         """
-        fresh, intercept = not hasattr(self, "coef_"), bool(self.fit_intercept)
+        fresh = not hasattr(self, "coef_")
+        intercept = bool(self.fit_intercept)
         if getattr(self, "solver", "") == "gd":
             raise ValueError("partial_fit is exact, so it takes no solver='gd'. For steps, use SGDRegressor.")
         rows, flat = self._rows(X, y, sample_weight, fresh=fresh)
-        root = root_of_rows(rows, intercept, each=True)
+        r_factor = r_factor_of(rows, intercept, each=True)
         if not fresh:
-            if self._seen is None or self._seen[1] != intercept:
-                raise ValueError(
-                    "This model has no summary of its earlier rows to add to. The one that fit makes needs at most "
-                    f"{MOST_KEPT} columns and the same fit_intercept, and fastml 0.2.0 did not store it. Fit again, or "
-                    "use partial_fit from the start."
-                )
-            root = (Root.from_scatter if self._seen[2] else Root)(*self._seen[3:]).merged(root)
-        self._solve(root.design(rows.d, intercept, rows.dtype), flat)
-        self._seen = "partial_fit", intercept, False, *root
+            r_factor = self._earlier_rows().merged(r_factor)
+        self._solve(r_factor.design(rows.d, intercept, rows.dtype), flat)
+        self._seen = tuple(SeenRows.from_r_factor("partial_fit", intercept, r_factor))
         return self
+
+    def _earlier_rows(self) -> RFactor:
+        seen = None if self._seen is None else SeenRows(*self._seen)
+        if seen is None or seen.intercept != bool(self.fit_intercept):
+            raise ValueError(
+                "This model has no summary of its earlier rows to add to. The one that fit makes needs at most "
+                f"{MOST_KEPT} columns and the same fit_intercept, and fastml 0.2.0 did not store it. Fit again, or "
+                "use partial_fit from the start."
+            )
+        return seen.r_factor()

@@ -35,7 +35,7 @@ class NaiveBayes(BayesClassifier):
         """The summary of the rows so far."""
 
     @abstractmethod
-    def _adopt(self, summary: Any) -> None:
+    def _set_parameters(self, summary: Any) -> None:
         """Set the fitted attributes."""
 
     def _merge(self, a: Any, b: Any) -> Any:
@@ -56,7 +56,7 @@ class NaiveBayes(BayesClassifier):
         self
         """
         self.classes_, rows = labelled(read_rows(self, X, y, sample_weight), lone=True)
-        self._adopt(rows.sweep(self._count, merge=self._merge))
+        self._set_parameters(rows.sweep(self._count, merge=self._merge))
         return self
 
     @fitting
@@ -80,7 +80,7 @@ class NaiveBayes(BayesClassifier):
         rows = read_rows(self, X, y, sample_weight, fresh=known is None)
         self.classes_ = np.unique(classes) if known is None else known
         summary = rows.map(with_codes, self.classes_).sweep(self._count, merge=self._merge)
-        self._adopt(summary if known is None else self._merge(self._counted(), summary))
+        self._set_parameters(summary if known is None else self._merge(self._counted(), summary))
         return self
 
     @rowwise
@@ -135,7 +135,7 @@ class DiscreteNaiveBayes(NaiveBayes):
     def _counted(self) -> tuple[Array, Any]:
         return self.class_count_, self.feature_count_
 
-    def _adopt_classes(self, totals: Array) -> None:
+    def _set_priors(self, totals: Array) -> None:
         self.class_count_ = totals
         shares = self.class_count_ if self.fit_prior else np.ones(len(self.classes_))
         shares = shares if self.class_prior is None else np.asarray(self.class_prior, float)

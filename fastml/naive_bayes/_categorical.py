@@ -126,11 +126,12 @@ class CategoricalNB(DiscreteNaiveBayes):
             tables.append(wide + np.pad(narrow, ((0, 0), (0, wide.shape[1] - narrow.shape[1]))))
         return a[0] + b[0], tables
 
-    def _adopt(self, summary: Counts) -> None:
+    def _set_parameters(self, summary: Counts) -> None:
         totals, tables = summary
-        self._adopt_classes(totals)
+        self._set_priors(totals)
         self.n_categories_ = np.array([table.shape[1] for table in tables])
-        self.category_count_, smoothed = tables, map(np.add, tables, self._smoothing())
+        self.category_count_ = tables
+        smoothed = map(np.add, tables, self._smoothing())
         self.feature_log_prob_ = [log_shares(table, table.sum(axis=1, keepdims=True)) for table in smoothed]
 
     def _joint(self, X: Matrix) -> Array:

@@ -66,9 +66,9 @@ class MultinomialNB(DiscreteNaiveBayes):
         require_non_negative(chunk.X, self)
         return self._class_totals(chunk), counts
 
-    def _adopt(self, summary: tuple[Array, Array]) -> None:
+    def _set_parameters(self, summary: tuple[Array, Array]) -> None:
         totals, self.feature_count_ = summary
-        self._adopt_classes(totals)
+        self._set_priors(totals)
         smoothed = np.add(self.feature_count_, self._smoothing(), order="F")  # as a product with X reads it
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
@@ -136,17 +136,20 @@ class BernoulliNB(DiscreteNaiveBayes):
         return answers if isinstance(X, np.ndarray) else csr_array((answers, X.indices, X.indptr), X.shape)
 
     def _count(self, chunk: Chunk) -> tuple[Array, Array]:
-        (X, codes, weights, _, _), counts = chunk, np.zeros((len(self.classes_), chunk.X.shape[1]))
+        X, codes, weights, _, _ = chunk
+        counts = np.zeros((len(self.classes_), chunk.X.shape[1]))
         require_finite(X)
         for rows, block in _blocks(X):
             counts += self._totals(self._answers(block), codes[rows], None if weights is None else weights[rows])
         return self._class_totals(chunk), counts
 
-    def _adopt(self, summary: tuple[Array, Array]) -> None:
+    def _set_parameters(self, summary: tuple[Array, Array]) -> None:
         totals, counts = summary
-        self._adopt_classes(totals)
-        alpha, sizes = self._smoothing(), self.class_count_[:, None]
-        self.feature_count_, self.feature_log_prob_ = counts, log_shares(counts + alpha, sizes + 2 * alpha)
+        self._set_priors(totals)
+        alpha = self._smoothing()
+        sizes = self.class_count_[:, None]
+        self.feature_count_ = counts
+        self.feature_log_prob_ = log_shares(counts + alpha, sizes + 2 * alpha)
         log_no = log_shares((sizes - counts).clip(0) + alpha, sizes + 2 * alpha).clip(LEAST_LOG)
         self._log_odds = np.ascontiguousarray((self.feature_log_prob_.clip(LEAST_LOG) - log_no).T)
         self._log_all_no = log_no.sum(axis=1)

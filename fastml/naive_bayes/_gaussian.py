@@ -7,12 +7,12 @@ import numpy as np
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.input.targets import probabilities
-from fastml._base.stats.gaussians import Gaussians, Moments, coded_moments, effective_rows, merge_coded
+from fastml._base.stats.gaussians import ClassMoments, Gaussians, coded_moments, effective_rows
+from fastml._base.stats.moments import Moments
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import NaiveBayes
 
 FLOOR = 1e-9  # of each column's own variance
-Summary = tuple[Moments, Array]  # and each class's rows of positive weight
 
 
 class GaussianNB(NaiveBayes):
@@ -63,16 +63,16 @@ class GaussianNB(NaiveBayes):
         if "class_count_" in state:
             state["_class_rows"] = state["class_count_"].copy()
 
-    def _count(self, chunk: Chunk) -> Summary:
+    def _count(self, chunk: Chunk) -> ClassMoments:
         return coded_moments(chunk, len(self.classes_), False)
 
-    def _counted(self) -> Summary:
-        return Moments(self.class_count_, self.theta_, self._scatter), self._class_rows
+    def _counted(self) -> ClassMoments:
+        return ClassMoments(Moments(self.class_count_, self.theta_, self._scatter), self._class_rows)
 
-    def _merge(self, a: Summary, b: Summary) -> Summary:
-        return merge_coded(a, b)
+    def _merge(self, a: ClassMoments, b: ClassMoments) -> ClassMoments:
+        return a.merged(b)
 
-    def _adopt(self, summary: Summary) -> None:
+    def _set_parameters(self, summary: ClassMoments) -> None:
         moments, self._class_rows = summary
         self.class_count_, self.theta_, self._scatter = moments
         totals = moments.total_variances()
@@ -87,7 +87,8 @@ class GaussianNB(NaiveBayes):
         self.class_prior_ = probabilities(shares, self.classes_.shape, "priors")
 
     def _joint(self, X: Matrix) -> Array:
-        seen, spread = self.class_count_ > 0, self.var_ > 0
+        seen = self.class_count_ > 0
+        spread = self.var_ > 0
         if not (spread[seen] == spread[seen.argmax()]).all():
             raise ValueError("A column is constant within a class, so its density is infinite. Raise var_smoothing.")
         whiteners = np.where(spread, self.var_, np.inf)[:, None] ** -0.5

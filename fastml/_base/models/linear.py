@@ -90,7 +90,7 @@ class LinearClassifier(Classifier, LinearModel):
 
 
 def one_against_rest(codes: Array, classes: int) -> list[Array]:
-    """Targets of 0 and 1: for each class, or of two classes for the second."""
+    """One-vs-rest targets of 0 and 1, for each class. With two classes, only for the second."""
     return [(codes == code).astype(float) for code in range(classes == 2, classes)]
 
 

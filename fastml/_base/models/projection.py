@@ -20,13 +20,15 @@ def project(X: Matrix, mean: Array, W: Array, dtype: DTypeLike | None = None) ->
 
     The products are taken in the wider dtype of X and W, which is also the result's unless ``dtype`` is given.
     """
-    wider, mean = np.result_type(X.dtype, W.dtype), mean.astype(float, copy=False)
+    wider = np.result_type(X.dtype, W.dtype)
+    mean = mean.astype(float, copy=False)
     dtype = wider if dtype is None else dtype
     if not isinstance(X, np.ndarray):
         return np.asarray(X @ W.astype(float) - mean @ W, dtype)
     if len(X) < FEW_ROWS or not W.shape[1]:
         return np.asarray((X - mean).astype(wider) @ W, dtype)
-    origin, W = np.ascontiguousarray(mean, wider), np.ascontiguousarray(W, wider)
+    origin = np.ascontiguousarray(mean, wider)
+    W = np.ascontiguousarray(W, wider)
     shift = np.einsum("j,jk", origin - mean, W).astype(wider)
     if X.dtype == wider:
         return kernels.projections.project(X, origin, W, shift).astype(dtype, copy=False)
@@ -58,10 +60,11 @@ def scaled_columns(X: Matrix, mean: Array, factors: Array, dtype: DTypeLike = fl
 
 def require_storable(variances: Array, dtype: np.dtype[np.floating]) -> None:
     """Refuse variances that the dtype of X cannot hold, unless they are only the rounding of the largest."""
-    limits, variances = np.finfo(dtype), variances.astype(float)
-    real = variances[variances > float(limits.eps) ** 2 * variances.max(initial=0)]
-    if (real < float(limits.tiny)).any() or (real > float(limits.max)).any():
-        fault = "overflow" if real.max() > float(limits.max) else "underflow"
+    limits = np.finfo(dtype)
+    variances = variances.astype(float)
+    significant = variances[variances > float(limits.eps) ** 2 * variances.max(initial=0)]
+    if (significant < float(limits.tiny)).any() or (significant > float(limits.max)).any():
+        fault = "overflow" if significant.max() > float(limits.max) else "underflow"
         raise ValueError(f"The squares of the data's values {fault} {dtype}. Rescale X.")
 
 

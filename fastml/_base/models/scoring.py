@@ -1,8 +1,8 @@
 """``score`` as a sum over chunks, so that on Dask not even the predictions are gathered."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from fastml._base.input.columns import VECTORS, take_columns
 from fastml._base.input.lazy import is_dask, refuse_lazy_frames
 from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.stats.moments import Moments
 from fastml._typing import Array, Data
 
 
@@ -44,11 +45,11 @@ class Classifier(ClassifierMixin):
         """
         if not is_dask(X):
             return float(summed(super().score, X, y, sample_weight))
-        right, weight = summed(partial(_right, self), X, y, sample_weight)
-        return float(right / weight)
+        correct, weight = summed(partial(_correct_weight, self), X, y, sample_weight)
+        return float(correct / weight)
 
 
-def _right(model: Classifier, X: Data, y: Data, weights: Data) -> tuple[float, float]:
+def _correct_weight(model: Classifier, X: Data, y: Data, weights: Data) -> tuple[float, float]:
     weight = _weights(weights, X.shape[0]).sum()
     return weight * ClassifierMixin.score(model, X, y, weights), weight
 
@@ -69,22 +70,28 @@ class Regressor(RegressorMixin):
         """
         if not is_dask(X):
             return float(summed(super().score, X, y, sample_weight))
-        chunks = summed(partial(_squares, self), X, y, sample_weight)
-        weights, means, spreads, misses = map(np.array, zip(*chunks, strict=True))
-        spread = spreads.sum(axis=0) + weights @ (means - _mean(means, weights)) ** 2
-        missed = misses.sum(axis=0)
-        return float(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0).mean())
+        chunks = summed(partial(_sums_of_squares, self), X, y, sample_weight)
+        total = reduce(Moments.merged, (chunk.targets for chunk in chunks)).scatter[0, 0]
+        residual = np.sum([chunk.residual for chunk in chunks], axis=0)
+        # A constant target scores 1 if it is predicted exactly, and otherwise 0.
+        unexplained = np.divide(residual, total, out=np.sign(residual), where=total > 0)
+        return float(1 - unexplained.mean())
 
 
-def _mean(Y: Array, weights: Array) -> Array:
-    """Exact for a constant column, whose spread would otherwise be rounding, and R squared a huge negative number."""
-    origin = Y[weights.argmax()]
-    return np.asarray(origin + np.average(Y - origin, 0, weights))
+class _SumsOfSquares(NamedTuple):
+    targets: Moments  # as one group, whose scatter is the total sum of squares
+    residual: Array  # for each target
 
 
-def _squares(model: Regressor, X: Data, y: Data, weights: Data) -> list[tuple[float, Array, Array, Array]]:
-    """The weight; and for each target its mean, and its squares about that and about the predictions."""
+def _sums_of_squares(model: Regressor, X: Data, y: Data, weights: Data) -> list[_SumsOfSquares]:
+    """One chunk's, in a list, so that the sum over chunks collects them."""
     n = X.shape[0]
-    Y, weights = real_targets(y, n, several=True).reshape(n, -1), _weights(weights, n)
-    predicted, mean = model.predict(X).reshape(Y.shape), _mean(Y, weights)
-    return [(weights.sum(), mean, weights @ (Y - mean) ** 2, weights @ (Y - predicted) ** 2)]
+    Y = real_targets(y, n, several=True).reshape(n, -1)
+    weights = _weights(weights, n)
+    predicted = model.predict(X).reshape(Y.shape)
+    # The mean must be exact for a constant column, or its scatter would be rounding and R squared hugely negative.
+    origin = Y[weights.argmax()]
+    mean = origin + np.average(Y - origin, 0, weights)
+    total = weights @ (Y - mean) ** 2
+    targets = Moments(np.array([weights.sum()]), mean[None], total[None, None])
+    return [_SumsOfSquares(targets, weights @ (Y - predicted) ** 2)]

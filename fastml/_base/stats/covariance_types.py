@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._base import rules
-from fastml._base.stats.gaussians import diagonals, per_mass
+from fastml._base.stats.moments import diagonals, per_mass
 from fastml._typing import Array, Data
 
 RULE = rules.one_of("full", "tied", "diag", "spherical")

@@ -1,4 +1,7 @@
-"""Column statistics that keep their digits beside a large offset."""
+"""Means and scatters that keep their digits beside a large offset, and the rule that merges them.
+
+Scatters have shape (k, d, d) for k groups, or (k, 1, d) where only the diagonals matter.
+"""
 
 from typing import NamedTuple
 
@@ -12,6 +15,7 @@ from fastml._typing import Array, Matrix
 
 QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
 LEAST_SQUARE = 1e-290  # a sum of squares below this has lost digits, or its reciprocal overflows
+FINEST = 1e-6  # a floor finer than this share of the usual one would be lost in a wide group's rounding
 
 
 def sample_rows(n: int, weights: Array | None) -> Array:
@@ -24,11 +28,13 @@ def sample_rows(n: int, weights: Array | None) -> Array:
 
 def median_of(X: Matrix, rows: Array) -> Array:
     """An origin to subtract before summing. It is one of each column's own values, so a constant becomes exactly 0."""
-    sample, middle = X[rows], len(rows) // 2
+    sample = X[rows]
+    middle = len(rows) // 2
     if isinstance(sample, np.ndarray):
         return np.asarray(np.sort(sample, axis=0)[middle])
     columns, counts = np.unique(sample.indices, return_counts=True)
-    origin, common = np.zeros(X.shape[1], X.dtype), columns[counts > middle]  # every other median is zero
+    origin = np.zeros(X.shape[1], X.dtype)
+    common = columns[counts > middle]  # every other median is zero
     origin[common] = np.sort(to_dense(sample[:, common]), axis=0)[middle]
     return origin
 
@@ -49,6 +55,89 @@ def column_spread(X: Matrix, weights: Array | None) -> Spread:
     require_representable(squares, np.float64)
     require_resolved(X, weights, squares)
     return Spread(weight, origin + shift, np.maximum(squares - shift**2, 0))
+
+
+def diagonals(matrices: Array) -> Array:
+    """A (k, d) view that can be written to."""
+    return matrices[:, 0] if matrices.shape[1] == 1 else np.einsum("kjj->kj", matrices)
+
+
+def outer_squares(vectors: Array, like: Array) -> Array:
+    """v v' for each row v, or only its diagonal if ``like`` holds diagonals."""
+    return np.asarray(vectors[:, None] * (vectors[:, None] if like.shape[1] == 1 else vectors[:, :, None]))
+
+
+def per_mass(sums: Array, mass: Array) -> Array:
+    """Each group's sums over its mass; zero for an empty group."""
+    return np.asarray((sums.T / np.where(mass > 0, mass, np.inf)).T, order="C")
+
+
+class PairwiseUpdate(NamedTuple):
+    """What a second set of rows does to the first set's mean and scatter."""
+
+    shift: Array  # to add to the first mean
+    gap_weight: Array  # the merged scatter is the sum of the two, plus this times gap gap'
+
+
+def pairwise_update(mass: Array | float, other_mass: Array | float, gap: Array) -> PairwiseUpdate:
+    """The update of Chan, Golub and LeVeque (1979), for one group or several.
+
+    ``gap`` is the second mean less the first. Nothing else of the means is used, so an offset costs no digits.
+    """
+    share = per_mass(np.asarray(other_mass), np.asarray(mass + other_mass))
+    return PairwiseUpdate(share[..., None] * gap, mass * share)
+
+
+class Moments(NamedTuple):
+    """The sufficient statistics of k groups of rows."""
+
+    mass: Array  # (k,) the sums of the weights
+    means: Array  # (k, d)
+    scatter: Array  # about the means
+
+    @classmethod
+    def about(cls, origins: Array, mass: Array, first: Array, second: Array) -> "Moments":
+        """From sums about origins that lie near the means."""
+        shifts = per_mass(first, mass)
+        scatter = second - mass[:, None, None] * outer_squares(shifts, second)
+        np.maximum(diagonals(scatter), 0, out=diagonals(scatter))
+        return cls(mass, origins + shifts, scatter)
+
+    def merged(self, other: "Moments") -> "Moments":
+        gaps = other.means - self.means
+        update = pairwise_update(self.mass, other.mass, gaps)
+        # An empty group's mean is arbitrary, and adding a shift to it would round the other's.
+        means = np.where(self.mass[:, None] > 0, self.means + update.shift, other.means)
+        between = update.gap_weight[:, None, None] * outer_squares(gaps, self.scatter)
+        return Moments(self.mass + other.mass, means, self.scatter + other.scatter + between)
+
+    def spread(self) -> Spread:
+        """The first group's weight, means and variances."""
+        return Spread(float(self.mass[0]), self.means[0], diagonals(self.covariances())[0])
+
+    def covariances(self) -> Array:
+        return per_mass(self.scatter, self.mass)
+
+    def pooled_variances(self) -> Array:
+        return np.asarray(diagonals(self.scatter).sum(axis=0) / self.mass.sum())
+
+    def total_variances(self) -> Array:
+        """Each column's variance over all groups together; exactly zero for a constant column."""
+        shares = self.mass / self.mass.sum()
+        gaps = self.means - self.means[self.mass.argmax()]
+        return np.asarray(self.pooled_variances() + shares @ (gaps - shares @ gaps) ** 2)
+
+    def units(self) -> Array:
+        """A variance to measure each column by: that within the groups, or else that of all rows, or else 1."""
+        pooled = self.pooled_variances()
+        total = self.total_variances()
+        return np.where(pooled > 0, pooled, np.where(total > 0, total, 1))
+
+    def finest_units(self) -> Array:
+        """``units``, lowered towards the tightest group's variance, so that a floor set by them spoils no group."""
+        variances = diagonals(self.covariances())
+        units = self.units()
+        return np.asarray(np.where(variances > 0, variances, units).min(axis=0).clip(FINEST * units, units))
 
 
 def grouped(codes: Array, count: int) -> tuple[Array, Array]:

@@ -1,47 +1,130 @@
-"""What an ordinary least-squares fit keeps for its singular values and its summary, at no cost to the fit."""
+"""The singular values and the summary's statistics of an ordinary least-squares fit.
 
-from typing import Any
+They cost more than the fit. So it keeps only what it has at hand, and the rest is computed when it is first wanted.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from fastml._base.factorisations import eigvalsh, qr, svdvals
-from fastml._base.stats.inference import gaussian_evidence, intercept_first, spread_from_root
-from fastml._solvers.glm.likelihood import DEPENDENT
+from fastml._base.stats.inference import (
+    DEPENDENT,
+    FitStatistics,
+    GoodnessOfFit,
+    NoStatistics,
+    gaussian_goodness,
+    intercept_first,
+    unscaled_variances,
+)
 from fastml._solvers.lstsq.least_squares import Solution
-from fastml._solvers.lstsq.normal_equations import Design, residual_squares
+from fastml._solvers.lstsq.normal_equations import Center, Design, Factor, residual_squares
+from fastml._typing import Array
+
+BOUNDED = NoStatistics("the usual tests do not hold for coefficients kept positive.")
 
 
-def findings_of(design: Design, solution: Solution, *, bounded: bool) -> dict[str, Any]:
-    """X's singular values wait under "factor", or under "gram" in the Gram matrix of its rows."""
-    (n, d), factor = design.X.shape, solution.factor
+class LeastSquaresStatistics(NamedTuple):
+    """A model stores ``to_state()``, since stored state holds no class of ours."""
+
+    singular_values: Array | None  # of the centred X; None after an iterative route
+    targets: list[FitStatistics] | NoStatistics
+
+    def to_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {} if self.singular_values is None else {"singular": self.singular_values}
+        if isinstance(self.targets, NoStatistics):
+            return state | self.targets.to_state()
+        # The unscaled variances depend on X alone, so the targets share one copy.
+        targets = [{"coefficients": fit.coefficients} | fit.goodness._asdict() for fit in self.targets]
+        return state | {"targets": targets} | self.targets[0].unscaled._asdict()
+
+
+def stored_singular_values(state: dict[str, Any]) -> Array:
+    return np.asarray(state["singular"])
+
+
+def stored_statistics(state: dict[str, Any], target: int) -> FitStatistics | NoStatistics:
+    return FitStatistics.from_state(state | state["targets"][target] if "targets" in state else state)
+
+
+class TargetFit(NamedTuple):
+    coefficients: Array  # with the intercept first
+    goodness: GoodnessOfFit
+
+
+class PendingFactor(NamedTuple):
+    """What a fit by Cholesky or QR has at hand."""
+
+    factor: Factor
+    center: Center
+    n_singular_values: int  # zeros included
+    targets: list[TargetFit] | NoStatistics
+
+    def completed(self) -> LeastSquaresStatistics:
+        root = self.factor.root()
+        rank, d = root.shape
+        singular_values = np.pad(svdvals(root), (0, self.n_singular_values - rank))
+        if isinstance(self.targets, NoStatistics):
+            return LeastSquaresStatistics(singular_values, self.targets)
+        R = qr(root, mode="r")[0]
+        if self.center.intercept:  # the column of ones is orthogonal to the centred columns
+            R = block_diag(R, np.sqrt(self.center.weight))
+        unscaled = unscaled_variances(R, intercept_first(self.center.mean[:d], self.center.intercept))
+        fits = [FitStatistics(target.coefficients, target.goodness, unscaled) for target in self.targets]
+        return LeastSquaresStatistics(singular_values, fits)
+
+
+class PendingDual(NamedTuple):
+    """What a fit by the dual has at hand. With no more rows than columns, there is no summary."""
+
+    gram: Array  # of the centred rows
+    rank: int
+    n_singular_values: int  # zeros included
+
+    def completed(self) -> LeastSquaresStatistics:
+        squares = eigvalsh(self.gram)[::-1][: self.rank]
+        singular_values = np.pad(np.sqrt(squares.clip(0)), (0, self.n_singular_values - self.rank))
+        return LeastSquaresStatistics(singular_values, DEPENDENT)
+
+
+class PendingIterative(NamedTuple):
+    columns: int
+
+    def completed(self) -> LeastSquaresStatistics:
+        cure = f"Use solver='auto', on dense X if it has {self.columns:,} columns."
+        return LeastSquaresStatistics(None, NoStatistics(f"an iterative route keeps no factor. {cure}"))
+
+
+PendingStatistics = PendingFactor | PendingDual | PendingIterative
+
+
+def pending_statistics(design: Design, solution: Solution, *, bounded: bool) -> PendingStatistics:
+    """It holds no reference to the rows."""
+    n, d = design.X.shape
     if solution.rank is None:
-        return {
-            "refusal": f"an iterative route keeps no factor. Use solver='auto', on dense X if it has {d:,} columns."
-        }
-    n = n if factor is None else design.center.n
-    findings: dict[str, Any] = {"rank": solution.rank, "count": min(n, d)}
-    findings |= {"gram": solution.gram} if factor is None else {"factor": factor}
+        return PendingIterative(d)
+    if solution.factor is None:
+        assert solution.gram is not None
+        return PendingDual(solution.gram, solution.rank, min(n, d))
+    center = design.center
+    targets: list[TargetFit] | NoStatistics
     if bounded:
-        return findings | {"refusal": "the usual tests do not hold for coefficients kept positive."}
-    if factor is None or solution.rank < d or n <= d:
-        return findings | DEPENDENT
-    (_, weight, mean, intercept, _), targets = design.center, []
-    for target, coefficients in enumerate(design.with_intercepts(solution.coefficients)):
-        squares = residual_squares(design, factor, target, solution.coefficients[target])
-        evidence = gaussian_evidence(squares, weight, d + intercept)
-        targets.append(evidence | {"coefficients": np.roll(coefficients, 1)[int(not intercept) :]})
-    return findings | {"targets": targets, "mean": mean[:d], "ones": [np.sqrt(weight)] * intercept}
+        targets = BOUNDED
+    elif solution.rank < d or center.n <= d:
+        targets = DEPENDENT
+    else:
+        targets = _target_fits(design, solution.factor, solution.coefficients)
+    return PendingFactor(solution.factor, center, min(center.n, d), targets)
 
 
-def settle(findings: dict[str, Any]) -> dict[str, Any]:
-    """Replace the matrix by the few numbers that are wanted of it."""
-    if "rank" not in findings:
-        return findings
-    settled: dict[str, Any] = {key: findings[key] for key in ("refusal", "targets") if key in findings}
-    rank, root = findings["rank"], findings["factor"].root() if "factor" in findings else None
-    values = np.sqrt(eigvalsh(findings["gram"])[::-1][:rank].clip(0)) if root is None else svdvals(root)
-    if "targets" in findings:
-        R = block_diag(qr(root, mode="r")[0], *findings["ones"])
-        settled |= spread_from_root(R, intercept_first(findings["mean"], bool(findings["ones"])))
-    return settled | {"singular": np.pad(values, (0, findings["count"] - rank))}
+def _target_fits(design: Design, factor: Factor, coefficients: Array) -> list[TargetFit]:
+    """The residuals may need a pass over the rows, so they cannot wait."""
+    center = design.center
+    parameters = design.X.shape[1] + center.intercept
+    fits = []
+    for target, row in enumerate(design.with_intercepts(coefficients)):
+        squares = residual_squares(design, factor, target, coefficients[target])
+        ordered = np.roll(row, 1) if center.intercept else row[:-1].copy()
+        fits.append(TargetFit(ordered, gaussian_goodness(squares, center.weight, parameters)))
+    return fits

@@ -21,7 +21,7 @@ def target_objective(design: Design, target: int) -> Objective:
     return Objective(design.X, y, design.weights, SQUARED_ERROR, design.intercept)
 
 
-def _sparing(diagonal: Array) -> Array:
+def _extremes_only(diagonal: Array) -> Array:
     """A preconditioner changes which of many answers has least norm, so it rescales only the extreme columns."""
     squares = diagonal[:-1]
     typical = np.median(squares[squares > 0]) if squares.any() else 1
@@ -30,22 +30,22 @@ def _sparing(diagonal: Array) -> Array:
 
 
 def solve_implicitly(objective: Objective, alpha: float, tol: float, max_iter: int) -> tuple[Array, list[float]]:
-    """[w, b], and the cost after each iteration."""
-    point, l2 = objective.first_point(), objective.strengths(Penalty(l2=alpha))[1]
+    """[w, b] by preconditioned conjugate gradients, and the cost after each iteration."""
+    point = objective.first_point()
+    l2 = objective.strengths(Penalty(l2=alpha))[1]
     center, diagonal = objective.column_scales(point, l2)
-    measure, solve = (
-        diagonal_solver(center, diagonal),
-        diagonal_solver(center, diagonal if alpha else _sparing(diagonal)),
-    )
-    W, enough = point.W.copy(), min(tol, LOOSEST) ** 2 * inner(point.gradient, measure(point.gradient))
+    measure = diagonal_solver(center, diagonal)
+    solve = diagonal_solver(center, diagonal if alpha else _extremes_only(diagonal))
+    W = point.W.copy()
+    threshold = min(tol, LOOSEST) ** 2 * inner(point.gradient, measure(point.gradient))
 
     def steps() -> Iterator[Step]:
         cost = point.loss
-        for fall, gradient in conjugate_gradients(
+        for decrease, gradient in conjugate_gradients(
             lambda V: objective.product(point, V) + l2 * V, solve, W, point.gradient
         ):
-            cost -= fall
-            yield Step(cost / objective.weight, inner(gradient, measure(gradient)) <= enough)
+            cost -= decrease
+            yield Step(cost / objective.weight, inner(gradient, measure(gradient)) <= threshold)
         yield Step(cost / objective.weight, True)
 
     history = iterate(steps(), max_iter=max_iter, label="Least squares", verbose=False, cure=CURE)

@@ -55,16 +55,20 @@ def _solve_wide(design: Design, alphas: Array) -> Solution:
             solution = _solve_tall(reduced, alphas, False)
             return solution._replace(coefficients=with_intercepts(basis @ solution.coefficients[:, :-1].T), route="qr")
         W[:, alphas == alpha] = found
-    return Solution(with_intercepts(W), "dual", len(wide.roots) - design.intercept, gram=wide.gram)
+    return Solution(with_intercepts(W), "dual", len(wide.root_weights) - design.intercept, gram=wide.gram)
 
 
 def _solve_iteratively(design: Design, alphas: Array, positive: bool, control: Control) -> Solution:
-    rows, histories, route = [], [], "sparse_cg"
+    rows = []
+    histories = []
+    route = "sparse_cg"
     for target, alpha in enumerate(alphas):
         objective = target_objective(design, target)
         if positive or control.solver != "auto":
             fit = solve(objective, Penalty(0, alpha, positive), control)
-            coefficients, history, route = objective.to_raw(fit.W)[0], fit.history, fit.route
+            coefficients = objective.to_raw(fit.W)[0]
+            history = fit.history
+            route = fit.route
         else:
             coefficients, history = solve_implicitly(objective, alpha, control.tol, control.max_iter)
         rows.append(coefficients)
@@ -77,7 +81,8 @@ def least_squares(design: Design, alphas: Array, *, positive: bool = False, cont
 
     A ``max_iter`` of 0 leaves the limit to the route.
     """
-    (n, d), is_dense = design.X.shape, isinstance(design.X, np.ndarray)
+    n, d = design.X.shape
+    is_dense = isinstance(design.X, np.ndarray)
     control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
     if control.solver in (*TEXTBOOK_SOLVERS, "newton"):
         return _solve_iteratively(design, alphas, positive, control)

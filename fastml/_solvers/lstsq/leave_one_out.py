@@ -29,8 +29,9 @@ def _basis(design: Design, alphas: Array) -> tuple[Array, Array, Array]:
 
 
 def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
-    """The residual over 1 - leverage."""
-    d, moments = design.X.shape[1], design.moments
+    """The PRESS residuals: each residual over 1 - leverage."""
+    d = design.X.shape[1]
+    moments = design.moments
     ranges = np.log(alphas / alphas.min()) // np.log(PENALTY_RANGE)
     bases = [(ranges == index, *_basis(design, alphas[ranges == index])) for index in np.unique(ranges)]
     for rows in row_blocks(len(design.Y), d + design.Y.shape[1] * len(alphas), values=2**18):
@@ -51,12 +52,13 @@ def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]
         squares, U = eigh(wide.gram + np.outer(filler, filler))
         squares, U = squares[::-1].clip(0), U[:, ::-1]
     else:
-        U, strengths, _ = svd(np.column_stack([wide.columns(slice(None)), filler]), full_matrices=False)
-        squares = strengths**2
-    U, inverses = U[:, design.intercept :], 1 / (squares[design.intercept :, None] + alphas)
+        U, singular_values, _ = svd(np.column_stack([wide.columns(slice(None)), filler]), full_matrices=False)
+        squares = singular_values**2
+    U = U[:, design.intercept :]
+    inverses = 1 / (squares[design.intercept :, None] + alphas)
     duals = np.tensordot(U, (U.T @ wide.targets)[:, :, None] * inverses[:, None], 1)
     errors = np.empty((*design.Y.shape, len(alphas)))
-    errors[wide.present] = duals / (wide.roots[:, None] * (U**2 @ inverses))[:, None]
+    errors[wide.present] = duals / (wide.root_weights[:, None] * (U**2 @ inverses))[:, None]
     if not wide.present.all():  # a row without weight is left out already
         X, Y = design.X[~wide.present], design.Y[~wide.present]
         for index, alpha in enumerate(alphas):

@@ -31,6 +31,14 @@ class Gamma(NamedTuple):
         return float(self.shape * np.log(precision) - self.rate * precision)
 
 
+class Posterior(NamedTuple):
+    """The ridge fit under one penalty."""
+
+    effective_parameters: float
+    squared_norm: float  # of the weights
+    squared_error: float
+
+
 class Spectrum(NamedTuple):
     """All that the evidence needs of the rows."""
 
@@ -42,9 +50,9 @@ class Spectrum(NamedTuple):
     @classmethod
     def of(cls, design: Design) -> "Spectrum":
         factor = factorise(design, 0)
-        U, strengths, _ = svd(factor.root(), full_matrices=False)
+        U, singular_values, _ = svd(factor.root(), full_matrices=False)
         unexplained = residual_squares(design, factor, 0, normal_equations.solve(design, factor, 0, 0, False))
-        return cls(design.moments.weight, strengths**2, (U.T @ factor.projected[:, 0]) ** 2, unexplained)
+        return cls(design.moments.weight, singular_values**2, (U.T @ factor.projected[:, 0]) ** 2, unexplained)
 
     @property
     def target_variance(self) -> float:
@@ -55,12 +63,11 @@ class Spectrum(NamedTuple):
         """That of weights which would explain all of y."""
         return self.target_variance / (float(self.squares.sum() / self.n) or 1.0)
 
-    def posterior(self, penalty: float) -> tuple[float, float, float]:
-        """The effective number of weights, |w|^2 and the squared error."""
+    def posterior(self, penalty: float) -> Posterior:
         totals = self.squares + penalty
         kept = self.squares / totals
         error = self.unexplained + (self.explained * (penalty / totals) ** 2).sum()
-        return kept.sum(), (self.explained * kept / totals).sum(), error
+        return Posterior(kept.sum(), (self.explained * kept / totals).sum(), error)
 
 
 @dataclass
@@ -72,15 +79,18 @@ class Evidence:
     weight_prior: Gamma
 
     def log(self, alpha: float, lambda_: float) -> float:
-        n, squares = self.spectrum[:2]
+        n = self.spectrum.n
+        squares = self.spectrum.squares
         _, norm, error = self.spectrum.posterior(lambda_ / alpha)
         fit = n * np.log(alpha / (2 * np.pi)) - alpha * error - lambda_ * norm
         volume = np.log1p(squares / (lambda_ / alpha)).sum()
         return float((fit - volume) / 2 + self.noise_prior.log_density(alpha) + self.weight_prior.log_density(lambda_))
 
     def update(self, alpha: float, lambda_: float) -> tuple[float, float]:
-        """MacKay's step, which stands still at a maximum."""
-        spectrum, noise, weight = self.spectrum, self.noise_prior, self.weight_prior
+        """MacKay's fixed-point update of alpha and lambda."""
+        spectrum = self.spectrum
+        noise = self.noise_prior
+        weight = self.weight_prior
         count, norm, error = spectrum.posterior(lambda_ / alpha)
         alpha = max(spectrum.n - count + 2 * noise.shape, TINY)
         alpha /= max(error + 2 * noise.rate, TINY * spectrum.target_variance)
@@ -90,29 +100,33 @@ class Evidence:
 
     def _profile(self, penalties: Array, n: float) -> tuple[Array, Array]:
         """For each penalty the best alpha, and the log evidence there up to a constant, as if from n rows."""
-        spectrum, noise, weight = self.spectrum, self.noise_prior, self.weight_prior
+        spectrum = self.spectrum
+        noise = self.noise_prior
+        weight = self.weight_prior
         ratios = spectrum.squares / penalties[:, None]
         cost = spectrum.unexplained + (spectrum.explained / (1 + ratios)).sum(axis=1)
         rates = np.maximum(cost / 2 + noise.rate + weight.rate * penalties, TINY * spectrum.target_variance)
         shape = n / 2 + noise.shape + weight.shape
-        heights = weight.shape * np.log(penalties) - shape * np.log(rates) - np.log1p(ratios).sum(axis=1) / 2
-        return shape / rates, heights
+        log_evidence = weight.shape * np.log(penalties) - shape * np.log(rates) - np.log1p(ratios).sum(axis=1) / 2
+        return shape / rates, log_evidence
 
-    def highest_peak(self, intercept: bool) -> tuple[float, float]:
-        """Alpha and lambda. Columns in unlike units give several peaks, and MacKay's steps climb only the nearest."""
-        n, squares = self.spectrum.n, self.spectrum.squares[self.spectrum.squares > 0]
+    def global_maximum(self, intercept: bool) -> tuple[float, float]:
+        """Alpha and lambda. Columns in unlike units give several maxima, and MacKay's updates find only the nearest."""
+        n = self.spectrum.n
+        squares = self.spectrum.squares[self.spectrum.squares > 0]
         ends = np.log([squares.min(), squares.max()] if len(squares) else [1, 1])
         grid = np.arange(ends[0] - np.log(MARGIN), ends[1] + np.log(MARGIN), SPACING)
         # The row that centring uses up would pass for a perfect fit, and raise a false peak where X interpolates y.
         at = int(self._profile(np.exp(grid), max(n - intercept, n / 2))[1].argmax())
-        heights = np.pad(self._profile(np.exp(grid), n)[1], 1, constant_values=-np.inf)
-        while step := int(heights[[at + 1, at, at + 2]].argmax()):
+        log_evidence = np.pad(self._profile(np.exp(grid), n)[1], 1, constant_values=-np.inf)
+        # Walk uphill to the true evidence's nearest maximum. The padding puts grid[at] at index at + 1.
+        while step := int(log_evidence[[at + 1, at, at + 2]].argmax()):
             at += -1 if step == 1 else 1
 
-        def depth(shift: float) -> float:
+        def negative_log_evidence(shift: float) -> float:
             return -float(self._profile(np.exp([grid[at] + shift]), n)[1][0])
 
-        shift = minimize_scalar(depth, bounds=(-SPACING, SPACING), options={"xatol": 1e-8}).x
+        shift = minimize_scalar(negative_log_evidence, bounds=(-SPACING, SPACING), options={"xatol": 1e-8}).x
         penalty = np.exp([grid[at] + shift])
         alpha = float(self._profile(penalty, n)[0][0])
         return alpha, alpha * float(penalty[0])

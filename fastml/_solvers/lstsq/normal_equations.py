@@ -22,12 +22,12 @@ EPSILON = float(np.finfo(float).eps)
 CHOLESKY_LIMIT = 1e-11  # the reciprocal condition below which refinement cannot be trusted to repair Cholesky
 WANTED_ERROR = 1e-10  # coefficients whose estimated relative error is larger are refined
 FREE_REFINEMENT = 20_000  # with fewer values in X a pass costs microseconds, so it is always made
-MOST_REFINEMENTS = 10
+MOST_REFINEMENTS = 10  # each gains several digits, so only a stalled refinement needs more
 COARSEST = 1e-3  # a column further than this from the span of the others is never put down to rounding
 FINEST = 1e-12  # and one that is closer always is
 # What may be a column's rounding is kept if it explains this share of a target's error, and more than chance would.
-TELLING_SHARE = 0.01
-TELLING_CHANCE = 1e-6
+LEAST_EXPLAINED = 0.01
+SIGNIFICANCE_LEVEL = 1e-6
 STEPS_PER_COLUMN = 30  # of non-negative least squares, which rarely needs over 3
 
 
@@ -46,7 +46,7 @@ def rounding_of(X: "Matrix | Center", mean: Array, weight: float, lengths: Array
     return np.asarray(np.finfo(X.dtype).eps * abs(mean) * np.sqrt(weight) / np.where(lengths > 0, lengths, np.inf))
 
 
-class Moments(NamedTuple):
+class DesignMoments(NamedTuple):
     weight: float
     mean: Array  # of [X, Y]; zero without an intercept
     mean_error: Array  # what rounding took from it
@@ -81,9 +81,10 @@ class Design:
         return median_of(self.X, rows), median_of(self.Y, rows)
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> DesignMoments:
         sums = finite_scatter(self.X, self.Y, self.weights, *self.origins, self.rough)
-        weight, scatter = sums[-1, -1], sums[:-1, :-1]
+        weight = sums[-1, -1]
+        scatter = sums[:-1, :-1]
         target_squares = scatter.diagonal()[self.X.shape[1] :]
         if target_squares.all() or self.Y.any():
             require_resolved(self.Y, self.weights, target_squares, each=True)
@@ -92,11 +93,11 @@ class Design:
             scatter[rows] -= np.outer(weight * shift[rows], shift)
         origin = np.concatenate(self.origins)
         mean = origin + shift
-        return Moments(weight, mean, origin - mean + shift, scatter)
+        return DesignMoments(weight, mean, origin - mean + shift, scatter)
 
     @property
     def center(self) -> Center:
-        return Center(len(self.Y), *self.moments[:2], self.intercept, self.X.dtype)
+        return Center(len(self.Y), self.moments.weight, self.moments.mean, self.intercept, self.X.dtype)
 
     def require_each_column(self) -> None:
         """Without a penalty a column counts whatever its unit, so none may be lost to underflow."""
@@ -111,7 +112,8 @@ class Design:
 
     def centered_product(self, rows: slice, W: Array) -> Array:
         """(X[rows] - mean) W."""
-        block, mean = self.X[rows], self.moments.mean[: len(W)]
+        block = self.X[rows]
+        mean = self.moments.mean[: len(W)]
         if not isinstance(block, np.ndarray):
             return np.asarray(block @ W - mean @ W)
         return np.asarray((block - mean) @ W)
@@ -154,22 +156,24 @@ class Factor(NamedTuple):
         shares = triangular_solve(self.R, self.rest)
         # Rounding noise would grow, in the columns' own units, by the ratio of their scales.
         shares[abs(shares) < 1e-11 * abs(shares).max(axis=0)] = 0
-        null, dependent = -self.unscale(shares), self.order[len(self.R) :]
+        null = -self.unscale(shares)
+        dependent = self.order[len(self.R) :]
         null[dependent, np.arange(len(dependent))] = 1 / self.scale[dependent]
         return null
 
 
 def factorise(design: Design, alpha: float) -> Factor:
     """By Cholesky; if that is unsafe, by Cholesky of the independent columns; and if that is too, by QR."""
-    d, scatter = design.X.shape[1], design.moments.scatter
+    d = design.X.shape[1]
+    scatter = design.moments.scatter
     if not alpha:
         design.require_each_column()
     scale = np.sqrt(np.maximum(scatter.diagonal()[:d], 0) + alpha)
-    live = np.flatnonzero(scale)
-    if not len(live):
-        return Factor(live, scale, np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, design.Y.shape[1])), 1)
-    gram = (scatter[:d, :d] if len(live) == d else scatter[np.ix_(live, live)]) / scale[live]
-    gram /= scale[live, None]
+    varying = np.flatnonzero(scale)
+    if not len(varying):
+        return Factor(varying, scale, np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, design.Y.shape[1])), 1)
+    gram = (scatter[:d, :d] if len(varying) == d else scatter[np.ix_(varying, varying)]) / scale[varying]
+    gram /= scale[varying, None]
     np.fill_diagonal(gram, 1)
 
     def from_cholesky(R: Array, order: Array, rest: Array, reciprocal: float) -> Factor:
@@ -181,44 +185,46 @@ def factorise(design: Design, alpha: float) -> Factor:
     limit = max(CHOLESKY_LIMIT, min(float(rounding @ rounding), COARSEST**2))
     R, reciprocal = interruptible(kernels.lapack.cholesky)(gram)
     if reciprocal > limit:
-        return from_cholesky(R, live, R[:, :0], reciprocal)
+        return from_cholesky(R, varying, R[:, :0], reciprocal)
 
     pivoted, order = interruptible(kernels.lapack.pivoted_cholesky)(gram, limit)
     rank = len(pivoted)
     R = np.asfortranarray(pivoted[:, :rank])
     reciprocal = lapack.dpocon(R, abs(gram).sum(axis=0).max())[0]
-    if rank < len(live) and reciprocal > CHOLESKY_LIMIT:
-        factor = from_cholesky(R, live[order], pivoted[:, rank:], reciprocal)
-        if _cancels(design, alpha, factor, rounding):
+    if rank < len(varying) and reciprocal > CHOLESKY_LIMIT:
+        factor = from_cholesky(R, varying[order], pivoted[:, rank:], reciprocal)
+        if _confirms_dependence(design, alpha, factor, rounding):
             return factor
-    return _factorise_by_qr(design, alpha, live, scale, rounding)
+    return _factorise_by_qr(design, alpha, varying, scale, rounding)
 
 
-def _tells(design: Design, factor: Factor, rounding: Array, parts: Array, errors: Array) -> bool:
-    """Whether the targets depend on directions that the factor leaves out.
+def _explains_targets(design: Design, factor: Factor, rounding: Array, parts: Array, errors: Array) -> bool:
+    """Whether the targets depend, by a t test, on directions that the factor leaves out.
 
     X alone cannot show whether a difference in its last digits is rounding, as in a rounded total, or exact, as between
     two timestamps. ``parts`` (directions, targets) are the residuals' components along those directions, and ``errors``
     their squared lengths. The rounding of the columns that are kept accounts for some of each part.
     """
-    absent = 0 if design.weights is None else np.count_nonzero(design.weights == 0)
-    spare = design.center.n - absent - len(factor.R) - design.center.intercept - 1
-    if spare < 1 or not len(parts):
+    weightless = 0 if design.weights is None else np.count_nonzero(design.weights == 0)
+    residual_df = design.center.n - weightless - len(factor.R) - design.center.intercept - 1
+    if residual_df < 1 or not len(parts):
         return False
     noise = (rounding[factor.basis] + np.finfo(design.center.dtype).eps) / 2
     is_large = abs(parts) > noise @ abs(triangular_solve(factor.R, factor.projected))
-    is_large &= parts**2 > TELLING_SHARE * errors
+    is_large &= parts**2 > LEAST_EXPLAINED * errors
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistics = abs(parts) / np.sqrt((errors - parts**2).clip(0) / spare)
-    return bool((is_large & (2 * stdtr(spare, -statistics) < TELLING_CHANCE)).any())
+        statistics = abs(parts) / np.sqrt((errors - parts**2).clip(0) / residual_df)
+    return bool((is_large & (2 * stdtr(residual_df, -statistics) < SIGNIFICANCE_LEVEL)).any())
 
 
-def _cancels(design: Design, alpha: float, factor: Factor, rounding: Array) -> bool:
-    """The Gram matrix cannot tell a dependent column from a nearly dependent one, but X can."""
-    null, W = factor.null_space(), factor.unscale(triangular_solve(factor.R, factor.projected))
+def _confirms_dependence(design: Design, alpha: float, factor: Factor, rounding: Array) -> bool:
+    """Whether X maps the factor's null space to zero. The Gram matrix cannot tell that from nearly zero."""
+    null = factor.null_space()
+    W = factor.unscale(triangular_solve(factor.R, factor.projected))
     d, count = null.shape
     directions = np.hstack([null, W])
-    squares, products = alpha * (directions**2).sum(axis=0), -alpha * null.T @ W
+    squares = alpha * (directions**2).sum(axis=0)
+    products = -alpha * null.T @ W
     for rows in row_blocks(len(design.Y), d, values=2**17):
         block = design.centered_product(rows, directions)
         block[:, count:] = design.Y[rows] - design.moments.mean[d:] - block[:, count:]  # the residuals
@@ -229,27 +235,34 @@ def _cancels(design: Design, alpha: float, factor: Factor, rounding: Array) -> b
     if not (lengths < (rounding * factor.scale @ abs(null)).clip(dependence_limit(design.center), COARSEST)).all():
         return False
     doubtful = lengths > FINEST
-    return not _tells(design, factor, rounding, products[doubtful] / lengths[doubtful, None], squares[count:])
+    return not _explains_targets(
+        design, factor, rounding, products[doubtful] / lengths[doubtful, None], squares[count:]
+    )
 
 
-def triangle_of(design: Design, live: Array, scale: Array) -> Array:
-    """R of the QR factorisation of the centred [X[:, live] / scale[live], Y]. A column of ones does the centring."""
-    (n, t), ones, (origin, target_origin) = design.Y.shape, int(design.intercept), design.origins
-    triangle = np.zeros((ones + len(live) + t,) * 2, order="F")
+def householder_r(design: Design, varying: Array, scale: Array) -> Array:
+    """The R factor of the centred [X[:, varying] / scale[varying], Y]. A column of ones does the centring."""
+    n, t = design.Y.shape
+    ones = int(design.intercept)
+    origin, target_origin = design.origins
+    triangle = np.zeros((ones + len(varying) + t,) * 2, order="F")
     for rows in row_blocks(n, len(triangle), values=max(2**16, len(triangle) ** 2)):
-        columns = (to_dense(design.X[rows])[:, live].astype(float) - origin[live]) / scale[live]
+        columns = (to_dense(design.X[rows])[:, varying].astype(float) - origin[varying]) / scale[varying]
         block = np.hstack([np.ones((len(columns), ones)), columns, design.Y[rows] - target_origin])
         interruptible(kernels.lapack.absorb_rows)(triangle, design.root_weights(rows) * block)
     return np.asfortranarray(triangle[ones:, ones:])
 
 
-def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array, rounding: Array) -> Factor:
-    d, triangle = len(live), triangle_of(design, live, scale)
+def _factorise_by_qr(design: Design, alpha: float, varying: Array, scale: Array, rounding: Array) -> Factor:
+    d = len(varying)
+    triangle = householder_r(design, varying, scale)
     if alpha:
-        penalty = np.eye(d, len(triangle)) * np.sqrt(alpha) / scale[live, None]
+        penalty = np.eye(d, len(triangle)) * np.sqrt(alpha) / scale[varying, None]
         interruptible(kernels.lapack.absorb_rows)(triangle, penalty)
     Q, R, pivots = qr(triangle[:d, :d], pivoting=True, check_finite=False)
-    order, projected, distances = live[pivots], Q.T @ triangle[:d, d:], abs(R.diagonal())
+    order = varying[pivots]
+    projected = Q.T @ triangle[:d, d:]
+    distances = abs(R.diagonal())
 
     def leading(rank: int) -> Factor:
         return Factor(order, scale, np.asfortranarray(R[:rank, :rank]), R[:rank, rank:], projected[:rank], 0)
@@ -260,12 +273,15 @@ def _factorise_by_qr(design: Design, alpha: float, live: Array, scale: Array, ro
     rank = int(np.append(explained & (distances[:rank] < COARSEST), True).argmax())
     most = int(np.count_nonzero(distances > FINEST))
     errors = (triangle[d:, d:] ** 2).sum(axis=0) + (projected[rank:] ** 2).sum(axis=0)
-    return leading(most if _tells(design, leading(rank), rounding, projected[rank:most], errors) else rank)
+    if _explains_targets(design, leading(rank), rounding, projected[rank:most], errors):
+        return leading(most)
+    return leading(rank)
 
 
 def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
-    """Correct [w, b] in place by the gradient in extra precision, until the corrections stop shrinking."""
-    d, previous = design.X.shape[1], np.inf
+    """Iterative refinement of [w, b] in place, with residuals in extra precision, until the steps stop shrinking."""
+    d = design.X.shape[1]
+    previous = np.inf
     mean, mean_error = design.moments.mean[:d], design.moments.mean_error[:d]
     for _ in range(MOST_REFINEMENTS):
         gradient = kernels.residuals.residual_gradient(
@@ -285,13 +301,17 @@ def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients
 
 def solve(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
     """[w, b] for one target. Among equally good answers, the w of least norm."""
-    (n, d), means = design.X.shape, design.moments.mean
-    mean, target_mean, projected = means[:d], means[d + target], factor.projected[:, [target]]
+    n, d = design.X.shape
+    means = design.moments.mean
+    mean = means[:d]
+    target_mean = means[d + target]
+    projected = factor.projected[:, [target]]
     w = np.zeros(d)
     if not len(factor.R):
         return np.append(w, target_mean)
     if positive:
-        columns, steps = np.hstack([factor.R, factor.rest]), STEPS_PER_COLUMN * d
+        columns = np.hstack([factor.R, factor.rest])
+        steps = STEPS_PER_COLUMN * d
         shares, converged = kernels.nonnegative.nonnegative_least_squares(columns, projected[:, 0].copy(), steps)
         if not converged:
             warn(f"Non-negative least squares had not converged after {steps} steps. Add a penalty with Ridge.")
@@ -306,7 +326,7 @@ def solve(design: Design, factor: Factor, alpha: float, target: int, positive: b
     if n * d < FREE_REFINEMENT or EPSILON * max(1, float(cancelled)) > WANTED_ERROR * factor.reciprocal_condition:
         _refine(design, factor, alpha, np.ascontiguousarray(design.Y[:, target]), coefficients)
 
-    if factor.rest.size:
+    if factor.rest.size:  # the answer of least norm has no component in the null space
         null = factor.null_space()
         null /= np.linalg.norm(null, axis=0)
         excess = null @ interruptible(np.linalg.lstsq)(null, coefficients[:-1])[0]
@@ -321,7 +341,8 @@ def residual_squares(design: Design, factor: Factor, target: int, coefficients: 
     squares = total - factor.projected[:, target] @ factor.projected[:, target]
     if squares * WANTED_ERROR > 100 * EPSILON * total and factor.reciprocal_condition > np.sqrt(CHOLESKY_LIMIT):
         return float(squares)
-    y, like = np.ascontiguousarray(design.Y[:, target]), design.origins[0]
+    y = np.ascontiguousarray(design.Y[:, target])
+    like = design.origins[0]
     sums = kernels.residuals.residual_gradient(
         design.X, y, design.weights, coefficients, design.moments.mean[:d], 0, like
     )

@@ -24,34 +24,40 @@ class WideDesign:
         self.present = np.ones(len(Y), bool) if weights is None else weights > 0
         if weights is not None and not self.present.all():
             X, Y, weights = X[self.present], Y[self.present], weights[self.present]
-        self.X, self.intercept, self.weighted = X, design.intercept, weights is not None
-        self.roots = np.ones(len(Y)) if weights is None else np.sqrt(weights)
-        self.targets = self.roots[:, None] * (Y - self.target_mean)
+        self.X = X
+        self.intercept = design.intercept
+        self.weighted = weights is not None
+        self.root_weights = np.ones(len(Y)) if weights is None else np.sqrt(weights)
+        self.targets = self.root_weights[:, None] * (Y - self.target_mean)
 
     def columns(self, which: slice | Array) -> Array:
         block: Array = to_dense(self.X[:, which]) - self.mean[which]
-        return np.multiply(block, self.roots[:, None], out=block) if self.weighted else block
+        return np.multiply(block, self.root_weights[:, None], out=block) if self.weighted else block
 
     def column_blocks(self) -> list[slice]:
-        return row_blocks(self.X.shape[1], len(self.roots), values=max(2**18, 512 * len(self.roots)))
+        return row_blocks(self.X.shape[1], len(self.root_weights), values=max(2**18, 512 * len(self.root_weights)))
 
     @cached_property
     def gram(self) -> Array:
         """Z Z'."""
         if not isinstance(self.X, np.ndarray):
             # Centring by algebra would cancel in a column whose mean dwarfs its spread, but only a full one can be so.
-            full = np.bincount(self.X.indices, minlength=len(self.mean)) > len(self.roots) / 2
-            X, mean, Z = self.X[:, ~full].astype(float), self.mean[~full], self.columns(full)
+            full = np.bincount(self.X.indices, minlength=len(self.mean)) > len(self.root_weights) / 2
+            X = self.X[:, ~full].astype(float)
+            mean = self.mean[~full]
+            Z = self.columns(full)
             shift = X @ mean - mean @ mean / 2
-            return np.asarray((to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.roots, self.roots) + Z @ Z.T)
-        upper = np.zeros((len(self.roots), len(self.roots)), order="F")
+            return np.asarray(
+                (to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.root_weights, self.root_weights) + Z @ Z.T
+            )
+        upper = np.zeros((len(self.root_weights), len(self.root_weights)), order="F")
         for which in self.column_blocks():
             upper = blas.dsyrk(1, self.columns(which).T, beta=1, c=upper, trans=1, overwrite_c=True)
         return np.ascontiguousarray(upper + np.triu(upper, 1).T)
 
     def ones_direction(self, length: float) -> Array:
         """Centring makes the rows of Z sum to zero. This column, beside Z, fills the direction that they lack."""
-        return np.asarray(self.roots * (self.intercept * length / np.linalg.norm(self.roots)))
+        return np.asarray(self.root_weights * (self.intercept * length / np.linalg.norm(self.root_weights)))
 
     def solve_dual(self, alpha: float, targets: Array) -> Array | None:
         """W = Z' (Z Z' + alpha I)^-1 Y, or None if that system is too ill-conditioned."""
@@ -71,14 +77,16 @@ class WideDesign:
 
         Householder QR with pivoting, on columns sorted by size, respects each column's own unit. It copies X.
         """
-        Z, ones = self.columns(slice(None)), self.ones_direction(1)
+        Z = self.columns(slice(None))
+        ones = self.ones_direction(1)
         Z -= np.outer(ones, ones @ Z)  # what the mean's rounding left would count as one more direction
         sizes = np.linalg.norm(Z, axis=0)
-        strengths = svdvals(Z / np.where(sizes > 0, sizes, 1))
+        singular_values = svdvals(Z / np.where(sizes > 0, sizes, 1))
         rounding = min(
-            float(np.linalg.norm(rounding_of(self.X, self.mean, float(self.roots @ self.roots), sizes))), COARSEST
+            float(np.linalg.norm(rounding_of(self.X, self.mean, float(self.root_weights @ self.root_weights), sizes))),
+            COARSEST,
         )
-        rank = max(1, np.count_nonzero(strengths > max(dependence_limit(self.X) * strengths[0], rounding)))
+        rank = max(1, np.count_nonzero(singular_values > max(dependence_limit(self.X) * singular_values[0], rounding)))
         largest_first = np.argsort(-sizes)
         Q, R, pivots = qr(Z.T[largest_first], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
         design = Design(np.ascontiguousarray(R[:rank].T), self.targets[pivots], None, False)

@@ -1,4 +1,4 @@
-"""Principal axes, by the cheapest route that resolves the smallest one wanted.
+"""Principal components, by the cheapest route that resolves the smallest one wanted.
 
 A Gram matrix, or Lanczos on one, knows each variance only to within rounding of the largest. Where that is not enough,
 the SVD of a square root takes over.
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse.linalg import LinearOperator, svds
 
 from fastml._backend import kernels, serial_blas
@@ -16,7 +17,7 @@ from fastml._base.input.features import row_blocks
 from fastml._base.stats.moments import column_spread
 from fastml._solvers.lstsq.normal_equations import EPSILON, Design, factorise
 from fastml._solvers.lstsq.wide import WideDesign
-from fastml._solvers.spectral.eigen import SPARE, lanczos, prefers_lanczos, top_eigenpairs
+from fastml._solvers.spectral.eigen import OVERSAMPLING, lanczos, prefers_lanczos, top_eigenpairs
 from fastml._types.enums import Contrast
 from fastml._typing import Array, Matrix
 
@@ -26,13 +27,13 @@ LANCZOS_PRODUCTS = 25  # a guess, for choosing the route
 EIGH_COST = 4  # times size^3: in the time of the tile's multiply-adds
 SPARSE_COST = 30  # of a stored value, likewise
 
-Keep = Callable[[Array, float], int]  # how many axes to keep, given their sums of squares and the total
+Keep = Callable[[Array, float], int]  # how many components to keep, given their sums of squares and the total
 
 
-class Axes(NamedTuple):
+class Components(NamedTuple):
     mean: Array
     total: float  # the sum of squares about the mean
-    squares: Array  # along each axis, in falling order
+    squares: Array  # along each component, in falling order
     vectors: Array  # as rows
     scatter: Array | None = None  # of the columns, if the route formed it
 
@@ -46,11 +47,11 @@ def keep_all(squares: Array, total: float) -> int:
 
 
 def is_wide_and_sparse(X: Matrix) -> bool:
-    """Whether ``root_of`` would make it dense."""
+    """Whether ``scatter_root`` would make it dense."""
     return not isinstance(X, np.ndarray) and X.shape[0] <= X.shape[1]
 
 
-def root_of(design: Design) -> tuple[Array, Array]:
+def scatter_root(design: Design) -> tuple[Array, Array]:
     """The mean, and a matrix of at most min(n, d) rows whose Gram matrix is the scatter about it."""
     n, d = design.X.shape
     if n > d:
@@ -59,61 +60,62 @@ def root_of(design: Design) -> tuple[Array, Array]:
     return wide.mean, wide.columns(slice(None))
 
 
-def axes_of_root(mean: Array, root: Array, count: int, keep: Keep) -> Axes:
+def components_by_svd(mean: Array, root: Array, count: int, keep: Keep) -> Components:
     root = np.pad(root, ((0, max(0, count - len(root))), (0, 0)))
-    _, lengths, vectors = svd(root, full_matrices=False)
-    squares = np.where(lengths > 8 * EPSILON * lengths[0], lengths**2, 0)
+    _, singular_values, vectors = svd(root, full_matrices=False)
+    squares = np.where(singular_values > 8 * EPSILON * singular_values[0], singular_values**2, 0)
     count = keep(squares[:count], squares.sum())
-    return Axes(mean, squares.sum(), squares[:count], vectors[:count])
+    return Components(mean, squares.sum(), squares[:count], vectors[:count])
 
 
-def _by_columns(design: Design, count: int, keep: Keep) -> Axes:
+def _by_scatter(design: Design, count: int, keep: Keep) -> Components:
     d = design.X.shape[1]
     scatter = design.moments.scatter[:d, :d]
     squares, vectors = top_eigenpairs(scatter, count)
     count = keep(squares.clip(0), scatter.trace())
-    return Axes(design.moments.mean[:d], scatter.trace(), squares[:count], vectors.T[:count], scatter)
+    return Components(design.moments.mean[:d], scatter.trace(), squares[:count], vectors.T[:count], scatter)
 
 
-def _by_rows(design: Design, count: int, keep: Keep) -> Axes | None:
+def _by_row_gram(design: Design, count: int, keep: Keep) -> Components | None:
     wide = WideDesign(design)
-    if count >= len(wide.gram):  # centring leaves one axis fewer than there are rows
+    if count >= len(wide.gram):  # centring leaves one component fewer than there are rows
         return None
     squares, left = top_eigenpairs(wide.gram, count)
     count = keep(squares.clip(0), wide.gram.trace())
     if not squares[count - 1] > 0:
         return None
     vectors = combined_rows(wide, left[:, :count] / np.sqrt(squares[:count]))
-    return Axes(wide.mean, wide.gram.trace(), squares[:count], vectors)
+    return Components(wide.mean, wide.gram.trace(), squares[:count], vectors)
 
 
 def combined_rows(wide: WideDesign, left: Array) -> Array:
     """left' Z, for the centred and weighted rows Z."""
     if isinstance(wide.X, np.ndarray):
         return np.hstack([left.T @ wide.columns(which) for which in wide.column_blocks()])
-    left = left * wide.roots[:, None]
+    left = left * wide.root_weights[:, None]
     return np.asarray((wide.X.T @ left).T - np.outer(left.sum(axis=0), wide.mean))
 
 
-def _by_column_blocks(design: Design, count: int, keep: Keep) -> Axes:
+def _by_column_blocks(design: Design, count: int, keep: Keep) -> Components:
     """The SVD of wide sparse rows through the R factor of their transpose, so that only a block is ever dense."""
     wide = WideDesign(design)
     n, d = wide.X.shape
-    R, blocks = np.empty((0, n)), row_blocks(d, n, max(2**18, n * n))
+    R = np.empty((0, n))
+    blocks = row_blocks(d, n, max(2**18, n * n))
     for which in blocks:
         R = qr(np.vstack([R, wide.columns(which).T]), mode="r", check_finite=False)[0][:n]
-    _, total, squares, left, _ = axes_of_root(wide.mean, R, min(count, n), keep)
-    vectors = np.hstack([left @ wide.columns(which) for which in blocks])
-    missing = 0 if len(squares) < n else count - n  # whole weights can stand for more rows than there are
+    left = components_by_svd(wide.mean, R, min(count, n), keep)
+    vectors = np.hstack([left.vectors @ wide.columns(which) for which in blocks])
+    missing = 0 if len(left.squares) < n else count - n  # whole weights can stand for more rows than there are
     vectors = qr(np.pad(vectors, ((0, missing), (0, 0))).T, mode="economic", check_finite=False)[0].T
-    return Axes(wide.mean, total, np.pad(squares, (0, missing)), vectors)
+    return Components(wide.mean, left.total, np.pad(left.squares, (0, missing)), vectors)
 
 
-def _by_products(X: Matrix, weights: Array | None, count: int) -> Axes:
+def _by_lanczos(X: Matrix, weights: Array | None, count: int) -> Components:
     weight, mean, variances = column_spread(X, weights)
     total = weight * variances.sum()
     if not total:
-        return Axes(mean, 0, np.zeros(count), np.eye(count, len(mean)))
+        return Components(mean, 0, np.zeros(count), np.eye(count, len(mean)))
     if isinstance(X, np.ndarray):
         origin = mean.astype(X.dtype)
 
@@ -124,65 +126,69 @@ def _by_products(X: Matrix, weights: Array | None, count: int) -> Axes:
 
         with serial_blas():
             squares, vectors = lanczos(multiply, len(mean), count, float(np.finfo(X.dtype).eps))
-        return Axes(mean, total, squares, vectors.T)
+        return Components(mean, total, squares, vectors.T)
 
-    X, roots = X.astype(float, copy=False), np.ones(X.shape[0]) if weights is None else np.sqrt(weights)
+    X = X.astype(float, copy=False)
+    root_weights = np.ones(X.shape[0]) if weights is None else np.sqrt(weights)
 
-    transposed, gather = X.T.tocsr(), kernels.graphs.gather  # so that threads can share both products
+    transposed = X.T.tocsr()  # so that threads can share both products
+    gather = kernels.graphs.gather
 
     def forwards(v: Array) -> Array:
-        return np.asarray(roots * (gather(X, v.ravel()) - mean @ v.ravel()))
+        return np.asarray(root_weights * (gather(X, v.ravel()) - mean @ v.ravel()))
 
     def backwards(u: Array) -> Array:
-        return np.asarray(gather(transposed, roots * u.ravel()) - mean * (roots @ u.ravel()))
+        return np.asarray(gather(transposed, root_weights * u.ravel()) - mean * (root_weights @ u.ravel()))
 
     start = np.random.default_rng(0).standard_normal(min(X.shape))
     with serial_blas():
-        _, lengths, vectors = svds(LinearOperator(X.shape, forwards, backwards, dtype=float), count, v0=start)
-    return Axes(mean, total, lengths[::-1] ** 2, vectors[::-1])
+        _, singular_values, vectors = svds(LinearOperator(X.shape, forwards, backwards, dtype=float), count, v0=start)
+    return Components(mean, total, singular_values[::-1] ** 2, vectors[::-1])
 
 
-def _products_are_cheaper(X: Matrix, count: int) -> bool:
-    side, dense = min(X.shape), isinstance(X, np.ndarray)
+def _lanczos_is_cheaper(X: Matrix, count: int) -> bool:
+    side = min(X.shape)
+    dense = isinstance(X, np.ndarray)
     gram = X.size * (side / 2 if dense else SPARSE_COST * X.size / max(X.shape) / 2)
-    products = 2 * LANCZOS_PRODUCTS * (count + SPARE) * X.size * (1 if dense else SPARSE_COST / 4)
+    products = 2 * LANCZOS_PRODUCTS * (count + OVERSAMPLING) * X.size * (1 if dense else SPARSE_COST / 4)
     if not dense:
         return bool(side > max(500, 3 * count) and products < gram + EIGH_COST * side**3)
     return prefers_lanczos(side, count) and bool(products < gram + EIGH_COST * side**3 / 10)
 
 
-def condensed_axes(design: Design, count: int, keep: Keep) -> Axes:
-    """For rows that stand for others, and so are centred already."""
-    found = _by_columns(design, count, keep)
-    if not found.squares[-1] > RESOLVED[np.dtype(float)] * found.squares[0]:
-        found = axes_of_root(found.mean, factorise(design, 0).root(), count, keep)
+def _is_resolved(found: Components, dtype: DTypeLike) -> bool:
+    """Whether the smallest variance stands clear of the largest one's rounding, for products in this dtype."""
+    return bool(found.squares[-1] > RESOLVED[np.dtype(dtype)] * found.squares[0])
+
+
+def condensed_components(design: Design, count: int, keep: Keep) -> Components:
+    """``principal_components`` from the rows of an R factor, which are centred already."""
+    found = _by_scatter(design, count, keep)
+    if not _is_resolved(found, float):
+        found = components_by_svd(found.mean, factorise(design, 0).root(), count, keep)
     return found._replace(mean=design.center.mean[: design.X.shape[1]])
 
 
-def principal_axes(X: Matrix, weights: Array | None, count: int, keep: Keep) -> Axes:
-    """Of the first ``count`` axes, as many as ``keep`` chooses."""
-    exact, dense = np.dtype(np.float64), isinstance(X, np.ndarray)
+def principal_components(X: Matrix, weights: Array | None, count: int, keep: Keep) -> Components:
+    """Of the first ``count`` components, as many as ``keep`` chooses."""
+    dense = isinstance(X, np.ndarray)
+    tall = X.shape[0] > X.shape[1]
+    if _lanczos_is_cheaper(X, count):
+        found = _by_lanczos(X, weights, count)
+        if not dense or _is_resolved(found, X.dtype):
+            return found
 
-    def resolves(axes: Axes, dtype: np.dtype[np.floating]) -> bool:
-        return bool(axes.squares[-1] > RESOLVED[dtype] * axes.squares[0])
-
-    if _products_are_cheaper(X, count):
-        axes = _by_products(X, weights, count)
-        if not dense or resolves(axes, X.dtype):
-            return axes
+    # A Gram matrix: first in float32 if X is, which is about twice as fast, and then in float64.
+    if tall and dense and X.dtype != np.float64:
+        found = _by_scatter(centered(X, weights, rough=True), count, keep)
+        if _is_resolved(found, X.dtype):
+            return found
     design = centered(X, weights)
-    if X.shape[0] <= X.shape[1]:
-        found = _by_rows(design, count, keep)
-    else:
-        if (
-            dense
-            and X.dtype != exact
-            and resolves(axes := _by_columns(centered(X, weights, rough=True), count, keep), X.dtype)
-        ):
-            return axes
-        found = _by_columns(design, count, keep)
-    if found and resolves(found, exact):
-        return found
+    by_gram = _by_scatter(design, count, keep) if tall else _by_row_gram(design, count, keep)
+    if by_gram is not None and _is_resolved(by_gram, float):
+        return by_gram
+
+    # The SVD, which does not square the condition number.
     if is_wide_and_sparse(X):
         return _by_column_blocks(design, count, keep)
-    return axes_of_root(*root_of(design), count, keep)
+    return components_by_svd(*scatter_root(design), count, keep)

@@ -9,7 +9,7 @@ from fastml._base.driver import Step, iterate
 from fastml._base.factorisations import eigh
 from fastml._typing import Array
 
-SPARE = 8  # vectors in a block beyond those wanted, which widen the gap that convergence depends on
+OVERSAMPLING = 8  # vectors in a block beyond those wanted, which widen the gap that convergence depends on
 MOST_BLOCKS, KEPT_BLOCKS = 10, 3  # in the basis before and after a restart
 MOST_PRODUCTS = 1000
 MOST_BISECTED = 2000  # SciPy's search for some of the values holds the GIL, so Ctrl-C would wait for it
@@ -38,30 +38,37 @@ def lanczos(multiply: Callable[[Array], Array], size: int, count: int, epsilon: 
 
     The basis grows by the residuals of the leading Ritz pairs, and shrinks to the best of them when it is full.
     """
-    block = count + SPARE
+    block = count + OVERSAMPLING
     values, vectors = np.empty(0), np.empty((size, 0))
 
     def steps() -> Iterator[Step]:
         nonlocal values, vectors
-        basis, images, projected = vectors, vectors, np.empty((0, 0))
+        basis = vectors
+        images = vectors
+        projected = np.empty((0, 0))
         fresh = np.random.default_rng(0).standard_normal((size, block))  # the answer does not depend on it
         while True:
-            for _ in range(2):  # twice is enough
+            for _ in range(2):  # a second Gram-Schmidt pass restores the orthogonality that the first loses
                 fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh))[0]
             basis, images = np.hstack([basis, fresh]), np.hstack([images, multiply(fresh)])
+            # Rayleigh-Ritz: the eigenpairs of the matrix projected on the basis.
             projected = np.pad(projected, (0, fresh.shape[1]))
             projected[-fresh.shape[1] :] = images[:, -fresh.shape[1] :].T @ basis
             ritz, rotation = eigh(projected)  # NumPy's, since SciPy's BLAS threads would compete with it
-            largest, ritz, rotation = abs(ritz).max(), ritz[::-1], rotation[:, ::-1].copy()
+            largest = abs(ritz).max()
+            ritz = ritz[::-1]
+            rotation = rotation[:, ::-1].copy()
             values, vectors = ritz[:block], basis @ rotation[:, :block]
             residuals = images @ rotation[:, :block] - vectors * values
             lengths = np.linalg.norm(residuals, axis=0)
-            unsettled = lengths > RELATIVE_RESIDUAL * abs(values) + 16 * epsilon * largest
-            yield Step(lengths[:count].max(), not unsettled[:count].any())
-            fresh = residuals[:, unsettled] / lengths[unsettled]
-            if len(ritz) + block > min(size, MOST_BLOCKS * block):
+            unconverged = lengths > RELATIVE_RESIDUAL * abs(values) + 16 * epsilon * largest
+            yield Step(lengths[:count].max(), not unconverged[:count].any())
+            fresh = residuals[:, unconverged] / lengths[unconverged]
+            if len(ritz) + block > min(size, MOST_BLOCKS * block):  # a thick restart
                 kept = rotation[:, : KEPT_BLOCKS * block]
-                basis, images, projected = basis @ kept, images @ kept, np.diag(ritz[: kept.shape[1]])
+                basis = basis @ kept
+                images = images @ kept
+                projected = np.diag(ritz[: kept.shape[1]])
 
     cure = "The components are too alike in size to tell apart; ask for another number of them."
     iterate(steps(), max_iter=MOST_PRODUCTS, label="The eigensolver", verbose=0, cure=cure)

@@ -11,7 +11,7 @@ from fastml._typing import Array, Matrix
 
 CORE = 3  # the neighbour whose distance measures the density at a row, so that a stray pair is no cluster
 WIDTH = 1.5  # the bandwidth, in median distances to that neighbour: ordinary edges count about equally
-FALL = 3  # the power of its length by which a long edge's weight falls; a higher one loses widely spread groups
+DECAY_POWER = 3  # the power of its length by which a long edge's weight falls; a higher one loses widely spread groups
 LONGEST = 500  # in bandwidths: a weaker edge would be lost in a solver's rounding
 BRIDGE = 3  # a gap within this many neighbourhoods' radii is chance, and is bridged
 
@@ -38,8 +38,8 @@ def distinct_rows(X: Matrix) -> tuple[Matrix, Array]:
 
 
 def closeness(lengths: Array, bandwidth: float) -> Array:
-    """An edge's weight. It falls as a power, since a Gaussian would cut every outlier off as a piece of its own."""
-    return np.asarray(1 / (1 + np.minimum(lengths / bandwidth, LONGEST) ** FALL))
+    """An edge's weight. It falls as a power, since a Gaussian would cut every outlier off as a component."""
+    return np.asarray(1 / (1 + np.minimum(lengths / bandwidth, LONGEST) ** DECAY_POWER))
 
 
 def neighbour_graph(X: Matrix, copies: Array, count: int) -> Graph:
@@ -47,13 +47,15 @@ def neighbour_graph(X: Matrix, copies: Array, count: int) -> Graph:
 
     Equal weights would hide the valleys between groups: in one column, entirely. So an edge is weighted by its mutual
     reachability distance (Campello, Moulavi and Sander, 2013), against the median distance to a near neighbour.
-    A piece that only chance parts from another is joined to it by one faint edge.
+    Connected components whose gap is small enough to be chance are joined by one weak edge.
     """
     n = X.shape[0]
     if n == 1 or count == 1:
         return Graph(sparse.csr_array((n, n)), np.inf)
     order = _canonical_order(X)
-    search, count, wider = Search(X[order]), min(count, n), min(BRIDGE * count, n)
+    search = Search(X[order])
+    wider = min(BRIDGE * count, n)
+    count = min(count, n)
     distances, found = search.nearest(search.X, wider if search.tree is None else count)  # a scan gives more for free
     cores = distances[:, min(CORE, (count + 1) // 3)]
     bandwidth = WIDTH * float(np.median(cores)) or np.inf
@@ -62,10 +64,10 @@ def neighbour_graph(X: Matrix, copies: Array, count: int) -> Graph:
         return closeness(np.maximum(lengths, np.maximum(cores[rows], cores[others])), bandwidth)
 
     W = edges(found[:, :count], weight(np.arange(n)[:, None], found[:, :count], distances[:, :count]), n)
-    if (pieces := csgraph.connected_components(W, False)[1]).any():
+    if (components := csgraph.connected_components(W, False)[1]).any():
         if found.shape[1] < wider:
             distances, found = search.nearest(search.X, wider)
-        rows, others, gaps = _bridges(distances, found, pieces, distances[:, count - 1])
+        rows, others, gaps = _bridges(distances, found, components, distances[:, count - 1])
         W = W + sparse.csr_array((weight(rows, others, gaps) / count, (rows, others)), (n, n))
     W = W.tocoo()
     rows, others = order[W.row], order[W.col]
@@ -73,20 +75,20 @@ def neighbour_graph(X: Matrix, copies: Array, count: int) -> Graph:
     return Graph((W + W.T) / 2, bandwidth)
 
 
-def nearest_by_hops(X: Matrix, pieces: Array, gaps: Array, count: int) -> Array:
-    """For rows that are ``gaps`` from the rest of a graph: the row from which each one's piece best crosses over.
+def nearest_by_hops(X: Matrix, components: Array, gaps: Array, count: int) -> Array:
+    """For rows that are ``gaps`` from the rest of a graph: the row from which each one's component best crosses over.
 
-    A piece may hop to its ``count`` nearest on the way, and several short hops cost less than one long one.
+    A component may hop to its ``count`` nearest on the way, and several short hops cost less than one long one.
     """
     by_gap = gaps.argsort(kind="stable")
-    heads = by_gap[np.unique(pieces[by_gap], return_index=True)[1]]
-    n = len(heads)
-    lengths, found = Search(X[heads]).nearest(X[heads], min(count, n))
-    lengths, found = np.column_stack([lengths, gaps[heads]]), np.column_stack([found, n + np.arange(n)])
-    costs = edges(found, (lengths / (lengths.max() or 1)) ** FALL, 2 * n)  # node n + i is the far side of gap i
+    closest = by_gap[np.unique(components[by_gap], return_index=True)[1]]
+    n = len(closest)
+    lengths, found = Search(X[closest]).nearest(X[closest], min(count, n))
+    lengths, found = np.column_stack([lengths, gaps[closest]]), np.column_stack([found, n + np.arange(n)])
+    costs = edges(found, (lengths / (lengths.max() or 1)) ** DECAY_POWER, 2 * n)  # node n + i is the far side of gap i
     costs.resize((2 * n, 2 * n))
     crossings = csgraph.dijkstra(costs, False, n + np.arange(n), min_only=True, return_predecessors=True)[2]
-    return np.asarray(heads[crossings[pieces] - n])
+    return np.asarray(closest[crossings[components] - n])
 
 
 def _canonical_order(X: Matrix) -> Array:
@@ -96,12 +98,12 @@ def _canonical_order(X: Matrix) -> Array:
     return np.asarray(places.argsort(kind="stable"))
 
 
-def _bridges(distances: Array, found: Array, pieces: Array, radii: Array) -> tuple[Array, Array, Array]:
-    """The two ends and the length of the shortest edge from each piece to each piece near it."""
+def _bridges(distances: Array, found: Array, components: Array, radii: Array) -> tuple[Array, Array, Array]:
+    """The two ends and the length of the shortest edge from each component to each component near it."""
     near = distances <= BRIDGE * np.maximum(radii[:, None], radii[found])
-    crossing = near & (pieces[found] != pieces[:, None])
+    crossing = near & (components[found] != components[:, None])
     rows, others, gaps = crossing.nonzero()[0], found[crossing], distances[crossing]
     by_length = gaps.argsort(kind="stable")
-    pairs = np.column_stack([pieces[rows], pieces[others]])[by_length]
+    pairs = np.column_stack([components[rows], components[others]])[by_length]
     shortest = by_length[np.unique(pairs, axis=0, return_index=True)[1]]
     return rows[shortest], others[shortest], gaps[shortest]

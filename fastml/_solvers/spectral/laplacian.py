@@ -28,21 +28,23 @@ def normalized(W: Matrix) -> tuple[Matrix, Array]:
         W = sparse.csr_array(W - sparse.diags_array(W.diagonal()), dtype=float)
         W.eliminate_zeros()
     degrees = W.sum(axis=0)
-    roots = np.sqrt(np.where(degrees > 0, degrees, 1))
+    root_degrees = np.sqrt(np.where(degrees > 0, degrees, 1))
     if isinstance(W, np.ndarray):
-        W /= roots
-        W /= roots[:, None]
+        W /= root_degrees
+        W /= root_degrees[:, None]
     else:
-        W.data /= roots[W.indices] * roots.repeat(np.diff(W.indptr))
-    return W, roots
+        W.data /= root_degrees[W.indices] * root_degrees.repeat(np.diff(W.indptr))
+    return W, root_degrees
 
 
 def is_thin(S: Matrix) -> bool:
-    """Whether a factorisation beats iterations. One's cost follows the widest cut, and the other's the diameter."""
-    pieces = csgraph.connected_components(S, False)[1]
-    starts = np.unique(pieces, return_index=True)[1]
+    """Whether sparse LU, whose cost follows the widest cut, beats iterations, whose cost follows the diameter."""
+    components = csgraph.connected_components(S, False)[1]
+    starts = np.unique(components, return_index=True)[1]
     hops = csgraph.dijkstra(S, False, starts, unweighted=True, min_only=True).astype(np.intp)
-    widths = sparse.csr_array((np.ones(len(hops)), (pieces, hops))).max(axis=1).data  # each piece's widest level
+    widths = (
+        sparse.csr_array((np.ones(len(hops)), (components, hops))).max(axis=1).data
+    )  # each component's widest level
     return bool((widths**3).sum() < 100.0 * (hops.max() + 1) * S.nnz)
 
 
@@ -53,7 +55,7 @@ def with_laplacian_solver(S: Matrix, shift: float, use: Callable[[Operator], Arr
     return np.asarray(with_sparse_lu(laplacian, use, **options))
 
 
-def _beyond(S: Matrix, known: Array, count: int) -> Array:
+def _deflated_eigenvectors(S: Matrix, known: Array, count: int) -> Array:
     """The leading eigenvectors that are orthogonal to those known, whose eigenvalue is 1."""
     n = len(known)
     if isinstance(S, np.ndarray) or n <= max(DENSE_NODES, 5 * count):
@@ -76,16 +78,20 @@ def _beyond(S: Matrix, known: Array, count: int) -> Array:
 
 
 def spectral_embedding(W: Matrix, count: int) -> tuple[Array, Array]:
-    """Each node's values under the ``count`` smoothest functions, and which separate piece it is in.
+    """Each node's values under the ``count`` smoothest functions, and which connected component it is in.
 
-    Each piece's indicator is one of those functions, exactly. If there are too many, the largest pieces' are taken.
+    Each component's indicator is one of those functions, exactly. Of too many, the largest are taken.
     """
-    S, roots = normalized(W)
+    S, root_degrees = normalized(W)
     whole = isinstance(S, np.ndarray) and np.count_nonzero(S[0]) == len(S) - 1
-    pieces, labels = (1, np.zeros(len(S), int)) if whole else csgraph.connected_components(sparse.csr_array(S), False)
+    if whole:  # the first node is joined to every other
+        components = 1
+        labels = np.zeros(len(S), int)
+    else:
+        components, labels = csgraph.connected_components(sparse.csr_array(S), False)
     largest = np.argsort(-np.bincount(labels), kind="stable")[:count]
-    vectors = (labels[:, None] == largest) * roots[:, None]
+    vectors = (labels[:, None] == largest) * root_degrees[:, None]
     vectors /= np.linalg.norm(vectors, axis=0)
-    if pieces < count:
-        vectors = np.hstack([vectors, _beyond(S, vectors, count - pieces)])
-    return vectors / roots[:, None], labels
+    if components < count:
+        vectors = np.hstack([vectors, _deflated_eigenvectors(S, vectors, count - components)])
+    return vectors / root_degrees[:, None], labels
