@@ -26,17 +26,25 @@ class Patience:
     best: Any = -np.inf
     waited: Any = 0
     spent: bool = False
+    strict: bool = False  # whether a gain of exactly ``tol`` is a stall too
+
+    def count(self, merit: float | Array) -> None:
+        """Count an epoch, as a stall or as a new start to the wait."""
+        stalled: Any = False
+        if self.tol is not None:
+            needed = self.best + self.tol
+            stalled = merit <= needed if self.strict else merit < needed
+        has_stopped = not self.spent and self.waited >= self.limit  # an output that waits for the others
+        self.waited = (self.waited + 1) * (stalled | has_stopped)
+        self.best = np.maximum(self.best, merit)
+        self.spent = bool(np.minimum.reduce(self.waited, axis=None) >= self.limit)
 
     def next_rate(self, merit: float | Array, rate: float, unfinished: Callable[[], bool] = bool) -> float:
         """Count an epoch. An adaptive schedule lowers the rate and waits afresh, where another would stop.
 
         Short epochs gain little even far from the optimum, so ``unfinished`` may overrule a stall.
         """
-        stalled = self.tol is not None and np.less(merit, self.best + self.tol)
-        has_stopped = not self.spent and self.waited >= self.limit  # an output that waits for the others
-        self.waited = (self.waited + 1) * (stalled | has_stopped)
-        self.best = np.maximum(self.best, merit)
-        self.spent = bool(np.minimum.reduce(self.waited, axis=None) >= self.limit)
+        self.count(merit)
         if self.spent and unfinished():
             self.waited, self.spent = 0, False
         elif self.spent and self.adaptive and rate > SLOWEST_RATE:

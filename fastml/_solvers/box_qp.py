@@ -46,9 +46,13 @@ class BoxQP:
         self, X: Matrix, kernel: Kernel, spread: Spread | None, origin: Array, settings: SMOSettings, verbose: int
     ) -> None:
         self.verbose = verbose
-        self.X, self.kernel, self.origin, self.settings = X, kernel, origin.astype(X.dtype), settings
+        self.X = X
+        self.kernel = kernel
+        self.origin = origin.astype(X.dtype)
+        self.settings = settings
         # How many roundings' worth a kernel value may be off by, and how large the values are.
-        self.roundings, self.size = 1.0, 1.0
+        self.roundings = 1.0
+        self.size = 1.0
         if spread is not None:
             self.size = float((spread.variance + (spread.mean - self.origin) ** 2).sum())
             self.roundings = 1 + np.sqrt(X.shape[1]) / 8
@@ -91,21 +95,25 @@ class BoxQP:
     def _solve_batch(self, batch: list[Problem], epsilon: float) -> Iterator[Solved]:
         starts = np.cumsum([0, *(len(problem.rows) for problem in batch)])
         rows, lower, upper, linear, beta = map(np.concatenate, zip(*batch, strict=True))
-        problems, earlier, precise = Problems(starts, rows, lower, upper, linear, beta, epsilon), np.zeros(1), True
+        problems = Problems(starts, rows, lower, upper, linear, beta, epsilon)
+        spent = np.zeros(1)  # pair updates made in float32
+        precise = True
         if self._float32_may_do(problems):
             beta, gradient, outcomes = self._run(problems, np.float32, 0)
-            _, gaps, _, noise, earlier = outcomes.T
-            precise = not ((gaps + noise <= self.settings.tol) | (earlier >= self.settings.max_updates)).all()
+            _, gaps, _, noise, spent = outcomes.T
+            precise = not ((gaps + noise <= self.settings.tol) | (spent >= self.settings.max_updates)).all()
             problems = problems._replace(beta=beta) if np.isfinite(gaps).all() else problems
         if precise:
-            beta, gradient, outcomes = self._run(problems, np.float64, int(earlier.max()))
-            outcomes[:, -1] += earlier
+            beta, gradient, outcomes = self._run(problems, np.float64, int(spent.max()))
+            outcomes[:, -1] += spent
         if not np.isfinite(outcomes).all():
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
         # A gap at the level of rounding is as near as float64 can come, unless that level is itself too coarse to use.
-        fitted, coarsest = gradient - linear, 1e-3 * max(1, abs(linear).max())
+        fitted = gradient - linear
+        coarsest = 1e-3 * max(1, abs(linear).max())
         for start, stop, row in zip(starts[:-1].tolist(), starts[1:].tolist(), outcomes.tolist(), strict=True):
-            own, outcome = slice(start, stop), Outcome(*row)
+            own = slice(start, stop)
+            outcome = Outcome(*row)
             converged = outcome.kkt_gap <= max(self.settings.tol, min(outcome.noise, coarsest))
             yield Solved(rows[own], beta[own], fitted[own] + outcome.intercept, outcome, converged, precise)
 
@@ -117,6 +125,7 @@ class BoxQP:
             variables += len(problem.rows)
             if variables > BATCH_VARIABLES and len(batch) >= 8:
                 yield from self._solve_batch(batch, epsilon)
-                batch, variables = [], 0
+                batch = []
+                variables = 0
         if batch:
             yield from self._solve_batch(batch, epsilon)

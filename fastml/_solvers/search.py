@@ -21,7 +21,7 @@ TREE_COLUMNS = 7  # with more, a tree visits so many leaves that measuring every
 TREE_ROWS = 1000  # and so it is with fewer rows
 THREADED_QUERIES = 500  # fewer do not repay starting the tree's threads
 ROWS_PER_CELL = 64  # that train the cells' centres
-CELL_STEPS = 10
+CELL_STEPS = 10  # of Lloyd's algorithm; the cells need only be compact, not optimal
 SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
 # Where SciPy divides 0 by 0: two rows of zeros are equal, and a constant row is correlated with nothing.
 UNDEFINED = {"dice": 0, "braycurtis": 0, "correlation": 1}
@@ -37,9 +37,11 @@ def _in_cells(queries: Matrix, X: Matrix, count: int, starts: Array, probes: Arr
     squares, found = np.full((queries.shape[0], count), np.inf), np.full((queries.shape[0], count), -1)
     for block in row_blocks(len(numbers), X.size // X.shape[0]):
         rows = numbers[block]
-        near = kernels.topk.nearest_rows(queries, X[rows].astype(float), count, rows.searchsorted(starts), probes)
-        squares, best = least_entries(np.hstack([squares, near[0]]), count)
-        found = np.take_along_axis(np.hstack([found, np.where(near[1] < 0, -1, rows[near[1]])]), best, 1)
+        block_squares, near = kernels.topk.nearest_rows(
+            queries, X[rows].astype(float), count, rows.searchsorted(starts), probes
+        )
+        squares, best = least_entries(np.hstack([squares, block_squares]), count)
+        found = np.take_along_axis(np.hstack([found, np.where(near < 0, -1, rows[near])]), best, 1)
     return squares, found
 
 
@@ -80,7 +82,10 @@ class Search:
     """Exact. The metric is the power of a Minkowski distance, "precomputed", or what SciPy's ``cdist`` takes."""
 
     def __init__(self, X: Matrix, metric: Any = 2, keywords: Any = None, tree: bool | None = None) -> None:
-        self.X, self.metric, self.keywords, self.arguments = X, metric, keywords or {}, (X, metric, keywords, tree)
+        self.X = X
+        self.metric = metric
+        self.keywords = keywords or {}
+        self.arguments = (X, metric, keywords, tree)
         tree = X.shape[1] <= TREE_COLUMNS and X.shape[0] >= TREE_ROWS if tree is None else tree
         self.tree: Any = None
         if tree and isinstance(metric, Real):
@@ -109,11 +114,12 @@ class Search:
         if isinstance(self.metric, Real):
             require_representable(distances[:, -1].max(), np.float64)
             if self.metric not in (1, 2, np.inf):
-                self._require_equal(queries[tied := distances[:, -1] == 0], found[tied, -1])
+                tied = distances[:, -1] == 0
+                self._require_equal(queries[tied], found[tied, -1])
         return distances, found
 
     def _require_equal(self, queries: Matrix, rows: Array) -> None:
-        """Of queries and the rows at distance zero from them, which a high power can give in ordinary units."""
+        """Refuse a distance of zero between rows that differ: a high power can underflow in ordinary units."""
         if (to_dense(queries) != to_dense(self.X[rows])).any():
             raise ValueError(f"The data's differences underflow at the power p={self.metric}. Scale them up.")
 
@@ -122,7 +128,8 @@ class Search:
             if queries.min() < 0:
                 raise ValueError("Negative values in data: precomputed distances must be at least 0.")
             return least_entries(queries, count)
-        metric, keywords = self.metric, self.keywords
+        metric = self.metric
+        keywords = self.keywords
         if isinstance(metric, Real):
             metric, keywords = ("cityblock", {}) if metric == 1 else ("minkowski", {"p": metric})
         blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
@@ -151,7 +158,7 @@ def _points(X: Matrix, metric: Any) -> Array:
 
 
 def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:
-    """Each row's, in order, and their columns. What a sparse matrix does not store is far away."""
+    """Each row's ``count`` least entries, in order, and their columns. Entries not stored count as infinite."""
     if isinstance(distances, np.ndarray):
         found = distances.argpartition(count - 1, axis=1)[:, :count]
         found = np.take_along_axis(found, np.take_along_axis(distances, found, 1).argsort(axis=1), 1)

@@ -60,7 +60,8 @@ class CenterClusterer(ClusterMixin, Projector):
             raise ValueError(f"n_samples={n} should be >= n_clusters={self.n_clusters}.")
 
     def _given(self, init: Data) -> Array:
-        centers, shape = to_dense(self._points(as_matrix(init, "init"))), (self.n_clusters, self.n_features_in_)
+        centers = to_dense(self._points(as_matrix(init, "init")))
+        shape = (self.n_clusters, self.n_features_in_)
         if centers.shape != shape:
             raise ValueError(f"init must have shape {shape}; got {centers.shape}.")
         return centers
@@ -89,8 +90,11 @@ class CenterClusterer(ClusterMixin, Projector):
             found = improve(start(random))
             if found.cost < best.cost * (1 - 1e-9):  # rounding alone must not choose between equal answers
                 best = found
-        self.cluster_centers_, self.labels_, self.inertia_ = best.centers, best.labels, best.cost
-        self.history_, self.n_iter_ = np.array(best.history), len(best.history)
+        self.cluster_centers_ = best.centers
+        self.labels_ = best.labels
+        self.inertia_ = best.cost
+        self.history_ = np.array(best.history)
+        self.n_iter_ = len(best.history)
         if (occupied := np.count_nonzero(best.masses)) < self.n_clusters:
             warn(
                 f"Only {occupied} of n_clusters={self.n_clusters} clusters have rows: X may have too few distinct "
@@ -99,10 +103,12 @@ class CenterClusterer(ClusterMixin, Projector):
 
     def _against_centers(self, measure: Callable[[Matrix, Array], Array], X: Data) -> Array:
         """In float64 unless X and the centres are both float32. A float32 X is widened a block at a time."""
-        X, centers = known_features(self, X), np.asarray(self.cluster_centers_)
+        X = known_features(self, X)
+        centers = np.asarray(self.cluster_centers_)
         if X.dtype == np.float64 or centers.dtype == np.float32:
             return measure(self._points(X), np.ascontiguousarray(centers, X.dtype))
-        centers, blocks = np.ascontiguousarray(centers, float), row_blocks(X.shape[0], X.size // X.shape[0])
+        centers = np.ascontiguousarray(centers, float)
+        blocks = row_blocks(X.shape[0], X.size // X.shape[0])
         return np.concatenate([measure(self._points(X[rows].astype(float)), centers) for rows in blocks])
 
     def _labels(self, X: Matrix, centers: Array) -> Array:

@@ -118,7 +118,8 @@ class KMeans(CenterClusterer):
         self
         """
         rows = read_rows(self, X, None, sample_weight, unchunked="A callable init" * callable(self.init))
-        cosine, undirected = self.metric == "cosine", 0.0
+        cosine = self.metric == "cosine"
+        undirected = 0.0
         if cosine:
             undirected, directed = rows.sweep(_direction_weights)
             if not directed:
@@ -133,7 +134,8 @@ class KMeans(CenterClusterer):
             start = partial(self._start, rows.whole.X, rows.whole.weights)
         self._keep_best(start, lambda centers: lloyd.run(centers, self.max_iter, self.verbose))
         if cosine:  # between unit vectors, 1 - cos is half the squared distance
-            self.inertia_, self.history_ = self.inertia_ / 2 + undirected, self.history_ / 2 + undirected
+            self.inertia_ = self.inertia_ / 2 + undirected
+            self.history_ = self.history_ / 2 + undirected
         if rows.whole is None:
             self.labels_ = rows.each(partial(_labels, self.cluster_centers_, cosine), self.labels_)
         return self
@@ -169,7 +171,8 @@ def _direction_weights(chunk: Chunk) -> tuple[float, float]:
 
 
 def _directions(chunk: Chunk) -> Chunk:
-    directed, weights = have_direction(chunk.X), chunk.weights
+    directed = have_direction(chunk.X)
+    weights = chunk.weights
     if not directed.all():
         weights = directed * (1.0 if weights is None else weights)
     return chunk._replace(X=unit_rows(chunk.X), weights=weights)

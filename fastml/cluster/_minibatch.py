@@ -13,6 +13,7 @@ from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
 from fastml._base.input.features import known_features, to_dense
 from fastml._base.input.targets import sample_weights
+from fastml._base.patience import Patience
 from fastml._base.stats.moments import Spread, column_spread, group_totals, require_representable, weighted_sum
 from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Data, Matrix, Seed
@@ -117,7 +118,7 @@ class MiniBatchKMeans(CenterClusterer):
         self.reassignment_ratio = reassignment_ratio
 
     def _begin(self, X: Matrix, weights: Array | None) -> tuple[Matrix, Array]:
-        """Take the best of the starts, each made from a sample of rows. Returns the sample that judged them."""
+        """Take the best of the starts, each made from a sample of rows. Returns the sample that ranked them."""
         spread = column_spread(X, weights)
         require_representable(spread.variance, X.dtype)
         require_measurable(X, X)
@@ -125,16 +126,20 @@ class MiniBatchKMeans(CenterClusterer):
         size = max(self.init_size or 3 * self.batch_size, 3 * self.n_clusters)
         samples = _samples(X, weights, spread, size, random, even=callable(self.init))  # a callable gets no weights
         starts = [self._start(*next(samples), random) for _ in range(self._starts())]
-        judges, shares = next(samples)
-        self.cluster_centers_ = min(starts, key=lambda start: weighted_sum(self._costs(judges, start), shares))
+        validation, shares = next(samples)
+        self.cluster_centers_ = min(starts, key=lambda start: weighted_sum(self._costs(validation, start), shares))
         # The running means stay in float64, where a late batch's small share of a step is not rounded away.
-        self._means, self._masses = self.cluster_centers_.astype(float), np.zeros(self.n_clusters)
-        self._seed, self._unreviewed, self.n_steps_ = int(random.randint(2**31)), 0, 0
-        return judges, shares
+        self._means = self.cluster_centers_.astype(float)
+        self._masses = np.zeros(self.n_clusters)
+        self._seed = int(random.randint(2**31))
+        self._unreviewed = 0
+        self.n_steps_ = 0
+        return validation, shares
 
     def _absorb(self, X: Matrix, weights: Array | None) -> float:
         """Add the rows to their centres' running means. Returns their inertia beforehand."""
-        centers, before = self._means.astype(X.dtype), self._means
+        centers = self._means.astype(X.dtype)
+        before = self._means
         labels = self._labels(X, centers)
         inertia = weighted_sum(kernels.centers.own_distances(X, centers, labels), weights)
         origin = centers[0] * isinstance(X, np.ndarray)
@@ -179,7 +184,9 @@ class MiniBatchKMeans(CenterClusterer):
         random = np.random.default_rng(self._seed)
         ends = None if weights is None else weights.cumsum()
         enough = self.tol and self.tol * column_spread(X, weights).variance.mean()
-        smoothed, best, waited = np.nan, np.inf, 0
+        least_gain = None if self.max_no_improvement is None else 0
+        patience = Patience(self.max_no_improvement or 1, least_gain, adaptive=False, strict=True)
+        smoothed = np.nan  # an exponentially weighted average of the batches' mean inertia
         while True:
             places = random.random(size)
             rows = (places * n).astype(np.intp) if ends is None else ends.searchsorted(places * ends[-1], "right")
@@ -188,9 +195,8 @@ class MiniBatchKMeans(CenterClusterer):
             share = 1 if self.n_steps_ <= 2 else min(1, 2 * size / (n + 1))
             smoothed = inertia / size if share == 1 else smoothed + share * (inertia / size - smoothed)
             if self.n_steps_ > 1:
-                best, waited = (smoothed, 0) if smoothed < best else (best, waited + 1)
-            stalled = self.max_no_improvement is not None and waited >= max(1, self.max_no_improvement)
-            yield Step(smoothed, stalled or bool(enough and shift <= enough))
+                patience.count(-smoothed)
+            yield Step(smoothed, patience.spent or bool(enough and shift <= enough))
 
     @fitting
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
@@ -209,8 +215,8 @@ class MiniBatchKMeans(CenterClusterer):
         X, weights = self._training_data(X, sample_weight, finite=False)
         n = X.shape[0] if weights is None else int(np.count_nonzero(weights))
         size = min(self.batch_size, n)
-        judges, shares = self._begin(X, weights)
-        self._absorb(judges, shares * (size / shares.sum()))  # or a rare cluster would starve before a batch met it
+        validation, shares = self._begin(X, weights)
+        self._absorb(validation, shares * (size / shares.sum()))  # or a rare cluster would starve before a batch met it
         history = iterate(
             self._steps(X, weights, size, n),
             max_iter=self.max_iter * n // size,
@@ -218,7 +224,8 @@ class MiniBatchKMeans(CenterClusterer):
             verbose=self.verbose,
             cure=None,  # a stochastic fit is given a budget, and using it all is no fault
         )
-        self.history_, self.n_iter_ = np.array(history), -(-self.n_steps_ * size // n)
+        self.history_ = np.array(history)
+        self.n_iter_ = -(-self.n_steps_ * size // n)
         self._masses *= (n if weights is None else weights.sum()) / n  # in the units that partial_fit adds
         self.inertia_ = float(history[-1] * (n if weights is None else weights.sum()))
         self._finish(X, weights)
@@ -261,7 +268,8 @@ def _samples(
     if np.count_nonzero(weights) <= size:
         present = np.flatnonzero(weights)
         yield from repeat((X[present], weights[present]))
-    boosts, variance = np.ones(X.shape[0]), spread.variance.sum()
+    boosts = np.ones(X.shape[0])
+    variance = spread.variance.sum()
     if variance and not even:
         boosts += (
             kernels.centers.own_distances(X, spread.mean[None].astype(X.dtype), np.zeros(len(boosts), np.int32))

@@ -25,8 +25,8 @@ from fastml.metrics._named import KERNELS, named_kernel
 from fastml.metrics.pairwise import euclidean_distances
 
 GIVEN = ("precomputed", "precomputed_nearest_neighbors")
-MOST_ROTATIONS = 100
-JOINING_ROWS = 2000
+MOST_ROTATIONS = 100  # of the discretisation, which stops sooner if the labels repeat
+JOINING_ROWS = 2000  # between which the distances of connected components are measured
 
 
 class SpectralClustering(ClusterMixin, Estimator):
@@ -133,7 +133,8 @@ class SpectralClustering(ClusterMixin, Estimator):
         return tags
 
     def _similarities(self, X: Matrix) -> Matrix:
-        n, affinity = X.shape[0], self.affinity or "rbf"
+        n = X.shape[0]
+        affinity = self.affinity or "rbf"
         if affinity in GIVEN and n != X.shape[1]:
             raise ValueError(f"With affinity={affinity!r}, X must be square; got shape {X.shape}.")
         if affinity == "nearest_neighbors":
@@ -163,13 +164,16 @@ class SpectralClustering(ClusterMixin, Estimator):
         -------
         self
         """
-        X, count = fit_features(self, X), self.n_components or self.n_clusters
+        X = fit_features(self, X)
+        count = self.n_components or self.n_clusters
         if X.shape[0] < max(2, count, self.n_clusters):
             raise ValueError(f"n_samples={X.shape[0]} should be at least 2, n_clusters and n_components.")
-        automatic, copies = self.affinity is None and self.gamma is None, np.arange(X.shape[0])
+        automatic = self.affinity is None and self.gamma is None
+        copies = np.arange(X.shape[0])
         if automatic:
             X, copies = distinct_rows(X)  # a row's copies would be all its neighbours
-            W, count = neighbour_graph(X, np.bincount(copies), self.n_neighbors).weights, min(count, X.shape[0])
+            W = neighbour_graph(X, np.bincount(copies), self.n_neighbors).weights
+            count = min(count, X.shape[0])
         else:
             W = self._similarities(X)
         self.affinity_matrix_ = W
@@ -182,7 +186,7 @@ class SpectralClustering(ClusterMixin, Estimator):
             raise ValueError("Negative values in data: similarities must be at least 0. Use another affinity.")
         embedding, pieces = spectral_embedding(W, count)
         if automatic and self.n_clusters <= pieces.max() < JOINING_ROWS:
-            self.labels_ = _joined_pieces(X, pieces, self.n_clusters)[copies]
+            self.labels_ = _joined_components(X, pieces, self.n_clusters)[copies]
             return self
         if pieces.max() >= max(count, self.n_clusters):
             warn(
@@ -199,10 +203,11 @@ class SpectralClustering(ClusterMixin, Estimator):
         return self
 
 
-def _joined_pieces(X: Matrix, pieces: Array, count: int) -> Array:
-    """Join the nearest pieces until ``count`` are left, measuring between a few rows of each."""
+def _joined_components(X: Matrix, pieces: Array, count: int) -> Array:
+    """Single linkage of the connected components into ``count``, measuring between a few rows of each."""
     some = [rows[:: -(-len(rows) * (pieces.max() + 1) // JOINING_ROWS)] for rows in members(pieces, pieces.max() + 1)]
-    gaps, starts = euclidean_distances(X[np.concatenate(some)]), np.cumsum([0, *map(len, some[:-1])])
+    gaps = euclidean_distances(X[np.concatenate(some)])
+    starts = np.cumsum([0, *map(len, some[:-1])])
     gaps = np.minimum.reduceat(np.minimum.reduceat(gaps, starts, axis=0), starts, axis=1)
     return np.asarray(cut_tree(linkage(squareform(gaps, checks=False), "single"), count)[pieces, 0], np.int32)
 
@@ -219,7 +224,8 @@ def _rotated_labels(embedding: Array, rotations: int) -> Array:
     directions = unit_rows(embedding)
     for _ in range(rotations):
         indicators = sparse.csr_array(edges(labels[:, None], np.ones(len(labels)), count))
-        before, labels = labels, align(indicators.T @ directions).argmax(axis=1)
+        before = labels
+        labels = align(indicators.T @ directions).argmax(axis=1)
         if (before == labels).all():
             break
     return np.asarray(labels)

@@ -24,7 +24,8 @@ def _matrix(X: Data, Y: Data, formula: Formula, gamma: float | None = 0, coef0: 
     Y = X if itself else as_matrix(Y, "Y")
     if X.shape[1] != Y.shape[1]:
         raise ValueError(f"Incompatible dimension for X and Y: X has {X.shape[1]} columns but Y has {Y.shape[1]}.")
-    shape, dtype = (X.shape[0], Y.shape[0]), np.result_type(X.dtype, Y.dtype)
+    shape = (X.shape[0], Y.shape[0])
+    dtype = np.result_type(X.dtype, Y.dtype)
     require_memory(shape[0] * shape[1] * dtype.itemsize, f"A matrix of shape {shape}", "Work in blocks of rows.")
     out = np.empty(shape, dtype)
     kernel = Kernel(formula, 1 / X.shape[1] if gamma is None else gamma, coef0, degree)

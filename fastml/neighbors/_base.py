@@ -55,7 +55,8 @@ class Neighbors(Searching):
         return tags
 
     def _index(self, X: Data) -> None:
-        X, keywords = fit_features(self, X), dict(self.metric_params or {})
+        X = fit_features(self, X)
+        keywords = dict(self.metric_params or {})
         metric = keywords.pop("p", self.p) if self.metric == "minkowski" else POWERS.get(self.metric, self.metric)
         if keywords and isinstance(metric, Real):
             raise ValueError(f"metric={self.metric!r} takes no {', '.join(keywords)}. Scale the columns instead.")
@@ -68,9 +69,11 @@ class Neighbors(Searching):
         self.effective_metric_params_ = {"p": metric} if self.effective_metric_ == "minkowski" else keywords
         if self.metric == "cosine":
             X = unit_rows(X)
-            if (blank := ~have_direction(X)).any():  # a direction of their own puts them at a right angle to any query
-                X = _widened(X, blank)
-        self.n_samples_fit_, self._cells = X.shape[0], None
+            zero_rows = ~have_direction(X)
+            if zero_rows.any():  # a direction of their own puts them at a right angle to any query
+                X = _widened(X, zero_rows)
+        self.n_samples_fit_ = X.shape[0]
+        self._cells = None
         if self.algorithm == "ivf":
             count = min(self.n_cells or round(np.sqrt(X.shape[0])), X.shape[0])
             *self._cells, X = Cells.of(X, count, check_random_state(self.random_state))
@@ -81,11 +84,16 @@ class Neighbors(Searching):
     def _rows(self) -> Matrix:
         return self._search.X
 
+    def _inverted_file(self) -> Cells | None:
+        """It is stored as a plain list, and without the rows, which the search holds."""
+        return None if self._cells is None else Cells._make([*self._cells, self._rows])
+
     def _queries(self, X: Data) -> tuple[Matrix, Array | None]:
         """As the index measures them, and which have no direction for a cosine."""
         if X is None:
             check_is_fitted(self)
-            X = self._rows if self._cells is None else self._rows[self._cells[2].argsort()]
+            cells = self._inverted_file()
+            X = self._rows if cells is None else self._rows[cells.numbers.argsort()]
             X = X if X.shape[1] == self.n_features_in_ else X[:, :-1].copy()
         else:
             X = known_features(self, X)
@@ -94,23 +102,24 @@ class Neighbors(Searching):
         X = unit_rows(X)
         return _widened(X, np.zeros(X.shape[0])) if self._rows.shape[1] > X.shape[1] else X, ~have_direction(X)
 
-    def _nearest(self, queries: Matrix, blank: Array | None, count: int) -> tuple[Array, Array]:
-        if self._cells is None:
+    def _nearest(self, queries: Matrix, zero_rows: Array | None, count: int) -> tuple[Array, Array]:
+        if (cells := self._inverted_file()) is None:
             distances, found = self._search.nearest(queries, count)
         else:
-            squares, found = Cells._make([*self._cells, self._rows]).scan(queries, count, self.n_probes)
+            squares, found = cells.scan(queries, count, self.n_probes)
             distances = distances_of(squares, self._rows)
-        return distances if blank is None else np.where(blank[:, None], 1, distances**2 / 2), found
+        return distances if zero_rows is None else np.where(zero_rows[:, None], 1, distances**2 / 2), found
 
     def _neighbours(self, X: Data, count: int | None = None) -> tuple[Array, Array]:
-        (queries, blank), count = self._queries(X), self.n_neighbors if count is None else count
+        queries, zero_rows = self._queries(X)
+        count = self.n_neighbors if count is None else count
         rules.integer(1).check("n_neighbors", count)
         if count + (X is None) > self.n_samples_fit_:
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {count} and "
                 f"n_samples_fit = {self.n_samples_fit_}."
             )
-        distances, found = self._nearest(queries, blank, count + (X is None))
+        distances, found = self._nearest(queries, zero_rows, count + (X is None))
         if X is not None:
             return distances, found
         others = found != np.arange(len(found))[:, None]

@@ -16,9 +16,10 @@ from fastml._typing import Array, Data
 from fastml.neighbors._smoother import Smoother
 
 FOLDS = 5
-MOST_HELD_OUT = 500  # points that judge a bandwidth
+MOST_HELD_OUT = 500  # points in a validation fold
 NARROWING = 0.7  # from one bandwidth that is tried to the next
-FEW_POINTS, REPLICATES = 30, 5
+FEW_POINTS = 30  # distinct ones, up to which copies may be repeated measurements
+REPLICATES = 5  # copies of a point, from which they are taken for that
 MOST_TERMS = 1000
 
 
@@ -108,7 +109,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
         -------
         self
         """
-        X, tricube = fit_features(self, X), self.kernel == "tricube" or (self.kernel is None and self.span is not None)
+        X = fit_features(self, X)
+        tricube = self.kernel == "tricube" or (self.kernel is None and self.span is not None)
         if (self.tau if tricube else self.span) is not None:
             raise ValueError("tau belongs to kernel='gaussian' and span to kernel='tricube'; give only one of them.")
         n, d = X.shape
@@ -116,7 +118,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
             raise ValueError(f"degree={self.degree} gives {terms:,} terms, over {MOST_TERMS:,}. Use fewer columns.")
         y, weights = real_targets(y, n, several=False), sample_weights(sample_weight, n)
         X, weights = to_dense(X).astype(float, copy=False), np.ones(n) if weights is None else weights
-        self.scale_, self._origin = np.ones(d), np.zeros(d)
+        self.scale_ = np.ones(d)
+        self._origin = np.zeros(d)
         if not (tricube or self.tau) and d > 1:
             _, self._origin, variances = column_spread(X, weights)
             np.divide(np.sqrt(variances.max()), np.sqrt(variances), out=self.scale_, where=variances > 0)
@@ -128,9 +131,17 @@ class LocallyWeightedRegression(Regressor, Estimator):
         smoother.tau = self.tau_ or 0
         for _ in range(self.robust_iterations):
             smoother = smoother.reweighted()
-        self._data = smoother.X, smoother.y, smoother.weights, smoother.trust, smoother.tau, smoother.span, self.degree
+        self._data = (
+            smoother.X,
+            smoother.y,
+            smoother.weights,
+            smoother.robustness,
+            smoother.tau,
+            smoother.span,
+            self.degree,
+        )
         self.robustness_weights_ = np.zeros(n)
-        self.robustness_weights_[rows] = smoother.trust
+        self.robustness_weights_[rows] = smoother.robustness
         return self
 
     @rowwise
@@ -158,13 +169,17 @@ def _best_bandwidth(smoother: Smoother) -> float:
     if not width:
         return 1.0
     y = y / 2.0 ** np.frexp(np.ptp(y))[1]  # exactly, to a unit in which squared errors stay in range
-    # A row's few copies must not vouch for it, but many are repeated measurements that agree.
+    # A held-out row's copies are held out too, or they would leak its target, unless they are replicates.
     replicates = weights >= REPLICATES if len(X) <= FEW_POINTS else np.zeros(len(X), bool)
-    folds, judges = [], np.random.default_rng(0).permutation(len(X))
+    folds = []
+    shuffled = np.random.default_rng(0).permutation(len(X))
     for fold in range(min(FOLDS, len(X), -(-FOLDS * MOST_HELD_OUT // len(X)))):
-        held, kept = judges[fold::FOLDS][:MOST_HELD_OUT], np.ones(len(X), bool)
+        held = shuffled[fold::FOLDS][:MOST_HELD_OUT]
+        kept = np.ones(len(X), bool)
         kept[held] = replicates[held]
-        folds.append((held, replace(smoother, X=X[kept], y=y[kept], weights=weights[kept], trust=np.ones(kept.sum()))))
+        folds.append(
+            (held, replace(smoother, X=X[kept], y=y[kept], weights=weights[kept], robustness=np.ones(kept.sum())))
+        )
 
     def error(held: Array, rest: Smoother) -> float:
         """An isolated row is an extrapolation, which must not outweigh all the others."""

@@ -112,19 +112,22 @@ class NearestNeighbors(Neighbors):
         """Ask for four times as many neighbours, for the queries whose last is still within the radius."""
         radius = self.radius if radius is None else radius
         self._rules["radius"].check("radius", radius)
-        queries, blank = self._queries(X)
-        pending, count = np.arange(queries.shape[0]), FIRST_COUNT
+        queries, zero_rows = self._queries(X)
+        pending = np.arange(queries.shape[0])
+        count = FIRST_COUNT
         distances, indices = np.empty((2, len(pending)), object)
         while len(pending):
-            count, unsettled = min(count, self.n_samples_fit_), []
+            count = min(count, self.n_samples_fit_)
+            unsettled = []
             for rows in (pending[block] for block in row_blocks(len(pending), count, values=2**22)):
-                found = self._nearest(queries[rows], None if blank is None else blank[rows], count)
-                kept = (found[0] <= radius) & (found[1] != (rows[:, None] if X is None else -1))
+                lengths, found = self._nearest(queries[rows], None if zero_rows is None else zero_rows[rows], count)
+                kept = (lengths <= radius) & (found != (rows[:, None] if X is None else -1))
                 spans = list(starmap(slice, pairwise([0, *kept.sum(axis=1).cumsum().tolist()])))
-                for out, values in zip((distances, indices), found, strict=True):
+                for out, values in ((distances, lengths), (indices, found)):
                     out[rows] = np.fromiter(map(values[kept].__getitem__, spans), object)
-                unsettled.append(rows[(found[0][:, -1] <= radius) & (count < self.n_samples_fit_)])
-            pending, count = np.concatenate(unsettled), 4 * count
+                unsettled.append(rows[(lengths[:, -1] <= radius) & (count < self.n_samples_fit_)])
+            pending = np.concatenate(unsettled)
+            count = 4 * count
         return distances, indices
 
     def radius_neighbors(

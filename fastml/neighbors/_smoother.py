@@ -12,7 +12,7 @@ from fastml._solvers.search import Search
 from fastml._typing import Array
 from fastml.metrics.pairwise import euclidean_distances
 
-BELL_REACH = 10  # in bandwidths: a Gaussian weight there is below 1e-21
+GAUSSIAN_REACH = 10  # in bandwidths: a Gaussian weight there is below 1e-21
 FARTHEST = 1e100  # a query is brought this near, so that its square is finite
 
 
@@ -21,7 +21,7 @@ class Smoother:
     X: Array  # in the order of the first column
     y: Array
     weights: Array
-    trust: Array  # robustness weights, which do not change the neighbourhoods
+    robustness: Array  # Cleveland's weights, which do not change the neighbourhoods
     tau: float  # 0 for the tricube
     span: float
     degree: int
@@ -38,8 +38,12 @@ class Smoother:
     def _radii(self, queries: Array) -> Array:
         """The least distance within which each query has the weight needed."""
         if self.X.shape[1] > 1:
-            return np.concatenate([self._space_radii(queries[rows]) for rows in row_blocks(len(queries), len(self.X))])
-        x, ends, q = self.X[:, 0], self.weights.cumsum(), queries[:, 0]
+            return np.concatenate(
+                [self._multivariate_radii(queries[rows]) for rows in row_blocks(len(queries), len(self.X))]
+            )
+        x = self.X[:, 0]
+        ends = self.weights.cumsum()
+        q = queries[:, 0]
         lasts = ends.searchsorted(ends - self.weights + self._needed)
         high = x[lasts[lasts < len(x)]]  # each window runs from a row to the first that completes its weight
         low = x[: len(high)]
@@ -47,18 +51,20 @@ class Smoother:
         windows = (after - 1).clip(0), after.clip(None, len(high) - 1)
         return np.asarray(np.minimum(*(np.maximum(q - low[at], high[at] - q) for at in windows)))
 
-    def _space_radii(self, queries: Array) -> Array:
+    def _multivariate_radii(self, queries: Array) -> Array:
         squares = euclidean_distances(queries, self.X, squared=True)
         if (self.weights == 1).all():
             squares.partition(int(self._needed) - 1, axis=1)
             return np.asarray(np.sqrt(squares[:, int(self._needed) - 1]))
-        order, each = squares.argsort(axis=1), np.arange(len(queries))
+        order = squares.argsort(axis=1)
+        each = np.arange(len(queries))
         last = (self.weights[order].cumsum(axis=1) < self._needed).sum(axis=1)
         return np.asarray(np.sqrt(squares[each, order[each, last]]))
 
     def at(self, queries: Array) -> Array:
-        queries, trusted = queries.clip(-FARTHEST, FARTHEST), self.trust > 0
-        X = self.X[trusted]
+        queries = queries.clip(-FARTHEST, FARTHEST)
+        inliers = self.robustness > 0
+        X = self.X[inliers]
         if X.shape[1] == 1:
             anchors = (X[:-1, 0] / 2 + X[1:, 0] / 2).searchsorted(queries[:, 0])
             nearest = abs(queries - X[anchors])[:, 0]
@@ -68,19 +74,20 @@ class Smoother:
             )
         radii = np.inf if self.tau else self._radii(queries)
         if self.tau:
-            reaches = np.hypot(nearest * (1 + 1e-12), BELL_REACH * self.tau)
+            reaches = np.hypot(nearest * (1 + 1e-12), GAUSSIAN_REACH * self.tau)
         else:  # if no row is inside the radius, those on it count equally
             reaches = np.maximum(radii, nearest * (1 + 1e-9) + 1e-150)
-        weights = (self.weights * self.trust)[trusted]
+        weights = (self.weights * self.robustness)[inliers]
         scales = np.sqrt(column_spread(X, weights).variance)
-        data = np.ascontiguousarray(X.T), self.y[trusted], weights / weights.max(), scales
+        data = np.ascontiguousarray(X.T), self.y[inliers], weights / weights.max(), scales
         fits = kernels.local.local_fits(*data, queries, anchors, reaches, self.tau, self.degree)
-        if not trusted.all() and (alone := nearest > (3 * self.tau or radii)).any():  # a whole region is no outlier
-            fits[alone] = replace(self, trust=np.ones(len(trusted))).at(queries[alone])
+        # Where every near row was rejected, they are a region and not outliers, so fit them without robustness.
+        if not inliers.all() and (alone := nearest > (3 * self.tau or radii)).any():
+            fits[alone] = replace(self, robustness=np.ones(len(inliers))).at(queries[alone])
         return fits
 
     def reweighted(self) -> "Smoother":
-        """Cleveland's robustness pass: a row's trust is the bisquare of its residual over six median ones."""
+        """Cleveland's robustness pass: a row's weight is the bisquare of its residual over six times their median."""
         residuals = abs(self.y - self.at(self.X))
         negligible = 1e-9 * np.ptp(self.y)
         if not (misses := residuals > negligible).any():
@@ -88,7 +95,7 @@ class Smoother:
         median = _median(residuals, self.weights)
         if median <= negligible:  # most rows are fitted exactly, which says nothing about the others' noise
             median = _median(residuals[misses], self.weights[misses])
-        return replace(self, trust=(1 - (residuals / (6 * median)).clip(0, 1) ** 2) ** 2)
+        return replace(self, robustness=(1 - (residuals / (6 * median)).clip(0, 1) ** 2) ** 2)
 
 
 def _median(values: Array, weights: Array) -> float:

@@ -20,10 +20,10 @@ from fastml._solvers.quasi_newton import minimize
 from fastml._types.arguments import Architecture, Optimizer, split_layers
 from fastml._types.enums import Activation, Method
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.neural_network._training import Training
+from fastml.neural_network._training import Training, TrainingState
 
-PROBED_ROWS = 100
-FAINT = 0.1  # first weights are near 1, so features or outputs that vary by less have barely registered
+PROBED_ROWS = 100  # on which the network is checked for a constant output
+LEAST_VARIATION = 0.1  # first weights are near 1, so features or outputs that vary by less have barely registered
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 LAYER_SIZES = rules.Rule(
     "positive integers", lambda sizes: all(isinstance(size, Integral) and int(size) > 0 for size in np.ravel(sizes))
@@ -137,7 +137,8 @@ class Network(Estimator):
         layers[-1] *= self._unit
         layers[-1][-1] += self._offset
         self.coefs_, self.intercepts_ = [layer[:-1] for layer in layers], [layer[-1] for layer in layers]
-        self.n_layers_, self.n_outputs_ = len(sizes), sizes[-1]
+        self.n_layers_ = len(sizes)
+        self.n_outputs_ = sizes[-1]
 
     def _adopt(self, coefs: Sequence[Data], intercepts: Sequence[Data]) -> Self:
         """Become the network with these weights."""
@@ -151,7 +152,8 @@ class Network(Estimator):
             )
         parts = [part.ravel() for layer in zip(weights, biases, strict=True) for part in layer]
         self._set_layers(sizes, np.concatenate(parts))
-        self.hidden_layer_sizes, self.n_features_in_ = sizes[1:-1], sizes[0]
+        self.hidden_layer_sizes = sizes[1:-1]
+        self.n_features_in_ = sizes[0]
         self._clear_history()
         return self
 
@@ -161,10 +163,10 @@ class Network(Estimator):
         self.best_validation_score_: float | None = None
         self.best_loss_: float | None = None
         self.t_ = self.n_iter_ = 0
-        self._state: dict[str, Any] | None = None  # the optimiser's, for partial_fit
+        self._state: TrainingState | None = None  # the optimiser's, for partial_fit
 
     def _initialise(self, X: Matrix, outputs: int, random: np.random.RandomState) -> tuple[tuple[int, ...], Array]:
-        """Glorot's uniform draw."""
+        """Uniform Xavier initialisation (Glorot and Bengio, 2010)."""
         sizes = (X.shape[1], *map(int, np.ravel(self.hidden_layer_sizes)), outputs)
         gain = 2 if self.activation == "logistic" else 6
         layers = [random.uniform(-1, 1, (a + 1) * b) * np.sqrt(gain / (a + b)) for a, b in pairwise(sizes)]
@@ -178,7 +180,8 @@ class Network(Estimator):
             raise ValueError("partial_fit does not support early_stopping=True.")
         random = check_random_state(self.random_state)
         if hasattr(self, "coefs_"):
-            sizes, parameters = self._architecture().sizes, self._parameters(X.dtype, training=True)
+            sizes = self._architecture().sizes
+            parameters = self._parameters(X.dtype, training=True)
             if sizes[1:] != (*np.ravel(self.hidden_layer_sizes), outputs):
                 raise ValueError(f"Cannot resume: the fitted layers {sizes[1:]} do not match hidden_layer_sizes and y.")
             # The same seed must not give every call the same order of rows.
@@ -197,8 +200,9 @@ class Network(Estimator):
             if one_epoch and self._state is not None:
                 training.resume(self._state)
             losses = self._train_stochastic(training, random, one_epoch)
-            parameters, self._state = training.parameters, training.state()
-        if not one_epoch and _is_blind(X, Y, net, parameters):
+            parameters = training.parameters
+            self._state = training.state()
+        if not one_epoch and _has_constant_output(X, Y, net, parameters):
             warn(
                 f"{type(self).__name__} gives every row the same output: its hidden units are dead or saturated, or "
                 "the features too small. Lower the learning rate or alpha, or scale the features, for example with "
@@ -206,7 +210,8 @@ class Network(Estimator):
             )
         self._set_layers(sizes, parameters)
         self.loss_curve_ = self.loss_curve_ + [loss * self._loss_unit() for loss in losses]
-        self.loss_, self.n_iter_ = self.loss_curve_[-1], len(losses)
+        self.loss_ = self.loss_curve_[-1]
+        self.n_iter_ = len(losses)
         self.best_loss_ = min(self.loss_curve_) if self.validation_scores_ is None else None
 
     def _plain_targets(self, y: Data, n: int, weights: Array | None) -> tuple[Array, Array | None, int]:
@@ -278,7 +283,7 @@ class Network(Estimator):
             held_X, held_Y, held_weights = X[held], Y[held], None if weights is None else weights[held]
 
         def on_plateau() -> bool:
-            return not one_epoch and _is_blind(X, Y, training.net, training.parameters)
+            return not one_epoch and _has_constant_output(X, Y, training.net, training.parameters)
 
         def epochs() -> Iterator[Step]:
             while True:
@@ -290,7 +295,7 @@ class Network(Estimator):
                 if self.early_stopping:
                     outputs = kernels.backprop.forward(held_X, training.net, training.parameters)
                     scores.append(self._validation_score(outputs, held_Y, held_weights))
-                    # The loss judges, since accuracy stands still while a rare class is being learnt.
+                    # Stop by the loss, since accuracy stands still while a rare class is being learnt.
                     held_rows = held_X, held_Y, held_weights
                     merit = -kernels.backprop.loss_gradient(*held_rows, training.net, training.parameters, 0)[0]
                     if merit > patience.best:
@@ -306,7 +311,8 @@ class Network(Estimator):
 
     def _outputs(self, X: Data, *, raw: bool = False) -> Array:
         """``raw`` stops before the output's activation."""
-        X, net = known_features(self, X), self._architecture()
+        X = known_features(self, X)
+        net = self._architecture()
         net = net._replace(output=Activation.IDENTITY) if raw else net
         dtype = self._precision(X)
         if not (self._wide_output and dtype == np.float32):
@@ -317,12 +323,12 @@ class Network(Estimator):
         return np.asarray(np.exp(sums) if net.output == Activation.EXP else sums)
 
 
-def _is_blind(X: Matrix, Y: Array, net: Architecture, parameters: Array) -> bool:
-    """Dead or saturated units, or faint features, leave no slope, so that a plateau looks like a minimum."""
+def _has_constant_output(X: Matrix, Y: Array, net: Architecture, parameters: Array) -> bool:
+    """Dead or saturated units, or tiny features, leave no slope, so that a plateau looks like a minimum."""
     sample = as_matrix(X[:: -(-len(Y) // PROBED_ROWS)])
     variation = np.sqrt(column_spread(sample, None).variance.sum())
     outputs = kernels.backprop.forward(sample, net._replace(output=Activation.IDENTITY), parameters)
-    allowance = FAINT if variation < FAINT else 0
+    allowance = LEAST_VARIATION if variation < LEAST_VARIATION else 0
     return bool(variation > 0 and (outputs - outputs[0]).std(axis=0).max() <= allowance and np.ptp(Y, axis=0).any())
 
 

@@ -222,7 +222,8 @@ class MLPClassifier(Classifier, Network):
     def _fit(self, X: Data, y: Data, sample_weight: Data, classes: Data, *, one_epoch: bool) -> Self:
         resume = (one_epoch or self.warm_start) and hasattr(self, "coefs_")
         X = self._features(X, resume)
-        n, weights = X.shape[0], sample_weights(sample_weight, X.shape[0])
+        n = X.shape[0]
+        weights = sample_weights(sample_weight, X.shape[0])
         Y, weights, outputs = self._plain_targets(y, n, weights, classes, resume=resume)
         if weights is None or weights.any():
             self._train(X, Y, weights, outputs, one_epoch=one_epoch)
@@ -240,7 +241,8 @@ class MLPClassifier(Classifier, Network):
             if self.class_weight is not None:
                 raise ValueError("class_weight needs one label for each row. For several, use sample_weight.")
             if not resume:
-                self.classes_, self.out_activation_ = np.arange(labels.shape[1]), "logistic"
+                self.classes_ = np.arange(labels.shape[1])
+                self.out_activation_ = "logistic"
             return labels, weights, labels.shape[1]
 
         if isinstance(self.class_weight, Mapping):

@@ -1,7 +1,7 @@
 """Regression by a multilayer perceptron."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -22,6 +22,15 @@ OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
 SETTLING_ROWS = 200  # of a stream whose targets vary, after which the network has learnt something worth keeping
 ORDINARY_SIZE = 2  # of features, as a root mean square; standardised ones are well within it
 STALE = 2  # a stream's unit is renewed when the targets' spread has changed by this factor
+
+
+class TargetMoments(NamedTuple):
+    """Of the targets that the network has been trained on so far."""
+
+    rows: int = 0
+    weight: float = 0.0
+    mean: Any = 0.0
+    variance: Any = 0.0
 
 
 class MLPRegressor(MultiOutputMixin, Regressor, Network):
@@ -111,7 +120,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
 
     _rules: ClassVar = Network._rules | {"loss": rules.one_of(*OUTPUTS)}
     loss: str
-    _seen: Any = None  # the rows, weight, mean and variance of the targets so far
+    _seen: tuple[Any, ...] | None = None  # a TargetMoments, as a plain tuple so that it can be stored
     _gain = 1.0  # the targets' standard deviation in the units of training
 
     def __init__(
@@ -217,17 +226,18 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
             raise ValueError("Cannot resume with another loss, or another number of targets.")
         self._wide_output = not all_single(X, y) or (resume and self._wide_output)
         if not resume:
-            self.out_activation_, self._seen = OUTPUTS[self.loss], (0, 0.0, 0.0, 0.0)
+            self.out_activation_ = OUTPUTS[self.loss]
             self._gain = self._input_gain(X, weights)
-            self._offset, self._unit = self._measure_targets(Y, weights)
+            self._offset, self._unit = self._measure_targets(TargetMoments(), Y, weights)
         elif self._seen is not None:
-            self._follow_targets(Y, weights, X.dtype)
+            self._follow_targets(TargetMoments(*self._seen), Y, weights, X.dtype)
         Y = Y / np.exp(self._offset) if self.loss == "poisson" else (Y - self._offset) / self._unit
         self._train(X, Y, weights, Y.shape[1], one_epoch=one_epoch)
         return self
 
     def _plain_targets(self, y: Data, n: int, weights: Array | None) -> tuple[Array, Array | None, int]:
-        Y, self.out_activation_ = real_targets(y, n, several=True).reshape(n, -1), OUTPUTS[self.loss]
+        Y = real_targets(y, n, several=True).reshape(n, -1)
+        self.out_activation_ = OUTPUTS[self.loss]
         return Y, weights, Y.shape[1]
 
     def _from_format_1(self, state: dict[str, Any]) -> None:
@@ -242,26 +252,27 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
         _, mean, variance = column_spread(X, weights)
         return max(1.0, float(np.sqrt(np.mean(variance + mean**2))) / ORDINARY_SIZE)
 
-    def _measure_targets(self, Y: Array, weights: Array | None) -> tuple[Array, Any]:
+    def _measure_targets(self, seen: TargetMoments, Y: Array, weights: Array | None) -> tuple[Array, Any]:
         """Add Y to the targets' running moments, and return the offset and unit to train in."""
-        rows, before, old_mean, old_variance = self._seen
+        rows, before, old_mean, old_variance = seen
         weight, mean, variance = column_spread(Y, weights)
         if not np.any(old_variance):  # a constant opening says nothing of the unit, so it counts as one row at most
             before = 0 if variance.any() else before / max(rows, 1)
             rows = min(rows, 1)
-        share, gap = weight / (before + weight), mean - old_mean
+        share = weight / (before + weight)
+        gap = mean - old_mean
         mean, variance = old_mean + share * gap, share * variance + (1 - share) * (old_variance + share * gap**2)
-        self._seen = rows + (len(Y) if weights is None else np.count_nonzero(weights)), before + weight, mean, variance
+        rows += len(Y) if weights is None else int(np.count_nonzero(weights))
+        self._seen = tuple(TargetMoments(rows, before + weight, mean, variance))
         if self.loss == "poisson":  # dividing a mean by its level shifts the output's bias
             return np.full(len(mean), np.log(mean.mean() or 1)), 1.0
         # A constant target has no unit, so the network's noise must be small beside its value.
         return mean, np.where(variance > 0, np.sqrt(variance), 1e-6 * abs(mean) + 1e-30) / self._gain
 
-    def _follow_targets(self, Y: Array, weights: Array | None, dtype: Any) -> None:
+    def _follow_targets(self, seen: TargetMoments, Y: Array, weights: Array | None, dtype: Any) -> None:
         """A young network is stretched to the targets' new unit. An older one keeps its predictions."""
-        rows, _, _, variance = self._seen
-        offset, unit = self._measure_targets(Y, weights)
-        if rows < SETTLING_ROWS or not np.any(variance):
+        offset, unit = self._measure_targets(seen, Y, weights)
+        if seen.rows < SETTLING_ROWS or not np.any(seen.variance):
             parameters = self._parameters(dtype, training=True)
             self._offset, self._unit = offset, unit
             self._set_layers(self._architecture().sizes, parameters)

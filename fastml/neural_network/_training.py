@@ -1,6 +1,6 @@
 """Epochs of stochastic training, and the optimiser's state between them."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -9,6 +9,15 @@ from fastml._base.patience import Patience
 from fastml._types.arguments import Architecture, Optimizer
 from fastml._types.enums import Method
 from fastml._typing import Array, Matrix
+
+
+class TrainingState(TypedDict):
+    """What ``partial_fit`` resumes from. At run time it is a plain dict, which a stored model can hold."""
+
+    adam: bool
+    moments: Array
+    steps: int
+    stalls: tuple[Any, Any, float]  # the best merit, the epochs waited, and the rate as a share of the first
 
 
 class Training:
@@ -25,11 +34,13 @@ class Training:
         self.patience = patience
         self.first_rate = optimizer.rate
         self.X, self.Y, self.weights = X, Y, weights
-        self.net, self.parameters, self.optimizer = net, parameters, optimizer
+        self.net = net
+        self.parameters = parameters
+        self.optimizer = optimizer
         self.order = np.arange(len(Y)) if weights is None else np.flatnonzero(weights)
         self.moments = np.zeros((2, len(parameters)), parameters.dtype)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> TrainingState:
         return {
             "adam": self.optimizer.method == Method.ADAM,
             "moments": self.moments,
@@ -37,7 +48,7 @@ class Training:
             "stalls": (self.patience.best, self.patience.waited, self.optimizer.rate / self.first_rate),
         }
 
-    def resume(self, state: dict[str, Any]) -> None:
+    def resume(self, state: TrainingState) -> None:
         if state["adam"] == (self.optimizer.method == Method.ADAM):
             self.moments[:] = state["moments"]
             self.optimizer = self.optimizer._replace(steps_taken=state["steps"])
@@ -55,7 +66,8 @@ class Training:
         if self.optimizer.dropout:
             self.optimizer = self.optimizer._replace(seed=int(random.randint(2**31)))
         # Rounding grows from update to update, so a kernel can be held to its twin only one update at a time.
-        loss, size = 0.0, self.optimizer.batch_size if kernels.backend == "checked" else len(self.order)
+        loss = 0.0
+        size = self.optimizer.batch_size if kernels.backend == "checked" else len(self.order)
         for start in range(0, len(self.order), size):
             rows = self.order[start : start + size]
             loss += kernels.backprop.train(

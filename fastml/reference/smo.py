@@ -18,7 +18,7 @@ from fastml._typing import Array, Matrix
 from fastml.reference._twin import Claim, Run, dense, twin
 from fastml.reference.pairwise import values
 
-FLATTEST = 1e-12  # stands in for a curvature that is zero or negative
+LEAST_CURVATURE = 1e-12  # stands in for a curvature that is zero or negative
 
 
 class Dual(NamedTuple):
@@ -57,7 +57,7 @@ class Dual(NamedTuple):
             excess = np.maximum(fall - rise[up], 0)
             if not excess.max() > max(settings.tol, 1e-15 * abs(gradient).max()):
                 break
-            curvature = np.maximum(diagonal[up] + diagonal - 2 * self.K[up], FLATTEST)
+            curvature = np.maximum(diagonal[up] + diagonal - 2 * self.K[up], LEAST_CURVATURE)
             down = (excess**2 / curvature).argmax()
             top = 0 if self.epsilon and beta[up] < 0 else self.upper[up]
             bottom = 0 if self.epsilon and beta[down] > 0 else self.lower[down]

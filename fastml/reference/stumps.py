@@ -8,7 +8,7 @@ import numpy as np
 from fastml._typing import Array
 from fastml.reference._twin import Claim, Run, twin
 
-SLIGHT = 1e-11  # added to a side's weight, so that one whose weight is lost in rounding gains nothing
+WEIGHT_FLOOR = 1e-11  # added to a side's weight, so that one whose weight is lost in rounding gains nothing
 
 
 def _gains(starts: Array, order: Array, codes: Array, weights: Array, shares: Array) -> Iterator[Array]:
@@ -19,7 +19,7 @@ def _gains(starts: Array, order: Array, codes: Array, weights: Array, shares: Ar
         sides = (weights[rows, None] * np.eye(len(shares))[codes[rows]]).cumsum(axis=0)
         mass = sides.sum(axis=1)
         spread = ((sides - mass[:, None] * shares) ** 2).sum(axis=1)
-        yield np.append(0, (run < 0) * spread / (mass * (1 - mass) + SLIGHT))
+        yield np.append(0, (run < 0) * spread / (mass * (1 - mass) + WEIGHT_FLOOR))
 
 
 def _as_good(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:

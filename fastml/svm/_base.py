@@ -73,7 +73,8 @@ class KernelMachine(Estimator):
         if callable(self.kernel):  # only the kernel need understand the samples: they may be strings or graphs
             self._forget()
             validate_data(self, X, skip_check_array=True, ensure_2d=False)
-            samples, K = X, to_dense(as_matrix(self.kernel(X, X), "kernel(X, X)"))
+            samples = X
+            K = to_dense(as_matrix(self.kernel(X, X), "kernel(X, X)"))
             if len(getattr(X, "shape", ())) == 2:
                 self.n_features_in_ = X.shape[1]
         else:
@@ -92,8 +93,10 @@ class KernelMachine(Estimator):
         decision function vary, if that is less: under a coarser one, any start would pass for the optimum.
         """
         formula = Formula.PRECOMPUTED if callable(self.kernel) else FORMULAS[self.kernel]
-        (n, d), spread = X.shape, None if formula == Formula.PRECOMPUTED else column_spread(X, weights)
-        gamma, origin = 1 / d if isinstance(self.gamma, str) else float(self.gamma), np.zeros(d)
+        n, d = X.shape
+        spread = None if formula == Formula.PRECOMPUTED else column_spread(X, weights)
+        gamma = 1 / d if isinstance(self.gamma, str) else float(self.gamma)
+        origin = np.zeros(d)
         if spread is not None:
             if self.gamma == "scale":
                 gamma /= float(spread.variance.mean() + spread.mean.var()) or gamma
@@ -103,22 +106,24 @@ class KernelMachine(Estimator):
         limit = self.max_iter if self.max_iter >= 0 else max(LEAST_UPDATE_LIMIT, UPDATES_PER_ROW * n)
         level, variation = _kernel_sizes(X, weights, Kernel(*self._kernel), spread)
         unit = min(unit, mass * variation or unit)
-        if not movable and level > 0:  # the border lies at about mass * level, and far from the data the sum is zero
+        if not movable and level > 0:  # the boundary lies at about mass * level, and far from the data the sum is zero
             unit = min(unit, mass * level)
         settings = SMOSettings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
         return BoxQP(X, Kernel(*self._kernel), spread, origin, settings, self.verbose)
 
     def _keep(self, samples: Any, solver: BoxQP, solved: Sequence[Solved], support: Array, dual_coef: Array) -> None:
         """Set the fitted attributes. Each of ``solved`` need hold only its support vectors."""
-        self.support_, self.dual_coef_, self.shape_fit_ = support.astype(np.int32), dual_coef, solver.X.shape
+        self.support_ = support.astype(np.int32)
+        self.dual_coef_ = dual_coef
+        self.shape_fit_ = solver.X.shape
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((0, 0), solver.X.dtype)
         else:
             self.support_vectors_ = take_rows(samples, support)
-        self.intercept_, self.kkt_gap_, self.duality_gap_, _, updates = np.array(
-            [one.outcome for one in solved]
-        ).T.copy()
-        self.n_iter_: Any = updates.astype(int)
+        self.intercept_ = np.array([one.outcome.intercept for one in solved])
+        self.kkt_gap_ = np.array([one.outcome.kkt_gap for one in solved])
+        self.duality_gap_ = np.array([one.outcome.duality_gap for one in solved])
+        self.n_iter_: Any = np.array([one.outcome.updates for one in solved], int)
         self._precise = any(one.precise for one in solved)
         if self.kernel == "linear":
             centered = solver.X[support].astype(float)
@@ -139,7 +144,8 @@ class KernelMachine(Estimator):
     def _keep_single(self, samples: Any, solver: BoxQP, solved: Solved) -> None:
         solved = only_support(solved)
         self._keep(samples, solver, [solved], solved.rows, solved.beta[None])
-        self.n_support_, self.n_iter_ = np.array([len(solved.rows)], np.int32), self.n_iter_.item()
+        self.n_support_ = np.array([len(solved.rows)], np.int32)
+        self.n_iter_ = self.n_iter_.item()
 
     def _layout(self) -> tuple[Array, Array]:
         """The groups of support vectors, and the output to which each row of their coefficients adds."""

@@ -26,7 +26,7 @@ def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> Array:
         gradient = Z.T @ (weights * (targets - p))
         step = np.linalg.lstsq(Z.T * (weights * p * (1 - p)) @ Z, gradient)[0]
         current = cost(theta)
-        if gradient @ step <= 1e-12 * current:
+        if gradient @ step <= 1e-12 * current:  # the squared Newton decrement
             break
         while cost(theta - step) > current:
             step /= 2
@@ -43,9 +43,11 @@ def couple(first_wins: Array, classes: int) -> Array:
     first_wins = first_wins.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     if classes == 2:
         return np.hstack([first_wins, 1 - first_wins])
-    (i, j), own = np.triu_indices(classes, 1), np.arange(classes)
+    i, j = np.triu_indices(classes, 1)
+    own = np.arange(classes)
     r = np.zeros((len(first_wins), classes, classes))
-    r[:, i, j], r[:, j, i] = first_wins, 1 - first_wins
+    r[:, i, j] = first_wins
+    r[:, j, i] = 1 - first_wins
     Q = -r * r.transpose(0, 2, 1)
     Q[:, own, own] = (r**2).sum(axis=1)
     # On the simplex, adding 1 to every entry changes the cost by a constant, and it makes Q invertible.

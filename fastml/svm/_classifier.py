@@ -28,7 +28,8 @@ FOLDS = 5  # whose held-out decision values calibrate the probabilities
 def _pair_tables(classes: int) -> tuple[Array, Any]:
     """For each class, its pair with each other class; and (classes, pairs), 1 for a pair's first and -1 its second."""
     first, second = np.triu_indices(classes, 1)
-    pairs, own = np.arange(len(first)), np.empty((classes, classes - 1), np.intp)
+    pairs = np.arange(len(first))
+    own = np.empty((classes, classes - 1), np.intp)
     own[first, second - 1] = own[second, first] = pairs
     places = np.append(first, second), np.tile(pairs, 2)
     return own, sparse.csr_array((np.repeat([1.0, -1.0], len(pairs)), places))
@@ -37,10 +38,8 @@ def _pair_tables(classes: int) -> tuple[Array, Any]:
 def _pair_problems(members: list[Array], bounds: Array) -> Iterator[Problem]:
     """The first class of a pair is the positive one; but of only two classes, the second is."""
     for first, second in combinations(members, 2):
-        rows, signs = (
-            np.concatenate([first, second]),
-            np.full(len(first) + len(second), 1.0 if len(members) > 2 else -1.0),
-        )
+        rows = np.concatenate([first, second])
+        signs = np.full(len(rows), 1.0 if len(members) > 2 else -1.0)
         signs[len(first) :] *= -1
         limits = signs * bounds[rows]
         yield Problem(rows, np.minimum(limits, 0), np.maximum(limits, 0), -signs, np.zeros(len(rows)))
@@ -206,8 +205,10 @@ class SVC(Classifier, KernelMachine):
         used = np.zeros(n, bool)
         used[np.concatenate([one.rows for one in solved])] = True
         groups = [rows[used[rows]] for rows in members]
-        support, self.n_support_ = np.concatenate(groups), np.array([len(rows) for rows in groups], np.int32)
-        place, ends = np.empty(n, np.intp), self.n_support_.cumsum()
+        support = np.concatenate(groups)
+        self.n_support_ = np.array([len(rows) for rows in groups], np.int32)
+        place = np.empty(n, np.intp)
+        ends = self.n_support_.cumsum()
         place[support] = np.arange(len(support))
         dual_coef = np.zeros((len(members) - 1, len(support)))
         for (first, second), one in zip(combinations(range(len(members)), 2), solved, strict=True):
@@ -217,7 +218,8 @@ class SVC(Classifier, KernelMachine):
 
     def _calibrate(self, solver: BoxQP, members: list[Array], bounds: Array) -> None:
         """A held-out row stays in its problem with both bounds zero, so the solver's gradient predicts it."""
-        random, fold = check_random_state(self.random_state), np.full(len(bounds), -1)
+        random = check_random_state(self.random_state)
+        fold = np.full(len(bounds), -1)
         for rows in members:
             if len(rows) >= FOLDS:  # a smaller class would lose so much to a fold that its rows look like the others
                 fold[random.permutation(rows)] = (np.arange(len(rows)) + random.randint(FOLDS)) % FOLDS

@@ -125,7 +125,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         start = (self.nu * upper.sum() - (upper.cumsum() - upper)).clip(0, upper)  # fill rows until the sum is met
         (solved,) = solver.solve([Problem(rows, 0 * upper, upper, 0 * upper, start)])
         self._keep_single(samples, solver, solved)
-        # The free support vectors lie on the border. Count them in, rather than let the tolerance decide each one.
+        # The free support vectors lie on the boundary. Count them in, rather than let the tolerance decide each one.
         self.intercept_ += solved.outcome.kkt_gap * solved.converged + 2 * solved.outcome.noise
         self.offset_ = -self.intercept_
         return self

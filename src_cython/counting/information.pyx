@@ -62,6 +62,8 @@ cdef int measure(const Rows* columns, Py_ssize_t column, const Target* target, d
     levels[0] = used
     if used > target.most_levels:
         return 0
+
+    # I(column; class) = H(column) + H(class) - H(column, class), each from sums of count * log(count).
     for c in range(k):
         counts[c] = target.totals[c]
         weight += target.totals[c]

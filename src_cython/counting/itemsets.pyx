@@ -1,4 +1,4 @@
-"""Frequent itemsets, depth first, by intersecting bitsets.
+"""Frequent itemsets, depth first, by intersecting bitsets: Eclat (Zaki, 2000).
 
 The itemsets that begin with one item are mined from the baskets that hold it, so their bitsets are only that long.
 """
@@ -34,7 +34,7 @@ cdef struct Mine:
     const int32_t* items  # of each basket, in order
     const Py_ssize_t* item_starts
     const int32_t* baskets  # of each item
-    Py_ssize_t m, least, longest, limit
+    Py_ssize_t m, min_support, longest, limit
     Py_ssize_t* found  # by all threads
 
 
@@ -57,14 +57,17 @@ cdef int grow(const Mine* mine, const Branch* branch, Py_ssize_t depth, Py_ssize
     for a in range(count - 1):
         if mine.found[0] > mine.limit or interrupt.stopped():
             break
-        bits, kept, start = branch.bits + slots[a] * words, 0, branch.nodes.size()
+        bits = branch.bits + slots[a] * words
+        kept = 0
+        start = branch.nodes.size()
         for w in range(words):
             spare_bits[w] = prefix[w] & bits[w]
         for b in range(a + 1, count):
-            bits, support = branch.bits + slots[b] * words, 0
+            bits = branch.bits + slots[b] * words
+            support = 0
             for w in range(words):
                 support += count_bits(spare_bits[w] & bits[w])
-            if support >= mine.least:
+            if support >= mine.min_support:
                 branch.nodes.push_back(Node(first_node + a, branch.companions[slots[b]], support))
                 spare_slots[kept] = slots[b]
                 kept += 1
@@ -82,7 +85,7 @@ cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ss
     cdef Py_ssize_t words = ceil_div(size, 64)
     cdef vector[Py_ssize_t] companions, slots
     cdef vector[uint64_t] bits
-    if size < mine.least or mine.found[0] > mine.limit or interrupt.stopped():
+    if size < mine.min_support or mine.found[0] > mine.limit or interrupt.stopped():
         return 0
     nodes.push_back(Node(-1, item, size))
     for i in range(size if mine.longest > 1 else 0):
@@ -93,7 +96,7 @@ cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ss
     sort(companions.begin(), companions.end())
     for i in range(<Py_ssize_t>companions.size()):
         other = companions[i]
-        if other > item and places[other] >= mine.least:
+        if other > item and places[other] >= mine.min_support:
             nodes.push_back(Node(0, other, places[other]))
             companions[count] = other
             count += 1
@@ -110,7 +113,8 @@ cdef int mine_item(const Mine* mine, Py_ssize_t item, vector[Node]* nodes, Py_ss
     memset(bits.data(), 255, words * sizeof(uint64_t))
     slots.resize(count * min(count, <Py_ssize_t>DEEPEST))
     for i in range(count):
-        slots[i], places[companions[i]] = i, 0
+        slots[i] = i
+        places[companions[i]] = 0
     cdef Branch branch = Branch(bits.data() + words, companions.data(), words, nodes)
     return grow(mine, &branch, 2, 1, slots.data(), count, bits.data(), slots.data() + count,
                 bits.data() + (1 + count) * words, interrupt)
@@ -144,6 +148,7 @@ def frequent(table, Py_ssize_t least, Py_ssize_t longest, Py_ssize_t limit):
         first = at
         for i in range(<Py_ssize_t>nodes[item].size()):
             tree[at, 0] = first + nodes[item][i].parent if i else -1
-            tree[at, 1], tree[at, 2] = nodes[item][i].item, nodes[item][i].count
+            tree[at, 1] = nodes[item][i].item
+            tree[at, 2] = nodes[item][i].count
             at += 1
     return tree.base

@@ -9,8 +9,8 @@ from libc.string cimport memset
 
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 
-cdef double EVEN = 1e-9  # a later cut must gain this share more, so that rounding does not choose between equals
-cdef double SLIGHT = 1e-11  # added to a side's weight, so that one whose weight is lost in rounding gains nothing
+cdef double TIE_MARGIN = 1e-9  # a later cut must gain this share more, so that rounding does not break ties
+cdef double WEIGHT_FLOOR = 1e-11  # added to a side's weight, so that one that is lost in rounding gains nothing
 
 
 cdef struct Row:
@@ -21,25 +21,28 @@ cdef struct Row:
 cdef inline double scan(bint binary, const int32_t* order, Py_ssize_t count, const Row* rows, const double* shares,
                         double purity, double* side, Py_ssize_t* size) noexcept nogil:
     """A side with weight W, of which L[c] in class c, gains sum (L[c] - W shares[c])^2 / (W (1 - W))."""
-    cdef double weight, spread, room, mass = 0, squares = 0, overlap = 0, best = 0, bar = SLIGHT * SLIGHT
+    cdef double weight, numerator, denominator, mass = 0, squares = 0, overlap = 0, best = 0
+    cdef double to_beat = WEIGHT_FLOOR * WEIGHT_FLOOR
     cdef Py_ssize_t i, code
     cdef int32_t entry
     for i in range(count):
         entry = order[i]
-        weight, code = rows[entry ^ (entry >> 31)].weight, rows[entry ^ (entry >> 31)].code
+        weight = rows[entry ^ (entry >> 31)].weight
+        code = rows[entry ^ (entry >> 31)].code
         mass += weight
         if binary:
             overlap += weight * (code - shares[1])
-            spread = 2 * overlap * overlap
+            numerator = 2 * overlap * overlap
         else:
             squares += weight * (2 * side[code] + weight)
             side[code] += weight
             overlap += weight * shares[code]
-            spread = squares + mass * (mass * purity - 2 * overlap)
-        room = mass * (1 - mass) + SLIGHT
-        if (spread > bar * room) & (entry < 0):
-            best, size[0] = spread / room, i + 1
-            bar = best * (1 + EVEN)
+            numerator = squares + mass * (mass * purity - 2 * overlap)
+        denominator = mass * (1 - mass) + WEIGHT_FLOOR
+        if (numerator > to_beat * denominator) & (entry < 0):
+            best = numerator / denominator
+            size[0] = i + 1
+            to_beat = best * (1 + TIE_MARGIN)
     return best
 
 

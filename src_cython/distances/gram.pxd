@@ -31,7 +31,7 @@ cdef struct Gram:
     void* panel_norms
     double largest_norm  # in the panel
     int32_t* slots  # sparse: the row of `packed` for each column; row 0 is all zero
-    double slack  # an Formula.RBF value needs its distance only to within a small part of this
+    double slack  # an RBF value needs its distance only to within a small part of this
     void* products  # (BLOCK_ROWS, SPAN)
     void* values  # (BLOCK_ROWS, SPAN): for the caller, as a place to `evaluate` into
 

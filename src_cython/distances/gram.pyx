@@ -38,7 +38,7 @@ from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_wid
 cdef enum:
     PANEL_BYTES = 1 << 20  # a packed panel should stay in the second-level cache
     SHALLOW = 32  # columns up to which a span of the panel stays in the first-level cache
-    FEW_ROWS = 12
+    FEW_ROWS = 12  # multiplied at a time when the columns are that few
     LONGEST_PRODUCT = 1 << 14  # columns beyond which float32 products leave a distance fewer than five digits
 
 
@@ -79,11 +79,18 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
     cdef floating* free
     cdef Gram* gram
     for i in range(count):
-        gram, free = grams + i, <floating*>(<char*>grams + header) + i * length
-        gram.kernel, gram.X, gram.Y, gram.origin = kernel, X, Y, origin
-        gram.capacity, gram.stride, gram.panel = capacity, stride, RowSubset(NULL, 0, 0)
+        gram = grams + i
+        free = <floating*>(<char*>grams + header) + i * length
+        gram.kernel = kernel
+        gram.X = X
+        gram.Y = Y
+        gram.origin = origin
+        gram.capacity = capacity
+        gram.stride = stride
+        gram.panel = RowSubset(NULL, 0, 0)
         gram.slack = (1 / kernel.gamma if kernel.gamma > 0 else INFINITY) if kernel.formula == Formula.RBF else 0
-        gram.values, gram.products = free, free + BLOCK_ROWS * SPAN
+        gram.values = free
+        gram.products = free + BLOCK_ROWS * SPAN
         gram.block_norms = free + 2 * BLOCK_ROWS * SPAN
         gram.panel_norms = <floating*>gram.block_norms + BLOCK_ROWS
         gram.staged = <floating*>gram.panel_norms + capacity
@@ -205,7 +212,8 @@ cdef inline void put(floating* out, Py_ssize_t at, Py_ssize_t width, Vec[floatin
 
 
 cdef inline void finish_distances(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first,
-                                  Py_ssize_t width, floating* products, floating* out, Py_ssize_t stride) noexcept nogil:
+                                  Py_ssize_t width, floating* products, floating* out,
+                                  Py_ssize_t stride) noexcept nogil:
     """The formulas that are functions of |x|^2 + |y|^2 - 2 x.y, for `count` rows of the block."""
     cdef Formula formula = gram.kernel.formula
     cdef const floating* norms = <const floating*>gram.panel_norms + first
@@ -243,7 +251,8 @@ cdef void finish_products(const Kernel* kernel, Py_ssize_t width, floating* prod
         if kernel.formula == Formula.SIGMOID:
             value = hyperbolic_tangent(base)
         elif kernel.formula == Formula.POLYNOMIAL and whole:
-            value, exponent = splat(<floating>1), <int>kernel.degree
+            value = splat(<floating>1)
+            exponent = <int>kernel.degree
             while exponent:
                 if exponent & 1:
                     value = value * base

@@ -1,4 +1,4 @@
-"""A weighted polynomial fit around each query.
+"""Local polynomial regression, as in LOESS (Cleveland, 1979): a weighted polynomial fit around each query.
 
 The polynomial is centred on the query's nearest row, so ties are exact zeros and a distant query loses no digits.
 """
@@ -55,7 +55,7 @@ cdef struct Query:
     double reach
 
 
-cdef inline Vec[double] part(const double* values, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
+cdef inline Vec[double] load_until(const double* values, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
     return load(values + at) if at + lanes(values) <= stop else load_first(values + at, stop - at)
 
 
@@ -64,12 +64,13 @@ cdef inline Vec[double] tricube(Vec[double] share) noexcept nogil:
     return rest * rest * rest
 
 
-cdef inline Vec[double] bell(const Data* data, Vec[double] excess) noexcept nogil:
+cdef inline Vec[double] gaussian_weight(const Data* data, Vec[double] excess) noexcept nogil:
     """The Gaussian weight of a row whose squared distance is this much more than the anchor's."""
     return exponential(minimum(excess * splat(<double>(-0.5 / data.tau / data.tau)), splat(0.0)))
 
 
-cdef inline void sum_line(int degree, bint gaussian, const Data* data, const Query* query, double* sums) noexcept nogil:
+cdef inline void sum_univariate(int degree, bint gaussian, const Data* data, const Query* query,
+                                double* sums) noexcept nogil:
     """With one column, the normal equations hold only sums of w u^j and w u^j y, which fit the registers."""
     cdef Vec[double] powers[5]
     cdef Vec[double] targets[3]
@@ -82,10 +83,10 @@ cdef inline void sum_line(int degree, bint gaussian, const Data* data, const Que
     for j in range(3):
         targets[j] = splat(0.0)
     while at < query.stop:
-        x, y = part(data.columns, at, query.stop), part(data.y, at, query.stop) - level
+        x, y = load_until(data.columns, at, query.stop), load_until(data.y, at, query.stop) - level
         u = x - anchor
-        w = bell(data, u * (u - twice)) if gaussian else tricube(absolute(x - point) * inverse)
-        w = w * part(data.weights, at, query.stop)
+        w = gaussian_weight(data, u * (u - twice)) if gaussian else tricube(absolute(x - point) * inverse)
+        w = w * load_until(data.weights, at, query.stop)
         for j in range(2 * degree + 1):
             powers[j] = powers[j] + w
             if j <= degree:
@@ -98,7 +99,7 @@ cdef inline void sum_line(int degree, bint gaussian, const Data* data, const Que
             sums[i * data.stride + j] = total(powers[i + j])
 
 
-cdef inline void expand(const Data* data, double* terms) noexcept nogil:
+cdef inline void add_quadratic_terms(const Data* data, double* terms) noexcept nogil:
     """Given s [1, u], add the products s u_i u_j after them."""
     cdef Py_ssize_t i, j, at = 1 + data.d
     cdef double inverse = 1 / terms[0]
@@ -108,7 +109,7 @@ cdef inline void expand(const Data* data, double* terms) noexcept nogil:
             at += 1
 
 
-cdef void sum_space(const Data* data, const Query* query, double* sums, double* Z) noexcept nogil:
+cdef void sum_multivariate(const Data* data, const Query* query, double* sums, double* Z) noexcept nogil:
     cdef double roots[MOST_LANES]
     cdef Vec[double] u, gap, squares
     cdef const double* column
@@ -119,25 +120,30 @@ cdef void sum_space(const Data* data, const Query* query, double* sums, double* 
         squares = splat(0.0)
         for j in range(data.d):
             column = data.columns + j * data.n
-            gap = part(column, at, query.stop) - splat(<double>query.point[j])
+            gap = load_until(column, at, query.stop) - splat(<double>query.point[j])
             if data.tau > 0:
-                u = part(column, at, query.stop) - splat(<double>column[query.anchor])
+                u = load_until(column, at, query.stop) - splat(<double>column[query.anchor])
                 squares = squares + u * (gap - splat(<double>(query.point[j] - column[query.anchor])))
             else:
                 squares = squares + gap * gap
-        u = bell(data, squares) if data.tau > 0 else tricube(square_root(squares) / splat(<double>query.reach))
+        if data.tau > 0:
+            u = gaussian_weight(data, squares)
+        else:
+            u = tricube(square_root(squares) / splat(<double>query.reach))
         live = less_bits(splat(1e-22 if data.tau > 0 else 0.0), u)
-        u = square_root(u * part(data.weights, at, query.stop))
+        u = square_root(u * load_until(data.weights, at, query.stop))
         live &= less_bits(splat(0.0), u)
         store(&roots[0], u)
         while live:
-            lane, row = lowest_bit(live), Z + count * data.stride
+            lane = lowest_bit(live)
+            row = Z + count * data.stride
             live &= live - 1
-            row[0], row[data.terms] = roots[lane], roots[lane] * (data.y[at + lane] - data.y[query.anchor])
+            row[0] = roots[lane]
+            row[data.terms] = roots[lane] * (data.y[at + lane] - data.y[query.anchor])
             for j in range(data.d if data.degree else 0):
                 column = data.columns + j * data.n
                 row[1 + j] = roots[lane] * (column[at + lane] - column[query.anchor])
-            expand(data, row)
+            add_quadratic_terms(data, row)
             count += 1
         at += lanes(sums)
         if count >= BLOCK or (count and at >= query.stop):
@@ -154,27 +160,30 @@ cdef double fit_at(const Data* data, const double* point, Py_ssize_t anchor, dou
     cdef unsigned previous = flush_denormals()
     memset(sums, 0, (terms + 1) * stride * sizeof(double))
     if data.d > 1:
-        sum_space(data, &query, sums, row)
+        sum_multivariate(data, &query, sums, row)
     elif data.degree == 2:
-        sum_line(2, data.tau > 0, data, &query, sums)
+        sum_univariate(2, data.tau > 0, data, &query, sums)
     elif data.degree == 0:
-        sum_line(0, data.tau > 0, data, &query, sums)
+        sum_univariate(0, data.tau > 0, data, &query, sums)
     elif data.tau > 0:
-        sum_line(1, True, data, &query, sums)
+        sum_univariate(1, True, data, &query, sums)
     else:
-        sum_line(1, False, data, &query, sums)
+        sum_univariate(1, False, data, &query, sums)
     restore_denormals(previous)
 
+    # A slight ridge on the slopes, in each term's own scale, keeps the normal equations regular.
     row[0] = 1
     for j in range(data.d if data.degree else 0):
         row[1 + j] = min(data.scales[j], reach)
-    expand(data, row)
+    add_quadratic_terms(data, row)
     for j in range(1, terms):
         sums[j * stride + j] += RIDGE * (sums[j * stride + j] + sums[0] * row[j] * row[j])
     solve_bordered(sums, terms, stride)
+
+    # Evaluate the polynomial at the query.
     for j in range(data.d if data.degree else 0):
         row[1 + j] = point[j] - data.columns[j * data.n + anchor]
-    expand(data, row)
+    add_quadratic_terms(data, row)
     cdef double value = 0
     for j in range(terms):
         value += row[j] * sums[terms * stride + j]

@@ -95,7 +95,8 @@ cdef void sweep_rows(const Job* job, Py_ssize_t part, int thread, floating* matr
                 break
             set_block(gram, within(rows, block * BLOCK_ROWS, BLOCK_ROWS), values)
             for span in range(ceil_div(gram.panel.count, SPAN)):
-                first, width = gram.panel.first + span * SPAN, min(<Py_ssize_t>SPAN, gram.panel.count - span * SPAN)
+                first = gram.panel.first + span * SPAN
+                width = min(<Py_ssize_t>SPAN, gram.panel.count - span * SPAN)
                 if matrix != NULL:
                     evaluate(gram, span * SPAN, width, matrix + gram.block.first * job.Y.n + first, job.Y.n)
                 else:
@@ -157,8 +158,11 @@ def kernel_expansion(X, Y, kernel, const floating[:, ::1] coefficients, const Py
     else:
         prepare(&job, X, Y, kernel, NULL, 0, &coefficients[0, 0], arena)
 
-    job.group_starts, job.outputs = &group_starts[0], &outputs[0, 0]
-    job.groups, job.terms, job.output_count = outputs.shape[0], outputs.shape[1], 0
+    job.group_starts = &group_starts[0]
+    job.outputs = &outputs[0, 0]
+    job.groups = outputs.shape[0]
+    job.terms = outputs.shape[1]
+    job.output_count = 0
     if (coefficients.shape[0] != job.terms or coefficients.shape[1] != job.columns.count
             or group_starts.shape[0] != job.groups + 1 or group_starts[job.groups] != job.columns.count):
         raise ValueError("the coefficients and groups do not match the support vectors")

@@ -55,42 +55,49 @@ cdef struct Search:
     Py_ssize_t* indices
 
 
-cdef inline double admit(Found* heap, Py_ssize_t k, double distance, Py_ssize_t row) noexcept nogil:
-    """Replace the farthest, which is at the root, and return the distance that is then farthest."""
+cdef inline double replace_farthest(Found* heap, Py_ssize_t k, double distance, Py_ssize_t row) noexcept nogil:
+    """Replace the root of the max-heap, which is the farthest row, and return the distance that is then farthest."""
     cdef Py_ssize_t at = 0, child = 1
     while child < k:
         child += heap[min(child + 1, k - 1)].first > heap[child].first
         if heap[child].first <= distance:
             break
-        heap[at], at, child = heap[child], child, 2 * child + 1
+        heap[at] = heap[child]
+        at = child
+        child = 2 * at + 1
     heap[at].first, heap[at].second = distance, row
     return heap[0].first
 
 
-cdef inline floating bar_for(const Gram* gram, Py_ssize_t lane, double limit, floating keep) noexcept nogil:
-    """A row x can be within `limit` of this query only if x.q - keep |x|^2 / 2 is not below this."""
+cdef inline floating threshold_for(const Gram* gram, Py_ssize_t lane, double limit, floating keep) noexcept nogil:
+    """A row x can be within `limit` of this query only if x.q - keep |x|^2 / 2 is not below this.
+
+    `keep` is a little under 1, to allow for rounding in the product.
+    """
     return (keep * (<const floating*>gram.panel_norms)[lane] - limit) / 2
 
 
-cdef inline void sift_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width, Py_ssize_t k, Found* heaps,
-                           floating* bars, floating keep) noexcept nogil:
-    """Admit the rows whose products pass their queries' bars. Query q's heap is at heaps + q k."""
+cdef inline void filter_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width, Py_ssize_t k, Found* heaps,
+                             floating* thresholds, floating keep) noexcept nogil:
+    """Admit the rows whose products pass their queries' thresholds. Query q's heap is at heaps + q k."""
     cdef unsigned hits[BLOCK_ROWS * SPAN]  # a place among the products, then a bit for each lane
     cdef const floating* products = <const floating*>gram.products
     cdef const floating* norms = <const floating*>gram.block_norms
-    cdef Py_ssize_t i, v, hit, place, lane, count = 0, step = lanes(bars)
+    cdef Py_ssize_t i, v, hit, place, lane, count = 0, step = lanes(thresholds)
     cdef unsigned passed, live
-    cdef Vec[floating] bar
+    cdef Vec[floating] threshold
     cdef floating halves[BLOCK_ROWS]
     cdef floating both, distance
+    cdef double farthest
     cdef Found* heap
     for i in range(gram.block.count):
         halves[i] = keep * norms[i] / 2
     for v in range(ceil_div(width, step)):  # without branches, since hits come at random
-        bar, live = load(bars + first + v * step), (1 << min(step, width - v * step)) - 1
+        threshold = load(thresholds + first + v * step)
+        live = (1 << min(step, width - v * step)) - 1
         for i in range(gram.block.count):
             place = i * SPAN + v * step
-            passed = live & ~less_bits(load(products + place) - splat(<floating>halves[i]), bar)
+            passed = live & ~less_bits(load(products + place) - splat(<floating>halves[i]), threshold)
             hits[count] = place << 16 | passed
             count += passed != 0
     for hit in range(count):
@@ -98,19 +105,22 @@ cdef inline void sift_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width,
         while passed:
             place = (hits[hit] >> 16) + lowest_bit(passed)
             passed &= passed - 1
-            i, lane = <size_t>place // SPAN, first + <size_t>place % SPAN
-            both, heap = norms[i] + (<const floating*>gram.panel_norms)[lane], heaps + chosen(gram.panel, lane) * k
+            i = <size_t>place // SPAN
+            lane = first + <size_t>place % SPAN
+            both = norms[i] + (<const floating*>gram.panel_norms)[lane]
+            heap = heaps + chosen(gram.panel, lane) * k
             distance = both - 2 * products[place]
-            if not distance > both * trusted_share(bars):
-                distance = direct_distance(gram, gram.block.first + i, chosen(gram.panel, lane), bars)
+            if not distance > both * trusted_share(thresholds):
+                distance = direct_distance(gram, gram.block.first + i, chosen(gram.panel, lane), thresholds)
             if distance < heap.first:
-                bars[lane] = bar_for(gram, lane, admit(heap, k, distance, gram.block.first + i), keep)
+                farthest = replace_farthest(heap, k, distance, gram.block.first + i)
+                thresholds[lane] = threshold_for(gram, lane, farthest, keep)
 
 
 cdef void scan(const Search* search, Gram* gram, RowSubset queries, RowSubset rows, Found* heaps, floating* values,
                InterruptCheck interrupt) noexcept nogil:
     """These queries, which fit a panel, against these consecutive rows."""
-    cdef floating bars[PANEL]
+    cdef floating thresholds[PANEL]
     cdef floating keep = 1 - (FLT_EPSILON if floating is float else DBL_EPSILON) * (8 + sqrt(search.rows.row_length))
     cdef Py_ssize_t i, row, span, width, k = search.k, d = search.rows.d
     cdef const floating* X = <const floating*>search.rows.values
@@ -124,11 +134,11 @@ cdef void scan(const Search* search, Gram* gram, RowSubset queries, RowSubset ro
             for row in range(rows.first, rows.first + rows.count):
                 distance = dense_distance(X + row * d, query, d, X + (row + 4) * d)
                 if distance < heap.first:
-                    admit(heap, k, distance, row)
+                    replace_farthest(heap, k, distance, row)
         return
     set_panel(gram, queries, values)
     for i in range(padded(values, queries.count)):
-        bars[i] = bar_for(gram, i, heaps[chosen(queries, i) * k].first, keep) if i < queries.count else 0
+        thresholds[i] = threshold_for(gram, i, heaps[chosen(queries, i) * k].first, keep) if i < queries.count else 0
     for i in range(ceil_div(rows.count, BLOCK_ROWS)):
         if i % 16 == 15 and interrupt.stopped():
             return
@@ -136,7 +146,7 @@ cdef void scan(const Search* search, Gram* gram, RowSubset queries, RowSubset ro
         for span in range(ceil_div(queries.count, SPAN)):
             width = min(<Py_ssize_t>SPAN, queries.count - span * SPAN)
             find_products(gram, 0, gram.block.count, span * SPAN, width, <floating*>gram.products)
-            sift_span(gram, span * SPAN, width, k, heaps, &bars[0], keep)
+            filter_span(gram, span * SPAN, width, k, heaps, &thresholds[0], keep)
 
 
 cdef void list_visitors(const Search* search, Py_ssize_t top, Py_ssize_t count, Py_ssize_t* ends,
@@ -174,7 +184,8 @@ cdef void search_chunk(const Search* search, Py_ssize_t top, Gram* gram, Found* 
     for i in range(count):
         sort(found + i * k, found + (i + 1) * k)
     for i in range(count * k):
-        search.distances[top * k + i], search.indices[top * k + i] = found[i].first, found[i].second
+        search.distances[top * k + i] = found[i].first
+        search.indices[top * k + i] = found[i].second
 
 
 cdef int run(Search* search, const floating* like, Arena arena) except -1:
@@ -211,15 +222,18 @@ def nearest_rows(queries, X, Py_ssize_t count, const Py_ssize_t[::1] cell_starts
     if (search.queries.d != search.rows.d or search.queries.single != search.rows.single
             or (search.queries.columns == NULL) != (search.rows.columns == NULL)):
         raise ValueError("the queries and X must have the same width, dtype and storage")
-    search.cell_starts, search.probes, search.k = &cell_starts[0], &probes[0, 0], count
-    search.cells, search.probe_count = len(cell_starts) - 1, probes.shape[1]
+    search.cell_starts = &cell_starts[0]
+    search.probes = &probes[0, 0]
+    search.k = count
+    search.cells = len(cell_starts) - 1
+    search.probe_count = probes.shape[1]
     cdef Py_ssize_t i
-    cdef bint sound = count > 0 and len(probes) == search.queries.n and search.probe_count > 0
+    cdef bint valid = count > 0 and len(probes) == search.queries.n and search.probe_count > 0
     for i in range(search.cells):
-        sound = sound and 0 <= cell_starts[i] <= cell_starts[i + 1] <= search.rows.n
+        valid = valid and 0 <= cell_starts[i] <= cell_starts[i + 1] <= search.rows.n
     for i in range(len(probes) * search.probe_count):
-        sound = sound and 0 <= search.probes[i] < search.cells
-    if not sound:
+        valid = valid and 0 <= search.probes[i] < search.cells
+    if not valid:
         raise ValueError("each query must probe cells of X's rows, for a positive count")
     cdef double[:, ::1] distances = np.empty((search.queries.n, count))
     cdef Py_ssize_t[:, ::1] indices = np.empty((search.queries.n, count), np.intp)

@@ -1,11 +1,12 @@
 """The nearest centre of every row, exactly, skipping the rows that distance bounds show to be settled.
 
 Each row keeps an upper bound on the distance to its own centre and a lower bound for each group of the others. One
-group is Hamerly's method, a group for each centre is Elkan's, and between them lies Yinyang. A row whose bounds cross
-is measured against the few groups in doubt, or else joins a panel that meets all centres in the register tile.
+group is Hamerly's method (2010), a group for each centre is Elkan's (2003), and between them lies Yinyang k-means (Ding
+and others, 2015). A row whose bounds cross is measured against the few groups in doubt, or else joins a panel that is
+measured against all centres in the register tile.
 
-A single lower bound falls by the largest drift, and a few centres usually drift ten times as far as the rest. So a row
-that only those few unsettle meets them alone first.
+A single lower bound falls by the largest drift, and a few fast centres usually drift ten times as far as the slow rest.
+So a row whose bounds cross only on their account is first measured against the fast centres alone.
 """
 
 import numpy as np
@@ -64,8 +65,8 @@ cdef enum:
     SPARE_LINES = 256  # of the next panel, fetched at once when the centres are too few for the tile to do it
     MANY_CENTERS = 256  # with one group and fewer centres, tightening a bound costs more than it saves
     GRID = 8  # centres whose running minima stay in registers
-    MOVERS_FROM = 48  # centres; with fewer, packing a row twice costs more than the fast movers save
-    MOVER_SHARE = 8  # one centre in this many counts as a fast mover
+    FAST_FROM = 48  # centres; with fewer, packing a row twice costs more than measuring the fast ones first saves
+    FAST_SHARE = 8  # one centre in this many counts as fast
 
 
 cdef struct Search:
@@ -81,9 +82,9 @@ cdef struct Search:
     void* lower  # (n, groups)
     const void* drift  # how far each centre has moved since the bounds were set
     void* group_drift
-    const Search* movers  # the same search among the centres that drifted farthest, or NULL
-    const void* mover_labels
-    double relief  # how much less the other centres drifted
+    const Search* fast  # the same search among the centres that drifted farthest, or NULL
+    const void* fast_labels
+    double excess_drift  # the largest drift of any centre, less the largest of a slow one
 
 
 cdef inline double distance(const Search* search, Py_ssize_t row, Py_ssize_t center, const floating* like,
@@ -106,7 +107,7 @@ cdef void score_panel(const Search* search, RowSubset rows, floating* norms, flo
     multiply(k, rows.count, search.X.d, by_rows(centers, search.stride), scratch, wide, scores, wide, False, ahead)
 
 
-cdef Py_ssize_t settle_tie(const Search* search, Py_ssize_t row, const floating* scores, floating limit) noexcept nogil:
+cdef Py_ssize_t break_tie(const Search* search, Py_ssize_t row, const floating* scores, floating limit) noexcept nogil:
     """The nearest, by direct differences, of the centres whose score is not clearly above `limit`."""
     cdef Py_ssize_t j, label = 0, wide = strip_width(scores)
     cdef double found, best = INFINITY
@@ -118,8 +119,8 @@ cdef Py_ssize_t settle_tie(const Search* search, Py_ssize_t row, const floating*
     return label
 
 
-cdef inline Vec[floating] at_least(const Search* search, Vec[floating] norm, Vec[floating] score,
-                                   const floating* like) noexcept nogil:
+cdef inline Vec[floating] lower_bound_of(const Search* search, Vec[floating] norm, Vec[floating] score,
+                                         const floating* like) noexcept nogil:
     """A lower bound on the distance that gave this score."""
     cdef Vec[floating] two = splat(<floating>2), rounding = splat(<floating>search.rounding)
     score = (norm + two * score) * (splat(<floating>1) - two * rounding) - splat(<floating>3) * rounding * norm
@@ -128,6 +129,7 @@ cdef inline Vec[floating] at_least(const Search* search, Vec[floating] norm, Vec
 
 cdef inline void rank(const floating* like, Vec[floating] score, Vec[floating] place, Vec[floating]* first,
                       Vec[floating]* runner_up, Vec[floating]* leader) noexcept nogil:
+    """Update each lane's least score, its next least, and the centre that has the least."""
     leader[0] = if_less(score, first[0], place, leader[0])
     runner_up[0] = minimum(maximum(score, first[0]), runner_up[0])
     first[0] = minimum(score, first[0])
@@ -191,7 +193,7 @@ cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t c
     while doubtful:
         i = lowest_bit(doubtful)
         doubtful &= doubtful - 1
-        labels[i] = settle_tie(search, rows[i], scores + i, bounds[i])
+        labels[i] = break_tie(search, rows[i], scores + i, bounds[i])
     for i in range(count):
         search.labels[rows[i]] = <int32_t>labels[i]
     if search.upper == NULL:
@@ -204,7 +206,7 @@ cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t c
         first = load(minima + 2 * group * step)
         # Leave out the row's own centre, unless a near tie hides which that is.
         score = if_less(best, first, first, if_less(best + error, second, load(minima + (2 * group + 1) * step), first))
-        store(bounds, at_least(search, norm, score, scores))
+        store(bounds, lower_bound_of(search, norm, score, scores))
         for i in range(count):
             (<floating*>search.lower)[rows[i] * groups + group] = bounds[i]
 
@@ -240,41 +242,58 @@ cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t co
                         rest)
 
 
-cdef Py_ssize_t meet_movers(const Search* search, Py_ssize_t* rows, Py_ssize_t count, floating* scratch) noexcept nogil:
-    """Settle the rows that only the fast movers had put in doubt. Returns how many are left in `rows`."""
-    cdef Py_ssize_t hopeful[BLOCK]
-    cdef floating found[MOST_LANES]
-    cdef Py_ssize_t i, j, row, vector, first, size, hopes = 0, left = 0, wide = strip_width(scratch)
+cdef Py_ssize_t tighten_lower_bounds(const Search* search, Py_ssize_t* rows, Py_ssize_t count,
+                                     floating* scratch) noexcept nogil:
+    """Raise each row's lower bound on the distance to any centre but its own, by measuring only the fast centres.
+
+    `screen` lowered the bound by the largest drift. For the slow centres that was too much by `excess_drift`, so
+    lower + excess_drift still bounds the distance to them. The new bound is the lesser of that and the distance to the
+    nearest fast centre. Returns how many rows are left in `rows`: those whose bounds still cross.
+    """
+    cdef Py_ssize_t clear_of_slow[BLOCK]  # rows whose upper bound is below their lower bound for the slow centres
+    cdef floating own_labels[MOST_LANES]
+    cdef floating fast_lower[MOST_LANES]  # on each row's distance to the fast centres, other than its own
+    cdef Py_ssize_t i, j, row, vector, first, size, cleared = 0, left = 0, wide = strip_width(scratch)
     cdef Py_ssize_t step = lanes(scratch)
     cdef const floating* upper = <const floating*>search.upper
-    cdef const floating* half_norms = <const floating*>search.movers.half_norms
-    cdef const floating* labels = <const floating*>search.mover_labels
+    cdef const floating* half_norms = <const floating*>search.fast.half_norms
+    cdef const floating* labels = <const floating*>search.fast_labels
     cdef floating* lower = <floating*>search.lower
     cdef floating* scores = scratch + wide
-    cdef floating relief = search.relief, down = 1 - search.rounding
+    cdef floating excess_drift = search.excess_drift, down = 1 - search.rounding
     cdef Vec[floating] own, best, score, far = splat(<floating>INFINITY)
     cdef Ahead ahead
-    cdef bint settles
+    cdef bint is_clear
+
+    # A row that a slow centre may have come nearest to must meet every centre anyway. Partition without branches.
     for i in range(count):
-        row = hopeful[hopes] = rows[left] = rows[i]
-        settles = upper[row] < lower[row] + relief
-        hopes, left = hopes + settles, left + 1 - settles
-    for vector in range(ceil_div(hopes, step)):
-        first, size = vector * step, min(step, hopes - vector * step)
-        if first % wide == 0:
-            ahead = rows_ahead(search, &hopeful[0] + first + wide, min(wide, hopes - first - wide), scratch)
-            score_panel(search.movers, RowSubset(&hopeful[0], first, min(wide, hopes - first)), scratch, scores,
+        row = clear_of_slow[cleared] = rows[left] = rows[i]
+        is_clear = upper[row] < lower[row] + excess_drift
+        cleared += is_clear
+        left += 1 - is_clear
+
+    for vector in range(ceil_div(cleared, step)):
+        first = vector * step
+        size = min(step, cleared - first)
+        if first % wide == 0:  # a panel's scores serve several vectors of rows
+            ahead = rows_ahead(search, &clear_of_slow[0] + first + wide, min(wide, cleared - first - wide), scratch)
+            score_panel(search.fast, RowSubset(&clear_of_slow[0], first, min(wide, cleared - first)), scratch, scores,
                         scores + search.centers.n * wide, &ahead)
+
+        # Find the nearest fast centre, leaving out the row's own, which the lower bound does not cover.
         for i in range(step):
-            found[i] = search.labels[hopeful[first + min(i, size - 1)]]
-        own, best = load(&found[0]), far
-        for j in range(search.movers.centers.n):
+            own_labels[i] = search.labels[clear_of_slow[first + min(i, size - 1)]]
+        own = load(&own_labels[0])
+        best = far
+        for j in range(search.fast.centers.n):
             score = splat(<floating>half_norms[j]) - load(scores + j * wide + first % wide)
             best = minimum(best, if_less(absolute(own - splat(<floating>labels[j])), splat(<floating>1), far, score))
-        store(&found[0], at_least(search, load(scratch + first % wide), best, scratch))
+        store(&fast_lower[0], lower_bound_of(search, load(scratch + first % wide), best, scratch))
+
+        # Join the bounds for the fast and the slow centres, and keep the rows that are still in doubt.
         for i in range(size):
-            row = rows[left] = hopeful[first + i]
-            lower[row] = min(found[i], (lower[row] + relief) * down)
+            row = rows[left] = clear_of_slow[first + i]
+            lower[row] = min(fast_lower[i], (lower[row] + excess_drift) * down)
             left += not upper[row] < lower[row]
     return left
 
@@ -289,26 +308,27 @@ cdef Py_ssize_t screen(const Search* search, Py_ssize_t start, Py_ssize_t stop, 
     cdef floating up = 1 + 2 * epsilon, down = 1 - 2 * epsilon, bound, own
     cdef Py_ssize_t row, j, first = 0, count = 0, groups = search.groups, step = lanes(upper), whole = groups // step
     cdef Py_ssize_t rest = groups - whole * step
-    cdef Vec[floating] lowest, bounds
+    cdef Vec[floating] upper_bounds, lowest, bounds
     cdef Vec[floating] beyond = if_less(count_up(<floating>0), splat(<floating>rest), splat(<floating>0),
                                         splat(<floating>INFINITY))
     cdef floating* row_bounds
     cdef const int32_t* labels = search.labels
     cdef floating own_drift[BLOCK]
-    if groups == 1:
+    if groups == 1:  # with one lower bound for each row, the rows go across the lanes
         for row in range(start, stop):
             own_drift[row - start] = drift[labels[row]]
         while start + step <= stop:
-            lowest = (load(upper + start) + load(&own_drift[first])) * splat(up)
+            upper_bounds = (load(upper + start) + load(&own_drift[first])) * splat(up)
             bounds = load(lower + start) * splat(down) - splat(<floating>group_drift[0])
-            store(upper + start, lowest)
+            store(upper + start, upper_bounds)
             store(lower + start, bounds)
-            count += list_bits(~less_bits(lowest, bounds) & ((1 << step) - 1), start, unsettled + count)
+            count += list_bits(~less_bits(upper_bounds, bounds) & ((1 << step) - 1), start, unsettled + count)
             start += step
             first += step
-    for row in range(start, stop):
+    for row in range(start, stop):  # otherwise, and for the last few rows, the groups do
         own = upper[row] = (upper[row] + drift[labels[row]]) * up
-        row_bounds, lowest = lower + row * groups, splat(<floating>INFINITY)
+        row_bounds = lower + row * groups
+        lowest = splat(<floating>INFINITY)
         for j in range(whole):
             bounds = load(row_bounds + j * step) * splat(down) - load(group_drift + j * step)
             store(row_bounds + j * step, bounds)
@@ -345,9 +365,13 @@ cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower,
         for j in range(doubts[i] * search.group_size, min(search.centers.n, (doubts[i] + 1) * search.group_size)):
             if j == own:
                 continue
-            found, group = distance(search, row, j, lower, row), doubts[i]
+            found = distance(search, row, j, lower, row)
+            group = doubts[i]
             if found < best or (found == best and j < label):
-                found, best, group, label = best, found, label // search.group_size, j
+                # The centre that was nearest is now one of the others, so its group's lower bound must cover it.
+                found, best = best, found
+                group = label // search.group_size
+                label = j
             lower[group] = min(lower[group], <floating>(found * down))
     search.labels[row] = label
     (<floating*>search.upper)[row] = best * up
@@ -362,8 +386,8 @@ cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, 
             rows[i] = start + i
     else:
         count = screen(search, start, stop, rows, <floating*>search.upper)
-        if search.movers != NULL:
-            count = meet_movers(search, rows, count, scratch)
+        if search.fast != NULL:
+            count = tighten_lower_bounds(search, rows, count, scratch)
         if search.groups > 1 or search.centers.n >= MANY_CENTERS:
             for i in range(count):
                 rows[kept] = rows[i]
@@ -383,14 +407,19 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     search.centers = Rows(like, NULL, NULL, k, d, d, search.X.single)
     search.stride = padded(like, k) if sparse else stride_of(like, d)
     search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * (4 + sqrt(search.X.row_length) / 2)
-    search.groups, search.group_size, search.upper, search.drift = 1, k, NULL, NULL
-    search.movers = NULL
+    search.groups = 1
+    search.group_size = k
+    search.upper = NULL
+    search.drift = NULL
+    search.fast = NULL
     search.norms = <double*>arena.zeros(k, sizeof(double))
 
     cdef floating* origin = <floating*>arena.take(padded(like, d) + padded(like, k), sizeof(floating))
     cdef floating* half_norms = origin + padded(like, d)
     cdef floating* staged = <floating*>arena.zeros((d if sparse else 2 * k) * search.stride, sizeof(floating))
-    search.origin, search.half_norms, search.staged_centers = origin, half_norms, staged
+    search.origin = origin
+    search.half_norms = half_norms
+    search.staged_centers = staged
     if sparse:
         for column in range(d):
             for j in range(k):
@@ -408,18 +437,23 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     return 0
 
 
-cdef int pick_movers(Search* search, Search* movers, const floating* drift, Arena arena) except -1:
-    cdef Py_ssize_t j, k = search.centers.n, count = round_up(k // MOVER_SHARE, 6), stride = search.stride
+cdef int pick_fast_centers(Search* search, Search* fast, const floating* drift, Arena arena) except -1:
+    """Make `fast` the search among the centres that drifted farthest, for `tighten_lower_bounds`."""
+    cdef Py_ssize_t j, k = search.centers.n, count = round_up(k // FAST_SHARE, 6), stride = search.stride
     cdef const Py_ssize_t[::1] order = np.argsort([-drift[j] for j in range(k)], kind="stable")
     cdef floating* staged = <floating*>arena.take(count * (stride + 2), sizeof(floating))
     cdef floating* half_norms = staged + count * stride
     for j in range(count):
         memcpy(staged + j * stride, <floating*>search.staged_centers + order[j] * stride, stride * sizeof(floating))
-        half_norms[j], half_norms[count + j] = (<floating*>search.half_norms)[order[j]], order[j]
-    movers[0] = search[0]
-    movers.staged_centers, movers.half_norms, movers.centers.n = staged, half_norms, count
-    search.movers, search.mover_labels = movers, half_norms + count
-    search.relief = drift[order[0]] * (1 - search.rounding) - drift[order[count]]
+        half_norms[j] = (<floating*>search.half_norms)[order[j]]
+        half_norms[count + j] = order[j]
+    fast[0] = search[0]
+    fast.staged_centers = staged
+    fast.half_norms = half_norms
+    fast.centers.n = count
+    search.fast = fast
+    search.fast_labels = half_norms + count
+    search.excess_drift = drift[order[0]] * (1 - search.rounding) - drift[order[count]]
     return 0
 
 
@@ -459,13 +493,16 @@ def reassign(X, const floating[:, ::1] centers, const floating[::1] drift, int32
     `drift` is how far each centre has moved since the last call, or None on the first.
     """
     cdef Arena arena = Arena()
-    cdef Search search, movers
+    cdef Search search, fast
     prepare(&search, X, centers, arena)
     cdef Py_ssize_t j, k = centers.shape[0]
     if not len(labels) == len(upper) == len(lower) == search.X.n or (drift is not None and len(drift) != k):
         raise ValueError("the labels and bounds must match X, and the drift the centres")
-    search.labels, search.upper, search.lower = &labels[0], &upper[0], &lower[0, 0]
-    search.groups, search.group_size = lower.shape[1], ceil_div(k, lower.shape[1])
+    search.labels = &labels[0]
+    search.upper = &upper[0]
+    search.lower = &lower[0, 0]
+    search.groups = lower.shape[1]
+    search.group_size = ceil_div(k, lower.shape[1])
 
     cdef floating* own = <floating*>arena.zeros(k + padded(&upper[0], search.groups), sizeof(floating))
     cdef floating* shared = own + k
@@ -473,7 +510,8 @@ def reassign(X, const floating[:, ::1] centers, const floating[::1] drift, int32
         for j in range(k):
             own[j] = drift[j] * (1 + search.rounding)
             shared[j // search.group_size] = max(shared[j // search.group_size], own[j])
-        search.drift, search.group_drift = own, shared
-        if search.groups == 1 and k >= MOVERS_FROM and search.X.columns == NULL:
-            pick_movers(&search, &movers, own, arena)
+        search.drift = own
+        search.group_drift = shared
+        if search.groups == 1 and k >= FAST_FROM and search.X.columns == NULL:
+            pick_fast_centers(&search, &fast, own, arena)
     run(&search, &centers[0, 0], arena)

@@ -13,7 +13,7 @@ from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     BLOCK = 1024  # rows compared at a time
-    LOOKAHEAD = 4
+    LOOKAHEAD = 4  # rows between the one being read and the one being fetched
     PROBES = 512  # rows looked at to guess how many have moved
 
 
@@ -41,7 +41,9 @@ cdef Py_ssize_t transfer_part(const Rows* X, const double* weights, int32_t* pre
     cdef Py_ssize_t i, row, count, first, last, transferred = 0
     cdef double weight
     while start < stop:
-        count, first, last = 0, start, min(stop, start + BLOCK)
+        count = 0
+        first = start
+        last = min(stop, start + BLOCK)
         while first + 16 <= last:
             count += list_bits(differing_bits(previous + first, labels + first), first, moved + count)
             first += 16

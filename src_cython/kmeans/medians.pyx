@@ -17,7 +17,7 @@ ctypedef pair[double, double] Weighted  # a value and its weight
 
 cdef enum:
     VECTORS = 4  # of rows, measured against one centre at a time
-    WIDEST = 64
+    WIDEST = 64  # rows in those vectors, at most
 
 
 cdef void measure_panel(const Rows* X, RowSubset rows, const floating* zeros, const floating* centers, Py_ssize_t k,
@@ -108,7 +108,8 @@ def cluster_medians(const floating[:, ::1] X, const double[::1] weights, const i
     cdef Weighted* scratch = <Weighted*>arena.take(threads * largest, sizeof(Weighted))
     cdef Weighted* items
     for task in prange(k * d, nogil=True, num_threads=threads, schedule="dynamic"):
-        cluster, items = task // d, scratch + threadid() * largest
+        cluster = task // d
+        items = scratch + threadid() * largest
         count = starts[cluster + 1] - starts[cluster]
         if count and not interrupt.stopped():
             for i in range(count):

@@ -75,8 +75,9 @@ cdef void measure_dense(const Trial* trial, RowSubset rows, floating* packed, fl
             store(distances + t * WIDEST + v * step, square_root(sums[v]) if trial.root else sums[v])
 
 
-cdef void try_stretch(const Trial* trial, int thread, RowSubset stretch, const floating* weights, const floating* closest,
-                      floating* trials, double* potentials, Py_ssize_t stretches) noexcept nogil:
+cdef void try_stretch(const Trial* trial, int thread, RowSubset stretch, const floating* weights,
+                      const floating* closest, floating* trials, double* potentials,
+                      Py_ssize_t stretches) noexcept nogil:
     cdef floating distances[MOST_TRIALS * WIDEST]
     cdef floating* out
     cdef Gram* gram
@@ -116,7 +117,8 @@ def try_centers(X, const floating[::1] weights, const floating[::1] closest, con
         raise ValueError(f"the arrays must match X, for at most {MOST_TRIALS} candidates")
     cdef Kernel distance = read_kernel(kernel)
     cdef int thread, threads = team_size(n * (trial.X.row_length + 4.0) * (tries + 4) / lanes(like), stretches)
-    trial.candidates, trial.root = RowSubset(&candidates[0], 0, tries), distance.formula == Formula.DISTANCE
+    trial.candidates = RowSubset(&candidates[0], 0, tries)
+    trial.root = distance.formula == Formula.DISTANCE
     trial.grams = NULL
     if trial.X.columns == NULL:
         trial.zeros = arena.zeros(d, sizeof(floating))
@@ -147,7 +149,8 @@ def draw_rows(const floating[::1] weights, const floating[::1] closest, const do
     for j in range(len(potentials)):
         whole += potentials[j]
     for draw in range(len(uniforms)):
-        left, stretch = uniforms[draw] * whole, 0
+        left = uniforms[draw] * whole
+        stretch = 0
         while stretch < len(potentials) - 1 and left >= potentials[stretch]:
             left -= potentials[stretch]
             stretch += 1

@@ -49,7 +49,7 @@ from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, multiply
 cdef enum:
     BAND = 48  # rows of weights that one task updates
     CHUNK = 512  # rows whose activations are held at once; a larger batch sums its chunks in float64
-    PREDICT_ROWS = 96
+    PREDICT_ROWS = 96  # that one thread takes through all the layers at a time
 
 
 cdef struct Band:
@@ -88,7 +88,8 @@ cdef int make_trainer(Trainer* trainer, X, const floating[:, ::1] Y, const doubl
     if len(Y) != net.X.n or Y.shape[1] != (1 if net.output == Activation.SOFTMAX else net.layers[net.depth].size) or (
             weights is not None and len(weights) != net.X.n):
         raise ValueError("the targets and weights must match X and the output layer")
-    net.Y, net.weights = &Y[0, 0], or_null(weights)
+    net.Y = &Y[0, 0]
+    net.weights = or_null(weights)
 
     trainer.bands = <Band*>arena.zeros(sum(architecture[0]) // BAND + 2 * net.depth, sizeof(Band))
     trainer.band_count = trainer.widest = trainer.round = 0
@@ -96,7 +97,8 @@ cdef int make_trainer(Trainer* trainer, X, const floating[:, ::1] Y, const doubl
         trainer.widest = max(trainer.widest, net.layers[i].stride)
         for j in range(ceil_div(net.layers[i - 1].size + 1, BAND)):
             band = trainer.bands + trainer.band_count
-            band.layer, band.top = i, j * BAND
+            band.layer = i
+            band.top = j * BAND
             band.count = min(<Py_ssize_t>BAND, net.layers[i - 1].size + 1 - band.top)
             trainer.band_count += 1
     # Weights cross between cores twice a batch, so threads pay only for far more work than usual.
@@ -135,7 +137,7 @@ cdef void sort_entries(Trainer* trainer, RowSubset rows, const floating* values)
 
 
 cdef void band_gradient(const Trainer* trainer, const Band* band, Py_ssize_t rows, floating* gradient) noexcept nogil:
-    """The band's rows of activations' deltas, summed over the chunk."""
+    """The band's rows of the gradient: transposed activations times deltas, over the chunk's rows."""
     cdef const Layer* layer = trainer.net.layers + band.layer
     cdef const floating* deltas = <const floating*>layer.deltas
     cdef Py_ssize_t i, at = layer.offset + band.top * layer.stride, size = band.count * layer.stride
@@ -274,7 +276,7 @@ def train(X, const floating[:, ::1] Y, const double[::1] weights, const Py_ssize
           floating[::1] parameters, floating[:, ::1] state, optimizer):
     """One update of `parameters` and `state` (2, parameters) for each batch of the rows in `order`.
 
-    Returns the sum over the batches of the weighted losses and the penalty. `optimizer` is the twin's named tuple.
+    Returns the sum over the batches of the weighted losses and the penalty. `optimizer` is an `Optimizer`.
     """
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
@@ -284,9 +286,12 @@ def train(X, const floating[:, ::1] Y, const double[::1] weights, const Py_ssize
     make_trainer(&trainer, X, Y, weights, architecture, fixed, size, <double>optimizer.dropout, arena)
     if len(state) != 2 or state.shape[1] != len(parameters):
         raise ValueError("the state must have two rows as long as the parameters")
-    trainer.method, trainer.alpha, trainer.net.seed = <Method><int>optimizer.method, optimizer.alpha, optimizer.seed
+    trainer.method = <Method><int>optimizer.method
+    trainer.alpha = optimizer.alpha
+    trainer.net.seed = optimizer.seed
     trainer.first_decay, trainer.second_decay = optimizer.first_decay, optimizer.second_decay
-    trainer.epsilon, trainer.second = optimizer.epsilon, arena.zeros(trainer.net.length, sizeof(floating))
+    trainer.epsilon = optimizer.epsilon
+    trainer.second = arena.zeros(trainer.net.length, sizeof(floating))
     cdef double loss = 0, rate = optimizer.rate
     with nogil:
         pad_parameters(&trainer.net, &state[0, 0], <floating*>trainer.first)
@@ -313,7 +318,9 @@ def loss_gradient(X, const floating[:, ::1] Y, const double[::1] weights, archit
     cdef Trainer trainer
     memset(&trainer, 0, sizeof(Trainer))
     make_trainer(&trainer, X, Y, weights, architecture, parameters, len(Y), 0, arena)
-    trainer.method, trainer.alpha, trainer.second = Method.GRADIENT_ONLY, alpha, trainer.first
+    trainer.method = Method.GRADIENT_ONLY
+    trainer.alpha = alpha
+    trainer.second = trainer.first
     cdef floating[::1] gradient = np.empty_like(parameters)
     cdef double loss
     with nogil:

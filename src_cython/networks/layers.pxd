@@ -34,8 +34,8 @@ cdef struct Network:
 
 cdef int make_network(Network* net, X, architecture, const floating[::1] parameters, Py_ssize_t rows, bint training,
                       double dropout, Arena arena) except -1
-cdef void pad_parameters(const Network* net, const floating* plain, floating* roomy) noexcept nogil
-cdef void unpad_parameters(const Network* net, const floating* roomy, floating* plain) noexcept nogil
+cdef void pad_parameters(const Network* net, const floating* plain, floating* strided) noexcept nogil
+cdef void unpad_parameters(const Network* net, const floating* strided, floating* plain) noexcept nogil
 cdef void transpose_weights(const Network* net, Py_ssize_t layer, Py_ssize_t top, Py_ssize_t count,
                             const floating* like) noexcept nogil
 cdef void propagate(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil

@@ -39,7 +39,9 @@ cdef int make_network(Network* net, X, architecture, const floating[::1] paramet
     cdef Layer* layer
     sizes, hidden, output = architecture
     view_rows(&net.X, X, like, arena.blocks)
-    net.depth, net.length, net.dropout = len(sizes) - 1, 0, dropout
+    net.depth = len(sizes) - 1
+    net.length = 0
+    net.dropout = dropout
     net.hidden, net.output = <Activation><int>hidden, <Activation><int>output
     net.layers = <Layer*>arena.zeros(len(sizes), sizeof(Layer))
     for i in range(net.depth + 1):
@@ -50,7 +52,8 @@ cdef int make_network(Network* net, X, architecture, const floating[::1] paramet
             layer.activations = arena.zeros(rows * layer.stride, size)
         if i == 0:
             continue
-        layer.below, layer.offset = layer - 1, net.length
+        layer.below = layer - 1
+        layer.offset = net.length
         net.length += (layer.below.size + 1) * layer.stride
         plain_length += (layer.below.size + 1) * layer.size
         if training:
@@ -69,22 +72,22 @@ cdef int make_network(Network* net, X, architecture, const floating[::1] paramet
     return 0
 
 
-cdef void pad_parameters(const Network* net, const floating* plain, floating* roomy) noexcept nogil:
+cdef void pad_parameters(const Network* net, const floating* plain, floating* strided) noexcept nogil:
     cdef Py_ssize_t i, _
     for i in range(1, net.depth + 1):
         for _ in range(net.layers[i - 1].size + 1):
-            memcpy(roomy, plain, net.layers[i].size * sizeof(floating))
+            memcpy(strided, plain, net.layers[i].size * sizeof(floating))
             plain += net.layers[i].size
-            roomy += net.layers[i].stride
+            strided += net.layers[i].stride
 
 
-cdef void unpad_parameters(const Network* net, const floating* roomy, floating* plain) noexcept nogil:
+cdef void unpad_parameters(const Network* net, const floating* strided, floating* plain) noexcept nogil:
     cdef Py_ssize_t i, _
     for i in range(1, net.depth + 1):
         for _ in range(net.layers[i - 1].size + 1):
-            memcpy(plain, roomy, net.layers[i].size * sizeof(floating))
+            memcpy(plain, strided, net.layers[i].size * sizeof(floating))
             plain += net.layers[i].size
-            roomy += net.layers[i].stride
+            strided += net.layers[i].stride
 
 
 cdef void transpose_weights(const Network* net, Py_ssize_t layer, Py_ssize_t top, Py_ssize_t count,
@@ -115,15 +118,17 @@ cdef void activate(Activation kind, floating* values, Py_ssize_t count) noexcept
         store(values + j * step, z)
 
 
-cdef void chain(Activation kind, const floating* activations, const floating* kept, floating keep, floating* deltas,
-                Py_ssize_t count) noexcept nogil:
+cdef void chain_rule(Activation kind, const floating* activations, const floating* kept, floating keep,
+                     floating* deltas, Py_ssize_t count) noexcept nogil:
     """Multiply the deltas by the activation's derivative, which its value gives."""
     cdef Py_ssize_t j, step = lanes(deltas)
     cdef Vec[floating] a, delta, zero = splat(<floating>0), one = splat(<floating>1)
     for j in range(count // step):
-        a, delta = load(activations + j * step), load(deltas + j * step)
+        a = load(activations + j * step)
+        delta = load(deltas + j * step)
         if kept != NULL:
-            a, delta = a * splat(keep), delta * load(kept + j * step)
+            a = a * splat(keep)  # as it was before dropout scaled it
+            delta = delta * load(kept + j * step)
         if kind == Activation.RELU:
             delta = if_less(zero, a, delta, zero)
         elif kind == Activation.LOGISTIC:
@@ -143,11 +148,11 @@ cdef inline uint32_t scramble(uint32_t bits) noexcept nogil:
 cdef void drop_units(const Network* net, Py_ssize_t layer, Py_ssize_t row, floating* values,
                      floating* kept) noexcept nogil:
     cdef uint32_t key = scramble(scramble(net.seed + <uint32_t>layer) + <uint32_t>row)
-    cdef uint32_t bar = <uint32_t>(net.dropout * 4294967296.0)
+    cdef uint32_t threshold = <uint32_t>(net.dropout * 4294967296.0)
     cdef floating factor = 1 / (1 - net.dropout)
     cdef int j, size = padded(values, net.layers[layer].size)
     for j in range(size):
-        kept[j] = factor if scramble(key + <uint32_t>j * 0x9E3779B9U) >= bar else 0
+        kept[j] = factor if scramble(key + <uint32_t>j * 0x9E3779B9U) >= threshold else 0
     for j in range(size):
         values[j] *= kept[j]
 
@@ -172,7 +177,8 @@ cdef void propagate(const Network* net, RowSubset rows, Py_ssize_t top, const fl
     for index in range(1, net.depth + 1):
         layer = net.layers + index
         weights = <const floating*>net.parameters + layer.offset
-        values, stride = <floating*>layer.activations + top * layer.stride, layer.stride
+        values = <floating*>layer.activations + top * layer.stride
+        stride = layer.stride
         if inputs == NULL:
             sparse_product(&net.X, rows, NULL, weights, stride, layer.size, values, stride)
             for i in range(rows.count):
@@ -229,11 +235,13 @@ cdef double apply_output(const Network* net, floating* row, const floating* targ
 cdef void backpropagate(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil:
     """After `propagate`: each row's weighted loss, and the deltas of every layer."""
     cdef const Layer* layer = net.layers + net.depth
-    cdef Py_ssize_t i, j, row, index, at, step = lanes(like), width = 1 if net.output == Activation.SOFTMAX else layer.size
+    cdef Py_ssize_t i, j, row, index, at, step = lanes(like)
+    cdef Py_ssize_t width = 1 if net.output == Activation.SOFTMAX else layer.size
     cdef floating* values
     cdef double weight
     for i in range(rows.count):
-        row, at = chosen(rows, i), (top + i) * layer.stride
+        row = chosen(rows, i)
+        at = (top + i) * layer.stride
         values = <floating*>layer.activations + at
         weight = 1 if net.weights == NULL else net.weights[row]
         net.losses[top + i] = weight * apply_output(net, values, <const floating*>net.Y + row * width)
@@ -247,6 +255,6 @@ cdef void backpropagate(const Network* net, RowSubset rows, Py_ssize_t top, cons
                  <const floating*>layer[1].transposed, layer.stride, <floating*>layer.deltas + top * layer.stride,
                  layer.stride, False, NULL)
         at = top * layer.stride
-        chain(net.hidden, <const floating*>layer.activations + at,
-              <const floating*>layer.kept + at if net.dropout else <const floating*>NULL, <floating>(1 - net.dropout),
-              <floating*>layer.deltas + at, rows.count * layer.stride)
+        chain_rule(net.hidden, <const floating*>layer.activations + at,
+                   <const floating*>layer.kept + at if net.dropout else <const floating*>NULL,
+                   <floating>(1 - net.dropout), <floating*>layer.deltas + at, rows.count * layer.stride)

@@ -47,14 +47,17 @@ cdef struct Destination:
 cdef int make_kernel_rows(KernelRows* source, Gram* grams, int threads, Py_ssize_t n, Py_ssize_t request,
                           Py_ssize_t cache_length, const floating* like, Arena arena) except -1:
     """For problems of up to `n` variables, and up to `request` rows at a time."""
-    source.grams, source.threads, source.cache_length = grams, threads, cache_length
+    source.grams = grams
+    source.threads = threads
+    source.cache_length = cache_length
     source.entry_cycles = entry_cycles(grams.kernel, grams.X, like)
     source.cache = arena.take(cache_length, sizeof(floating)) if cache_length else NULL
     source.missing = <Py_ssize_t*>arena.take(2 * request + (4 * n if cache_length else 0), sizeof(Py_ssize_t))
     source.missing_rows = source.missing + request
     if cache_length:
         source.position = source.missing_rows + request
-        source.slot_of, source.owner = source.position + n, source.position + 2 * n
+        source.slot_of = source.position + n
+        source.owner = source.position + 2 * n
         source.last_used = source.position + 3 * n
     return 0
 
@@ -67,9 +70,12 @@ cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexc
         return
     source.stride = round_up(columns.count, MOST_LANES)
     source.slots = min(columns.count, source.cache_length // source.stride)
-    source.hand, source.clock = 0, 0
+    source.hand = 0
+    source.clock = 0
     for i in range(n):
-        source.slot_of[i], source.owner[i], source.last_used[i] = -1, -1, -1
+        source.slot_of[i] = -1
+        source.owner[i] = -1
+        source.last_used[i] = -1
     for i in range(columns.count):
         source.position[columns.ids[i]] = i
 
@@ -77,7 +83,7 @@ cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexc
 cdef void deliver(const KernelRows* source, const Gram* gram, Py_ssize_t first, Py_ssize_t width, Destination to,
                   floating* values) noexcept nogil:
     """Send the evaluated span, whose columns start at `first`, where it is wanted."""
-    cdef floating turned[MOST_LANES * BLOCK_ROWS]
+    cdef floating transposed[MOST_LANES * BLOCK_ROWS]
     cdef floating* out = <floating*>to.out
     cdef floating* row
     cdef Py_ssize_t i, j, group, count, top = gram.block.first, height = gram.block.count, step = lanes(values)
@@ -87,10 +93,10 @@ cdef void deliver(const KernelRows* source, const Gram* gram, Py_ssize_t first, 
     elif to.use == CACHE:
         for group in range(ceil_div(width, step)):
             count = min(step, width - group * step)
-            copy_transposed(values + group * step, SPAN, height, count, turned, BLOCK_ROWS)
+            copy_transposed(values + group * step, SPAN, height, count, transposed, BLOCK_ROWS)
             for j in range(count):
                 row = out + to.stride * source.slot_of[to.ids[source.missing[first + group * step + j]]]
-                memcpy(row + top, turned + j * BLOCK_ROWS, padded(values, height) * sizeof(floating))
+                memcpy(row + top, transposed + j * BLOCK_ROWS, padded(values, height) * sizeof(floating))
     else:
         for i in range(height):
             row = out + to.stride * source.missing[top + i]
@@ -136,7 +142,8 @@ cdef Py_ssize_t find_missing(KernelRows* source, Variables wanted) noexcept nogi
     cdef Py_ssize_t i, count = 0
     for i in range(wanted.count):
         if source.cache == NULL or source.slot_of[wanted.ids[i]] < 0:
-            source.missing[count], source.missing_rows[count] = i, wanted.rows[i]
+            source.missing[count] = i
+            source.missing_rows[count] = wanted.rows[i]
             count += 1
         else:
             source.last_used[source.slot_of[wanted.ids[i]]] = source.clock
@@ -172,7 +179,7 @@ cdef void add_fresh_rows(KernelRows* source, Variables moved, const floating* st
 
 
 cdef void claim_slot(KernelRows* source, Py_ssize_t variable) noexcept nogil:
-    """Second chance: the hand passes over a slot that was used since it last came by, and never takes one in use."""
+    """Clock (second-chance) eviction: pass over a slot that was used since the last turn, and never take one in use."""
     while source.last_used[source.hand] >= 0:
         if source.last_used[source.hand] != source.clock:
             source.last_used[source.hand] = -1

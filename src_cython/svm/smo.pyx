@@ -49,7 +49,7 @@ cdef enum:
     MOST_LEVELS = 64  # 0.7 ** 64 of any problem fits one working set
 
 
-cdef struct Outcome:  # the columns of the result, in the order of fastml.reference.smo.Outcome
+cdef struct Outcome:  # the columns of the result, in the order of fastml._types.arguments.Outcome
     double intercept, kkt_gap, duality_gap, noise, updates
 
 
@@ -84,8 +84,10 @@ cdef int make_solver(Solver* solver, Gram* grams, int threads, Py_ssize_t n, Py_
     make_working_set(&solver.ws, members, n, like, arena)
     make_kernel_rows(&solver.source, grams, threads, n, members, cache_length, like, arena)
     solver.ids = <Py_ssize_t*>arena.take(4 * n + saved, sizeof(Py_ssize_t))
-    solver.rows, solver.moved_ids = solver.ids + n, solver.ids + 2 * n
-    solver.moved_rows, solver.saved_ids = solver.ids + 3 * n, solver.ids + 4 * n
+    solver.rows = solver.ids + n
+    solver.moved_ids = solver.ids + 2 * n
+    solver.moved_rows = solver.ids + 3 * n
+    solver.saved_ids = solver.ids + 4 * n
     solver.saved_beta = <double*>arena.take(saved + n, sizeof(double))
     solver.steps = solver.saved_beta + saved
     return 0
@@ -96,7 +98,8 @@ cdef inline Variables variables(const Solver* solver, Py_ssize_t start, Py_ssize
 
 
 cdef void activate(Solver* solver, Py_ssize_t count) noexcept nogil:
-    solver.active, solver.rows_asked = count, 0
+    solver.active = count
+    solver.rows_asked = 0
     set_columns(&solver.source, variables(solver, 0, count), solver.dual.n)
 
 
@@ -108,7 +111,9 @@ cdef Variables collect_moves(Solver* solver, const Py_ssize_t* ids, const double
     for i in range(count):
         step = solver.dual.beta[ids[i]] - (before[i] if before != NULL else 0)
         if step != 0:
-            solver.moved_ids[moved], solver.moved_rows[moved], steps[moved] = ids[i], solver.dual.rows[ids[i]], step
+            solver.moved_ids[moved] = ids[i]
+            solver.moved_rows[moved] = solver.dual.rows[ids[i]]
+            steps[moved] = step
             moved += 1
     return Variables(solver.moved_ids, solver.moved_rows, moved)
 
@@ -202,9 +207,11 @@ cdef void summarise(const Dual* dual, Slopes slopes, Outcome* outcome) noexcept 
         level = (slopes.lowest_rise + slopes.highest_fall) / 2
     else:
         level = slopes.lowest_rise if isfinite(slopes.lowest_rise) else slopes.highest_fall
-    outcome.intercept, outcome.duality_gap = -level, 0
+    outcome.intercept = -level
+    outcome.duality_gap = 0
     for i in range(dual.n):
-        slope, beta = dual.gradient[i] - level, dual.beta[i]
+        slope = dual.gradient[i] - level
+        beta = dual.beta[i]
         outcome.duality_gap += slope * beta + dual.epsilon * fabs(beta) - min(
             0, (slope + dual.epsilon) * dual.upper[i], (slope - dual.epsilon) * dual.lower[i])
 
@@ -228,7 +235,8 @@ cdef void solve_problem(Solver* solver, Outcome* outcome, floating* steps, Inter
         gap = max(slopes.highest_fall - slopes.lowest_rise, 0) if isfinite(slopes.steepest) else NAN
         # Rounding in the kernel values blurs the gap by about this much. Aim lower by it, if that can be seen.
         outcome.noise = solver.resolution * (solver.largest_value * sqrt(solver.travel) + slopes.steepest)
-        outcome.kkt_gap, outcome.updates = gap, solver.updates
+        outcome.kkt_gap = gap
+        outcome.updates = solver.updates
         target = max(solver.tol - outcome.noise, outcome.noise)
         if not gap > target or stalled or solver.updates >= solver.max_updates:
             if solver.depth == 0:
@@ -272,7 +280,7 @@ cdef void work_through(Solver* solver, const Batch* batch, atomic[Py_ssize_t]* t
 def solve(X, const floating[::1] origin, kernel, problems, settings, report=None):
     """Solve each problem with the kernel matrix of X - origin. Returns beta, the gradient, and a row for each outcome.
 
-    `problems` and `settings` are the named tuples of the twin. `report(updates, largest gap)` is called now and then.
+    `problems` and `settings` are named tuples of fastml._types. `report(updates, largest gap)` is called now and then.
     """
     cdef Arena arena = Arena()
     cdef Rows rows
@@ -315,11 +323,14 @@ def solve(X, const floating[::1] origin, kernel, problems, settings, report=None
     for i in range(teams):
         make_solver(solvers + i, grams + i, threads // teams, n, members,
                     <Py_ssize_t>min(cache_values / teams, <double>n * stride), center, arena)
-        solvers[i].tol, solvers[i].resolution = settings.tol, settings.resolution
-        solvers[i].max_updates, solvers[i].shrinking = settings.max_updates, settings.shrinking
+        solvers[i].tol = settings.tol
+        solvers[i].resolution = settings.resolution
+        solvers[i].max_updates = settings.max_updates
+        solvers[i].shrinking = settings.shrinking
         solvers[i].cache_values = cache_values
 
-    cdef InterruptCheck interrupt = InterruptCheck(report and (lambda: report(int(outcomes[:, 4].sum()), outcomes[:, 1].max())))
+    report_progress = report and (lambda: report(int(outcomes[:, 4].sum()), outcomes[:, 1].max()))
+    cdef InterruptCheck interrupt = InterruptCheck(report_progress)
     cdef atomic[Py_ssize_t] taken, finished
     taken.store(0)
     finished.store(0)

@@ -24,27 +24,29 @@ from fastml._compiled.simd cimport (
     store,
 )
 
-cdef double FLATTEST = 1e-12  # stands in for a curvature that is zero or negative; a share of small kernel values
+cdef double LEAST_CURVATURE = 1e-12  # stands in for one that is zero or negative; a share of small kernel values
 cdef double ROUND_GAIN = 0.1  # a round ends at this share of its first gap: the other variables have gone stale by then
 
 
 cdef struct Shortlist:
-    # The `wanted` smallest keys offered so far are among the entries; keys from `bar` up cannot be.
+    # The `wanted` smallest keys offered so far are among the entries; keys from `threshold` up cannot be.
     Candidate* entries
     Py_ssize_t count, wanted
-    double bar
+    double threshold
 
 
 cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, const floating* like,
                           Arena arena) except -1:
-    ws.capacity, ws.stride = capacity, stride_of(like, capacity)
+    ws.capacity = capacity
+    ws.stride = stride_of(like, capacity)
     ws.ids = <Py_ssize_t*>arena.take(2 * capacity, sizeof(Py_ssize_t))
     ws.rows = ws.ids + capacity
     ws.vectors = arena.zeros((4 + capacity) * ws.stride, sizeof(floating))
     ws.block = <floating*>ws.vectors + 4 * ws.stride
     ws.candidates = <Candidate*>arena.take(4 * capacity, sizeof(Candidate))
     ws.rises = <double*>arena.take(2 * n + capacity, sizeof(double))
-    ws.falls, ws.start = ws.rises + n, ws.rises + 2 * n
+    ws.falls = ws.rises + n
+    ws.start = ws.rises + 2 * n
     ws.member = <bint*>arena.take(n, sizeof(bint))
     return 0
 
@@ -53,33 +55,36 @@ cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil:
     cdef Py_ssize_t i
     ws.count = 0
     for i in range(dual.n):
-        ws.rises[i], ws.falls[i], ws.member[i] = rise(dual, i), fall(dual, i), False
+        ws.rises[i] = rise(dual, i)
+        ws.falls[i] = fall(dual, i)
+        ws.member[i] = False
 
 
 cdef Slopes extreme_slopes(const WorkingSet* ws, const Dual* dual, Variables active) noexcept nogil:
     """`steepest` is NaN if any gradient is not finite."""
     cdef Slopes slopes = Slopes(INFINITY, -INFINITY, 0)
     cdef Py_ssize_t position, i
-    cdef double gradient, poison = 0
+    cdef double gradient, nan_unless_finite = 0
     for position in range(active.count):
         i = active.ids[position]
         gradient = dual.gradient[i]
         slopes.lowest_rise = min(slopes.lowest_rise, gradient + ws.rises[i])
         slopes.highest_fall = max(slopes.highest_fall, gradient + ws.falls[i])
         slopes.steepest = max(slopes.steepest, fabs(gradient))
-        poison += 0 * gradient
-    slopes.steepest += poison
+        nan_unless_finite += 0 * gradient
+    slopes.steepest += nan_unless_finite
     return slopes
 
 
 cdef void trim(Shortlist* best) noexcept nogil:
     if best.count > best.wanted:
         nth_element(best.entries, best.entries + best.wanted, best.entries + best.count)
-        best.count, best.bar = best.wanted, best.entries[best.wanted].first
+        best.count = best.wanted
+        best.threshold = best.entries[best.wanted].first
 
 
 cdef inline void offer(Shortlist* best, double key, Py_ssize_t i) noexcept nogil:
-    if key < best.bar:
+    if key < best.threshold:
         best.entries[best.count].first, best.entries[best.count].second = key, i
         best.count += 1
         if best.count == 2 * best.wanted:
@@ -123,7 +128,7 @@ cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables activ
         i = active.ids[position]
         up, down = dual.gradient[i] + ws.rises[i], -(dual.gradient[i] + ws.falls[i])
         useful += can_gain(ws, dual, i, slopes)
-        if ((up < rising.bar) | (down < falling.bar)) and not ws.member[i]:
+        if ((up < rising.threshold) | (down < falling.threshold)) and not ws.member[i]:
             offer(&rising, up, i)
             offer(&falling, down, i)
     trim(&rising)
@@ -147,10 +152,10 @@ cdef double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double step) n
     cdef double* beta = dual.beta
     cdef double top = 0 if dual.epsilon > 0 and beta[up] < 0 else dual.upper[up]
     cdef double bottom = 0 if dual.epsilon > 0 and beta[down] > 0 else dual.lower[down]
-    cdef double headroom = top - beta[up], legroom = beta[down] - bottom
-    step = min(step, headroom, legroom)
-    beta[up] = top if step == headroom else beta[up] + step
-    beta[down] = bottom if step == legroom else beta[down] - step
+    cdef double room_up = top - beta[up], room_down = beta[down] - bottom
+    step = min(step, room_up, room_down)
+    beta[up] = top if step == room_up else beta[up] + step
+    beta[down] = bottom if step == room_down else beta[down] - step
     return step
 
 
@@ -171,11 +176,15 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
     cdef double middle = (first.lowest_rise + first.highest_fall) / 2
     cdef double enough = max(target, ROUND_GAIN * (first.highest_fall - first.lowest_rise))
     for i in range(width):
-        gradient[i], rises[i], falls[i], diagonal[i] = 0, INFINITY, -INFINITY, 0
+        gradient[i] = 0
+        rises[i] = INFINITY
+        falls[i] = -INFINITY
+        diagonal[i] = 0
     for i in range(ws.count):
         at = ws.ids[i]
         ws.start[i] = dual.beta[at]
-        gradient[i], diagonal[i] = dual.gradient[at] - middle, block[i * ws.stride + i]
+        gradient[i] = dual.gradient[at] - middle
+        diagonal[i] = block[i * ws.stride + i]
         rises[i], falls[i] = ws.rises[at], ws.falls[at]
         size = max(size, <double>diagonal[i])
     if size > 1 or size < (FLT_MIN if sizeof(floating) == sizeof(float) else DBL_MIN):
@@ -200,13 +209,17 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
         up = place_of_least(best, best_place, lowest)
 
         # Find the partner to lower that gains most: excess^2 / curvature.
-        best, best_place, place, widest = zero, zero, count_up(<floating>0), zero
+        best = zero
+        best_place = zero
+        place = count_up(<floating>0)
+        widest = zero
         for v in range(width // step):
             at = v * step
             excess = maximum(load(gradient + at) + load(falls + at) - splat(lowest), zero)
             curvature = splat(diagonal[up]) + load(diagonal + at) - splat(<floating>2) * load(
                 block + up * ws.stride + at)
-            loss = zero - excess * excess * rough_reciprocal(maximum(curvature * per_size, splat(<floating>FLATTEST)))
+            curvature = maximum(curvature * per_size, splat(<floating>LEAST_CURVATURE))
+            loss = zero - excess * excess * rough_reciprocal(curvature)
             widest = maximum(excess, widest)
             best_place = if_less(loss, best, place, best_place)
             best = minimum(loss, best)
@@ -216,7 +229,7 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
         down = place_of_least(best, best_place, least(best))
 
         moved = move_pair(dual, ws.ids[up], ws.ids[down], (gradient[down] + falls[down] - lowest) / max(
-            FLATTEST * size, <double>diagonal[up] + diagonal[down] - 2.0 * block[up * ws.stride + down]))
+            LEAST_CURVATURE * size, <double>diagonal[up] + diagonal[down] - 2.0 * block[up * ws.stride + down]))
         rises[up], falls[up] = rise(dual, ws.ids[up]), fall(dual, ws.ids[up])
         rises[down], falls[down] = rise(dual, ws.ids[down]), fall(dual, ws.ids[down])
         updates += 1

@@ -1,15 +1,16 @@
 """k-means on rows that come in chunks: k-means|| for a start, then Lloyd's steps with nothing kept for any row."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.input.features import to_dense
-from fastml._base.stats.gaussians import Moments, chunk_spread
-from fastml._base.stats.moments import group_totals, weighted_sum
-from fastml._solvers.kmeans.lloyd import Assign, Clustering, Lloyd, farthest_rows, served_badly
+from fastml._base.stats.gaussians import chunk_spread
+from fastml._base.stats.moments import Moments, group_totals, weighted_sum
+from fastml._solvers.kmeans.lloyd import Assign, Clustering, Lloyd, distances_beyond_rounding, farthest_rows
 from fastml._solvers.kmeans.seeding import plus_plus
 from fastml._solvers.underflow import LEAST_WIDTHS, require_measurable
 from fastml._types.enums import Formula
@@ -21,6 +22,13 @@ SPARE = 16
 RESTARTS = 5  # of k-means on the drawn rows
 
 
+class KeyedRows(NamedTuple):
+    """A chunk's candidates, of which those with the least keys are kept."""
+
+    keys: Array
+    rows: Array
+
+
 def nearest(centers: Array, X: Matrix) -> Array:
     return kernels.assignment.nearest(X, centers)
 
@@ -30,7 +38,8 @@ def _distances(chunk: Chunk, centers: Array) -> Array:
 
 
 def _totals(chunk: Chunk, centers: Array, origin: Array) -> Array:
-    X, labels = chunk.X, nearest(centers, chunk.X)
+    X = chunk.X
+    labels = nearest(centers, chunk.X)
     if isinstance(X, np.ndarray):
         return group_totals(X, chunk.weights, origin, labels, len(centers))
     totals = group_totals(X, chunk.weights, 0 * origin, labels, len(centers))
@@ -44,44 +53,47 @@ def _cost(chunk: Chunk, centers: Array, assigned_to: Array) -> tuple[float, Arra
     return weighted_sum(distances, chunk.weights), np.bincount(labels, chunk.weights, len(centers))
 
 
-def _farthest(chunk: Chunk, centers: Array, assigned_to: Array, origin: Array, count: int) -> tuple[Array, Array]:
-    distances = served_badly(chunk.X, chunk.weights, centers, nearest(assigned_to, chunk.X), origin)
+def _farthest(chunk: Chunk, centers: Array, assigned_to: Array, origin: Array, count: int) -> KeyedRows:
+    distances = distances_beyond_rounding(chunk.X, chunk.weights, centers, nearest(assigned_to, chunk.X), origin)
     rows = np.argsort(-distances, kind="stable")[: 8 * count]
-    return -distances[rows], to_dense(chunk.X[rows])
+    return KeyedRows(-distances[rows], to_dense(chunk.X[rows]))
 
 
-def _draw(chunk: Chunk, centers: Array | None, seed: int, count: int) -> tuple[Array, Array]:
-    """The rows whose exponential clocks, running at their weight times their squared distance, ring first."""
+def _draw(chunk: Chunk, centers: Array | None, seed: int, count: int) -> KeyedRows:
+    """Weighted sampling (Efraimidis and Spirakis, 2006): the rows of least key, an exponential draw over the rate.
+
+    A row's rate is its weight times its squared distance from the centres.
+    """
     rates = (1 if chunk.weights is None else chunk.weights) * (1 if centers is None else _distances(chunk, centers))
     with np.errstate(divide="ignore", over="ignore"):
-        times = np.random.default_rng([seed, chunk.number]).standard_exponential(chunk.X.shape[0]) / rates
-    rows = times.argpartition(min(count, len(times)) - 1)[:count]
-    rows = rows[np.isfinite(times[rows])]
-    return times[rows], to_dense(chunk.X[rows])
+        keys = np.random.default_rng([seed, chunk.number]).standard_exponential(chunk.X.shape[0]) / rates
+    rows = keys.argpartition(min(count, len(keys)) - 1)[:count]
+    rows = rows[np.isfinite(keys[rows])]
+    return KeyedRows(keys[rows], to_dense(chunk.X[rows]))
 
 
-def _corners(chunk: Chunk) -> Array:
-    """Each column's least value, above its greatest."""
+def _bounding_box(chunk: Chunk) -> Array:
+    """Two rows: the columns' minima, and their maxima."""
     return np.vstack([to_dense(chunk.X.min(axis=0)), to_dense(chunk.X.max(axis=0))])
 
 
-def _wider(a: Array, b: Array) -> Array:
+def _merged_boxes(a: Array, b: Array) -> Array:
     return np.vstack([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
 
 
-def _least(count: int, a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-    keys, rows = np.concatenate([a[0], b[0]]), np.vstack([a[1], b[1]])
+def _least(count: int, a: KeyedRows, b: KeyedRows) -> KeyedRows:
+    keys, rows = np.concatenate([a.keys, b.keys]), np.vstack([a.rows, b.rows])
     kept = keys.argsort(kind="stable")[:count]
-    return keys[kept], rows[kept]
+    return KeyedRows(keys[kept], rows[kept])
 
 
 def drawn_rows(rows: Rows, count: int, random: np.random.RandomState, centers: Array | None = None) -> Array:
     """Up to ``count``, without replacement: by weight, times the squared distance from any centres."""
-    return rows.sweep(_draw, centers, random.randint(2**31), count, merge=partial(_least, count))[1]
+    return rows.sweep(_draw, centers, random.randint(2**31), count, merge=partial(_least, count)).rows
 
 
 def parallel_seeds(rows: Rows, count: int, random: np.random.RandomState) -> Array:
-    """k-means|| (Bahmani and others): draw far rows in a few rounds, weigh them by those they serve, and cluster."""
+    """k-means|| (Bahmani and others, 2012): draw far rows in rounds, weigh each by the rows nearest it, and cluster."""
     drawn = drawn_rows(rows, OVERSAMPLING * count + SPARE, random)
     for _ in range(ROUNDS):
         drawn = np.vstack([drawn, drawn_rows(rows, OVERSAMPLING * count + SPARE, random, drawn)])
@@ -93,12 +105,14 @@ def parallel_seeds(rows: Rows, count: int, random: np.random.RandomState) -> Arr
 
 class ChunkedLloyd(Lloyd):
     def __init__(self, rows: Rows, tol: float, *, spherical: bool) -> None:
-        self.rows, self.tol, self.spherical = rows, tol, spherical
+        self.rows = rows
+        self.tol = tol
+        self.spherical = spherical
         weight, mean, variance = rows.sweep(chunk_spread, merge=Moments.merged).spread()
         self._measure(weight, mean, variance, mean.astype(rows.dtype))
         if variance.max() <= LEAST_WIDTHS[rows.dtype] ** 2:  # ordinary data is spared the pass
-            corners = rows.sweep(_corners, merge=_wider)
-            require_measurable(corners, corners)
+            box = rows.sweep(_bounding_box, merge=_merged_boxes)
+            require_measurable(box, box)
 
     def _assigner(self, count: int) -> Assign:
         def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:

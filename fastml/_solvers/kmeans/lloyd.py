@@ -28,7 +28,7 @@ class Clustering(NamedTuple):
 
 
 def farthest_rows(X: Matrix, distances: Array, count: int) -> Array:
-    """Up to ``count`` different rows, the farthest first, none at distance zero: new homes for empty clusters."""
+    """Up to ``count`` different rows, the farthest first, none at distance zero: centres for empty clusters."""
     few = min(len(distances), 8 * count)
     rows = np.argpartition(-distances, few - 1)[:few]
     rows = rows[np.argsort(-distances[rows], kind="stable")]
@@ -36,7 +36,7 @@ def farthest_rows(X: Matrix, distances: Array, count: int) -> Array:
     return np.asarray(candidates[np.sort(np.unique(candidates, axis=0, return_index=True)[1])[:count]])
 
 
-def served_badly(X: Matrix, weights: Array | None, centers: Array, labels: Array, origin: Array) -> Array:
+def distances_beyond_rounding(X: Matrix, weights: Array | None, centers: Array, labels: Array, origin: Array) -> Array:
     """Each row's squared distance from its centre; zero if rounding explains it, or if the row has no weight."""
     distances = kernels.centers.own_distances(X, centers, labels)
     sizes = np.einsum("ij,ij->i", centers, centers, dtype=float) + np.einsum("j,j", origin, origin)
@@ -44,36 +44,41 @@ def served_badly(X: Matrix, weights: Array | None, centers: Array, labels: Array
     return np.asarray(distances * (distances > (rounding**2 * sizes)[labels]) * (1 if weights is None else weights > 0))
 
 
-Assign = Callable[[Array, bool], tuple[Array, bool]]  # from centres, and whether to sum afresh: totals, and any moves
+# Takes the centres, and whether to sum afresh. Returns the clusters' totals, and whether any row changed cluster.
+Assign = Callable[[Array, bool], tuple[Array, bool]]
 
 
 class Lloyd:
     def __init__(self, X: Matrix, weights: Array | None, tol: float, *, spherical: bool) -> None:
-        self.X, self.weights, self.tol, self.spherical = X, weights, tol, spherical
+        self.X = X
+        self.weights = weights
+        self.tol = tol
+        self.spherical = spherical
         origin = median_of(X, sample_rows(X.shape[0], weights)) * isinstance(X, np.ndarray)
         self._measure(*column_spread(X, weights), origin)
 
     def _measure(self, weight: float, mean: Array, variance: Array, origin: Array) -> None:
-        self.weight, self.origin, self.variance, squares = (
-            weight,
-            origin,
-            variance.mean(),
-            variance + (mean - origin) ** 2,
-        )
+        self.weight = weight
+        self.origin = origin
+        self.variance = variance.mean()
+        squares = variance + (mean - origin) ** 2
         self.squares = weight * squares.sum()  # of all rows about the origin
         require_representable(squares, origin.dtype)
         require_wide_enough(np.sqrt(squares.max()), origin.dtype)
 
     def _groups(self, count: int) -> int:
-        """Lower bounds for each row. They never take more room than X."""
+        """How many groups of centres each row keeps a lower bound for. The bounds never take more room than X."""
         d: int = self.X.shape[1]
         if d < GROUPS_FROM or self.spherical or not isinstance(self.X, np.ndarray):
             return 1
-        return -(-count // -(-count // (d // 2)))
+        group_size = -(-count // (d // 2))
+        return -(-count // group_size)
 
     def _means(self, centers: Array, totals: Array) -> tuple[Array, float]:
         """The new centres, and the cost with them. An empty cluster's centre stays."""
-        sums, masses, occupied = totals[:, :-2], totals[:, -2], totals[:, -1] > 0
+        sums = totals[:, :-2]
+        masses = totals[:, -2]
+        occupied = totals[:, -1] > 0
         means = sums / np.where(occupied, masses, 1)[:, None] + self.origin
         if self.spherical:
             occupied &= means.any(axis=1)
@@ -84,10 +89,13 @@ class Lloyd:
         return means.astype(centers.dtype), max(float(cost), 0)
 
     def _assigner(self, count: int) -> Assign:
-        X, n = self.X, self.X.shape[0]
-        self.labels, counted = np.empty(n, np.int32), np.empty(n, np.int32)
+        X = self.X
+        n = self.X.shape[0]
+        self.labels = np.empty(n, np.int32)
+        counted = np.empty(n, np.int32)
         upper, lower = np.empty(n, X.dtype), np.empty((n, self._groups(count)), X.dtype)
-        totals, assigned_to = np.empty((count, X.shape[1] + 2)), None
+        totals = np.empty((count, X.shape[1] + 2))
+        assigned_to = None
 
         def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:
             nonlocal assigned_to
@@ -95,7 +103,8 @@ class Lloyd:
             kernels.assignment.reassign(X, centers, drift, self.labels, upper, lower)
             assigned_to = centers
             if afresh:
-                counted[:], totals[:] = -1, 0
+                counted[:] = -1
+                totals[:] = 0
             return totals, kernels.centers.transfer(X, self.weights, self.origin, counted, self.labels, totals) > 0
 
         return assign
@@ -105,7 +114,8 @@ class Lloyd:
         return weighted_sum(kernels.centers.own_distances(self.X, centers, self.labels), self.weights)
 
     def _farthest(self, centers: Array, count: int) -> Array:
-        return farthest_rows(self.X, served_badly(self.X, self.weights, centers, self.labels, self.origin), count)
+        distances = distances_beyond_rounding(self.X, self.weights, centers, self.labels, self.origin)
+        return farthest_rows(self.X, distances, count)
 
     def _clustering(self, centers: Array, history: list[float], assign: Assign) -> Clustering:
         assign(centers, False)
@@ -119,16 +129,22 @@ class Lloyd:
             afresh = True
             while True:
                 totals, moved = assign(centers, afresh)
-                before, (centers, cost) = centers, self._means(centers, totals)
+                before = centers
+                centers, cost = self._means(centers, totals)
                 if cost < CANCELLED * self.squares:
                     cost = self._cost(centers)
+
+                # Move the centres of empty clusters to the rows that are farthest from theirs.
                 empty = np.flatnonzero(totals[:, -1] == 0)
-                homes = self._farthest(centers, len(empty)) if len(empty) else centers[:0]
-                centers[empty[: len(homes)]] = homes
-                afresh = len(homes) > 0  # a far row would leave its rounding behind in the sums
+                relocated = self._farthest(centers, len(empty)) if len(empty) else centers[:0]
+                centers[empty[: len(relocated)]] = relocated
+                afresh = len(relocated) > 0  # a far row would leave its rounding behind in the sums
+
+                # Stop when no row changed cluster, or the centres moved by no more than tol or rounding.
                 enough = self.tol * min(self.variance, SETTLED_SHARE * cost / self.weight)
                 enough += MEAN_ROUNDING**2 * self.squares / self.weight
-                yield Step(cost, not afresh and (not moved or _squared_moves(before, centers).sum() <= enough))
+                converged = not afresh and (not moved or _squared_moves(before, centers).sum() <= enough)
+                yield Step(cost, converged)
 
         cure = "Raise max_iter or tol." if self.tol else None  # tol=0 asks for a number of steps
         history = iterate(steps(), max_iter=max_iter, label="KMeans", verbose=verbose, cure=cure)

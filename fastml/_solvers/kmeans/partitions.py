@@ -53,7 +53,7 @@ def kmeans_partitions(
 def unit_free_partitions(
     X: Matrix, weights: Array | None, count: int, random: np.random.RandomState, *, full: bool
 ) -> Iterator[Partition]:
-    """Groupings that a column's unit cannot hide; nor, if the covariances are ``full``, a slant."""
+    """By the standardised columns; and, if the covariances are ``full``, by affine-invariant coordinates."""
     _, mean, variances = column_spread(X, weights)
     live = variances > 0
     factors = np.where(live, variances, np.inf) ** -0.5
@@ -88,9 +88,9 @@ def _invariant_views(X: Matrix, weights: Array | None, mean: Array, factors: Arr
     Groups of like size lower the kurtosis along the line that joins them, and a rare group raises it. This is invariant
     coordinate selection (Tyler, Critchley, Dümbgen and Oja, 2009).
     """
-    variances, axes = eigh(_covariance(X, weights) * factors * factors[:, None])
+    variances, components = eigh(_covariance(X, weights) * factors * factors[:, None])
     kept = variances > LEAST_WHITENED
-    white = project(X, mean, factors[:, None] * axes[:, kept] / np.sqrt(variances[kept]), X.dtype)
+    white = project(X, mean, factors[:, None] * components[:, kept] / np.sqrt(variances[kept]), X.dtype)
     yield white
     squares = np.einsum("ij,ij->i", white, white, dtype=float)
     _, directions = eigh(_covariance(white, squares if weights is None else weights * squares))

@@ -12,12 +12,15 @@ from fastml._typing import Array, Matrix
 def plus_plus(X: Matrix, weights: Array | None, count: int, random: np.random.RandomState, cost: Formula) -> Array:
     """Rows for the first centres: each is the best of a few, drawn by weight times cost to the centres so far."""
     require_measurable(X, X)
-    n, tries = X.shape[0], 2 + int(np.log(count))
+    n = X.shape[0]
+    tries = 2 + int(np.log(count))
     shares = np.ones(n, X.dtype) if weights is None else (weights / weights.max()).astype(X.dtype)
-    closest, trials = np.ones(n, X.dtype), np.empty((tries, n), X.dtype)
+    closest = np.ones(n, X.dtype)
+    trials = np.empty((tries, n), X.dtype)
     totals = np.add.reduceat(shares, np.arange(0, n, STRETCH), dtype=float)
     candidates = kernels.seeding.draw_rows(shares, closest, totals, random.random_sample(1))
-    closest[:], chosen = np.inf, []
+    closest[:] = np.inf
+    chosen = []
     while True:
         potentials = kernels.seeding.try_centers(
             X, shares, closest, candidates, Kernel(cost), trials[: len(candidates)]
