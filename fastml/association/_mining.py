@@ -46,7 +46,8 @@ def frequent_itemsets(
     (rules.NONE | rules.integer(1)).check("max_length", max_length)
     rules.integer(1).check("max_results", max_results)
     table, items = basket_table(baskets)
-    least, counts = _least_count(min_support, table.shape[0]), np.bincount(table.indices, minlength=len(items))
+    least = _least_count(min_support, table.shape[0])
+    counts = np.bincount(table.indices, minlength=len(items))
     columns = np.argsort(counts, kind="stable")[np.sum(counts < least) :]  # a rare first item makes short bitsets
     tree = kernels.itemsets.frequent(table[:, columns], least, max_length or len(items), max_results)
     if tree is None:
@@ -131,8 +132,10 @@ class _Lattice:
         self.members, self.without = np.full((2, len(sets), sets.size.max(initial=0)), -1, np.int32)
         for size in range(1, self.members.shape[1] + 1):
             rows = np.flatnonzero(sets.size == size)
-            parents, lasts = sets._parents[rows], sets._lasts[rows]
-            self.members[rows, : size - 1], self.members[rows, size - 1] = self.members[parents, : size - 1], lasts
+            parents = sets._parents[rows]
+            lasts = sets._lasts[rows]
+            self.members[rows, : size - 1] = self.members[parents, : size - 1]
+            self.members[rows, size - 1] = lasts
             self.without[rows, : size - 1] = self.extended(self.without[parents, : size - 1], lasts[:, None])
             self.without[rows, size - 1] = parents
 
@@ -146,7 +149,10 @@ def _confident(sets: Itemsets, wholes: Array, confidence: float, limit: int) -> 
 
     Items move from the antecedent to the consequent, in order. Each move can only lower the confidence.
     """
-    lattice, sizes, found, total = _Lattice(sets), sets.size, [np.empty((3, 0), np.intp)], 0
+    lattice = _Lattice(sets)
+    sizes = sets.size
+    found = [np.empty((3, 0), np.intp)]
+    total = 0
     pending = [np.array([wholes, wholes, np.full_like(wholes, -1), np.zeros_like(wholes)])]
     while pending:
         batch = pending.pop()

@@ -89,14 +89,18 @@ class Itemsets(Listing[Itemset]):
         places = np.full(len(tree) + 1, -1)
         places[order] = np.arange(len(tree))
         parents, self._lasts, self._counts = tree[order].T
-        self._parents, self._items, self.n_baskets = places[parents], items, n_baskets
+        self._parents = places[parents]
+        self._items = items
+        self.n_baskets = n_baskets
         self.support = self._counts / n_baskets
 
     @cached_property
     def size(self) -> Array:
-        sizes, ancestors = np.ones(len(self), np.intp), self._parents
+        sizes = np.ones(len(self), np.intp)
+        ancestors = self._parents
         while (inner := ancestors >= 0).any():
-            sizes, ancestors = sizes + inner, np.where(inner, self._parents[ancestors], -1)
+            sizes = sizes + inner
+            ancestors = np.where(inner, self._parents[ancestors], -1)
         return sizes
 
     @cached_property
@@ -132,8 +136,12 @@ class Rules(Listing[Rule]):
         confidence = itemsets._counts[wholes] / itemsets._counts[antecedents]
         lift = lifts(itemsets, wholes, antecedents, consequents)
         order = np.lexsort((-confidence, -lift))
-        self._itemsets, self._antecedents, self._consequents = itemsets, antecedents[order], consequents[order]
-        self.support, self.confidence, self.lift = itemsets.support[wholes[order]], confidence[order], lift[order]
+        self._itemsets = itemsets
+        self._antecedents = antecedents[order]
+        self._consequents = consequents[order]
+        self.support = itemsets.support[wholes[order]]
+        self.confidence = confidence[order]
+        self.lift = lift[order]
 
     def _entry(self, index: int) -> Rule:
         sides = (self._itemsets._set(int(side[index])) for side in (self._antecedents, self._consequents))

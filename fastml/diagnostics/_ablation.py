@@ -124,8 +124,12 @@ def ablation(
     (whole,) = trials.run([Trial(model)])
     if failure := failure_of(whole):
         raise failure
-    before, parts, essential = np.array([one.validation for one in whole]), [], {}
-    error, gone_steps, gone_columns = float(before.mean()), list[str](), list[int]()
+    before = np.array([one.validation for one in whole])
+    parts = []
+    essential = {}
+    error = float(before.mean())
+    gone_steps = list[str]()
+    gone_columns = list[int]()
     for name, skipped, columns in removals:
         (outcomes,) = trials.run([trial(gone_steps + skipped, gone_columns + columns)])
         if failure := failure_of(outcomes):
@@ -135,7 +139,9 @@ def ablation(
         spread = np.std(after - before, ddof=1) / np.sqrt(len(after)) if len(after) > 1 else np.nan
         parts.append(Part(str(name), float(after.mean()), float((after - before).mean()), float(spread)))
         if cumulative:
-            before, gone_steps, gone_columns = after, gone_steps + skipped, gone_columns + columns
+            before = after
+            gone_steps = gone_steps + skipped
+            gone_columns = gone_columns + columns
     return Ablation(trials.metric, error, parts if cumulative else sorted(parts, key=lambda one: -one.worth), essential)
 
 

@@ -13,7 +13,7 @@ from fastml._base import rules
 from fastml._base.tables import Report, Table
 from fastml._typing import Array, Data, Seed
 from fastml.diagnostics._trials import Curve, Outcome, Trial, Trials, failure_of, has_diverged, last_step
-from fastml.diagnostics._yardsticks import SCALED, constant, rivals
+from fastml.diagnostics._yardsticks import SCALED, constant, reference_models
 
 # A difference in error matters if it is this share of the error itself, and this share of a constant model's.
 OF_ERROR, OF_BASELINE = 0.2, 0.03
@@ -126,7 +126,8 @@ def diagnose(
     trials = Trials(model, X, y, validation, cv, groups, scoring, n_jobs, random_state)
     if shuffle:
         trials.shuffle(check_random_state(random_state))
-    sizes, (name, values) = _sizes(train_sizes, trials), _settings(model, param_name, param_range)
+    sizes = _sizes(train_sizes, trials)
+    name, values = _settings(model, param_name, param_range)
     own, baseline = trials.run([Trial(model), constant(model)])
     if (failure := failure_of(own)) and not has_diverged(failure):
         raise failure
@@ -138,7 +139,7 @@ def diagnose(
 
     reached = {f"{name}={_shown(value)}": _mean(folds)[1] for value, folds in zip(values, varied, strict=True)}
     if target_error is None:
-        others = rivals(model, trials)
+        others = reference_models(model, trials)
         reached |= {rival: _mean(folds)[1] for rival, folds in zip(others, trials.run([*others.values()]), strict=True)}
     train, error = _mean(own)
     reached = {"this model": error} | {rival: found for rival, found in reached.items() if np.isfinite(found)}
@@ -170,7 +171,8 @@ def _mean(outcomes: list[Outcome]) -> tuple[float, float]:
 
 def _sizes(train_sizes: Data, trials: Trials) -> Array:
     rules.each(rules.POSITIVE).check("train_sizes", train_sizes)
-    sizes, most = np.asarray(train_sizes), min(len(train) for train, _ in trials.folds)
+    sizes = np.asarray(train_sizes)
+    most = min(len(train) for train, _ in trials.folds)
     sizes = np.ceil(sizes * most) if sizes.dtype.kind == "f" else sizes
     if sizes.max() > most:
         raise ValueError(f"train_sizes must be shares up to 1.0, or counts up to the {most} training rows.")
@@ -179,7 +181,8 @@ def _sizes(train_sizes: Data, trials: Trials) -> Array:
 
 def _settings(model: Any, name: str | None, values: Data) -> tuple[str, list[Any]]:
     """The parameter to vary, and its values."""
-    prefix, params = last_step(model)[0], model.get_params()
+    prefix = last_step(model)[0]
+    params = model.get_params()
     known = (prefix + knob for knob in KNOBS if rules.POSITIVE.allows(params.get(prefix + knob)))
     name = name or next(known, "")
     if (name or values is not None) and name not in params:
@@ -212,7 +215,8 @@ def _stalled(found: Diagnosis, model: Any, trials: Trials, own: list[Outcome]) -
     evidence = "The optimiser stopped before it had converged."
     if (limit := getattr(last, "max_iter", None) or 0) > 0:
         (longer,) = trials.run([Trial(clone(model).set_params(**{f"{prefix}max_iter": PATIENCE * limit}))])
-        gain, gap = found.validation_error - _mean(longer)[1], found.train_error - found.reachable_error
+        gain = found.validation_error - _mean(longer)[1]
+        gap = found.train_error - found.reachable_error
         stuck = any(one.unconverged for one in longer) and _matters(gap, found.train_error, found)
         if not (stuck or _matters(gain, found.validation_error / 4, found)):
             return None
@@ -240,7 +244,9 @@ def _turn(found: Diagnosis, direction: int) -> list[str]:
 
 
 def _judged(found: Diagnosis, targeted: bool, trials: Trials) -> Diagnosis:
-    train, error, goal = found.train_error, found.validation_error, found.reachable_error
+    train = found.train_error
+    error = found.validation_error
+    goal = found.reachable_error
     bias, variance = train - goal, error - train
     if targeted:
         biased, varying = error > goal and bias >= variance, error > goal and bias < variance
@@ -248,9 +254,9 @@ def _judged(found: Diagnosis, targeted: bool, trials: Trials) -> Diagnosis:
         useless = found.baseline_error > 0 and not _matters(
             found.baseline_error - train, found.baseline_error / 4, found
         )
-        biased = useless or (_matters(bias, train, found) and bias > trials.chance(train, goal))
+        biased = useless or (_matters(bias, train, found) and bias > trials.sampling_margin(train, goal))
         varying = _matters(variance, error, found)
-        variance -= trials.chance(error, train)  # a less flexible model gains only what is not luck
+        variance -= trials.sampling_margin(error, train)  # the rest may be sampling error
         varying = varying and variance > 0
     if biased and not (varying and variance > bias):
         evidence = "The model does not fit even its training rows, so more of them will not help."
@@ -261,7 +267,8 @@ def _judged(found: Diagnosis, targeted: bool, trials: Trials) -> Diagnosis:
     if not varying:
         return found
     evidence = "The model fits its training rows much better than others."
-    remedies, errors = _turn(found, -1), found.learning_curve.validation.mean(axis=1)
+    remedies = _turn(found, -1)
+    errors = found.learning_curve.validation.mean(axis=1)
     if _matters(4 * (errors[max(0, len(errors) - 3)] - errors[-1]), error, found):
         remedies.append("Get more rows: the validation error is still falling.")
     remedies.append("Use fewer features, or a less flexible model.")

@@ -110,10 +110,12 @@ def error_analysis(model: Any, X: Data, y: Data, *, groups: Data = None, n: int 
     """
     rules.integer(1).check("n", n)
     refuse_dask(X)
-    predicted, classifies = np.asarray(model.predict(X)), is_classifier(model)
+    predicted = np.asarray(model.predict(X))
+    classifies = is_classifier(model)
     if predicted.size != len(predicted):
         raise ValueError("error_analysis takes one target; this model predicts several.")
-    predicted, confusions = predicted.ravel(), []
+    predicted = predicted.ravel()
+    confusions = []
     if classifies:
         true = class_labels(y, len(predicted))
         if isinstance(true[0], str) != isinstance(predicted[0], str):
@@ -145,7 +147,8 @@ def _preference(model: Any, X: Data, true: Array, predicted: Array) -> Array:
         scores = np.column_stack([np.zeros_like(scores), scores])
     if scores is None or scores.shape[1] != len(model.classes_):
         return np.ones(len(true))
-    places, each = {label: at for at, label in enumerate(model.classes_.tolist())}, np.arange(len(true))
+    places = {label: at for at, label in enumerate(model.classes_.tolist())}
+    each = np.arange(len(true))
     right, chosen = (np.array([places.get(label, -1) for label in labels.tolist()]) for labels in (true, predicted))
     return np.where(right < 0, np.inf, scores[each, chosen] - scores[each, right])
 

@@ -11,7 +11,8 @@ class _Oracle:
     """It passes for the model, but gives the true answers."""
 
     def __init__(self, model: Any, y: Array) -> None:
-        self.model, self.y = model, y
+        self.model = model
+        self.y = y
 
     def __getattr__(self, name: str) -> Any:
         if name in ("decision_function", "predict_log_proba"):

@@ -89,7 +89,8 @@ def learning_rate_sweep(model: Any, X: Data, y: Data, rates: Data = RATES) -> Ra
     """
     rules.each(rules.POSITIVE).check("rates", rates)
     prefix, last = last_step(model)
-    name, histories = prefix + _rate_name(last), dict[float, Array | None]()
+    name = prefix + _rate_name(last)
+    histories = dict[float, Array | None]()
     seed = {f"{prefix}random_state": 0} if getattr(last, "random_state", 0) is None else {}  # so only the rate differs
     for rate in map(float, rates):
         try:

@@ -155,7 +155,7 @@ class Trials:
         counts = np.ones(1) if self.codes is None else np.bincount(self.codes)
         return "balanced_accuracy" if counts.min() < RARE * counts.mean() else "accuracy"
 
-    def chance(self, higher: float, lower: float) -> float:
+    def sampling_margin(self, higher: float, lower: float) -> float:
         """Two standard errors: how far luck in the validation rows could set these two errors apart.
 
         An error rate is binomial. Any other error is taken to vary as a mean of squared Gaussian residuals does.
@@ -174,7 +174,8 @@ class Trials:
         for index, (train, test) in enumerate(self.folds):
             train = random.permutation(train)
             if self.codes is not None:
-                order, counts = self.codes[train].argsort(kind="stable"), np.bincount(self.codes[train])
+                order = self.codes[train].argsort(kind="stable")
+                counts = np.bincount(self.codes[train])
                 ranks = np.arange(len(train)) - (counts.cumsum() - counts).repeat(counts)
                 train = train[order[(ranks / counts.repeat(counts)).argsort(kind="stable")]]
             self.folds[index] = train, test
@@ -186,7 +187,8 @@ class Trials:
         return float(perfect - self.scorer(model, X, y))
 
     def _attempt(self, trial: Trial, train: Array, test: Array) -> Outcome:
-        rows, change = train[: trial.rows], trial.change or (lambda X: X)
+        rows = train[: trial.rows]
+        change = trial.change or (lambda X: X)
         X, y = take_rows(self.X, rows), self.y[rows]
         X_held, y_held = self.held or (take_rows(self.X, test), self.y[test])
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -196,7 +198,8 @@ class Trials:
             except (ValueError, TypeError, AttributeError, ArithmeticError) as failure:
                 return Outcome(np.nan, np.nan, failure=failure)
         last = last_step(model)[1]
-        limit, steps = getattr(last, "max_iter", None) or 0, getattr(last, "n_iter_", None)
+        limit = getattr(last, "max_iter", None) or 0
+        steps = getattr(last, "n_iter_", None)
         spent = limit > 0 and steps is not None and np.max(steps) >= limit
         return Outcome(*errors, bool(spent) or any(issubclass(one.category, ConvergenceWarning) for one in caught))
 

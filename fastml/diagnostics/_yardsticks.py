@@ -1,4 +1,4 @@
-"""Other models to measure one by: a constant, and a few that need no tuning and show what the data allows."""
+"""Baselines: a constant, and a few models that need no tuning and show what the data allows."""
 
 from math import comb
 from typing import Any
@@ -37,7 +37,7 @@ def _numbers(model: Any, X: Data, y: Data) -> tuple[list[Any], Matrix]:
         return [clone(model[:-1])], as_matrix(clone(model[:-1]).fit_transform(X, y))
 
 
-def rivals(model: Any, trials: Trials) -> dict[str, Trial]:
+def reference_models(model: Any, trials: Trials) -> dict[str, Trial]:
     """By how a report names them. There are none if X cannot be made numbers."""
     try:
         front, numbers = _numbers(model, trials.X, trials.y)

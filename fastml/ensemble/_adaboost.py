@@ -102,9 +102,12 @@ class AdaBoostClassifier(Classifier, Estimator):
         if weights is not None and not weights.all():
             X, codes, weights = X[weights > 0], codes[weights > 0], weights[weights > 0]
         self.n_classes_ = k = len(self.classes_)
-        codes, weights = codes.astype(np.int32), np.ones(len(codes)) if weights is None else weights
-        columns, random = SortedColumns(X) if self.estimator is None else None, check_random_state(self.random_state)
-        self.estimator_weights_, self.estimator_errors_ = np.zeros(self.n_estimators), np.ones(self.n_estimators)
+        codes = codes.astype(np.int32)
+        weights = np.ones(len(codes)) if weights is None else weights
+        columns = SortedColumns(X) if self.estimator is None else None
+        random = check_random_state(self.random_state)
+        self.estimator_weights_ = np.zeros(self.n_estimators)
+        self.estimator_errors_ = np.ones(self.n_estimators)
         self._learners: list[Any] = []
         for turn in range(self.n_estimators):
             weights = (weights / weights.sum()).clip(LEAST_WEIGHT)
@@ -115,10 +118,12 @@ class AdaBoostClassifier(Classifier, Estimator):
                 break
             self._learners.append(tuple(learner) if columns else learner)
             if not 0 < error < (1 - 1 / k) * (1 - 1e-12):  # a first learner that is useless still gives the majority
-                self.estimator_weights_[turn], self.estimator_errors_[turn] = 1, error
+                self.estimator_weights_[turn] = 1
+                self.estimator_errors_[turn] = error
                 break
             vote = self.learning_rate * np.log((1 - error) / error * (k - 1))
-            self.estimator_weights_[turn], self.estimator_errors_[turn] = vote, error
+            self.estimator_weights_[turn] = vote
+            self.estimator_errors_[turn] = error
             weights *= np.where(wrong, 1, np.exp(-min(vote, 700)))
         return self
 
@@ -147,15 +152,17 @@ class AdaBoostClassifier(Classifier, Estimator):
 
     def _tally(self, X: Matrix, turns: slice) -> Array:
         """These learners' votes for each class."""
-        learners, votes = self._learners[turns], self.estimator_weights_[: len(self._learners)][turns]
-        ballots = np.eye(self.n_classes_)
+        learners = self._learners[turns]
+        votes = self.estimator_weights_[: len(self._learners)][turns]
+        one_hot = np.eye(self.n_classes_)
         if not isinstance(learners[0], tuple):
             answers = (self.classes_.searchsorted(learner.predict(X)) for learner in learners)
-            return np.asarray(sum(vote * ballots[codes] for vote, codes in zip(votes, answers, strict=True)))
+            return np.asarray(sum(vote * one_hot[codes] for vote, codes in zip(votes, answers, strict=True)))
         features, thresholds, below, above = map(np.array, zip(*learners, strict=True))
-        swings, blocks = votes[:, None] * (ballots[above] - ballots[below]), row_blocks(X.shape[0], len(votes), 2**17)
-        tallies = np.vstack([(to_dense(X[rows][:, features]) > thresholds) @ swings for rows in blocks])
-        return np.asarray(tallies + votes @ ballots[below])
+        vote_changes = votes[:, None] * (one_hot[above] - one_hot[below])
+        blocks = row_blocks(X.shape[0], len(votes), 2**17)
+        tallies = np.vstack([(to_dense(X[rows][:, features]) > thresholds) @ vote_changes for rows in blocks])
+        return np.asarray(tallies + votes @ one_hot[below])
 
     def _scores(self, tallies: Array) -> Array:
         """A vote counts 1 for its class and -1 / (k - 1) for each other."""
@@ -166,7 +173,8 @@ class AdaBoostClassifier(Classifier, Estimator):
         return self._scores(self._tally(known_features(self, X), slice(None)))
 
     def _staged(self, X: Data) -> Iterator[Array]:
-        X, tallies = known_features(self, X), np.zeros(1)
+        X = known_features(self, X)
+        tallies = np.zeros(1)
         for turn in range(len(self._learners)):
             yield self._scores(tallies := tallies + self._tally(X, slice(turn, turn + 1)))
 

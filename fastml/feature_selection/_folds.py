@@ -11,7 +11,7 @@ from fastml._typing import Array, Matrix
 
 DEPENDENT = 1e-11  # of a column's sum of squares: with less left unexplained, the other columns determine it
 CONSTANT = 1e-14  # of y's sum of squares: a smaller spread is rounding
-EVEN = 1e-12  # losses this near, as a share of the target's own, are equal
+TIED = 1e-12  # losses this near, as a share of the target's own, are equal
 NEARLY_EXACT = 1e-7  # a loss below this share of the target's own keeps too few digits to rank the other columns
 
 
@@ -48,15 +48,15 @@ class Folds:
 
         counts, sums, squares = tests[:, -1, -1], tests[:, -1, -2], tests[:, -2, -2]
         totals = squares - sums**2 / counts if r2 else counts
-        telling = totals > CONSTANT * squares * r2  # a fold in which y is constant has no R2, and is left out
-        if not telling.any():
+        scored = totals > CONSTANT * squares * r2  # a fold in which y is constant has no R2, and is left out
+        if not scored.any():
             raise ValueError(
                 "y is constant in every test fold, where R2 has no meaning. Use scoring='neg_mean_squared_error'."
             )
         self.perfect = float(r2)
-        self.shares = self.lengths[-1] ** 2 / np.where(telling, totals, np.inf) / telling.sum()
+        self.shares = self.lengths[-1] ** 2 / np.where(scored, totals, np.inf) / scored.sum()
         self._standardise(np.array(trains), tests)
-        self.least_size = EVEN * self.size  # what y's own rounding leaves is no reason to prefer a column
+        self.least_size = TIED * self.size  # what y's own rounding leaves is no reason to prefer a column
 
     def _gram(self, rows: Array | slice, target: Array) -> Array:
         return finite_scatter(self.X[rows], target[rows][:, None], None, self.origin, np.zeros(1))
@@ -92,7 +92,7 @@ class Folds:
             self._sweep(column)
 
     def first_least(self, losses: Array) -> int:
-        return int((losses <= losses.min() + EVEN * max(self.size, self.least_size)).argmax())
+        return int((losses <= losses.min() + TIED * max(self.size, self.least_size)).argmax())
 
     def with_each(self) -> Array:
         """The loss if each column were added. The matrices hold what the added columns leave of the others."""
@@ -106,7 +106,7 @@ class Folds:
         self._sweep(column)
 
     def _sweep(self, column: int) -> None:
-        """Take from every column, in both matrices, what this one explains of it in training."""
+        """The sweep operator: take from every column, in both matrices, what this one explains of it in training."""
         for train, test in zip(self.train, self.test, strict=True):
             if train[column, column] > DEPENDENT:
                 slopes = train[column] / train[column, column]
@@ -121,7 +121,8 @@ class Folds:
 
     def _losses(self, kept: Array, W: Array) -> Array:
         """Of coefficients of shape (folds, kept, candidates)."""
-        tests, crossed = self.test[:, kept][:, :, kept], self.test[:, kept, -1:]
+        tests = self.test[:, kept][:, :, kept]
+        crossed = self.test[:, kept, -1:]
         return np.asarray(self.shares @ (self.test[:, -1, -1:] + (W * (tests @ W - 2 * crossed)).sum(axis=1)))
 
     def with_all(self) -> float:

@@ -39,7 +39,9 @@ def mutual_information(X: Data, y: Data, sample_weight: Data = None) -> Array:
     codes = codes[rows]
     weights = None if weights is None else weights[rows]
     n, d = len(codes), X.shape[1]
-    codes, totals, scores = codes.astype(np.int32), np.bincount(codes, weights).astype(float), np.empty(d)
+    totals = np.bincount(codes, weights).astype(float)
+    codes = codes.astype(np.int32)
+    scores = np.empty(d)
     dense = isinstance(X, np.ndarray)
     for block in row_blocks(d, n, max(2**20, 8 * n)) if dense else [slice(0, d)]:
         columns = np.ascontiguousarray(X[rows, block].T) if dense else X[rows].T.tocsr()

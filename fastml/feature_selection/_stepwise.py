@@ -85,7 +85,8 @@ class StepwiseSelector(SelectorMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.transformer_tags.preserves_dtype = True, ["float64", "float32"]
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _steps(self, d: int) -> int:
@@ -113,13 +114,15 @@ class StepwiseSelector(SelectorMixin, Estimator):
         self
         """
         X = fit_features(self, X, finite=False)
-        y, forward = real_targets(y, X.shape[0], several=False), self.direction == "forward"
+        y = real_targets(y, X.shape[0], several=False)
+        forward = self.direction == "forward"
         cv = self.cv
         if groups is not None and (cv is None or isinstance(cv, Integral)):
             cv = GroupKFold() if cv is None else GroupKFold(cv)
         folds = Folds(X, y, split(cv, X, y, None, {"groups": groups}), bool(self.fit_intercept), self.scoring == "r2")
         tol = self.tol if self.n_features_to_select == "auto" and self.tol is not None else -np.inf
-        support, path = np.full(X.shape[1], not forward), list[int]()
+        support = np.full(X.shape[1], not forward)
+        path = list[int]()
         with serial_blas():
             losses = [np.inf if forward else folds.with_all()]
             for _ in range(self._steps(X.shape[1])):
@@ -135,8 +138,10 @@ class StepwiseSelector(SelectorMixin, Estimator):
                     folds.add(best)
                 else:
                     folds.remove(best)
-        self.support_, self.n_features_to_select_ = support, int(support.sum())
-        self.path_, self.scores_ = np.array(path, int), folds.perfect - np.array(losses[1:])
+        self.support_ = support
+        self.n_features_to_select_ = int(support.sum())
+        self.path_ = np.array(path, int)
+        self.scores_ = folds.perfect - np.array(losses[1:])
         return self
 
     @rowwise

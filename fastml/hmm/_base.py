@@ -132,7 +132,8 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         -------
         self
         """
-        given, random = self._given(self.init_params), check_random_state(self.random_state)
+        given = self._given(self.init_params)
+        random = check_random_state(self.random_state)
         X = _observations(fit_features(self, X, finite=False))
         if np.isnan(X).all(axis=0).any():
             raise ValueError(f"Column {np.isnan(X).all(axis=0).argmax()} of X holds only NaN.")
@@ -144,9 +145,11 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         em = EM(training.step, self.tol, self.n_iter, type(self).__name__, self.verbose)
         with serial_blas():
             starts = (em.most_promising(list(training.starts(given, random)), TRIAL_STEPS) for _ in range(self.n_init))
-            climb = em.best([given] if len(given) == len(self._attributes) else starts, "Raise n_iter or tol.")
-        self._keep(climb.model)
-        self.history_, self.n_iter_, self.converged_ = np.array(climb.history), len(climb.history), climb.converged
+            result = em.best([given] if len(given) == len(self._attributes) else starts, "Raise n_iter or tol.")
+        self._keep(result.model)
+        self.history_ = np.array(result.history)
+        self.n_iter_ = len(result.history)
+        self.converged_ = result.converged
         return self
 
     @property
@@ -314,7 +317,8 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         X : ndarray of shape (n_samples, n_features)
         states : ndarray of shape (n_samples,)
         """
-        model, k = self._model(), self.n_components
+        model = self._model()
+        k = self.n_components
         rules.integer(1).check("n_samples", n_samples)
         if currstate is not None and currstate not in range(k):
             raise ValueError(f"currstate must be a state from 0 to {k - 1}; got {currstate!r}.")

@@ -15,7 +15,15 @@ from fastml._solvers.kmeans.partitions import kmeans_labels
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._base import PRIOR, HiddenMarkovModel
 from fastml.hmm._ordering import Ordering
-from fastml.hmm._training import DOUBT, WINDOW, Emissions, Parameters, doubtful, likeliest_shares, window_labels
+from fastml.hmm._training import (
+    LABEL_SMOOTHING,
+    WINDOW,
+    Emissions,
+    Parameters,
+    dirichlet_mode,
+    smoothed_labels,
+    window_labels,
+)
 
 MOST_SYMBOLS = 10**7
 RANDOM_STARTS = 4
@@ -153,7 +161,11 @@ class CategoricalEmissions(Emissions):
     """A missing symbol has the code ``symbols``."""
 
     def __init__(self, codes: Array, symbols: int, count: int, prior: Any) -> None:
-        self.codes, self.n, self.symbols, self.count, self.prior = codes, len(codes), symbols, count, prior
+        self.codes = codes
+        self.n = len(codes)
+        self.symbols = symbols
+        self.count = count
+        self.prior = prior
 
     def log_likelihoods(self, model: Parameters, out: Array) -> Array:
         table = np.vstack([log_of(model["e"].T), np.zeros(self.count)])
@@ -163,10 +175,10 @@ class CategoricalEmissions(Emissions):
         return group_totals(posteriors, None, np.zeros(self.count), self.codes, self.symbols + 1)[:-1, :-2].T
 
     def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
-        return {"e": likeliest_shares(self._counts(posteriors), self.prior, model["e"])}
+        return {"e": dirichlet_mode(self._counts(posteriors), self.prior, model["e"])}
 
     def _tallies(self, rows: Array, codes: Array) -> Matrix:
-        """Each row's shares of the symbols, as square roots, which k-means compares fairly."""
+        """Each row's shares of the symbols, as square roots, so that k-means uses the Hellinger distance."""
         counts = csr_array((np.ones(len(rows)), (rows, codes)), (rows.max() + 1, self.symbols + 1))
         counts.data = np.sqrt(counts.data)
         return unit_rows(counts)
@@ -175,7 +187,8 @@ class CategoricalEmissions(Emissions):
         for _ in range(2 * (self.n >= 2 * WINDOW * self.count)):  # states that last
             yield window_labels(self._tallies(np.arange(self.n) // WINDOW, self.codes), self.n, self.count, random)
         if self.symbols >= self.count:  # states that have symbols of their own
-            followers, sizes = self._tallies(self.codes, np.roll(self.codes, -1)), np.bincount(self.codes).astype(float)
+            followers = self._tallies(self.codes, np.roll(self.codes, -1))
+            sizes = np.bincount(self.codes).astype(float)
             yield kmeans_labels(followers, sizes, self.count, random)[self.codes]
         for _ in range(RANDOM_STARTS):
             usual = random.randint(self.count, size=self.symbols + 1)[self.codes]
@@ -188,5 +201,5 @@ class CategoricalEmissions(Emissions):
             yield self.log_likelihoods(given, np.empty((self.n, self.count))).argmax(axis=1), {}
             return
         for labels in ordering.arranged(self._labelings(random)):
-            counts = self._counts(doubtful(labels, self.count)) + DOUBT / self.symbols
+            counts = self._counts(smoothed_labels(labels, self.count)) + LABEL_SMOOTHING / self.symbols
             yield labels, {"e": counts / counts.sum(axis=1, keepdims=True)}

@@ -16,9 +16,12 @@ from fastml._typing import Array
 
 class Gaps:
     def __init__(self, X: Array) -> None:
-        self.X, self.missing, d = X, np.isnan(X), X.shape[1]
+        self.X = X
+        self.missing = np.isnan(X)
+        d = X.shape[1]
         groups = members(self.missing.sum(axis=1), d + 1)[:d]  # a row with nothing at all does not count
-        self.whole, self.wholes = groups[0], X[groups[0]]
+        self.whole = groups[0]
+        self.wholes = X[groups[0]]
         self.partial = [
             rows[block] for m, rows in enumerate(groups) if m for block in row_blocks(len(rows), max(d, m * m))
         ]
@@ -29,7 +32,8 @@ class Gaps:
             precision = whitener @ whitener.T
             for rows in self.partial:
                 missing = self.missing[rows]
-                columns, filled = missing.nonzero()[1].reshape(len(rows), -1), np.where(missing, mean, self.X[rows])
+                columns = missing.nonzero()[1].reshape(len(rows), -1)
+                filled = np.where(missing, mean, self.X[rows])
                 if len(whitener) == 1:
                     yield state, rows, filled, columns, whitener[0, columns] ** -2
                     continue
@@ -50,7 +54,9 @@ class Gaps:
 
     def soft_moments(self, gaussians: Gaussians, shares: Array) -> tuple[Array, Array, Array]:
         """The kernel's sums, in expectation over the missing values."""
-        means, full, d = gaussians.means, gaussians.whiteners.shape[1] > 1, self.X.shape[1]
+        means = gaussians.means
+        full = gaussians.whiteners.shape[1] > 1
+        d = self.X.shape[1]
         sums = np.zeros(len(means)), np.zeros_like(means), np.zeros_like(gaussians.whiteners)
         if len(self.whole):
             sums = kernels.mixtures.soft_moments(self.wholes, shares[self.whole], means, full)

@@ -141,7 +141,8 @@ class GaussianHMM(HiddenMarkovModel):
 
     @covars_.setter
     def covars_(self, value: Data) -> None:
-        array, kind = np.array(value, float), self.covariance_type
+        array = np.array(value, float)
+        kind = self.covariance_type
         if array.ndim == 3 and kind != "full":  # as this property gives it
             whole = array
             array = covariance_types.compact(kind, whole if kind == "tied" else np.einsum("kjj->kj", whole)[:, None])
@@ -159,7 +160,8 @@ class GaussianHMM(HiddenMarkovModel):
 
     def _emission_parameter(self, letter: str) -> Array:
         if letter == "c":
-            covariances, kind = self._covars_, self.covariance_type
+            covariances = self._covars_
+            kind = self.covariance_type
             d = np.shape(getattr(self, "means_", [0]) if kind == "spherical" else covariances)[-1]
             return covariance_types.expand(kind, covariances, self.n_components, d, "covars_")
         means = to_dense(as_matrix(self.means_, "means_")).astype(float)

@@ -8,16 +8,8 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
 from fastml._base.stats import covariance_types
-from fastml._base.stats.gaussians import (
-    Gaussians,
-    Moments,
-    diagonals,
-    group_moments,
-    outer_squares,
-    per_mass,
-    whiteners_of,
-)
-from fastml._base.stats.moments import column_spread
+from fastml._base.stats.gaussians import Gaussians, group_moments, whiteners_of
+from fastml._base.stats.moments import Moments, column_spread, diagonals, outer_squares, per_mass
 from fastml._solvers.kmeans.partitions import kmeans_partitions, nearest_labels
 from fastml._typing import Array
 from fastml.hmm._gaps import Gaps
@@ -41,7 +33,10 @@ class Settings(NamedTuple):
 
 class GaussianEmissions(Emissions):
     def __init__(self, X: Array, settings: Settings) -> None:
-        self.X, self.n, self.settings, self.full = X, len(X), settings, covariance_types.is_full(settings.kind)
+        self.X = X
+        self.n = len(X)
+        self.settings = settings
+        self.full = covariance_types.is_full(settings.kind)
         self.complete = kernels.columns.all_finite(X.ravel())
         self.units: Array | None = None
 
@@ -61,12 +56,14 @@ class GaussianEmissions(Emissions):
     def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
         _, kind, _, means_prior, means_weight, prior, covars_weight = self.settings
         mass, first, second = self._sums(model["m"], model["c"], posteriors)
-        moments, means = Moments.about(model["m"], mass, first, second), model["m"]
+        moments = Moments.about(model["m"], mass, first, second)
+        means = model["m"]
         if "m" in letters:
             means = means + per_mass(first + means_weight * (means_prior - means), mass + means_weight)
         scatter = moments.scatter + mass[:, None, None] * outer_squares(moments.means - means, second)
         scatter += means_weight * outer_squares(means - means_prior, second)
-        mass, extra = mass.clip(1e-5), max(covars_weight - (means.shape[1] if self.full else 1), 0)
+        mass = mass.clip(1e-5)
+        extra = max(covars_weight - (means.shape[1] if self.full else 1), 0)
         if prior is not None:
             prior = prior if self.full else np.broadcast_to(prior, means.shape)[:, None]
             return {"m": means, "c": covariance_types.estimate(kind, scatter, mass, prior, extra)}
@@ -109,7 +106,8 @@ class GaussianEmissions(Emissions):
         return np.where(missing, np.nanmean(self.X, axis=0, dtype=float), self.X), usable.astype(float)
 
     def _labelings(self, random: np.random.RandomState) -> Iterator[Array]:
-        (X, weights), count = self._filled, self.settings.states
+        X, weights = self._filled
+        count = self.settings.states
         if self.n < count:
             raise ValueError(f"n_samples={self.n} should be >= n_components={count}.")
         for full in (self.full, False):  # twice, since k-means can miss; the costlier groupings once

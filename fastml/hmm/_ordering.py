@@ -1,6 +1,6 @@
 """Starts that suit a chain which the user has set, such as one that runs from left to right.
 
-A grouping numbers its groups by chance. Baum-Welch cannot renumber them, as it never revives a zero probability.
+A clustering numbers its clusters arbitrarily. Baum-Welch cannot renumber them, as it never revives a zero probability.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,19 +10,20 @@ import numpy as np
 
 from fastml._typing import Array
 
-RARE = 1e-3  # added to each probability, so that a grouping's few mistakes do not rule out its best numbering
+RARE = 1e-3  # added to each probability, so that a clustering's few mistakes do not rule out its best numbering
 
 
-def count_moves(labels: Array, bounds: Array, count: int) -> Array:
+def count_transitions(labels: Array, bounds: Array, count: int) -> Array:
     """From each state to each state. A further state, the last, precedes every sequence."""
     before = np.roll(labels, 1).astype(np.intp)
     before[bounds[:-1]] = count
     return np.bincount(before * (count + 1) + labels, minlength=(count + 1) ** 2).reshape(count + 1, count + 1)
 
 
-def _tour(moves: Array) -> Array:
+def _greedy_tour(moves: Array) -> Array:
     """The states in the order of a walk that always takes the commonest move to a new one."""
-    tour, left = [len(moves) - 1], list(range(len(moves) - 1))
+    tour = [len(moves) - 1]
+    left = list(range(len(moves) - 1))
     while left:
         tour.append(left.pop(int(moves[tour[-1], left].argmax())))
     return np.array(tour[1:])
@@ -30,8 +31,10 @@ def _tour(moves: Array) -> Array:
 
 class Ordering:
     def __init__(self, start: Array | None, transitions: Array | None, bounds: Array, count: int) -> None:
-        self.bounds, self.count, self.is_free = bounds, count, start is None and transitions is None
-        self.chain = np.full((count + 1, count + 1), 1 / count)  # laid out as by ``count_moves``
+        self.bounds = bounds
+        self.count = count
+        self.is_free = start is None and transitions is None
+        self.chain = np.full((count + 1, count + 1), 1 / count)  # laid out as by ``count_transitions``
         if transitions is not None:
             self.chain[:-1, :-1] = transitions
             inflow = transitions.sum(axis=0) - transitions.diagonal()
@@ -44,25 +47,28 @@ class Ordering:
         if self.is_free:
             yield from labelings
             return
-        lengths, states = np.diff(self.bounds), _tour(self.chain)
+        lengths = np.diff(self.bounds)
+        states = _greedy_tour(self.chain)
         progress = (np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(lengths)) / lengths.repeat(lengths)
         for labels in labelings:
-            moves = count_moves(labels, self.bounds, self.count)
+            moves = count_transitions(labels, self.bounds, self.count)
             times = np.bincount(labels, progress, self.count) / moves.sum(axis=0)[:-1].clip(1)
-            guesses = (states[order.argsort()] for order in (times.argsort(), _tour(moves)))
+            guesses = (states[order.argsort()] for order in (times.argsort(), _greedy_tour(moves)))
             _, numbers = max((self._improved(guess, moves) for guess in guesses), key=lambda found: found[0])
             yield numbers[labels]
         yield states[(progress * self.count).astype(np.intp)]
 
     def _improved(self, numbers: Array, moves: Array) -> tuple[float, Array]:
         """The moves' log-likelihood and each group's state, after swapping pairs of states for as long as it gains."""
-        logs, numbers = np.log(self.chain + RARE), np.append(numbers, self.count)
+        logs = np.log(self.chain + RARE)
+        numbers = np.append(numbers, self.count)
         sources, targets = moves.nonzero()
 
         def likelihood(numbers: Array) -> float:
             return float(moves[sources, targets] @ logs[numbers[sources], numbers[targets]])
 
-        before, best = -np.inf, likelihood(numbers)
+        before = -np.inf
+        best = likelihood(numbers)
         while best > before:
             before = best
             for a, b in combinations(range(self.count), 2):

@@ -10,10 +10,10 @@ from fastml._backend import kernels
 from fastml._base.memory import require_memory
 from fastml._solvers.kmeans.partitions import kmeans_labels
 from fastml._typing import Array, Matrix
-from fastml.hmm._ordering import Ordering, count_moves
+from fastml.hmm._ordering import Ordering, count_transitions
 
 WINDOW = 16  # steps that are summarised together, to find states that only a stretch of steps reveals
-DOUBT = 0.02  # of a start's labels, spread over the other states so that no probability begins at zero
+LABEL_SMOOTHING = 0.02  # the share of a start's labels that is spread evenly, so that no probability begins at zero
 
 Parameters = dict[str, Array]  # by hmmlearn's letters: "s" for the start, "t" for the transitions, and so on
 
@@ -45,7 +45,7 @@ class Priors(NamedTuple):
     transitions: Any
 
 
-def likeliest_shares(counts: Array, prior: Any, before: Array) -> Array:
+def dirichlet_mode(counts: Array, prior: Any, before: Array) -> Array:
     """Each row's mode under a Dirichlet prior. A zero stays zero, and a row without counts stays as it was."""
     counts = np.maximum(counts + np.asarray(prior) - 1, 0) * (before > 0) if np.any(prior != 1) else counts
     totals = counts.sum(axis=-1, keepdims=True)
@@ -57,9 +57,9 @@ def window_labels(summaries: Matrix, n: int, count: int, random: np.random.Rando
     return kmeans_labels(summaries, None, count, random).repeat(WINDOW)[:n]
 
 
-def doubtful(labels: Array, count: int) -> Array:
-    """Posteriors that mostly believe the labels."""
-    return np.asarray(((1 - DOUBT) * np.eye(count) + DOUBT / count)[labels])
+def smoothed_labels(labels: Array, count: int) -> Array:
+    """One-hot posteriors, mixed with a little of the uniform distribution."""
+    return np.asarray(((1 - LABEL_SMOOTHING) * np.eye(count) + LABEL_SMOOTHING / count)[labels])
 
 
 def require_possible(likelihoods: Array) -> None:
@@ -72,16 +72,21 @@ def require_possible(likelihoods: Array) -> None:
 
 class BaumWelch:
     def __init__(self, emissions: Emissions, bounds: Array, count: int, priors: Priors, letters: str) -> None:
-        self.emissions, self.bounds, self.count, self.priors, self.letters = emissions, bounds, count, priors, letters
+        self.emissions = emissions
+        self.bounds = bounds
+        self.count = count
+        self.priors = priors
+        self.letters = letters
         require_memory(16.0 * emissions.n * count, f"{count:,} states at each step", "Use fewer states or steps.")
-        self.likelihoods, self.posteriors = np.empty((emissions.n, count)), np.empty((emissions.n, count))
+        self.likelihoods = np.empty((emissions.n, count))
+        self.posteriors = np.empty((emissions.n, count))
 
     def starts(self, given: Parameters, random: np.random.RandomState) -> Iterator[Parameters]:
         k = self.count
         ordering = Ordering(given.get("s"), given.get("t"), self.bounds, k)
         for labels, emitting in self.emissions.guesses(given, ordering, random):
-            moves = 1 + count_moves(labels, self.bounds, k)[:k, :k]
-            transitions = (1 - DOUBT) * moves / moves.sum(axis=1, keepdims=True) + DOUBT / k
+            moves = 1 + count_transitions(labels, self.bounds, k)[:k, :k]
+            transitions = (1 - LABEL_SMOOTHING) * moves / moves.sum(axis=1, keepdims=True) + LABEL_SMOOTHING / k
             yield {"s": np.full(k, 1 / k), "t": transitions} | emitting | given
 
     def step(self, model: Parameters) -> tuple[float, Parameters]:
@@ -92,7 +97,7 @@ class BaumWelch:
         )
         require_possible(likelihoods)
         better = self.emissions.maximise(model, self.posteriors, self.letters) | {
-            "s": likeliest_shares(self.posteriors[self.bounds[:-1]].sum(axis=0), self.priors.start, model["s"]),
-            "t": likeliest_shares(counts, self.priors.transitions, model["t"]),
+            "s": dirichlet_mode(self.posteriors[self.bounds[:-1]].sum(axis=0), self.priors.start, model["s"]),
+            "t": dirichlet_mode(counts, self.priors.transitions, model["t"]),
         }
         return float(likelihoods.sum()), model | {key: value for key, value in better.items() if key in self.letters}

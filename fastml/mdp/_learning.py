@@ -13,9 +13,9 @@ from fastml._base import rules
 from fastml._base.driver import progress
 from fastml._typing import Array, Seed
 
-FORGETTING = 0.6  # the default rate is visits^-0.6: slow enough to average noise, and quick enough to forget the start
+RATE_DECAY = 0.6  # the default rate is visits^-0.6: slow enough to average noise, and quick enough to forget the start
 LAST_EPSILON = 0.05
-OPENING = 101  # steps whose median reward is taken as the typical one
+WARM_UP = 101  # steps whose median reward is taken as the typical one
 
 
 def _key(observation: Any) -> Hashable:
@@ -63,7 +63,7 @@ class _Centring:
             here.centred[action] += step * (target - here.centred[action])
             return
         self.opening.append(reward)
-        if len(self.opening) == OPENING:
+        if len(self.opening) == WARM_UP:
             self.level = float(np.median(self.opening))
 
 
@@ -161,8 +161,10 @@ def q_learning(
     >>> q_learning(TwoDoors(), 100, n_actions=2, random_state=0).act("hall")
     1
     """
-    choices, observations = _members(getattr(env, "action_space", None)), getattr(env, "observation_space", None)
-    n_actions, first = n_actions or len(choices), choices.start
+    choices = _members(getattr(env, "action_space", None))
+    observations = getattr(env, "observation_space", None)
+    n_actions = n_actions or len(choices)
+    first = choices.start
     if not rules.integer(1).allows(n_actions):
         raise ValueError("Q-learning needs discrete actions: a Discrete action_space, or n_actions.")
     if np.dtype(getattr(observations, "dtype", None) or int).kind == "f":
@@ -175,9 +177,13 @@ def q_learning(
         ("max_steps", max_steps, rules.integer(1)),
     ]:
         rule.check(name, value)
-    actions, seed = range(n_actions), int(check_random_state(random_state).randint(2**31))
-    discount, rate = float(discount), float(learning_rate or 0)  # a float32 would round every value that it meets
-    random, returns = Random(seed), np.zeros(n_episodes)
+    actions = range(n_actions)
+    seed = int(check_random_state(random_state).randint(2**31))
+    # A float32 would round every value that it meets.
+    discount = float(discount)
+    rate = float(learning_rate or 0)
+    random = Random(seed)
+    returns = np.zeros(n_episodes)
     table: dict[Hashable, _Row] = {}
     centring = _Centring(discount, wanted=learning_rate is None and discount < 1)
 
@@ -190,7 +196,8 @@ def q_learning(
     with progress("q_learning", n_episodes, verbose, "return") as report:
         for episode in range(n_episodes):
             chance = 1 - (1 - LAST_EPSILON) * episode / n_episodes if epsilon is None else epsilon
-            here, earned = row((env.reset() if episode else env.reset(seed=seed))[0]), 0.0
+            here = row((env.reset() if episode else env.reset(seed=seed))[0])
+            earned = 0.0
             for _ in range(max_steps):
                 values, _, visits = here
                 best = -math.inf if random.random() < chance else max(values)
@@ -200,7 +207,7 @@ def q_learning(
                 earned += reward
                 following = row(observation)
                 visits[action] += 1
-                step = rate or visits[action] ** -FORGETTING
+                step = rate or visits[action] ** -RATE_DECAY
                 target = reward if terminated else reward + discount * max(following.values)
                 values[action] += step * (target - values[action])
                 if terminated:

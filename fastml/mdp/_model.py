@@ -25,7 +25,9 @@ def _stacked(tables: Data, name: str) -> Matrix:
 def read_model(transitions: Data, rewards: Data) -> tuple[Matrix, Array]:
     """The transitions as (states * actions, states), and the expected rewards as (states, actions)."""
     P = _stacked(transitions, "transitions")
-    states, actions, totals = P.shape[1], P.shape[0] // P.shape[1], P.sum(axis=1)
+    states = P.shape[1]
+    actions = P.shape[0] // P.shape[1]
+    totals = P.sum(axis=1)
     if P.min() < 0:
         raise ValueError("transitions must not be negative.")
     if (wrong := (abs(totals - 1) > 1e-5) & (totals != 0)).any():

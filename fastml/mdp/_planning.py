@@ -16,7 +16,7 @@ from fastml._typing import Array, Data, Matrix
 from fastml.mdp._model import read_model
 
 ROUNDING = 1e-15  # of a value: no smaller change can be asked for
-QUICK_MIXING = 100  # Krylov iterations that evaluate a policy if its chain mixes; one that does not factorises cheaply
+MOST_KRYLOV = 100  # Krylov iterations that evaluate a policy if its chain mixes; one that does not factorises cheaply
 
 
 class Solution(NamedTuple):
@@ -71,31 +71,36 @@ def value_iteration(
     rules.integer(1).check("max_iter", max_iter)
     P, R = read_model(transitions, rewards)
     discount = float(discount)
-    R, annuity = _without_constant(P, R, discount)
-    values, Q, endless = np.zeros(len(R)), np.empty_like(R), bool(P.sum(axis=1).all())
-    reach, policy = discount / (1 - discount) if discount < 1 else 1, R.argmax(axis=1)
+    R, constant_value = _without_constant(P, R, discount)
+    values = np.zeros(len(R))
+    Q = np.empty_like(R)
+    endless = bool(P.sum(axis=1).all())
+    horizon = discount / (1 - discount) if discount < 1 else 1
+    policy = R.argmax(axis=1)
 
     def steps() -> Iterator[Step]:
-        """The answer lies between the new values plus ``reach`` times their least and their greatest change."""
+        """MacQueen's bounds: the answer is the new values plus ``horizon`` times a change in their range."""
         nonlocal values
         while True:
-            before, values = values, kernels.graphs.backup(P, R, discount, values, Q)
-            changes, sizes = values - before, abs(values)
+            before = values
+            values = kernels.graphs.backup(P, R, discount, values, Q)
+            changes = values - before
+            sizes = abs(values)
             changes[abs(changes) <= 8 * ROUNDING * sizes] = 0
             low, high = changes.min(), changes.max()
-            if not (endless and discount < 1):
+            if not (endless and discount < 1):  # only the bound on the absolute change holds
                 low, high = min(low, -high), max(high, -low)
-            error = reach * (high - low) / 2
+            error = horizon * (high - low) / 2
             converged = error <= tol * sizes.max() and error <= tol * np.median(sizes)
             if converged:
-                values = kernels.graphs.backup(P, R, discount, values + reach * (low + high) / 2, Q)
+                values = kernels.graphs.backup(P, R, discount, values + horizon * (low + high) / 2, Q)
             if discount == 1:  # undiscounted, waiting ties with the action that first earned the value
                 _improve(policy, Q, values, 0)
             yield Step(error, converged)
 
     cure = "Raise max_iter or tol." if discount < 1 else "With discount=1, some policy may earn rewards for ever."
     n_iter = len(iterate(steps(), max_iter=max_iter, label="value_iteration", verbose=0, cure=cure))
-    return Solution(values + annuity, policy if discount == 1 else Q.argmax(axis=1), Q + annuity, n_iter)
+    return Solution(values + constant_value, policy if discount == 1 else Q.argmax(axis=1), Q + constant_value, n_iter)
 
 
 def _without_constant(P: Matrix, R: Array, discount: float) -> tuple[Array, float]:
@@ -120,11 +125,13 @@ def _evaluate(P: Matrix, rewards: Array, discount: float, guess: Array) -> Array
     """Solve values = rewards + discount P values."""
     if isinstance(P, np.ndarray):
         factor = lu_factor(np.eye(len(P)) - discount * P)
-        values = lu_solve(factor, rewards)  # refined, so that a huge value leaves no rounding in the small ones
+        values = lu_solve(factor, rewards)
+        # A step of iterative refinement, so that a huge value leaves no rounding in the small ones.
         return np.asarray(values + lu_solve(factor, rewards + discount * (P @ values) - values))
-    system, scale = sparse.eye_array(len(rewards), format="csr") - discount * P, abs(rewards).max() or 1
+    system = sparse.eye_array(len(rewards), format="csr") - discount * P
+    scale = abs(rewards).max() or 1
     with serial_blas(), np.errstate(all="ignore"):
-        values = scale * bicgstab(system, rewards / scale, guess / scale, rtol=1e-14, maxiter=QUICK_MIXING)[0]
+        values = scale * bicgstab(system, rewards / scale, guess / scale, rtol=1e-14, maxiter=MOST_KRYLOV)[0]
     if (abs(system @ values - rewards) <= 1e3 * ROUNDING * (abs(values) + np.median(abs(values)))).all():
         return np.asarray(values)
     return np.asarray(spsolve(system.tocsc(), rewards))
@@ -156,17 +163,21 @@ def policy_iteration(transitions: Data, rewards: Data, discount: float = 0.95, *
     rules.integer(1).check("max_iter", max_iter)
     P, R = read_model(transitions, rewards)
     discount = float(discount)
-    R, annuity = _without_constant(P, R, discount)
-    states, policy, values, Q = np.arange(len(R)), R.argmax(axis=1), np.zeros(len(R)), np.empty_like(R)
+    R, constant_value = _without_constant(P, R, discount)
+    states = np.arange(len(R))
+    policy = R.argmax(axis=1)
+    values = np.zeros(len(R))
+    Q = np.empty_like(R)
 
     def steps() -> Iterator[Step]:
         nonlocal values
         tried: set[int] = set()
         while True:
             values = _evaluate(P[states * R.shape[1] + policy], R[states, policy], discount, values)
-            best, tried = kernels.graphs.backup(P, R, discount, values, Q), tried | {hash(policy.tobytes())}
+            best = kernels.graphs.backup(P, R, discount, values, Q)
+            tried.add(hash(policy.tobytes()))
             _improve(policy, Q, best, float(np.median(abs(values))))
             yield Step((best - values).max(), hash(policy.tobytes()) in tried)
 
     n_iter = len(iterate(steps(), max_iter=max_iter, label="policy_iteration", verbose=0, cure="Raise max_iter."))
-    return Solution(values + annuity, policy, Q + annuity, n_iter)
+    return Solution(values + constant_value, policy, Q + constant_value, n_iter)

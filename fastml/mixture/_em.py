@@ -9,15 +9,8 @@ from fastml._backend import kernels
 from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats import covariance_types
-from fastml._base.stats.gaussians import (
-    Gaussians,
-    Moments,
-    are_positive_definite,
-    class_moments,
-    diagonals,
-    per_mass,
-    whiteners_of,
-)
+from fastml._base.stats.gaussians import Gaussians, are_positive_definite, class_moments, whiteners_of
+from fastml._base.stats.moments import Moments, diagonals, per_mass
 from fastml._typing import Array
 
 FLOOR = 1e-6  # of each column's variance in the tightest group of the first start
@@ -45,7 +38,10 @@ def has_collapsed(before: Mixture, after: Mixture) -> bool:
 
 class MixtureFit:
     def __init__(self, rows: Rows, n: int, count: int, kind: str, floor: float | None) -> None:
-        self.rows, self.n, self.count, self.kind = rows, n, count, kind
+        self.rows = rows
+        self.n = n
+        self.count = count
+        self.kind = kind
         self.floors = None if floor is None else np.full(rows.d, float(floor))
 
     def starts(self, groupings: Iterable[Rows], covariances: Array | None) -> list[Mixture]:
@@ -92,10 +88,8 @@ def _least_gaps(values: Array) -> Array:
 
 def _steps(chunk: Chunk, columns: Array) -> Array:
     """``_least_gaps`` in these columns. A rare indicator's variance says little about its size."""
-    rows, blocks = (
-        slice(None) if chunk.weights is None else chunk.weights > 0,
-        row_blocks(len(columns), chunk.X.shape[0]),
-    )
+    rows = slice(None) if chunk.weights is None else chunk.weights > 0
+    blocks = row_blocks(len(columns), chunk.X.shape[0])
     return np.hstack([_least_gaps(to_dense(chunk.X[:, columns[block]])[rows].T.copy()) for block in blocks])
 
 

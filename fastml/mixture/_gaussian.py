@@ -158,7 +158,8 @@ class GaussianMixture(DensityMixin, Estimator):
         self
         """
         warm = self.warm_start and hasattr(self, "converged_")
-        rows, kind = read_rows(self, X, None, sample_weight, fresh=not warm), self.covariance_type
+        rows = read_rows(self, X, None, sample_weight, fresh=not warm)
+        kind = self.covariance_type
         if (n := rows.sweep(_finite_rows)) < max(2, self.n_components):
             raise ValueError(f"Expected n_samples >= max(2, n_components={self.n_components}); got n_samples={n}.")
         problem = MixtureFit(rows, n, self.n_components, kind, self.reg_covar)
@@ -174,15 +175,17 @@ class GaussianMixture(DensityMixin, Estimator):
                 starts = iter([self._given(problem, self.weights_, self.means_, self._expand("covariances_"))])
             else:
                 starts = self._starts(problem, em)
-            climb = em.best(starts, "Raise max_iter, or lower n_components.", self.lower_bound_ if warm else -np.inf)
-            whiteners = climb.model.gaussians().whiteners
+            result = em.best(starts, "Raise max_iter, or lower n_components.", self.lower_bound_ if warm else -np.inf)
+            whiteners = result.model.gaussians().whiteners
             precisions = whiteners**2 if whiteners.shape[1] == 1 else whiteners @ whiteners.swapaxes(1, 2)
-        self.weights_, self.means_ = climb.model.weights, climb.model.means
+        self.weights_, self.means_ = result.model.weights, result.model.means
         self.covariances_, self.precisions_, self.precisions_cholesky_ = (
-            covariance_types.compact(kind, matrices) for matrices in (climb.model.covariances, precisions, whiteners)
+            covariance_types.compact(kind, matrices) for matrices in (result.model.covariances, precisions, whiteners)
         )
-        self.converged_, self.n_iter_ = bool(climb.converged), len(climb.history)
-        self.lower_bounds_, self.lower_bound_ = climb.history, climb.history[-1] if climb.history else -np.inf
+        self.converged_ = bool(result.converged)
+        self.n_iter_ = len(result.history)
+        self.lower_bounds_ = result.history
+        self.lower_bound_ = result.history[-1] if result.history else -np.inf
         return self
 
     def _expand(self, name: str) -> Array:
@@ -191,7 +194,8 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _given(self, problem: MixtureFit, weights: Data, means: Data, covariances: Array | None) -> Mixture:
         """A start at these means. The rows nearest to each supply what is not given."""
-        means, shape = to_dense(as_matrix(means, "means_init")).astype(float), (self.n_components, self.n_features_in_)
+        means = to_dense(as_matrix(means, "means_init")).astype(float)
+        shape = (self.n_components, self.n_features_in_)
         if means.shape != shape:
             raise ValueError(f"means_init must have shape {shape}; got {means.shape}.")
         (found,) = problem.starts([around(problem.rows, means)], covariances)
@@ -202,7 +206,9 @@ class GaussianMixture(DensityMixin, Estimator):
         return Mixture(shares / shares.sum() if weights is None else weights, means, found.covariances)
 
     def _starts(self, problem: MixtureFit, em: EM[Mixture]) -> Iterator[Mixture]:
-        random, weights, covariances = check_random_state(self.random_state), self.weights_init, None
+        random = check_random_state(self.random_state)
+        weights = self.weights_init
+        covariances = None
         if weights is not None:
             weights = probabilities(weights, (self.n_components,), "weights_init")
         if self.precisions_init is not None:

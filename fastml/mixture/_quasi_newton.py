@@ -1,7 +1,7 @@
 """EM, accelerated by L-BFGS (after Jamshidian and Jennrich, 1997).
 
-An EM step is the likelihood's gradient times the inverse of the information that the rows would hold if their
-components were known. So one pass gives the gradient, and that inverse is a preconditioner that has no unit.
+An EM step is the likelihood's gradient times the inverse of the complete-data information.
+So one pass gives the gradient, and that inverse is a preconditioner that has no unit.
 """
 
 from collections import deque
@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._base.stats import covariance_types
-from fastml._base.stats.gaussians import are_positive_definite, outer_squares, per_mass
+from fastml._base.stats.gaussians import are_positive_definite
+from fastml._base.stats.moments import outer_squares, per_mass
 from fastml._typing import Array
 from fastml.mixture._em import Mixture
 
 MEMORY = 20  # pairs of steps and changes in the gradient
 MOST_TRIALS = 8  # step lengths in one line search
-STRETCH = 3  # the factor between them
-WOLFE = 0.9  # a step that leaves more of the slope than this is too short to show the curvature
+STEP_FACTOR = 3  # the factor between them
+WOLFE = 0.9  # Wolfe's curvature condition: a step that leaves more of the slope than this is too short
 
 
 class Point(NamedTuple):
@@ -46,13 +47,14 @@ class QuasiNewton:
     """Called as an EM step is. It remembers the curvature for as long as it is given its own last result."""
 
     def __init__(self, step: Callable[[Mixture], tuple[float, Mixture]], kind: str) -> None:
-        self.step, self.kind = step, kind
+        self.step = step
+        self.kind = kind
         self.point: Point | None = None
         self.pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
 
     def __call__(self, mixture: Mixture) -> tuple[float, Mixture]:
         start = self.point if self.point is not None and mixture is self.point.stepped else None
-        found = None if start is None else self._search(start)
+        found = None if start is None else self._line_search(start)
         if start is None or found is None:
             self.pairs.clear()
             found = self._evaluate(mixture)
@@ -65,9 +67,11 @@ class QuasiNewton:
 
     def _evaluate(self, mixture: Mixture) -> Point:
         likelihood, stepped = self.step(mixture)
-        whiteners, times = mixture.gaussians().whiteners, _product(mixture.covariances)
+        whiteners = mixture.gaussians().whiteners
+        times = _product(mixture.covariances)
         precisions = whiteners**2 if whiteners.shape[1] == 1 else whiteners @ whiteners.swapaxes(1, 2)
-        shifts, shares = stepped.means - mixture.means, stepped.weights[:, None, None]
+        shifts = stepped.means - mixture.means
+        shares = stepped.weights[:, None, None]
         growth = stepped.covariances - mixture.covariances + outer_squares(shifts, precisions)
         gradient = Mixture(
             per_mass(stepped.weights - mixture.weights, mixture.weights),
@@ -77,7 +81,8 @@ class QuasiNewton:
         return Point(mixture, likelihood, _flat(gradient), stepped)
 
     def _precondition(self, gradient: Array, mixture: Mixture) -> Array:
-        (weights, _, covariances), times = mixture, _product(mixture.covariances)
+        weights, _, covariances = mixture
+        times = _product(mixture.covariances)
         slopes = _shaped(gradient, mixture)
         step = Mixture(
             weights * (slopes.weights - weights @ slopes.weights),
@@ -89,20 +94,23 @@ class QuasiNewton:
         return _flat(step)
 
     def _direction(self, point: Point) -> Array:
-        """By the two-loop recursion."""
-        residual, shares = point.gradient.copy(), []
+        """By L-BFGS's two-loop recursion."""
+        residual = point.gradient.copy()
+        alphas = []
         for move, change in reversed(self.pairs):
-            shares.append(move @ residual / (move @ change))
-            residual -= shares[-1] * change
+            alphas.append(move @ residual / (move @ change))
+            residual -= alphas[-1] * change
         direction = self._precondition(residual, point.mixture)
-        for (move, change), share in zip(self.pairs, reversed(shares), strict=True):
-            direction += (share - change @ direction / (move @ change)) * move
+        for (move, change), alpha in zip(self.pairs, reversed(alphas), strict=True):
+            direction += (alpha - change @ direction / (move @ change)) * move
         return direction
 
-    def _search(self, start: Point) -> Point | None:
+    def _line_search(self, start: Point) -> Point | None:
         """A likelier point along the direction, if there is one."""
-        origin, direction = _flat(start.mixture), self._direction(start)
-        best, length = start, 1.0
+        origin = _flat(start.mixture)
+        direction = self._direction(start)
+        best = start
+        length = 1.0
         for _ in range(MOST_TRIALS):
             trial = _shaped(origin + length * direction, start.mixture)
             found = None
@@ -112,9 +120,9 @@ class QuasiNewton:
                 best = found
                 if length < 1 or found.gradient @ direction < WOLFE * (start.gradient @ direction):
                     break
-                length *= STRETCH
+                length *= STEP_FACTOR
             elif best is not start or not self.pairs:  # with no pairs, this was all but the EM step
                 break
             else:
-                length /= STRETCH
+                length /= STEP_FACTOR
         return None if best is start else best

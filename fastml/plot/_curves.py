@@ -36,7 +36,8 @@ def cost_history(source: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.cost_history(LinearRegression(solver="gd", learning_rate=0.5).fit([[0], [1], [2]], [0, 2, 1])).get_ylabel()
     'cost'
     """
-    model, measure = last_step(source)[1], "cost"
+    model = last_step(source)[1]
+    measure = "cost"
     if isinstance(source, RateSweep):
         histories = {f"{rate:g}": costs for rate, costs in source.histories.items()}
     else:
@@ -47,7 +48,8 @@ def cost_history(source: Any, *, ax: Axes | None = None) -> Axes:
         measure = (
             "log-likelihood" if names[0] in ("lower_bounds_", "loglike_") or hasattr(model, "monitor_") else measure
         )
-    ax, entries = canvas(ax, "iteration", measure), []
+    ax = canvas(ax, "iteration", measure)
+    entries = []
     for label, costs in histories.items():
         shown = np.empty(0) if costs is None else costs
         (line,) = ax.plot(np.arange(len(shown)) + 1, shown, marker="." if len(shown) < 30 else None)
@@ -60,7 +62,9 @@ def cost_history(source: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _draw(curve: Curve, ax: Axes | None, *, linear: bool) -> Axes:
-    ax, numeric, entries = canvas(ax, curve.name, curve.metric), curve.values.dtype.kind in "iuf", []
+    ax = canvas(ax, curve.name, curve.metric)
+    numeric = curve.values.dtype.kind in "iuf"
+    entries = []
     numeric = numeric and bool(np.isfinite(curve.values).all())
     x = curve.values if numeric else np.arange(len(curve.values))
     for label, errors in [("train", curve.train), ("validation", curve.validation)]:

@@ -58,15 +58,18 @@ def image_grid(
     rules.integer(1).check("n", n)
     (rules.NONE | rules.integer(1)).check("columns", columns)
     rows = to_dense(as_matrix(_rows(source))[:n])
-    (count, pixels), side = rows.shape, isqrt(rows.shape[1])
+    count, pixels = rows.shape
+    side = isqrt(rows.shape[1])
     height, width = shape or (side, side)
     if height * width != pixels:
         raise ValueError(f"A row has {pixels} values, which is not {height} x {width}. Give its shape.")
-    columns, sizes = columns or isqrt(count - 1) + 1, abs(rows).max(axis=1, keepdims=True)
+    columns = columns or isqrt(count - 1) + 1
+    sizes = abs(rows).max(axis=1, keepdims=True)
     tiles = np.full((-(-count // columns) * columns, height + 1, width + 1), np.nan)
     tiles[:count, :-1, :-1] = (rows / np.where(sizes > 0, sizes, 1)).reshape(count, height, width)
     picture = tiles.reshape(-1, columns, height + 1, width + 1).swapaxes(1, 2).reshape(-1, columns * (width + 1))
-    ax, signed = canvas(ax), rows.min() < -0.5 * rows.max()
+    ax = canvas(ax)
+    signed = rows.min() < -0.5 * rows.max()
     ax.imshow(
         picture[:-1, :-1], cmap="RdBu_r" if signed else "gray", vmin=-1 if signed else 0, vmax=1, interpolation="none"
     )

@@ -53,7 +53,8 @@ def cost_contours(model: Any, X: Data, y: Data, *, ax: Axes | None = None) -> Ax
     >>> plot.cost_contours(LinearRegression(solver="gd", learning_rate=0.5), [[0], [1], [2]], [0, 2, 1]).get_xlabel()
     'intercept'
     """
-    cost, fits = optimize.cost_function(model, X, y), _stops(model, X, y)
+    cost = optimize.cost_function(model, X, y)
+    fits = _stops(model, X, y)
     path = np.array([optimize.parameters(fit) for fit in fits])
     if path.shape[1] != 2:
         raise ValueError(f"This plot needs exactly two parameters; the model has {path.shape[1]}.")

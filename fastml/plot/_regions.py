@@ -37,7 +37,8 @@ def decision_boundary(model: Any, X: Data, y: Data, *, ax: Axes | None = None) -
     >>> [text.get_text() for text in plot.decision_boundary(SVC().fit(X, y), X, y).get_legend().get_texts()]
     ['even', 'odd', 'support vectors']
     """
-    (points, ax), last = plane(X, ax), last_step(model)[1]
+    points, ax = plane(X, ax)
+    last = last_step(model)[1]
     labels = class_labels(y, len(points))
     classes = np.union1d(model.classes_, labels)
     shades = colors(len(classes))

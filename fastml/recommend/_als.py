@@ -10,9 +10,11 @@ from fastml._base.driver import Step
 from fastml._base.stats.moments import grouped, weighted_sum
 from fastml._typing import Array
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 20_000
+HELD_OUT_SHARE = 0.1  # of the ratings, to choose the penalty by
+MOST_HELD_OUT = 20_000  # enough to compare penalties; the rest are better spent on the fit
 LOWERING = 0.8  # of the penalty, from one trial to the next
-MOST_TRIALS, PATIENCE = 50, 3.5
+MOST_TRIALS = 50  # penalties on the path
+PATIENCE = 3.5  # the path ends after more trials than this without a better penalty
 SETTLED = 0.995  # held-out errors within this factor count as equal
 
 
@@ -28,6 +30,18 @@ class Ratings(NamedTuple):
     def by(cls, own: Array, count: int, partners: Array, values: Array) -> "Ratings":
         order, starts = grouped(own, count)
         return cls(starts, partners.astype(np.int32)[order], values[order], order)
+
+    def solve(self, weights: Array | None, fixed: Array, penalties: Array) -> tuple[Array, Array]:
+        """This side's table and each row's cost, by a ridge regression on the other side's table."""
+        return kernels.ratings.solve_factors(self.starts, self.partners, self.values, weights, fixed, penalties)
+
+
+class Trial(NamedTuple):
+    """A point on the path of penalties."""
+
+    error: float  # on the held-out ratings
+    alpha: float
+    item_table: Array
 
 
 class Observed(NamedTuple):
@@ -55,7 +69,10 @@ def merge_repeats(users: Array, items: Array, values: Array, weights: Array | No
 
 class Alternation:
     def __init__(self, users: Array, items: Array, values: Array, shape: tuple[int, int], shrinkage: float) -> None:
-        self.users, self.items, self.values, self.shrinkage = users, items, values, shrinkage
+        self.users = users
+        self.items = items
+        self.values = values
+        self.shrinkage = shrinkage
         self.sides = Ratings.by(users, shape[0], items, values), Ratings.by(items, shape[1], users, values)
         self.P, self.Q = np.zeros((shape[0], 1)), np.zeros((shape[1], 1))
         self.weights: list[Array | None] = [None, None]
@@ -73,8 +90,10 @@ class Alternation:
     def sweep(self, alpha: float) -> float:
         """Solve for the users, then for the items, and return the cost."""
         penalties = np.append(np.full(self.Q.shape[1] - 1, alpha), self.shrinkage)
-        self.P, _ = kernels.ratings.solve_factors(*self.sides[0][:3], self.weights[0], self.Q, penalties)
-        self.Q, costs = kernels.ratings.solve_factors(*self.sides[1][:3], self.weights[1], self.P, penalties)
+        by_user, by_item = self.sides
+        user_weights, item_weights = self.weights
+        self.P, _ = by_user.solve(user_weights, self.Q, penalties)
+        self.Q, costs = by_item.solve(item_weights, self.P, penalties)
         cost = costs.sum() + self.shrinkage * (self.P[:, -1] ** 2).sum()
         if len(penalties) > 1:
             cost -= alpha * (self.Q[:, :-1] ** 2).sum()
@@ -99,7 +118,8 @@ class Alternation:
     def steps(self, alpha: float, tol: float) -> Iterator[Step]:
         cost = np.inf
         while True:
-            before, cost = cost, self.sweep(alpha)
+            before = cost
+            cost = self.sweep(alpha)
             yield Step(cost, before - cost <= tol * abs(cost))
 
     def choose_penalty(self, spread: float, weights: Array | None, random: np.random.RandomState) -> float:
@@ -107,11 +127,14 @@ class Alternation:
 
         If the weakest factors then do those ratings harm, they are dropped, and it may go lower still.
         """
-        n, weights = len(self.values), np.ones(len(self.values)) if weights is None else weights
+        n = len(self.values)
+        weights = np.ones(len(self.values)) if weights is None else weights
         draws = random.random_sample(len(self.P))[self.users] + random.random_sample(len(self.Q))[self.items]
         draws -= draws >= 1  # uniform, and whatever the order of the ratings
         held = np.flatnonzero(draws <= max(min(HELD_OUT_SHARE, MOST_HELD_OUT / n), draws.min()))
-        users, items, kept = self.users[held], self.items[held], weights.copy()
+        users = self.users[held]
+        items = self.items[held]
+        kept = weights.copy()
         kept[held] = 0
         self.weigh(kept)
 
@@ -123,17 +146,22 @@ class Alternation:
 
         raters = (np.count_nonzero(np.diff(side.starts)) for side in self.sides)
         alpha = spread * sum(np.sqrt(weights.sum() / count) for count in raters) or 1.0
-        best, errors, chance = (np.inf, alpha, self.Q), np.array([np.inf]), len(held) ** -0.5
+        best = Trial(np.inf, alpha, self.Q)
+        errors = np.array([np.inf])
+        noise = len(held) ** -0.5  # about the relative standard error of a held-out error
         for _ in range(MOST_TRIALS):
             alpha *= LOWERING
-            before, errors = errors[-1], errors_after_sweep()
+            before = errors[-1]
+            errors = errors_after_sweep()
             if SETTLED * before > errors[-1]:
                 errors = errors_after_sweep()
-            if errors[-1] < (1 - chance / 2) * best[0]:  # in doubt keep the higher: it protects rarely rated items
-                best = errors[-1], alpha, self.Q.copy()
-            elif errors.min() < (1 - chance) * errors[-1]:
-                self.Q, alpha = self.Q[:, [*range(errors.argmin() + 1), -1]].copy(), alpha / LOWERING
-            elif SETTLED * errors[-1] > best[0] or alpha < LOWERING**PATIENCE * best[1]:
+            # In doubt keep the higher penalty: it protects rarely rated items.
+            if errors[-1] < (1 - noise / 2) * best.error:
+                best = Trial(errors[-1], alpha, self.Q.copy())
+            elif errors.min() < (1 - noise) * errors[-1]:
+                self.Q = self.Q[:, [*range(errors.argmin() + 1), -1]].copy()
+                alpha /= LOWERING
+            elif SETTLED * errors[-1] > best.error or alpha < LOWERING**PATIENCE * best.alpha:
                 break
-        _, alpha, self.Q = best
-        return float(alpha)
+        self.Q = best.item_table
+        return float(best.alpha)

@@ -118,14 +118,19 @@ class CollaborativeFilter(RegressorMixin, Estimator):
             table = as_matrix(X).tocoo()
             if not table.nnz:
                 raise ValueError("The sparse X stores no ratings.")
-            users, items, y = table.row.astype(np.intp), table.col.astype(np.intp), table.data
+            users = table.row.astype(np.intp)
+            items = table.col.astype(np.intp)
+            y = table.data
         else:
             users, items = id_columns(X)
             validate_data(self, X if hasattr(X, "columns") else np.empty((1, 2)), skip_check_array=True)
-        values, weights = real_targets(y, len(users), several=False), sample_weights(sample_weight, len(users))
+        values = real_targets(y, len(users), several=False)
+        weights = sample_weights(sample_weight, len(users))
         if weights is not None:
             users, items, values, weights = (column[weights > 0] for column in (users, items, values, weights))
-        (self.users_, users), (self.items_, items), self.n_features_in_ = encode(users), encode(items), 2
+        self.users_, users = encode(users)
+        self.items_, items = encode(items)
+        self.n_features_in_ = 2
         return users.astype(np.intp, copy=False), items.astype(np.intp, copy=False), values, weights
 
     @fitting
@@ -153,21 +158,24 @@ class CollaborativeFilter(RegressorMixin, Estimator):
             )
         self.mean_ = float(column_spread(values[:, None], weights).mean[0])
         users, items, values, weights, scatter = merge_repeats(users, items, values - self.mean_, weights)
-        random, shape = check_random_state(self.random_state), (len(self.users_), len(self.items_))
+        random = check_random_state(self.random_state)
+        shape = (len(self.users_), len(self.items_))
         als = Alternation(users, items, values, shape, self.shrinkage)
         with serial_blas():
             als.weigh(weights)
             spread = als.start(self.n_factors, random)
             self.alpha_ = als.choose_penalty(spread, weights, random) if isinstance(self.alpha, str) else self.alpha
             als.weigh(weights)
-            steps, cure = als.steps(self.alpha_, self.tol), "Raise max_iter, tol or alpha." if self.tol else None
+            steps = als.steps(self.alpha_, self.tol)
+            cure = "Raise max_iter, tol or alpha." if self.tol else None
             history = iterate(
                 steps, max_iter=self.max_iter, label="CollaborativeFilter", verbose=self.verbose, cure=cure
             )
         dropped = (0, 0), (0, self.n_factors + 1 - als.Q.shape[1])
         self.user_factors_, self.user_bias_ = np.pad(als.P[:, :-1], dropped), als.P[:, -1].copy()
         self.item_factors_, self.item_bias_ = np.pad(als.Q[:, :-1], dropped), als.Q[:, -1].copy()
-        self.history_, self.n_iter_ = np.array(history) + scatter, len(history)
+        self.history_ = np.array(history) + scatter
+        self.n_iter_ = len(history)
         self._rated_starts, self._rated = als.sides[0][:2]
         return self
 
@@ -219,11 +227,9 @@ class CollaborativeFilter(RegressorMixin, Estimator):
             Their expected ratings, if ``return_scores``.
         """
         check_is_fitted(self)
-        (row,), scores, rated = (
-            places(self.users_, as_ids([user], "user"), "user"),
-            self.mean_ + self.item_bias_,
-            self._rated[:0],
-        )
+        (row,) = places(self.users_, as_ids([user], "user"), "user")
+        scores = self.mean_ + self.item_bias_
+        rated = self._rated[:0]
         if row >= 0:
             scores += self.user_bias_[row] + kernels.graphs.gather(self.item_factors_, self.user_factors_[row])
             rated = self._rated[self._rated_starts[row] : self._rated_starts[row + 1]]
@@ -272,15 +278,19 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         self
         """
         check_is_fitted(self)
-        ids, columns = as_ids([user], "user"), places(self.items_, as_ids(items, "item"), "item")
+        ids = as_ids([user], "user")
+        columns = places(self.items_, as_ids(items, "item"), "item")
         values = real_targets(ratings, len(columns), several=False) if len(columns) else np.empty(0)
-        values, (users, ids) = values[columns >= 0] - self.mean_, alike(self.users_, ids)
-        columns, known = columns[columns >= 0].astype(np.int32), places(self.users_, ids, "user")[0] >= 0
+        values = values[columns >= 0] - self.mean_
+        users, ids = alike(self.users_, ids)
+        columns = columns[columns >= 0].astype(np.int32)
+        known = places(self.users_, ids, "user")[0] >= 0
         table = np.column_stack([self.item_factors_[columns], self.item_bias_[columns]])
         penalties = np.append(np.full(table.shape[1] - 1, float(self.alpha_)), self.shrinkage)
         own = np.array([0, len(columns)], np.intp), np.arange(len(columns), dtype=np.int32), values
         found, _ = kernels.ratings.solve_factors(*own, None, table, penalties)
-        at, starts = int(users.searchsorted(ids)[0]), self._rated_starts
+        at = int(users.searchsorted(ids)[0])
+        starts = self._rated_starts
 
         def spliced(array: Array, new: Data) -> Array:
             return np.concatenate([array[:at], new, array[at + known :]])

@@ -95,12 +95,14 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
         self
         """
         self.X_ = X = fit_features(self, X)
-        n, (rows, codes) = X.shape[0], self._labels(y, X.shape[0])
+        n = X.shape[0]
+        rows, codes = self._labels(y, X.shape[0])
         X, nodes = distinct_rows(X) if self._automatic else (X, np.arange(n))  # copies would be all a row's neighbours
         seeds = np.zeros((len(self.classes_), X.shape[0]))
         np.add.at(seeds, (codes, nodes[rows]), 1)
         seeds /= seeds.sum(axis=0).clip(1)
-        self._search, self._bandwidth = Search(X), np.inf
+        self._search = Search(X)
+        self._bandwidth = np.inf
         if self._automatic:
             W, self._bandwidth = neighbour_graph(X, np.bincount(nodes), self.n_neighbors)
         elif self.kernel == "knn":
@@ -149,7 +151,8 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        X, known = known_features(self, X), self._distributions
+        X = known_features(self, X)
+        known = self._distributions
         if self._by_neighbours:
             distances, found = self._search.nearest(X, min(self.n_neighbors, len(known)))
             sums = edges(found, closeness(distances, self._bandwidth), len(known)) @ known

@@ -16,8 +16,8 @@ from fastml._solvers.spectral.laplacian import is_thin, normalized, with_laplaci
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner
 
-LEAK = 1e-12  # the chance that a walk ends at any step, so that one that can meet no label ends too
-FAINTEST = 1e-3  # a row whose walks end at a label less often than this is lost in the solver's error
+LEAK = 1e-12  # the probability that a random walk ends at any step, so that one that meets no label ends too
+LEAST_ABSORBED = 1e-3  # a row whose probability of absorption at a label is below this is lost in the solver's error
 
 
 class LabelPropagation(GraphLearner):
@@ -81,7 +81,8 @@ class LabelPropagation(GraphLearner):
         self.n_jobs = n_jobs
 
     def _spread(self, W: Matrix, seeds: Array) -> Array:
-        free, self.n_iter_ = seeds.sum(axis=0) == 0, 1
+        free = seeds.sum(axis=0) == 0
+        self.n_iter_ = 1
         if isinstance(W, np.ndarray):
             np.fill_diagonal(W := W.copy() if callable(self.kernel) else W, 0)
         else:
@@ -99,23 +100,26 @@ class LabelPropagation(GraphLearner):
             strengths[:, free] = with_laplacian_solver(walk, LEAK, lambda solve: solve(inflow)).T.clip(0)
         else:
             strengths = self._solve(W, rates, seeds.copy()).clip(0)
-        return np.asarray(strengths * (strengths.sum(axis=0) > FAINTEST))
+        return np.asarray(strengths * (strengths.sum(axis=0) > LEAST_ABSORBED))
 
     def _solve(self, W: Matrix, rates: Array, strengths: Array) -> Array:
-        n, free, products = len(rates), ~strengths.any(axis=0), 0
+        n = len(rates)
+        free = ~strengths.any(axis=0)
+        products = 0
 
-        def imbalance(chances: Array) -> Array:
+        def residual(chances: Array) -> Array:
             nonlocal products
             products += 1
             return np.asarray(chances - rates * kernels.graphs.gather(W, chances))
 
-        operator = LinearOperator((n, n), imbalance, dtype=float)
+        operator = LinearOperator((n, n), residual, dtype=float)
         settings = {"rtol": 1e-14, "atol": self.tol / np.sqrt(n)}
         with serial_blas():
             for chances in strengths:
-                products, status = 0, -1
+                products = 0
+                status = -1
                 while status < 0 and products < 2 * self.max_iter:  # a breakdown needs only a fresh start
-                    change, status = bicgstab(operator, -imbalance(chances) * free, maxiter=self.max_iter, **settings)
+                    change, status = bicgstab(operator, -residual(chances) * free, maxiter=self.max_iter, **settings)
                     chances += change
                 self.n_iter_ = max(self.n_iter_, min(products // 2, self.max_iter))
                 if status:
@@ -185,14 +189,16 @@ class LabelSpreading(GraphLearner):
         return 1 - self.alpha
 
     def _spread(self, W: Matrix, seeds: Array) -> Array:
-        S, strengths = normalized(W)[0], seeds
+        S = normalized(W)[0]
+        strengths = seeds
 
         def steps() -> Iterator[Step]:
             """Every term is positive, so even a faint strength keeps its digits."""
             nonlocal strengths
             while True:
-                before, heard = strengths, np.array([kernels.graphs.gather(S, row) for row in strengths])
-                strengths = self.alpha * heard + (1 - self.alpha) * seeds
+                before = strengths
+                propagated = np.array([kernels.graphs.gather(S, row) for row in strengths])
+                strengths = self.alpha * propagated + (1 - self.alpha) * seeds
                 change = abs(strengths - before).sum()
                 yield Step(change, change < self.tol)
 

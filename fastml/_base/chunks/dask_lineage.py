@@ -75,7 +75,8 @@ def _is_reordered(moved: Array, block: Array, order: Array) -> bool:
         return False
     if block.dtype.kind != "f" or not block.size:
         return bool(np.array_equal(moved, block[order]))
-    moved, block = np.nan_to_num(moved, posinf=0, neginf=0), np.nan_to_num(block, posinf=0, neginf=0)
+    moved = np.nan_to_num(moved, posinf=0, neginf=0)
+    block = np.nan_to_num(block, posinf=0, neginf=0)
     return bool((abs(moved - block[order]) <= ROUNDING * np.ptp(block, axis=0)).all())
 
 
@@ -103,7 +104,8 @@ def _own_tasks(graph: Graph, outputs: list[Hashable]) -> list[Needs]:
 def _ancestry(needs: Needs, keys: Iterable[Hashable], stops: Iterable[Hashable] = ()) -> set[Hashable]:
     """Those of the keys that are in ``needs``, and all there that they are made from, as far back as ``stops``."""
     found: set[Hashable] = set()
-    waiting, last = list(keys), set(stops)
+    waiting = list(keys)
+    last = set(stops)
     while waiting:
         if (key := waiting.pop()) in needs and key not in found:
             found.add(key)

@@ -182,7 +182,8 @@ class Pairing:
     """Finds, in the first pass, a plan that holds, and keeps to it."""
 
     def __init__(self, X: Data, companions: tuple[Data, ...]) -> None:
-        self.X, self.companions = X, companions
+        self.X = X
+        self.companions = companions
         self.plans = list(Plan)
         self.columns: Columns | None = None
 
@@ -196,4 +197,5 @@ class Pairing:
             except UnpairedError:
                 if len(self.plans) == 1:
                     raise
-                self.plans, self.columns = self.plans[1:], None
+                self.plans = self.plans[1:]
+                self.columns = None

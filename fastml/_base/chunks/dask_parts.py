@@ -51,7 +51,8 @@ class Parts(NamedTuple):
         require_rows(sizes.sum(), self.sizes.sum())
         if np.array_equal(sizes, self.sizes):
             return self
-        ends, blocks = self.sizes.cumsum(), []
+        ends = self.sizes.cumsum()
+        blocks = []
         for start, stop in zip(sizes.cumsum() - sizes, sizes.cumsum(), strict=True):
             first = min(int(ends.searchsorted(start, "right")), len(ends) - 1)
             last = max(first, ends.searchsorted(stop))

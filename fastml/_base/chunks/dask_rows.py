@@ -75,7 +75,8 @@ def _merge(merge: Merge, *summaries: Any) -> Any:
 class DaskRows(Chunked):
     def __init__(self, X: Data, *companions: Data) -> None:
         super().__init__(as_matrix(probe_of(X)))
-        self.X, self.pairing = X, Pairing(X, companions)
+        self.X = X
+        self.pairing = Pairing(X, companions)
 
     def _run(self, task: Any, merge: Merge, features: bool) -> Any:
         def compute(columns: Columns) -> Any:
@@ -121,7 +122,8 @@ def lazily(
     columns = [Parts.of(X, optimise=False).blocks] if traceable else paired(X, companions, Plan.AS_WRITTEN)[0]
     empty = np.asarray(like)[:0]
     shared = dask.delayed(function, traverse=False)  # so that a worker is sent the model once
-    apply, policy = dask.delayed(_apply), dask.delayed(Policy.now(len(columns[0])), traverse=False)
+    apply = dask.delayed(_apply)
+    policy = dask.delayed(Policy.now(len(columns[0])), traverse=False)
     sizes = [np.nan] * len(columns[0]) if hasattr(X, "columns") else X.chunks[0]
     results = (apply(shared, policy, empty, *blocks) for blocks in zip(*columns, strict=True))
     arrays = [

@@ -31,16 +31,20 @@ def _merge(a: list[Histogram], b: list[Histogram]) -> list[Histogram]:
 def quantiles(rows: Rows, measure: Callable[[Matrix], Array], shares: list[float]) -> Array:
     """The least values with these shares of the weight at or below them. ``measure`` is never negative.
 
-    Chunks send only histograms: each pass finds some more of each answer's leading bits.
+    Radix selection. Chunks send only histograms, and each pass finds some more of each answer's leading bits.
     """
     if rows.whole is not None:
         return np.asarray(np.quantile(measure(rows.whole.X), shares, weights=rows.whole.weights, method="inverted_cdf"))
-    prefixes, wanted, known = np.zeros(len(shares), np.int64), np.array(shares), 63
+    prefixes = np.zeros(len(shares), np.int64)
+    wanted = np.array(shares)
+    known = 63  # the bits from this one up are known: at first, the sign
     for shift in SHIFTS:
         for at, (keys, weights) in enumerate(rows.sweep(_count, measure, prefixes.copy(), known, shift, merge=_merge)):
             ends = weights.cumsum()
-            wanted[at] *= ends[-1] if known == 63 else 1
+            if shift == SHIFTS[0]:  # the first pass gives the total, which turns a share into a weight
+                wanted[at] *= ends[-1]
             found = min(ends.searchsorted(wanted[at]), len(ends) - 1)
-            prefixes[at], wanted[at] = keys[found], wanted[at] - (ends[found] - weights[found])
+            prefixes[at] = keys[found]
+            wanted[at] -= ends[found] - weights[found]  # the weight in lower buckets
         known = shift
     return prefixes.view(float)

@@ -63,7 +63,8 @@ def with_targets(chunk: Chunk, several: bool) -> Chunk:
 
 def with_codes(chunk: Chunk, classes: Array, factors: Array | None = None, known: Array | None = None) -> Chunk:
     """y as places among the classes. The ``known`` classes have these factors on their weights."""
-    labels, weights = class_labels(chunk.y, chunk.X.shape[0]), chunk.weights
+    labels = class_labels(chunk.y, chunk.X.shape[0])
+    weights = chunk.weights
     if factors is not None and known is not None:
         weights = factors[stream_codes(labels, known, weights)] * (1 if weights is None else weights)
     return chunk._replace(y=stream_codes(labels, classes, weights).astype(np.int32), weights=weights)
@@ -105,7 +106,9 @@ def rowwise(method: Method) -> Method:
             return method(self, X)
         if has_names(args, kwargs):
             call = with_columns(method, self, X, *args, **kwargs)[0]
-            X, args, kwargs = call.args[1], call.args[2:], call.kwargs
+            X = call.args[1]
+            args = call.args[2:]
+            kwargs = call.kwargs
         X = features_of(self, X)
         if not is_dask(X):
             if args or kwargs:
@@ -121,7 +124,8 @@ def rowwise(method: Method) -> Method:
             raise TypeError(f"A {container} frame would gather all rows. On Dask, use set_output(transform='default').")
         companions = (*args, *kwargs.values())
         samples = (np.zeros(1) if np.ndim(value) else value for value in companions)
-        like, frozen = method(self, probe_of(X), *samples), copy(self)  # a later fit must not change the answers
+        like = method(self, probe_of(X), *samples)
+        frozen = copy(self)  # a later fit must not change the answers
         if not isinstance(like, np.ndarray):
             raise TypeError(f"{method.__name__} gives several arrays here, so it cannot give one Dask array.")
         traceable = method.__name__ == "transform" and not companions

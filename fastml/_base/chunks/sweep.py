@@ -18,7 +18,7 @@ from fastml._typing import Array, Data, Matrix
 
 Summary = TypeVar("Summary")
 Merge = Callable[[Any, Any], Any]
-FAN = 8  # summaries that are merged together at each node of the tree
+FAN_IN = 8  # summaries that are merged together at each node of the tree
 BLOCK_VALUES = 2**22  # of a memory map, converted at a time
 
 
@@ -47,7 +47,7 @@ def merge_some(merge: Merge, *summaries: Any) -> Any:
 
 def in_tree(nodes: list[Any], join: Callable[..., Any]) -> Any:
     while len(nodes) > 1:
-        nodes = [join(*nodes[at : at + FAN]) for at in range(0, len(nodes), FAN)]
+        nodes = [join(*nodes[at : at + FAN_IN]) for at in range(0, len(nodes), FAN_IN)]
     return nodes[0]
 
 
@@ -73,7 +73,9 @@ class InMemory(Rows):
     whole: Chunk
 
     def __init__(self, chunk: Chunk) -> None:
-        self.whole, self.d, self.dtype = chunk, chunk.X.shape[1], chunk.X.dtype
+        self.whole = chunk
+        self.d = chunk.X.shape[1]
+        self.dtype = chunk.X.dtype
 
     def map(self, step: Callable[..., Chunk], *args: Any) -> Rows:
         return InMemory(step(self.whole, *args))
@@ -95,7 +97,8 @@ class Task(NamedTuple):
         if not (n := (y if X is None else X).shape[0]):
             return None
         try:
-            weights, offset = row_weights(weights, n), per_row(offset, n, "offset")
+            weights = row_weights(weights, n)
+            offset = per_row(offset, n, "offset")
             X = np.empty((n, 0)) if X is None else as_matrix(X, finite=False).astype(self.dtype, copy=False)
             found: Any = Chunk(X, y, weights, offset, number)
             for step, args in self.steps:

@@ -17,20 +17,24 @@ def _(case: Case) -> None:
 
 @exercises("assignment.reassign")
 def _(case: Case) -> None:
-    X, centers = case.matrix(far=True), case._replace(sparse=False).matrix(case.k, far=True)
+    X = case.matrix(far=True)
+    centers = case._replace(sparse=False).matrix(case.k, far=True)
     for groups in {1, -(-case.k // 3), case.k}:
         state = np.empty(case.n, np.int32), np.empty(case.n, case.dtype), np.empty((case.n, groups), case.dtype)
         kernels.assignment.reassign(X, centers, None, *state)
         for step in (0.5, 0.05, 0.005):
-            before, centers = centers, centers + step * case.normal(case.k, case.d) * case.normal(case.k, 1)
+            before = centers
+            centers = centers + step * case.normal(case.k, case.d) * case.normal(case.k, 1)
             kernels.assignment.reassign(X, centers, np.linalg.norm(centers - before, axis=1), *state)
 
 
 @exercises("centers.transfer")
 def _(case: Case) -> None:
-    X, origin = case.matrix(), case.origin() * (not case.sparse)
+    X = case.matrix()
+    origin = case.origin() * (not case.sparse)
     for weights in (None, case.weights()):
-        previous, totals = np.full(case.n, -1, np.int32), np.zeros((case.k, case.d + 2))
+        previous = np.full(case.n, -1, np.int32)
+        totals = np.zeros((case.k, case.d + 2))
         for _ in range(2):
             kernels.centers.transfer(X, weights, origin, previous, case.labels(), totals)
 
@@ -45,7 +49,8 @@ def _(case: Case) -> None:
 @exercises("seeding.try_centers")
 def _(case: Case) -> None:
     candidates = case.random.integers(case.n, size=min(case.k, 20))
-    weights, closest = case.weights().astype(case.dtype), 3 * case.d * abs(case.normal(case.n))
+    weights = case.weights().astype(case.dtype)
+    closest = 3 * case.d * abs(case.normal(case.n))
     trials = np.empty((len(candidates), case.n), case.dtype)
     for formula in (Formula.SQUARED_DISTANCE, Formula.DISTANCE):
         kernels.seeding.try_centers(case.matrix(far=True), weights, closest, candidates, Kernel(formula), trials)
@@ -53,7 +58,8 @@ def _(case: Case) -> None:
 
 @exercises("seeding.draw_rows")
 def _(case: Case) -> None:
-    weights, closest = case.weights().astype(case.dtype), abs(case.normal(case.n))
+    weights = case.weights().astype(case.dtype)
+    closest = abs(case.normal(case.n))
     kernels.seeding.draw_rows(weights, closest, stretch_sums(weights * closest), case.random.random(case.k))
 
 

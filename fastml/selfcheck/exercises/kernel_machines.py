@@ -33,13 +33,18 @@ def _(case: Case) -> None:
 def _(case: Case) -> None:
     """A classification, a one-class problem and a regression, on a cache that holds 40 rows or all."""
     n = max(case.n, 2)
-    X, rows, zero = case.matrix(n), case.random.permutation(n), np.zeros(n)
-    signs, C = np.resize([1.0, -1.0], n), case.random.uniform(0.5, 2, n)
-    classes, region = (np.minimum(0, signs * C), np.maximum(0, signs * C), -signs, zero), (zero, C, zero, C / 4)
+    X = case.matrix(n)
+    rows = case.random.permutation(n)
+    zero = np.zeros(n)
+    signs = np.resize([1.0, -1.0], n)
+    C = case.random.uniform(0.5, 2, n)
+    classes = (np.minimum(0, signs * C), np.maximum(0, signs * C), -signs, zero)
+    region = (zero, C, zero, C / 4)
     lower, upper, linear, beta = np.hstack([classes, region])
     two = Problems(np.array([0, n, 2 * n]), np.tile(rows, 2), lower, upper, linear, beta, 0)
     regression = Problems(np.array([0, n]), rows, -C, C, case.random.normal(size=n), zero, 0.1)
-    origin, rbf = np.zeros(case.d, case.dtype), case.kernel(Formula.RBF)
+    origin = np.zeros(case.d, case.dtype)
+    rbf = case.kernel(Formula.RBF)
     exponent = rbf.gamma * float((X * X).sum()) / n  # the kernel magnifies the rounding of a distance by this
     resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4 + exponent)
     for problems, kept in [(two, n), (regression, 40)]:

@@ -10,7 +10,9 @@ from fastml.selfcheck.exercises._case import Case, exercises
 
 @exercises("glm.loss_and_gradient")
 def _(case: Case) -> None:
-    X, origin, counts = case.matrix(), case.origin(), case.random.poisson(1, case.n).astype(float)
+    X = case.matrix()
+    origin = case.origin()
+    counts = case.random.poisson(1, case.n).astype(float)
     tweedie = [Loss(Family.TWEEDIE, link, power) for link in list(Link)[:3] for power in (0, 1, 1.5, 2, 3)]
     others = [Loss(Family.TWEEDIE, Link.LOG, 2, True), *(Loss(family, Link.LOGIT, 0.5) for family in list(Family)[1:])]
     for index, loss in enumerate(tweedie + others):
@@ -26,7 +28,8 @@ def _(case: Case) -> None:
 @exercises("glm.hessian_product")
 def _(case: Case) -> None:
     for k, weights in [(1, None), (case.k, case.weights())]:
-        curvatures, V = case.random.random((case.n, k)), case.random.normal(size=(k, case.d + 1))
+        curvatures = case.random.random((case.n, k))
+        V = case.random.normal(size=(k, case.d + 1))
         kernels.glm.hessian_product(case.matrix(), case.origin(), curvatures, weights, V)
 
 
@@ -39,15 +42,20 @@ def _(case: Case) -> None:
 
 @exercises("online.epoch")
 def _(case: Case) -> None:
-    X, order, y = case.matrix(), case.random.permutation(case.n)[:70], case.labels() % 2.0
+    X = case.matrix()
+    order = case.random.permutation(case.n)[:70]
+    y = case.labels() % 2.0
     for loss in RowLoss:
         kinked = loss in (RowLoss.HINGE, RowLoss.EPSILON_INSENSITIVE)
         aggression = Aggression((1 + (loss > 0)) * kinked)
-        l1, l2, power = 0.1 * (loss % 2), [0, 0.1, 20 * case.d][loss % 3], [0, 0.25, 1][loss // 3]
+        l1 = 0.1 * (loss % 2)
+        l2 = [0, 0.1, 20 * case.d][loss % 3]
+        power = [0, 0.25, 1][loss // 3]
         settings = OnlineSettings(loss, 0.1, l1, l2, loss != 3, 0.03 / case.d, 1, power, 2, 9, aggression)
         settings = settings._replace(curvature=40.0 * (loss % 3 == 2))
         labels = np.array([0.0, 1.0]) if loss <= RowLoss.LOG_LOSS else None
         state = np.zeros((1 if labels is None else 2, 3, case.d + 1))
         state[:, 0] = case.random.normal(size=case.d + 1) / case.d**0.5
-        weights, boosts = case.weights() if loss % 2 else None, np.full(len(state), 1.5)
+        weights = case.weights() if loss % 2 else None
+        boosts = np.full(len(state), 1.5)
         kernels.online.epoch(X, y, weights, order, labels, boosts, state, settings, case.normal(1))

@@ -41,9 +41,11 @@ def _(case: Case) -> None:
 
 @exercises("backprop.train")
 def _(case: Case) -> None:
-    order, size = case.random.permutation(case.n), case.n // 2 + 1
+    order = case.random.permutation(case.n)
+    size = case.n // 2 + 1
     for index, (net, parameters, Y) in enumerate(_networks(case)):
         method = [Method.MOMENTUM, Method.ADAM, Method.NESTEROV, Method.ADAM][index]
         optimizer = Optimizer(method, size, 1e-3, 0.3, 0.9, 0.99, 1e-6, 3, dropout=0.25 * (index < 2), seed=case.n)
-        state, weights = 1e-3 * abs(case.normal(2, len(parameters))), 1 + case.weights() if index % 2 else None
+        state = 1e-3 * abs(case.normal(2, len(parameters)))
+        weights = 1 + case.weights() if index % 2 else None
         kernels.backprop.train(case.matrix(), Y, weights, order, net, parameters, state, optimizer)

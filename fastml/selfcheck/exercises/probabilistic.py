@@ -11,7 +11,9 @@ MOST_GAUSSIANS = 9  # each is a turn of one loop, so more would only be slower
 
 
 def _gaussians(case: Case) -> list[tuple[Array, Array, Array]]:
-    k, d, normal = min(case.k, MOST_GAUSSIANS), case.d, case.random.normal
+    k = min(case.k, MOST_GAUSSIANS)
+    d = case.d
+    normal = case.random.normal
     whiteners = [np.triu(normal(size=(k, d, d))) / d, normal(size=(k, 1, d)) / d**0.5]
     return [(normal(size=(k, d)), one, np.append(normal(size=k - 1), -np.inf if k > 2 else 0)) for one in whiteners]
 
@@ -44,7 +46,9 @@ def _(case: Case) -> None:
 
 def _chains(case: Case) -> list[tuple[Array, Array, Array, Array]]:
     """One that mixes, and one that only moves forwards through sharp emissions and so needs logarithms."""
-    n, k, chains = min(case.n, 300), min(case.k, 33), []
+    n = min(case.n, 300)
+    k = min(case.k, 33)
+    chains = []
     bounds = np.unique([0, n, *case.random.integers(n, size=case.d % 4)]).astype(np.intp)
     for sharpness, mask in [(1, np.ones((k, k))), (300, np.eye(k) + np.eye(k, k=1))]:
         transitions = mask * case.random.random((k, k))
@@ -82,6 +86,7 @@ def _(case: Case) -> None:
 
 @exercises("projections.contrast_sums")
 def _(case: Case) -> None:
-    X, W = case.normal(case.n, case.d), case.normal(case.d, case.k) / case.dtype(case.d**0.5)
+    X = case.normal(case.n, case.d)
+    W = case.normal(case.d, case.k) / case.dtype(case.d**0.5)
     for contrast in Contrast:
         kernels.projections.contrast_sums(X, case.weights() if contrast % 2 else None, case.origin(), W, contrast, 1.5)

@@ -16,7 +16,8 @@ def _starts(case: Case, runs: int, total: int) -> Array:
 
 @exercises("topk.nearest_rows")
 def _(case: Case) -> None:
-    queries, X = case.matrix(min(2 * case.k + 1, 300), far=True), case.matrix(far=True)
+    queries = case.matrix(min(2 * case.k + 1, 300), far=True)
+    X = case.matrix(far=True)
     for cells, probed in [(1, 1), (7, 3)]:
         probes = case.random.random((queries.shape[0], cells)).argsort(axis=1)[:, :probed].copy()
         kernels.topk.nearest_rows(queries, X, case.k, _starts(case, cells, case.n), probes)
@@ -25,7 +26,8 @@ def _(case: Case) -> None:
 @exercises("local.local_fits")
 def _(case: Case) -> None:
     for d in (1, 2 + case.d % 3):
-        X, queries = case.random.normal(size=(case.n, d)).round(2), case.random.normal(size=(min(case.k, 9), d))
+        X = case.random.normal(size=(case.n, d)).round(2)
+        queries = case.random.normal(size=(min(case.k, 9), d))
         X = X[X[:, 0].argsort()]
         data = X.T.copy(), np.sin(X.sum(axis=1)) + 2, case.weights() + 0.1, np.ones(d), queries
         distances = cdist(queries, X)
@@ -36,7 +38,8 @@ def _(case: Case) -> None:
 
 @exercises("ratings.solve_factors")
 def _(case: Case) -> None:
-    size, normal = min(case.d, 40), case.random.normal
+    size = min(case.d, 40)
+    normal = case.random.normal
     ratings = _starts(case, 5, case.n), case.labels(), normal(size=case.n)
     for weights in (None, case.weights()):
         kernels.ratings.solve_factors(*ratings, weights, normal(size=(case.k, size)), 0.1 + case.random.random(size))
@@ -51,9 +54,11 @@ def _(case: Case) -> None:
 @exercises("stumps.best_cuts")
 def _(case: Case) -> None:
     runs = [case.random.permutation(case.n)[: case.random.integers(case.n + 1)] for _ in range(min(case.d, 40))]
-    order, weights = np.concatenate(runs).astype(np.int32), case.weights()
+    order = np.concatenate(runs).astype(np.int32)
+    weights = case.weights()
     order = np.where(case.random.random(len(order)) < 0.5, order, ~order)
-    starts, weights = np.cumsum([0, *map(len, runs)], dtype=np.intp), weights / weights.sum()
+    starts = np.cumsum([0, *map(len, runs)], dtype=np.intp)
+    weights = weights / weights.sum()
     for codes, count in [(case.labels() % 2, 2), (case.labels(), case.k)]:
         kernels.stumps.best_cuts(starts, order, codes, weights, np.bincount(codes, weights, count))
 
@@ -76,6 +81,7 @@ def _(case: Case) -> None:
 
 @exercises("graphs.backup")
 def _(case: Case) -> None:
-    rewards, values = case.random.normal(size=(case.d, case.k)), case.random.normal(size=case.d)
+    rewards = case.random.normal(size=(case.d, case.k))
+    values = case.random.normal(size=case.d)
     rewards[:, 1:2] = -np.inf
     kernels.graphs.backup(_edges(case, case.d * case.k), rewards, 0.9, values, np.empty_like(rewards))

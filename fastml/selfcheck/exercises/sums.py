@@ -32,14 +32,16 @@ def _(case: Case) -> None:
 
 @exercises("moments.scatter_within")
 def _(case: Case) -> None:
-    X, centers = case.normal(case.n, case.d), case.random.normal(size=(case.k, case.d))
+    X = case.normal(case.n, case.d)
+    centers = case.random.normal(size=(case.k, case.d))
     for rows, weights in [(None, None), (case.random.permutation(case.n)[: 1 + case.n // 2], case.weights())]:
         kernels.moments.scatter_within(X, rows, weights, case.labels(), centers)
 
 
 @exercises("residuals.residual_gradient")
 def _(case: Case) -> None:
-    X, coefficients = case.matrix(far=True), case.random.normal(size=case.d + 1)
+    X = case.matrix(far=True)
+    coefficients = case.random.normal(size=case.d + 1)
     y = X @ coefficients[:-1] + coefficients[-1] + 1e-9 * case.random.normal(size=case.n)  # so that residuals cancel
     for weights, alpha in [(None, 0.0), (case.weights(), 1e-9)]:
         mean = case.random.normal(size=case.d)
@@ -82,7 +84,8 @@ def _(case: Case) -> None:
 
 @exercises("affine.scores")
 def _(case: Case) -> None:
-    X, W = case.matrix(far=True), case.random.normal(size=(case.k, case.d))
+    X = case.matrix(far=True)
+    W = case.random.normal(size=(case.k, case.d))
     for single in (False, True):
         kernels.affine.scores(X, W, case.random.normal(size=case.k), single)
     kernels.affine.scores(X[:1], W, np.zeros(case.k), False)
@@ -100,7 +103,8 @@ def _(case: Case) -> None:
 
 @exercises("information.mutual_information")
 def _(case: Case) -> None:
-    columns, codes = case._replace(d=case.n).matrix(min(case.d, 50)), case.labels()
+    columns = case._replace(d=case.n).matrix(min(case.d, 50))
+    codes = case.labels()
     values = columns.data if case.sparse else columns
     values[:] = np.round(4 * values) / 2
     for weights, most_levels in [(None, 99), (case.weights(), 12)]:
