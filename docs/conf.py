@@ -10,7 +10,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "nu
 html_theme = "furo"
 templates_path = ["_templates"]
 exclude_patterns = ["_templates"]
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 
 autosummary_ignore_module_all = False
 autodoc_typehints = "none"  # the docstrings give the types
