@@ -139,15 +139,15 @@ class FactorAnalysis(LowRankGaussian):
         with serial_blas():
             tol = self.tol * problem.weight / max(problem.weight, problem.n)  # small weights do not make fewer rows
             em = EM(problem.step, tol, self.max_iter, "FactorAnalysis")
-            climb = em.checked(self._best_of_starts(problem, em), "Raise max_iter or tol.")
-        W = climb.model.loadings * np.sqrt(problem.units)
+            result = em.checked(self._best_of_starts(problem, em), "Raise max_iter or tol.")
+        W = result.model.loadings * np.sqrt(problem.units)
         if self.rotation is not None:
             W = _rotate(W, 1.0 if self.rotation == "varimax" else 0.0)
         self.components_ = W * signs_of(W / np.sqrt(problem.units))[:, None]
         self.mean_ = problem.mean
-        self.noise_variance_ = np.exp(climb.model.log_noise) * problem.units
-        self.loglike_ = [*climb.history[1:], climb.model.likelihood]
-        self.n_iter_ = len(climb.history)
+        self.noise_variance_ = np.exp(result.model.log_noise) * problem.units
+        self.loglike_ = [*result.history[1:], result.model.likelihood]
+        self.n_iter_ = len(result.history)
         return self
 
     def _best_of_starts(self, problem: "_Problem", em: "EM[_Factors]") -> "EMResult[_Factors]":
