@@ -14,7 +14,7 @@ from fastml._base.estimator import fitting
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import all_single
 from fastml._base.models.scoring import Regressor
-from fastml._base.stats.moments import column_spread
+from fastml._base.stats.moments import column_spread, pairwise_update
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neural_network._base import Network, is_stochastic
 
@@ -259,9 +259,10 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
         if not np.any(old_variance):  # a constant opening says nothing of the unit, so it counts as one row at most
             before = 0 if variance.any() else before / max(rows, 1)
             rows = min(rows, 1)
-        share = weight / (before + weight)
         gap = mean - old_mean
-        mean, variance = old_mean + share * gap, share * variance + (1 - share) * (old_variance + share * gap**2)
+        shift, between = pairwise_update(before, weight, gap)
+        mean = old_mean + shift
+        variance = (before * old_variance + weight * variance + between * gap**2) / (before + weight)
         rows += len(Y) if weights is None else int(np.count_nonzero(weights))
         self._seen = tuple(TargetMoments(rows, before + weight, mean, variance))
         if self.loss == "poisson":  # dividing a mean by its level shifts the output's bias
