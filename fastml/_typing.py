@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
-"""What the input layer returns: a C-ordered float array, or a canonical ``scipy.sparse.csr_array``."""
+"""What the input layer returns: a C-ordered float array, a canonical ``csr_array`` or, if asked for, a ``Frame``."""
 Data: TypeAlias = Any
 """Input as users hold it: lists, arrays, data frames, sparse matrices."""
 Seed: TypeAlias = int | np.random.RandomState | None

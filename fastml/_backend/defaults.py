@@ -1,13 +1,17 @@
 """What ``kernels`` offers outside a ``config`` block: the compiled modules, typed by their stubs."""
 
 from fastml._compiled import affine as affine
+from fastml._compiled import answers as answers
 from fastml._compiled import assignment as assignment
 from fastml._compiled import backprop as backprop
 from fastml._compiled import centers as centers
 from fastml._compiled import chains as chains
+from fastml._compiled import column_maps as column_maps
 from fastml._compiled import columns as columns
 from fastml._compiled import densities as densities
 from fastml._compiled import descent as descent
+from fastml._compiled import dictionary as dictionary
+from fastml._compiled import frames as frames
 from fastml._compiled import glm as glm
 from fastml._compiled import graphs as graphs
 from fastml._compiled import information as information
@@ -20,6 +24,7 @@ from fastml._compiled import moments as moments
 from fastml._compiled import nonnegative as nonnegative
 from fastml._compiled import online as online
 from fastml._compiled import pairwise as pairwise
+from fastml._compiled import polynomial as polynomial
 from fastml._compiled import projections as projections
 from fastml._compiled import ratings as ratings
 from fastml._compiled import residuals as residuals

@@ -69,3 +69,12 @@ class Contrast(IntEnum):
     LOG_COSH = 1  # log(cosh(alpha y)) / alpha
     GAUSSIAN = 2  # -exp(-y^2 / 2)
     QUARTIC = 3  # y^4 / 4
+
+
+class Answer(IntEnum):
+    """What a prediction makes of each row's scores."""
+
+    SCORES = 0
+    EXPONENTIALS = 1
+    PROBABILITIES = 2  # a softmax; of a lone score, the two classes' logistic probabilities
+    BEST = 3  # the place of the highest; of a lone score, whether it is positive

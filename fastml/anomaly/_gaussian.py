@@ -85,7 +85,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         self
         """
-        data = read_rows(self, X, None, sample_weight)
+        data = read_rows(self, X, None, sample_weight, in_place=True)
         full = self.covariance_type == "full"
         moments, sizes = class_moments(data, 1, full=full)
         rows = float(max(sizes[0], moments.mass[0]))
@@ -132,7 +132,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        X = known_features(self, X)
+        X = known_features(self, X, in_place=True)
         return _squared_distances(self._gaussian(), X)
 
     @rowwise
@@ -147,7 +147,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        X = known_features(self, X)
+        X = known_features(self, X, in_place=True)
         return self._gaussian().log_densities(X)[:, 0]
 
     @rowwise

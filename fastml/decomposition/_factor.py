@@ -177,7 +177,7 @@ class FactorAnalysis(LowRankGaussian):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        X = known_features(self, X)
+        X = known_features(self, X, finite=False, in_place=True)
         weighted = self.components_ / self.noise_variance_
         return project(X, self.mean_, solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T, X.dtype)
 

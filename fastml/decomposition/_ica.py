@@ -205,7 +205,7 @@ class FastICA(Projector):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return project(known_features(self, X), self.mean_, self.components_.T)
+        return project(known_features(self, X, finite=False, in_place=True), self.mean_, self.components_.T)
 
     @rowwise
     def inverse_transform(self, X: Data) -> Array:

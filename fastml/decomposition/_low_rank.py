@@ -68,7 +68,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples,)
         """
-        X = known_features(self, X)
+        X = known_features(self, X, in_place=True)
         mean, noise, directions, variances = self._low_rank_model()
         squares = np.empty(X.shape[0])
         for rows in row_blocks(X.shape[0], X.shape[1], values=2**17):

@@ -115,7 +115,7 @@ class PCA(LowRankGaussian):
         -------
         self
         """
-        rows = read_rows(self, X, None, sample_weight)
+        rows = read_rows(self, X, None, sample_weight, in_place=True)
         self._root = None
         r_factor = None
         if rows.whole is None:
@@ -184,7 +184,7 @@ class PCA(LowRankGaussian):
                 f"The model holds only {self.n_components_} components, and no summary of its earlier rows. Use "
                 "partial_fit from the first batch on."
             )
-        rows = read_rows(self, X, None, sample_weight, fresh=fresh)
+        rows = read_rows(self, X, None, sample_weight, fresh=fresh, in_place=True)
         if isinstance(self.n_components, Integral) and rows.d < self.n_components:
             raise ValueError(f"n_components={self.n_components} must be at most n_features={rows.d}.")
         r_factor = r_factor_of(rows, True)
@@ -261,7 +261,7 @@ class PCA(LowRankGaussian):
         -------
         ndarray of shape (n_samples, n_components_)
         """
-        X = known_features(self, X)
+        X = known_features(self, X, finite=False, in_place=True)
         scales = self._output_scales()
         scores = project(X, self._mean, self.components_.T)
         return np.divide(scores, np.where(scales > 0, scales, np.inf), out=scores) if self.whiten else scores

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from fastml._base import rules
 from fastml._base.chunks.reading import labelled, read_rows, rowwise
 from fastml._base.chunks.sweep import Chunk, Rows
-from fastml._base.input.features import known_features, row_blocks, to_dense
+from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.input.targets import probabilities
 from fastml._base.models.generative import BayesClassifier
 from fastml._base.stats.gaussians import Gaussians, class_moments, members
@@ -40,7 +40,7 @@ class Discriminant(BayesClassifier):
         if self.covariance_estimator is not None and (self.shrinkage or sample_weight is not None):
             raise ValueError("covariance_estimator cannot be combined with shrinkage or with sample_weight.")
         unchunked = "covariance_estimator" * (self.covariance_estimator is not None)
-        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, unchunked=unchunked))
+        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, unchunked=unchunked, in_place=True))
         moments, sizes = class_moments(rows, len(self.classes_), full=each and not unchunked)
         shares = moments.mass if self.priors is None else np.asarray(self.priors, float)
         self.priors_ = probabilities(shares / (shares.sum() or 1), self.classes_.shape, "priors")
@@ -72,7 +72,7 @@ class Discriminant(BayesClassifier):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
-        scores = self._joint(known_features(self, X))
+        scores = self._joint(self._features(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
 

@@ -11,7 +11,7 @@ from fastml._base.chunks.reading import rowwise
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import eigh, svd
-from fastml._base.input.features import known_features
+from fastml._base.input.features import packed
 from fastml._base.memory import require_memory
 from fastml._base.models.projection import Projector, project, scaled_columns, signs_of
 from fastml._base.stats.gaussians import log_of, scatter_within
@@ -200,7 +200,7 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        X = known_features(self, X)
+        X = self._features(X)
         return project(X, self.xbar_, self.scalings_[:, : self._n_features_out], X.dtype)
 
 
@@ -209,7 +209,7 @@ def _whiten_by_rows(chunk: Chunk, means: Array, factors: Array, gaps: Array, tol
 
     The columns are multiplied by ``factors``, as the ``gaps`` between the class means have been. Sparse X stays sparse.
     """
-    X, codes, weights = chunk.X, chunk.y, chunk.weights
+    X, codes, weights = packed(chunk.X), chunk.y, chunk.weights
     origins = means if isinstance(X, np.ndarray) else csr_array(means * (abs(means) * factors > SHARP))
     X = X - origins[codes]
     wide = WideDesign(centered(scaled_columns(X, np.zeros(len(factors)), factors / np.sqrt(chunk.weight)), weights))

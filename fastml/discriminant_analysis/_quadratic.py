@@ -8,16 +8,17 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
+from fastml._base.models.generative import GaussianClassifier
 from fastml._base.stats.gaussians import Gaussians, effective_rows, whiteners_of
 from fastml._base.stats.moments import diagonals
-from fastml._typing import Array, Data, Matrix
+from fastml._typing import Array, Data
 from fastml.discriminant_analysis._base import Discriminant, Training
 
 FLOOR = 1e-9  # of a column's pooled variance. It is the same for all classes, so a redundant column favours none.
 DEPENDENT = 1e-12  # a column with less of its variance left by the others adds nothing to a covariance's rank
 
 
-class QuadraticDiscriminantAnalysis(Discriminant):
+class QuadraticDiscriminantAnalysis(Discriminant, GaussianClassifier):
     """Gaussian discriminant analysis with a covariance for each class, and so a quadratic boundary.
 
     Constant and redundant columns are allowed: each variance is raised by 1e-9 of the column's own. A class that has
@@ -121,9 +122,9 @@ class QuadraticDiscriminantAnalysis(Discriminant):
     def scalings_(self) -> list[Array]:
         return list(self._spectra()[1])
 
-    def _joint(self, X: Matrix) -> Array:
+    def _gaussians(self) -> Gaussians:
         whiteners = self._whiteners if self._varying.all() else self._whiteners * self._varying[:, None]
-        return Gaussians.of(self.means_, whiteners, self.priors_).log_densities(X)
+        return Gaussians.of(self.means_, whiteners, self.priors_)
 
 
 def _rank(covariance: Array) -> int:

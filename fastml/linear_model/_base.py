@@ -41,10 +41,13 @@ class LinearRegressor(MultiOutputMixin, Regressor, LinearModel):
         y = real_targets(y, n, several=True)
         return Design(X, y.reshape(n, -1), sample_weights(sample_weight, n), bool(self.fit_intercept)), y.ndim == 1
 
-    def _rows(self, X: Data, y: Data, sample_weight: Data, *, fresh: bool = True) -> tuple[Rows, bool]:
+    def _rows(
+        self, X: Data, y: Data, sample_weight: Data, *, fresh: bool = True, in_place: bool = False
+    ) -> tuple[Rows, bool]:
         """The rows, in memory or in chunks, and whether y is a vector."""
         unchunked = "solver='gd'" * (getattr(self, "solver", "") == "gd")
-        rows = read_rows(self, X, y, sample_weight, fresh=fresh, unchunked=unchunked).map(with_targets, True)
+        rows = read_rows(self, X, y, sample_weight, fresh=fresh, unchunked=unchunked, in_place=in_place)
+        rows = rows.map(with_targets, True)
         self._single = all_single(rows, y) and (fresh or self._single)
         return rows, np.ndim(y if rows.whole is None else rows.whole.y) == 1
 

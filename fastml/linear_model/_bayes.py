@@ -195,7 +195,7 @@ class BayesianRidge(LinearRegressor):
         std : ndarray of shape (n_samples,)
             Only with ``return_std``.
         """
-        X = known_features(self, X, finite=False)
+        X = known_features(self, X, finite=False, in_place=True)
         mean = affine_scores(X, self.coef_, self.intercept_, single=self._single and X.dtype == np.float32)
         if not return_std:
             return mean

@@ -24,7 +24,7 @@ from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import BaseObjective, Penalty
 from fastml._types.arguments import Loss
-from fastml._types.enums import Family, Link
+from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
@@ -235,7 +235,10 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         -------
         ndarray of shape (n_samples,)
         """
-        X = known_features(self, X, finite=False)
+        X = known_features(self, X, finite=False, in_place=True)
+        if offset is None and self._loss().link == Link.LOG:
+            single = self._single and X.dtype == np.float32
+            return affine_scores(X, self.coef_, self.intercept_, single=single, answer=Answer.EXPONENTIALS)
         scores = affine_scores(X, self.coef_, self.intercept_)
         if offset is not None:
             scores += per_row(offset, len(scores), "offset")

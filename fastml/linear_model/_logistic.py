@@ -12,7 +12,7 @@ from fastml._base.chunks.reading import labelled, read_rows, rowwise
 from fastml._base.chunks.sweep import Rows
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
-from fastml._base.models.linear import LinearClassifier, padded_history
+from fastml._base.models.linear import LinearClassifier, linear_scores, padded_history
 from fastml._base.stats.inference import FitStatistics, NoStatistics, Summary, parameter_names, summarise
 from fastml._solvers.glm.chunked_objective import objective_of
 from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
@@ -20,7 +20,7 @@ from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Fit
 from fastml._solvers.glm.objective import BaseObjective, Penalty
 from fastml._types.arguments import Loss
-from fastml._types.enums import Family, Link
+from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
@@ -109,7 +109,9 @@ class LogisticModel(LinearClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return np.asarray(np.exp(self.predict_log_proba(X)))
+        if self.multi_class == "ovr" and len(getattr(self, "classes_", ())) > 2:
+            return np.asarray(np.exp(self.predict_log_proba(X)))
+        return linear_scores(self, X, narrow=True, answer=Answer.PROBABILITIES)
 
 
 class LogisticRegression(LogisticModel):

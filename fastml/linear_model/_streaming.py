@@ -69,7 +69,7 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
         -------
         self
         """
-        rows, flat = self._rows(X, y, sample_weight)
+        rows, flat = self._rows(X, y, sample_weight, in_place=True)
         design, r_factor = self._condensed(rows)
         solution = self._solve(design, flat)
         if rows.d > MOST_KEPT:
@@ -100,7 +100,7 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
         intercept = bool(self.fit_intercept)
         if getattr(self, "solver", "") == "gd":
             raise ValueError("partial_fit is exact, so it takes no solver='gd'. For steps, use SGDRegressor.")
-        rows, flat = self._rows(X, y, sample_weight, fresh=fresh)
+        rows, flat = self._rows(X, y, sample_weight, fresh=fresh, in_place=True)
         r_factor = r_factor_of(rows, intercept, each=True)
         if not fresh:
             r_factor = self._earlier_rows().merged(r_factor)

@@ -261,7 +261,9 @@ class GaussianMixture(DensityMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return np.concatenate([scores.argmax(axis=1) for scores in self._scores(known_features(self, X))])
+        return np.concatenate(
+            [scores.argmax(axis=1) for scores in self._scores(known_features(self, X, in_place=True))]
+        )
 
     @rowwise
     def predict_proba(self, X: Data) -> Array:
@@ -275,7 +277,7 @@ class GaussianMixture(DensityMixin, Estimator):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        X = known_features(self, X)
+        X = known_features(self, X, in_place=True)
         out = np.empty((X.shape[0], self.n_components), X.dtype)
         for rows, scores in zip(row_blocks(*out.shape), self._scores(X), strict=True):
             kernels.densities.normalize(scores)
@@ -294,7 +296,7 @@ class GaussianMixture(DensityMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._densities(known_features(self, X))
+        return self._densities(known_features(self, X, in_place=True))
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The rows' mean log-density.

@@ -9,7 +9,6 @@ from fastml._base import rules
 from fastml._base.chunks.reading import labelled, read_rows, rowwise, with_codes
 from fastml._base.chunks.sweep import Chunk, add
 from fastml._base.estimator import fitting
-from fastml._base.input.features import known_features
 from fastml._base.input.targets import (
     check_stream,
     probabilities,
@@ -55,7 +54,7 @@ class NaiveBayes(BayesClassifier):
         -------
         self
         """
-        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight), lone=True)
+        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, in_place=True), lone=True)
         self._set_parameters(rows.sweep(self._count, merge=self._merge))
         return self
 
@@ -77,7 +76,7 @@ class NaiveBayes(BayesClassifier):
         """
         known = getattr(self, "classes_", None)
         check_stream(known, classes, None)
-        rows = read_rows(self, X, y, sample_weight, fresh=known is None)
+        rows = read_rows(self, X, y, sample_weight, fresh=known is None, in_place=True)
         self.classes_ = np.unique(classes) if known is None else known
         summary = rows.map(with_codes, self.classes_).sweep(self._count, merge=self._merge)
         self._set_parameters(summary if known is None else self._merge(self._counted(), summary))
@@ -95,7 +94,7 @@ class NaiveBayes(BayesClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._joint(known_features(self, X))
+        return self._joint(self._features(X))
 
 
 class DiscreteNaiveBayes(NaiveBayes):

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk
-from fastml._base.input.features import require_finite, row_blocks, to_dense
+from fastml._base.input.features import array_blocks, require_finite, row_blocks, to_dense
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
 
@@ -96,8 +96,13 @@ class CategoricalNB(DiscreteNaiveBayes):
     def _categories(self, X: Matrix, weights: Array | None) -> Array:
         if np.shape(self.min_categories) not in ((), (X.shape[1],)):
             raise ValueError(f"min_categories must be one number, or one for each of {X.shape[1]} columns.")
-        highest = (X if weights is None or weights.all() else X[weights > 0]).max(axis=0)
-        sizes = np.floor(to_dense(highest).ravel().astype(float)) + 1
+        highest = np.zeros(X.shape[1])
+        for rows, block in array_blocks(X):
+            require_non_negative(block, self)
+            present = block if weights is None or weights[rows].all() else block[weights[rows] > 0]
+            if present.shape[0]:
+                highest = np.maximum(highest, to_dense(present.max(axis=0)).ravel())
+        sizes = np.floor(highest) + 1
         sizes = np.maximum(sizes, 1 if self.min_categories is None else self.min_categories)
         if len(self.classes_) * sizes.sum() > MOST_COUNTS:
             raise ValueError(
@@ -109,7 +114,6 @@ class CategoricalNB(DiscreteNaiveBayes):
     def _count(self, chunk: Chunk) -> Counts:
         X, codes, weights, _, _ = chunk
         require_finite(X)
-        require_non_negative(X, self)
         sizes = self._categories(X, weights)
         counts = np.zeros((len(self.classes_), sizes.sum()))
         for rows, block in self._one_hot(X, sizes):
@@ -135,6 +139,7 @@ class CategoricalNB(DiscreteNaiveBayes):
         self.feature_log_prob_ = [log_shares(table, table.sum(axis=1, keepdims=True)) for table in smoothed]
 
     def _joint(self, X: Matrix) -> Array:
+        require_finite(X)
         logs = np.ascontiguousarray(np.hstack(self.feature_log_prob_).T.clip(LEAST_LOG))
         return np.concatenate(
             [block @ logs + self.class_log_prior_ for _, block in self._one_hot(X, self.n_categories_)]

@@ -1,6 +1,5 @@
 """Naive Bayes for how often, or whether, each word occurs."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.sparse import csr_array
 
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk
-from fastml._base.input.features import require_finite, row_blocks
+from fastml._base.input.features import array_blocks, dense_blocks, require_finite
 from fastml._base.stats.moments import require_representable
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
@@ -59,11 +58,14 @@ class MultinomialNB(DiscreteNaiveBayes):
         return tags
 
     def _count(self, chunk: Chunk) -> tuple[Array, Array]:
-        counts = self._totals(chunk.X, chunk.y, chunk.weights)
-        if not np.isfinite(counts.sum()):
-            require_finite(chunk.X)
-            require_representable(counts, np.float64)
-        require_non_negative(chunk.X, self)
+        X, codes, weights, _, _ = chunk
+        counts = np.zeros((len(self.classes_), X.shape[1]))
+        for rows, block in array_blocks(X):
+            counts += self._totals(block, codes[rows], None if weights is None else weights[rows])
+            if not np.isfinite(counts.sum()):
+                require_finite(X)
+                require_representable(counts, np.float64)
+            require_non_negative(block, self)
         return self._class_totals(chunk), counts
 
     def _set_parameters(self, summary: tuple[Array, Array]) -> None:
@@ -73,8 +75,9 @@ class MultinomialNB(DiscreteNaiveBayes):
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
     def _joint(self, X: Matrix) -> Array:
+        require_finite(X)
         logs = self.feature_log_prob_ if np.all(self.alpha) else self.feature_log_prob_.clip(LEAST_LOG)
-        return np.concatenate([block @ logs.T + self.class_log_prior_ for _, block in _blocks(X)])
+        return np.concatenate([block @ logs.T + self.class_log_prior_ for _, block in dense_blocks(X)])
 
 
 class BernoulliNB(DiscreteNaiveBayes):
@@ -139,7 +142,7 @@ class BernoulliNB(DiscreteNaiveBayes):
         X, codes, weights, _, _ = chunk
         counts = np.zeros((len(self.classes_), chunk.X.shape[1]))
         require_finite(X)
-        for rows, block in _blocks(X):
+        for rows, block in dense_blocks(X):
             counts += self._totals(self._answers(block), codes[rows], None if weights is None else weights[rows])
         return self._class_totals(chunk), counts
 
@@ -155,13 +158,6 @@ class BernoulliNB(DiscreteNaiveBayes):
         self._log_all_no = log_no.sum(axis=1)
 
     def _joint(self, X: Matrix) -> Array:
+        require_finite(X)
         levels = self.class_log_prior_ + self._log_all_no
-        return np.concatenate([self._answers(block) @ self._log_odds + levels for _, block in _blocks(X)])
-
-
-def _blocks(X: Matrix) -> Iterator[tuple[slice, Matrix]]:
-    """So that a dense X is never converted whole."""
-    if isinstance(X, np.ndarray):
-        yield from ((rows, X[rows]) for rows in row_blocks(*X.shape))
-    else:
-        yield slice(None), X
+        return np.concatenate([self._answers(block) @ self._log_odds + levels for _, block in dense_blocks(X)])

@@ -7,15 +7,16 @@ import numpy as np
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.input.targets import probabilities
+from fastml._base.models.generative import GaussianClassifier
 from fastml._base.stats.gaussians import ClassMoments, Gaussians, coded_moments, effective_rows
 from fastml._base.stats.moments import Moments
-from fastml._typing import Array, Data, Matrix
+from fastml._typing import Array, Data
 from fastml.naive_bayes._base import NaiveBayes
 
 FLOOR = 1e-9  # of each column's own variance
 
 
-class GaussianNB(NaiveBayes):
+class GaussianNB(NaiveBayes, GaussianClassifier):
     """Naive Bayes with a Gaussian for each class and column.
 
     Parameters
@@ -86,10 +87,10 @@ class GaussianNB(NaiveBayes):
         shares = moments.mass / moments.mass.sum() if self.priors is None else self.priors
         self.class_prior_ = probabilities(shares, self.classes_.shape, "priors")
 
-    def _joint(self, X: Matrix) -> Array:
+    def _gaussians(self) -> Gaussians:
         seen = self.class_count_ > 0
         spread = self.var_ > 0
         if not (spread[seen] == spread[seen.argmax()]).all():
             raise ValueError("A column is constant within a class, so its density is infinite. Raise var_smoothing.")
         whiteners = np.where(spread, self.var_, np.inf)[:, None] ** -0.5
-        return Gaussians.of(self.theta_, whiteners, self.class_prior_ * seen).log_densities(X)
+        return Gaussians.of(self.theta_, whiteners, self.class_prior_ * seen)

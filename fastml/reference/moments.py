@@ -31,5 +31,5 @@ def scatter(
 def scatter_within(X: Array, rows: Array | None, weights: Array | None, codes: Array, centers: Array) -> Array:
     """The sum of weights[i] g g' for g = X[i] - centers[codes[i]], over these rows (or all)."""
     chosen = slice(None) if rows is None else rows
-    gaps = (X - centers[codes])[chosen]
+    gaps = (dense(X) - centers[codes])[chosen]
     return np.asarray(gaps.T * weights_or_ones(weights, X)[chosen] @ gaps)

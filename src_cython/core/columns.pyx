@@ -3,30 +3,32 @@
 import numpy as np
 
 from cython cimport floating
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t
 
-from fastml._compiled.rows cimport Rows, view_rows, or_null
+from fastml._compiled.rows cimport Block, RowSubset, Rows, block_room, or_null, read_block, view_blocks
 from fastml._compiled.runtime cimport Arena, team_size
 from fastml._compiled.simd cimport Vec, ceil_div, lanes, load, load_double, load_first, round_up, splat, store, total
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     STRETCH = 1 << 14  # values checked for finiteness at a time
+    BLOCK = 128  # rows that are read at a time
 
 
-cdef void add_columns(const Rows* X, const double* weights, const int32_t* codes, const double* origins, Py_ssize_t k,
-                      Py_ssize_t start, Py_ssize_t stop, const floating* values, double* groups) noexcept nogil:
+cdef void add_block(const Rows* X, RowSubset rows, const double* weights, const int32_t* codes, const double* origins,
+                    const floating* values, double* groups) noexcept nogil:
     """For each group: the sums about its origin, the sums of squares, the weight of stored entries, and its weight."""
-    cdef Py_ssize_t row, entry, j, group, d = X.d, step = lanes(groups)
+    cdef Py_ssize_t i, row, entry, j, group, d = X.d, step = lanes(groups)
     cdef const double* origin
     cdef double* sums
     cdef double weight, gap
     cdef Vec[double] gaps, weighted
-    for row in range(start, stop):
-        weight = 1 if weights == NULL else weights[row]
-        group = 0 if codes == NULL else codes[row]
+    for i in range(rows.count):
+        row = rows.first + i
+        weight = 1 if weights == NULL else weights[i]
+        group = 0 if codes == NULL else codes[i]
         origin = origins + group * d
         sums = groups + group * (3 * d + 1)
         sums[3 * d] += weight
@@ -48,6 +50,20 @@ cdef void add_columns(const Rows* X, const double* weights, const int32_t* codes
             gap = values[row * d + j] - origin[j]
             sums[j] += weight * gap
             sums[d + j] += weight * gap * gap
+
+
+cdef void add_columns(const Rows* X, const double* weights, const int32_t* codes, const double* origins, Py_ssize_t k,
+                      Py_ssize_t start, Py_ssize_t stop, floating* room, double* groups) noexcept nogil:
+    cdef Py_ssize_t j, group, d = X.d
+    cdef const double* origin
+    cdef double* sums
+    cdef double weight
+    cdef Block block
+    while start < stop:
+        block = read_block(X, RowSubset(NULL, start, min(<Py_ssize_t>BLOCK, stop - start)), room)
+        add_block(&block.X, block.rows, weights if weights == NULL else weights + start,
+                  codes if codes == NULL else codes + start, origins, <const floating*>block.X.values, groups)
+        start += BLOCK
     if X.columns == NULL:
         return
     for group in range(k):  # the implicit zeros, all at once
@@ -66,9 +82,9 @@ def column_sums(X, const double[::1] weights, const int32_t[::1] codes, const fl
     """
     cdef Arena arena = Arena()
     cdef Rows rows
-    view_rows(&rows, X, &origins[0, 0], arena.blocks)
+    view_blocks(&rows, X, arena.blocks)
     if (origins.shape[1] != rows.d or (weights is not None and len(weights) != rows.n)
-            or (codes is not None and len(codes) != rows.n)):
+            or (codes is not None and len(codes) != rows.n) or rows.single != (sizeof(floating) == 4)):
         raise ValueError("the weights, codes and origins must match X")
     cdef Py_ssize_t part, n = rows.n, k = len(origins), size = k * (3 * rows.d + 1), stride = round_up(size, 16)
     cdef Py_ssize_t parts = count_parts(n, 256, rows.row_length * sizeof(floating), stride * sizeof(double))
@@ -80,9 +96,11 @@ def column_sums(X, const double[::1] weights, const int32_t[::1] codes, const fl
     cdef double* sums = <double*>arena.zeros(parts * stride, sizeof(double))
     cdef double[:, ::1] result = np.zeros((k, 3 * rows.d + 1))
     cdef int threads = team_size(n * (rows.row_length + 4), parts)
+    cdef Py_ssize_t room = block_room(&rows, BLOCK)
+    cdef double* scratch = <double*>arena.take(threads * room, sizeof(double))
     for part in prange(parts, nogil=True, num_threads=threads, schedule="static"):
         add_columns(&rows, weight, code, &centers[0, 0], k, part_start(n, parts, part), part_start(n, parts, part + 1),
-                    <const floating*>rows.values, sums + part * stride)
+                    <floating*>(scratch + threadid() * room), sums + part * stride)
     merge_parts(sums, parts, stride, size, &result[0, 0])
     return result.base[:, :2 * rows.d].reshape(k, 2, rows.d).swapaxes(0, 1)
 

@@ -1,6 +1,7 @@
 from cython cimport floating
 from libc.stdint cimport int32_t
 
+from fastml._compiled.frames cimport Frame
 from fastml._compiled.simd cimport CACHE_LINE, prefetch, squared_distance
 
 cdef enum:
@@ -8,19 +9,26 @@ cdef enum:
 
 
 cdef struct Rows:
-    # A C-ordered matrix, or a CSR matrix with sorted columns. Cython's structs cannot hold a fused type.
+    # A C-ordered matrix, a CSR matrix with sorted columns, or a frame. Cython's structs cannot hold a fused type.
     const void* values
     const int32_t* columns  # NULL when dense
     const Py_ssize_t* starts
     Py_ssize_t n, d
     double row_length  # stored values per row, on average
     bint single  # the values are float32
+    const Frame* frame  # or NULL. A frame has no `values`: `read_block` and `read_columns` cast them
 
 
 cdef struct RowSubset:
     # Some rows of a matrix: index[first : first + count], or the range itself when there is no index.
     const Py_ssize_t* index
     Py_ssize_t first, count
+
+
+cdef struct Block:
+    # Some rows, and a matrix that holds them and is no frame.
+    Rows X
+    RowSubset rows
 
 
 cdef inline Py_ssize_t chosen(RowSubset subset, Py_ssize_t i) noexcept nogil:
@@ -72,6 +80,11 @@ cdef void pack_lanes(const Rows* X, RowSubset subset, const floating* origin, fl
 cdef void read_row(const Rows* X, Py_ssize_t row, double* out, const floating* like) noexcept nogil
 cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except -1
 cdef int view_any_rows(Rows* rows, object X, list keep) except -1
+cdef int view_blocks(Rows* rows, object X, list keep) except -1
+cdef Py_ssize_t block_room(const Rows* X, Py_ssize_t count) noexcept nogil
+cdef Block read_block(const Rows* X, RowSubset subset, void* room) noexcept nogil
+cdef void read_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns,
+                       Py_ssize_t stride) noexcept nogil
 cdef void find_origin(const Rows* X, RowSubset subset, floating* origin) noexcept nogil
 cdef void stage_rows(const Rows* X, RowSubset subset, const floating* origin, floating* out, Py_ssize_t stride,
                      floating* norms) noexcept nogil

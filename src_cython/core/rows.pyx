@@ -1,4 +1,4 @@
-"""Access to the rows of a dense or sparse matrix, so that kernels need not know which they were given."""
+"""Access to the rows of a dense matrix, a sparse one or a frame, so that kernels need not know which they were given."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from cython cimport floating
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
+from fastml._compiled.frames cimport cast_rows, cast_stretch, view_frame
 from fastml._compiled.simd cimport (
     MOST_LANES,
     Vec,
@@ -14,8 +15,10 @@ from fastml._compiled.simd cimport (
     dot,
     lanes,
     load,
+    load_double,
     load_first,
     padded,
+    round_up,
     splat,
     store,
     total,
@@ -36,14 +39,15 @@ cdef int view_rows(Rows* rows, object X, const floating* like, list keep) except
     cdef const Py_ssize_t[::1] starts
     if isinstance(X, np.ndarray):
         dense = X
-        rows[0] = Rows(&dense[0, 0], NULL, NULL, dense.shape[0], dense.shape[1], dense.shape[1], sizeof(floating) == 4)
+        rows[0] = Rows(&dense[0, 0], NULL, NULL, dense.shape[0], dense.shape[1], dense.shape[1], sizeof(floating) == 4,
+                       NULL)
         return 0
     keep += [X.indices.astype(np.int32, copy=False), X.indptr.astype(np.intp, copy=False)]
     values = X.data
     columns = keep[len(keep) - 2]
     starts = keep[len(keep) - 1]
     rows[0] = Rows(&values[0], &columns[0], &starts[0], X.shape[0], X.shape[1], X.nnz / max(1, X.shape[0]),
-                   sizeof(floating) == 4)
+                   sizeof(floating) == 4, NULL)
     return 0
 
 
@@ -52,6 +56,66 @@ cdef int view_any_rows(Rows* rows, object X, list keep) except -1:
     if X.dtype == np.float32:
         return view_rows(rows, X, <const float*>NULL, keep)
     return view_rows(rows, X, <const double*>NULL, keep)
+
+
+cdef int view_blocks(Rows* rows, object X, list keep) except -1:
+    """For a kernel that reads only through `read_block` or `read_columns`, and so takes a frame too."""
+    if isinstance(X, np.ndarray) or hasattr(X, "indptr"):
+        return view_any_rows(rows, X, keep)
+    rows[0] = Rows(NULL, NULL, NULL, X.shape[0], X.shape[1], X.shape[1], X.dtype == np.float32, view_frame(X, keep))
+    return 0
+
+
+cdef Py_ssize_t block_room(const Rows* X, Py_ssize_t count) noexcept nogil:
+    """The doubles, in whole cache lines, that `read_block` needs for up to `count` rows."""
+    return 0 if X.frame == NULL else round_up(min(count, X.n) * X.d, MOST_LANES)
+
+
+cdef Block read_block(const Rows* X, RowSubset subset, void* room) noexcept nogil:
+    """The chosen rows where they lie; or those of a frame, cast and in C order, in `room`."""
+    if X.frame == NULL:
+        return Block(X[0], subset)
+    if X.single:
+        cast_rows(X.frame, subset.index, subset.first, subset.count, <float*>room)
+    else:
+        cast_rows(X.frame, subset.index, subset.first, subset.count, <double*>room)
+    return Block(Rows(room, NULL, NULL, subset.count, X.d, X.d, X.single, NULL), RowSubset(NULL, 0, subset.count))
+
+
+cdef inline void transpose_rows(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns, Py_ssize_t stride,
+                                const floating* values) noexcept nogil:
+    cdef Vec[double] square[MOST_LANES]
+    cdef Py_ssize_t i, j, lane, d = X.d, step = lanes(columns)
+    if X.columns != NULL:
+        memset(columns, 0, d * stride * sizeof(double))
+        for i in range(count):
+            for j in range(X.starts[top + i], X.starts[top + i + 1]):
+                columns[X.columns[j] * stride + i] = values[j]
+        return
+    values += top * d
+    for i in range(count // step):
+        for j in range(d // step):
+            for lane in range(step):
+                square[lane] = load_double(values + (i * step + lane) * d + j * step)
+            transpose(&square[0])
+            for lane in range(step):
+                store(columns + (j * step + lane) * stride + i * step, square[lane])
+    for j in range(d):
+        for i in range(count - count % step if j < d - d % step else 0, count):
+            columns[j * stride + i] = values[i * d + j]
+
+
+cdef void read_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns,
+                       Py_ssize_t stride) noexcept nogil:
+    """columns[j, i] = X[top + i, j]. Spare lanes keep whatever they held."""
+    cdef Py_ssize_t j
+    if X.frame != NULL:
+        for j in range(X.d):
+            cast_stretch(X.frame.columns + j, top, count, columns + j * stride)
+    elif X.single:
+        transpose_rows(X, top, count, columns, stride, <const float*>X.values)
+    else:
+        transpose_rows(X, top, count, columns, stride, <const double*>X.values)
 
 
 cdef inline floating median(floating a, floating b, floating c) noexcept nogil:

@@ -404,7 +404,7 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     if search.X.d != d or not 0 < k <= 1 << 24:  # labels travel in the lanes as floats
         raise ValueError("there must be between 1 and 2**24 centres, as wide as X")
     cdef bint sparse = search.X.columns != NULL
-    search.centers = Rows(like, NULL, NULL, k, d, d, search.X.single)
+    search.centers = Rows(like, NULL, NULL, k, d, d, search.X.single, NULL)
     search.stride = padded(like, k) if sparse else stride_of(like, d)
     search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * (4 + sqrt(search.X.row_length) / 2)
     search.groups = 1
@@ -431,7 +431,7 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
         # Direct distances read the centres from the second-level cache, where an unaligned load costs double.
         for j in range(k):
             memcpy(staged + (k + j) * search.stride, &centers[j, 0], d * sizeof(floating))
-        search.centers = Rows(staged + k * search.stride, NULL, NULL, k, search.stride, d, search.X.single)
+        search.centers = Rows(staged + k * search.stride, NULL, NULL, k, search.stride, d, search.X.single, NULL)
     for j in range(k):
         half_norms[j] = (search.norms[j] if sparse else half_norms[j]) / 2
     return 0

@@ -58,7 +58,7 @@ def nearest_manhattan(const floating[:, ::1] X, const floating[:, ::1] centers, 
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef floating* packed = <floating*>arena.zeros(threads * wide * d, sizeof(floating))
     cdef const floating* zeros = <floating*>arena.zeros(d, sizeof(floating))
-    cdef Rows rows = Rows(&X[0, 0], NULL, NULL, n, d, d, sizeof(floating) == 4)
+    cdef Rows rows = Rows(&X[0, 0], NULL, NULL, n, d, d, sizeof(floating) == 4, NULL)
     for panel in prange(ceil_div(n, wide), nogil=True, num_threads=threads, schedule="static"):
         top = panel * wide
         if panel % 16 or not interrupt.stopped():

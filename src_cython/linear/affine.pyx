@@ -1,13 +1,14 @@
 """The scores of a fitted linear model, summed in float64 whatever X holds, in the one pass that also checks X."""
 
-import numpy as np
-
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.string cimport memset
 
+from fastml._compiled.answers cimport Answers, make_answers, write_answers
 from fastml._compiled.columns cimport stretch_is_finite
-from fastml._compiled.rows cimport Rows, view_any_rows
+from fastml._compiled.enums cimport Answer
+from fastml._compiled.frames cimport transpose_block
+from fastml._compiled.rows cimport Block, RowSubset, Rows, block_room, read_block, view_blocks
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
     MOST_LANES,
@@ -21,8 +22,10 @@ from fastml._compiled.simd cimport (
     load_first,
     padded,
     prefetch,
+    round_up,
     splat,
     store,
+    stride_of,
     total,
 )
 
@@ -30,7 +33,8 @@ cdef enum:
     TILE_ROWS = 4  # with TILE_VECTORS outputs, their sums and operands fill the registers
     MOST_SUMS = 16
     SHORT = 6  # columns up to which a row is summed value by value
-    BLOCK = 64  # rows whose scores are found, and then written out, together
+    BLOCK = 128  # rows whose scores are found, and then written out, together
+    MANY_BLOCKS = 16  # with more, a part is whole blocks, which read a frame's columns in longer runs
     PART_CYCLES = 1 << 16  # enough work to amortise an interrupt check and the scheduling of a part
     PAGE = 4096  # bytes, at the end of which the hardware's own prefetching stops
 
@@ -41,8 +45,9 @@ cdef struct Model:
     const double* by_column  # W transposed, (d, stride); or NULL
     const double* intercepts
     Py_ssize_t k, stride  # `stride` is that of a block's scores
-    void* out
-    bint single  # `out` is float32
+    Answers answers
+    Py_ssize_t line  # from one class's scores to the next's
+    Py_ssize_t by_class, room  # where a thread's scratch has the scores class by class, and the room for a block
 
 
 cdef inline Vec[double] load_tail(const floating* values, Py_ssize_t count) noexcept nogil:
@@ -134,8 +139,8 @@ cdef void sparse_products(const Model* model, Py_ssize_t row, const floating* X,
         scores[c] = score
 
 
-cdef bint write_scores(const Model* model, Py_ssize_t count, const double* scores, floating* out) noexcept nogil:
-    """Add the intercepts, and say whether all the products were finite."""
+cdef inline void add_intercepts(const Model* model, Py_ssize_t count, const double* scores,
+                                floating* out) noexcept nogil:
     cdef Py_ssize_t i, c, k = model.k, stride = model.stride
     cdef double intercept = model.intercepts[0]
     if k == 1:
@@ -145,32 +150,55 @@ cdef bint write_scores(const Model* model, Py_ssize_t count, const double* score
         for i in range(count):
             for c in range(k):
                 out[i * k + c] = <floating>(scores[i * stride + c] + model.intercepts[c])
-    return stretch_is_finite(scores, count * stride)
 
 
-cdef bint score_part(const Model* model, Py_ssize_t top, Py_ssize_t stop, const floating* X,
-                     double* scores) noexcept nogil:
-    cdef Py_ssize_t i, count
-    cdef bint finite = True
-    while top < stop:
-        count = min(<Py_ssize_t>BLOCK, stop - top)
-        if model.X.columns == NULL:
-            dense_products(model, count, X + top * model.X.d, scores)
+cdef void write_block(const Model* model, Py_ssize_t top, Py_ssize_t count, double* scores) noexcept nogil:
+    """Plain scores go straight out. Any other answer wants the rows across the lanes."""
+    cdef Py_ssize_t i, c, k = model.k
+    cdef double* by_class = scores + model.by_class
+    cdef double intercept
+    if model.answers.kind == Answer.SCORES:
+        if model.answers.single:
+            add_intercepts(model, count, scores, <float*>model.answers.out + top * k)
         else:
+            add_intercepts(model, count, scores, <double*>model.answers.out + top * k)
+        return
+    if k == 1:
+        add_intercepts(model, count, scores, by_class)
+    else:
+        transpose_block(scores, model.stride, count, k, by_class, model.line)
+        for c in range(k):
+            intercept = model.intercepts[c]
             for i in range(count):
-                sparse_products(model, top + i, X, scores + i * model.stride)
-        if model.single:
-            finite &= write_scores(model, count, scores, <float*>model.out + top * model.k)
-        else:
-            finite &= write_scores(model, count, scores, <double*>model.out + top * model.k)
-        top += count
-    return finite
+                by_class[c * model.line + i] += intercept
+    write_answers(&model.answers, by_class, model.line, top, count)
+
+
+cdef void block_products(const Model* model, RowSubset rows, const floating* X, double* scores) noexcept nogil:
+    cdef Py_ssize_t i
+    if model.X.columns == NULL:
+        dense_products(model, rows.count, X + rows.first * model.X.d, scores)
+    else:
+        for i in range(rows.count):
+            sparse_products(model, rows.first + i, X, scores + i * model.stride)
 
 
 cdef bint score_rows(const Model* model, Py_ssize_t top, Py_ssize_t stop, double* scores) noexcept nogil:
-    if model.X.single:
-        return score_part(model, top, stop, <const float*>model.X.values, scores)
-    return score_part(model, top, stop, <const double*>model.X.values, scores)
+    """It says whether all the products were finite."""
+    cdef Py_ssize_t count
+    cdef Block block
+    cdef bint finite = True
+    while top < stop:
+        count = min(<Py_ssize_t>BLOCK, stop - top)
+        block = read_block(&model.X, RowSubset(NULL, top, count), scores + model.room)
+        if model.X.single:
+            block_products(model, block.rows, <const float*>block.X.values, scores)
+        else:
+            block_products(model, block.rows, <const double*>block.X.values, scores)
+        finite &= stretch_is_finite(scores, count * model.stride)
+        write_block(model, top, count, scores)
+        top += count
+    return finite
 
 
 cdef int transpose_coefficients(Model* model, Arena arena) except -1:
@@ -185,37 +213,34 @@ cdef int transpose_coefficients(Model* model, Arena arena) except -1:
     return 0
 
 
-def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single):
-    """X W' + intercepts for W of shape (k, d), rounded to float32 if `single`; and whether X W' is finite.
+def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single, int kind=0):
+    """This kind of answer to the scores X W' + intercepts, in float32 if `single`; and whether X W' is finite.
 
     NaN or infinity in a row propagates to its products, even with zero, so a finite result shows that X is finite.
     """
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef Model model
-    view_any_rows(&model.X, X, arena.blocks)
+    view_blocks(&model.X, X, arena.blocks)
     cdef Py_ssize_t part, n = model.X.n, k = W.shape[0], nonfinite = 0
     if W.shape[1] != model.X.d or intercepts.shape[0] != k or k == 0:
         raise ValueError("the coefficients must match X's columns and the intercepts")
-    model = Model(model.X, &W[0, 0], NULL, &intercepts[0], k, k, NULL, single)
+    out = make_answers(&model.answers, kind, n, k, single)
+    model = Model(model.X, &W[0, 0], NULL, &intercepts[0], k, k, model.answers, 0, 0, 0)
     cdef bint sparse = model.X.columns != NULL
     if sparse and k > 2 and n * model.X.row_length > model.X.d:  # fewer entries would not repay it
         transpose_coefficients(&model, arena)
 
-    cdef float[:, ::1] narrow
-    cdef double[:, ::1] wide
-    if single:
-        narrow = out = np.empty((n, k), np.float32)
-        model.out = &narrow[0, 0]
-    else:
-        wide = out = np.empty((n, k))
-        model.out = &wide[0, 0]
-
+    model.line = stride_of(model.W, min(<Py_ssize_t>BLOCK, n))
+    model.by_class = padded(model.W, min(<Py_ssize_t>BLOCK, n) * model.stride)
+    model.room = model.by_class + (model.answers.kind != Answer.SCORES) * (k + 1) * model.line
     cdef double row_cycles = model.X.row_length * (2.0 if sparse else 0.25) * (1 + k / 4.0) + 4 * k
     cdef Py_ssize_t length = TILE_ROWS * max(TILE_ROWS, <Py_ssize_t>(PART_CYCLES / (TILE_ROWS * row_cycles)))
-    cdef Py_ssize_t parts = ceil_div(n, length), staged = padded(model.W, min(<Py_ssize_t>BLOCK, n) * model.stride)
+    if length > BLOCK or n > MANY_BLOCKS * BLOCK:
+        length = round_up(length, BLOCK)
+    cdef Py_ssize_t parts = ceil_div(n, length), staged = model.room + block_room(&model.X, BLOCK)
     cdef int threads = team_size(n * row_cycles, parts)
-    cdef double* scratch = <double*>arena.take(threads * staged, sizeof(double))
+    cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
     if parts == 1:  # too brief to repay opening a parallel region
         return out, score_rows(&model, 0, n, scratch)
     for part in prange(parts, nogil=True, num_threads=threads, schedule="guided"):

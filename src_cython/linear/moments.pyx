@@ -7,9 +7,21 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
-from fastml._compiled.rows cimport RowSubset, Rows, chosen, or_null, prefetch_row, view_any_rows, view_rows
+from fastml._compiled.rows cimport (
+    Block,
+    RowSubset,
+    Rows,
+    block_room,
+    chosen,
+    or_null,
+    prefetch_row,
+    read_block,
+    view_blocks,
+    within,
+)
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport ceil_div, lanes, load, load_double, round_up, splat, store
+from fastml._compiled.sparse_moments cimport sparse_scatter
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 from fastml._compiled.tile cimport Ahead, by_columns, multiply
 
@@ -40,6 +52,7 @@ cdef struct Table:
     const int32_t* codes  # or NULL
     const float* float32_origin  # NULL unless the products are float32
     Py_ssize_t targets, width, strips
+    Py_ssize_t room  # the doubles before a thread's Z, for reading a block
 
 
 cdef inline size_t side_of(const real* like) noexcept nogil:
@@ -63,22 +76,22 @@ cdef inline void center(const floating* row, const real* origin, real sqrt_weigh
         store(out, splat(sqrt_weight) * (load(row) - load(origin)))
 
 
-cdef inline void stage(const Table* table, Py_ssize_t top, Py_ssize_t count, const floating* X, const real* origins,
+cdef inline void stage(const Table* table, Py_ssize_t top, RowSubset rows, const floating* X, const real* origins,
                        real* Z) noexcept nogil:
-    """Write `count` rows of Z, from row `top` on, as strips of columns."""
+    """Write Z's rows from `top` on, as strips of columns. They are these rows of X."""
     cdef Py_ssize_t i, source, strip, v, d = table.X.d, step = lanes(Z), side = side_of(Z), whole = d // side
     cdef size_t j
     cdef const floating* row
     cdef const real* origin = origins
     cdef real* out
     cdef real sqrt_weight, value
-    for i in range(count):
+    for i in range(rows.count):
         source = chosen(table.rows, top + i)
-        if table.rows.index != NULL and top + i + LOOKAHEAD < table.rows.count:
-            prefetch_row(X + chosen(table.rows, top + i + LOOKAHEAD) * d, d)
+        if rows.index != NULL and top + i + LOOKAHEAD < table.rows.count:
+            prefetch_row(X + chosen(rows, i + LOOKAHEAD) * d, d)
         if table.codes != NULL:
             origin = origins + table.codes[source] * d
-        row = X + source * d
+        row = X + chosen(rows, i) * d
         out = Z + i * side
         sqrt_weight = 1 if table.weights == NULL else sqrt(table.weights[source])
         for strip in range(whole):
@@ -100,20 +113,22 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
                     real* Z, real* squares, InterruptCheck interrupt) noexcept nogil:
     """Add rows start to stop to every `bands`-th column of squares."""
     cdef Py_ssize_t count, row, column, line, top, side = side_of(Z), width = round_up(table.width, LINE)
-    cdef Py_ssize_t row_bytes = table.X.d * (4 if table.X.single else 8) * (table.rows.index == NULL)
+    cdef Py_ssize_t row_bytes = table.X.d * (4 if table.X.single else 8) * (table.rows.index == NULL and not table.room)
     cdef const real* right
     cdef const char* wanted
     cdef real* square
     cdef bint rows_next
+    cdef Block block
     cdef Ahead next_rows, next_square
     while start < stop and not interrupt.stopped():
         count = min(<Py_ssize_t>DEPTH, stop - start)
+        block = read_block(&table.X, within(table.rows, start, count), <double*>Z - table.room)
         if real is float:
-            stage(table, start, count, <const float*>table.X.values, table.float32_origin, Z)
+            stage(table, start, block.rows, <const float*>block.X.values, table.float32_origin, Z)
         elif table.X.single:
-            stage(table, start, count, <const float*>table.X.values, table.origin, Z)
+            stage(table, start, block.rows, <const float*>block.X.values, table.origin, Z)
         else:
-            stage(table, start, count, <const double*>table.X.values, table.origin, Z)
+            stage(table, start, block.rows, <const double*>block.X.values, table.origin, Z)
         start += count
         wanted = <const char*>table.X.values + start * row_bytes
         next_rows = Ahead(wanted, wanted + min(<Py_ssize_t>DEPTH, stop - start) * row_bytes, NULL)
@@ -150,60 +165,12 @@ cdef void add_dense_float32(const Table* table, Py_ssize_t start, Py_ssize_t sto
                     recent[j] = 0
 
 
-cdef void add_sparse(const Table* table, Py_ssize_t start, Py_ssize_t stop, const floating* X, double* scratch,
-                     double* squares, InterruptCheck interrupt) noexcept nogil:
-    """A row of Z is X's stored entries, the columns whose origin is not zero, the targets and the one."""
-    cdef Py_ssize_t row, entry, a, b, count, shifted = 0, d = table.X.d
-    cdef double* values = scratch
-    cdef Py_ssize_t* columns = <Py_ssize_t*>(scratch + table.width)
-    cdef Py_ssize_t* place = columns + table.width
-    cdef Py_ssize_t* down = place + table.width
-    cdef double weight
-    cdef double* line
-    for a in range(table.width):
-        place[a] = -1
-        if a >= d or table.origin[a] != 0:
-            place[a] = shifted
-            columns[shifted] = a
-            shifted += 1
-    for row in range(start, stop):
-        if row % 1024 == 0 and interrupt.stopped():
-            return
-        for a in range(shifted - 1):
-            values[a] = table.Y[row * table.targets + columns[a] - d] if columns[a] >= d else 0
-            values[a] -= table.origin[columns[a]]
-        values[shifted - 1] = 1
-        count = shifted
-        for entry in range(table.X.starts[row], table.X.starts[row + 1]):
-            a = table.X.columns[entry]
-            if place[a] >= 0:
-                values[place[a]] = X[entry] - table.origin[a]
-            else:
-                values[count] = X[entry]
-                columns[count] = a
-                count += 1
-        weight = 1 if table.weights == NULL else table.weights[row]
-        for a in range(shifted):
-            for b in range(a, count):
-                squares[entry_at(table.strips, SIDE, columns[a], columns[b])] += weight * values[a] * values[b]
-        for a in range(shifted, count):  # these are in order, so an entry's place splits into two terms
-            down[a] = entry_at(table.strips, SIDE, columns[a], 0)
-        for a in range(shifted, count):
-            line = squares + entry_at(table.strips, SIDE, columns[a], columns[a]) - down[a]
-            for b in range(a, count):
-                line[down[b]] += weight * values[a] * values[b]
-
-
 cdef void add_part(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
                    double* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
     if table.float32_origin != NULL:
         add_dense_float32(table, start, stop, band, bands, <float*>Z, squares, interrupt)
-    elif table.X.columns == NULL:
-        add_dense(table, start, stop, band, bands, Z, squares, interrupt)
-    elif table.X.single:
-        add_sparse(table, start, stop, <const float*>table.X.values, Z, squares, interrupt)
     else:
-        add_sparse(table, start, stop, <const double*>table.X.values, Z, squares, interrupt)
+        add_dense(table, start, stop, band, bands, Z, squares, interrupt)
 
 
 cdef inline void unpack_row(const double* squares, Py_ssize_t strips, size_t side, Py_ssize_t i, Py_ssize_t width,
@@ -214,17 +181,18 @@ cdef inline void unpack_row(const double* squares, Py_ssize_t strips, size_t sid
 
 
 cdef object run(Table* table, Arena arena):
-    cdef bint sparse = table.X.columns != NULL, rough = table.float32_origin != NULL
+    cdef bint rough = table.float32_origin != NULL
     cdef Py_ssize_t task, part, i, n = table.rows.count, width = table.X.d + table.targets + 1
     cdef Py_ssize_t side = 2 * SIDE if rough else SIDE, strips = ceil_div(width, side), square = side * side
     table.width = width
     table.strips = strips
     cdef double length = table.X.row_length + table.targets + 1
     cdef Py_ssize_t size = square_at(strips, side, strips, strips - 1)
-    cdef Py_ssize_t staged = strips * SIDE * (4 if sparse else DEPTH) + rough * size // 2
+    table.room = block_room(&table.X, DEPTH)
+    cdef Py_ssize_t staged = table.room + strips * SIDE * DEPTH + rough * size // 2
     cdef double row_bytes = max(length * (4 if table.X.single else 8), SPARE_BYTES / n)
     cdef Py_ssize_t parts = count_parts(n, 4 * DEPTH, row_bytes, size * sizeof(double))
-    cdef int threads = team_size(n * length * (length / (1 if sparse else 32) + 1), parts * (1 if sparse else strips))
+    cdef int threads = team_size(n * length * (length / 32 + 1), parts * strips)
     cdef Py_ssize_t bands = ceil_div(threads, parts)  # when the parts are too few, threads share each one's squares
     cdef double* squares = <double*>arena.zeros(parts * size, sizeof(double))
     cdef double* Z = <double*>arena.zeros(threads * staged, sizeof(double))
@@ -234,7 +202,7 @@ cdef object run(Table* table, Arena arena):
         for task in prange(parts * bands, num_threads=threads, schedule="dynamic"):
             part = task // bands
             add_part(table, part_start(n, parts, part), part_start(n, parts, part + 1), task % bands, bands,
-                     Z + threadid() * staged, squares + part * size, interrupt)
+                     Z + threadid() * staged + table.room, squares + part * size, interrupt)
         for task in prange(size // square, num_threads=threads, schedule="static"):
             merge_parts(squares + size + task * square, parts - 1, size, square, squares + task * square)
         for i in prange(width, num_threads=threads, schedule="static"):
@@ -254,16 +222,19 @@ def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating
     """
     cdef Arena arena = Arena()
     cdef Table table
-    view_rows(&table.X, X, or_null(origin), arena.blocks)
+    view_blocks(&table.X, X, arena.blocks)
     cdef const double[::1] origins = np.concatenate([origin, target_origin], dtype=float)
     if (len(Y) != table.X.n or len(origin) != table.X.d or len(target_origin) != Y.shape[1]
+            or table.X.single != (sizeof(floating) == 4)
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("the targets, weights and origin must match X")
     table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), or_null(origins), NULL, NULL,
-                  Y.shape[1], 0, 0)
+                  Y.shape[1], 0, 0, 0)
     if table.targets:
         table.Y = &Y[0, 0]
-    if rough and table.X.single and table.X.columns == NULL:
+    if table.X.columns != NULL:
+        return sparse_scatter(&table.X, table.Y, table.targets, table.weights, table.origin)
+    if rough and table.X.single:
         table.float32_origin = <const float*>or_null(origin)
     return run(&table, arena)
 
@@ -273,12 +244,12 @@ def scatter_within(X, const Py_ssize_t[::1] rows, const double[::1] weights, con
     """The sum of weights[i] g g' for g = X[i] - centers[codes[i]], over these rows (or all) of a dense X."""
     cdef Arena arena = Arena()
     cdef Table table
-    view_any_rows(&table.X, X, arena.blocks)
+    view_blocks(&table.X, X, arena.blocks)
     if (table.X.columns != NULL or len(codes) != table.X.n or centers.shape[1] != table.X.d
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("X must be dense, and match the weights, codes and centres")
     table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), &centers[0, 0], &codes[0], NULL,
-                  0, 0, 0)
+                  0, 0, 0, 0)
     if rows is not None:
         table.rows = RowSubset(&rows[0], 0, len(rows))
     return run(&table, arena)[:table.X.d, :table.X.d]

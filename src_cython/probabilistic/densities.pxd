@@ -1,4 +1,4 @@
-from fastml._compiled.rows cimport Rows
+from fastml._compiled.rows cimport Rows, read_columns
 from fastml._compiled.simd cimport ceil_div, lanes
 
 
@@ -25,7 +25,10 @@ cdef inline Py_ssize_t vectors_for(Py_ssize_t count) noexcept nogil:
     return STRIP * ceil_div(count, STRIP * lanes(<const double*>NULL))
 
 
+cdef inline void stage_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns) noexcept nogil:
+    read_columns(X, top, count, columns, block_rows())
+
+
 cdef Gaussians view_gaussians(const double[:, ::1] means, const double[:, :, ::1] whiteners, const double[::1] offsets,
                               Py_ssize_t d) except *
-cdef void stage_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns) noexcept nogil
 cdef void score_block(const Gaussians* model, const double* columns, Py_ssize_t vectors, double* scores) noexcept nogil

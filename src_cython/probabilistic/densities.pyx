@@ -2,27 +2,16 @@
 
 import numpy as np
 
-from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from fastml._compiled.rows cimport Rows, view_any_rows
+from fastml._compiled.answers cimport Answers, make_answers, write_answers
+from fastml._compiled.columns cimport stretch_is_finite
+from fastml._compiled.enums cimport Answer
+from fastml._compiled.rows cimport Rows, view_blocks
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.simd cimport (
-    MOST_LANES,
-    Vec,
-    ceil_div,
-    lanes,
-    load,
-    load_double,
-    minimum,
-    padded,
-    softmax,
-    splat,
-    store,
-    transpose,
-)
+from fastml._compiled.simd cimport Vec, ceil_div, lanes, load, minimum, padded, softmax, splat, store
 
 cdef enum:
     BAND = 4  # whitened columns that are formed together: BAND * STRIP accumulators
@@ -36,37 +25,6 @@ cdef Gaussians view_gaussians(const double[:, ::1] means, const double[:, :, ::1
             and whiteners.shape[1] in (1, d)):
         raise ValueError("the means and covariances must match each other and the columns of X")
     return Gaussians(&means[0, 0], &whiteners[0, 0, 0], &offsets[0], len(means), d, whiteners.shape[1] > 1)
-
-
-cdef inline void transpose_rows(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns,
-                                const floating* values) noexcept nogil:
-    cdef Vec[double] square[MOST_LANES]
-    cdef Py_ssize_t i, j, lane, d = X.d, step = lanes(columns), stride = block_rows()
-    if X.columns != NULL:
-        memset(columns, 0, d * stride * sizeof(double))
-        for i in range(count):
-            for j in range(X.starts[top + i], X.starts[top + i + 1]):
-                columns[X.columns[j] * stride + i] = values[j]
-        return
-    values += top * d
-    for i in range(count // step):
-        for j in range(d // step):
-            for lane in range(step):
-                square[lane] = load_double(values + (i * step + lane) * d + j * step)
-            transpose(&square[0])
-            for lane in range(step):
-                store(columns + (j * step + lane) * stride + i * step, square[lane])
-    for j in range(d):
-        for i in range(count - count % step if j < d - d % step else 0, count):
-            columns[j * stride + i] = values[i * d + j]
-
-
-cdef void stage_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns) noexcept nogil:
-    """columns[j, i] = X[top + i, j]. Spare lanes keep whatever finite values they held."""
-    if X.single:
-        transpose_rows(X, top, count, columns, <const float*>X.values)
-    else:
-        transpose_rows(X, top, count, columns, <const double*>X.values)
 
 
 cdef inline void add_column(int skipped, int band, const double* column, double mean, const double* factors,
@@ -148,15 +106,28 @@ cdef void score_block(const Gaussians* model, const double* columns, Py_ssize_t 
                   splat(<double>model.offsets[c]) - splat(0.5) * minimum(load(squares + v * step), splat(FARTHEST)))
 
 
-cdef void write_block(const Rows* X, const Gaussians* model, Py_ssize_t top, double* scratch,
-                      double* out) noexcept nogil:
-    cdef Py_ssize_t i, c, k = model.k, stride = block_rows(), count = min(stride, X.n - top)
+cdef bint answer_block(const Rows* X, const Gaussians* model, const Answers* answers, Py_ssize_t top,
+                       double* scratch) noexcept nogil:
+    """It says whether the rows were finite, which their bounded scores cannot show."""
+    cdef Py_ssize_t stride = block_rows(), count = min(stride, X.n - top)
     cdef double* scores = scratch + X.d * stride
     stage_columns(X, top, count, scratch)
     score_block(model, scratch, vectors_for(count), scores)
-    for c in range(k):
-        for i in range(count):
-            out[(top + i) * k + c] = scores[c * stride + i]
+    write_answers(answers, scores, stride, top, count)
+    return answers.kind == Answer.SCORES or stretch_is_finite(scratch, X.d * stride)
+
+
+cdef bint answer_rows(const Rows* X, const Gaussians* model, const Answers* answers, Arena arena) except -1:
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Py_ssize_t block, nonfinite = 0, blocks = ceil_div(X.n, block_rows())
+    cdef Py_ssize_t size = (X.d + model.k + 1) * block_rows(), depth = X.d if model.full else 1
+    cdef int threads = team_size(X.n * (X.d + model.k * (2 + X.d * (1 + depth) / 12.0)), blocks)
+    cdef double* scratch = <double*>arena.zeros(threads * size, sizeof(double))
+    for block in prange(blocks, nogil=True, num_threads=threads, schedule="guided"):
+        if not interrupt.stopped():
+            nonfinite += not answer_block(X, model, answers, block * block_rows(), scratch + threadid() * size)
+    interrupt.check()
+    return nonfinite == 0
 
 
 def log_densities(X, const double[:, ::1] means, const double[:, :, ::1] whiteners, const double[::1] offsets,
@@ -166,19 +137,25 @@ def log_densities(X, const double[:, ::1] means, const double[:, :, ::1] whitene
     `whiteners` holds upper triangles (k, d, d), or diagonals (k, 1, d).
     """
     cdef Arena arena = Arena()
-    cdef InterruptCheck interrupt = InterruptCheck()
     cdef Rows rows
-    view_any_rows(&rows, X, arena.blocks)
+    view_blocks(&rows, X, arena.blocks)
     cdef Gaussians model = view_gaussians(means, whiteners, offsets, rows.d)
     if out.shape[0] != rows.n or out.shape[1] != model.k:
         raise ValueError("out must have a row for each row of X and a column for each mean")
-    cdef Py_ssize_t block, blocks = ceil_div(rows.n, block_rows()), size = (rows.d + model.k) * block_rows()
-    cdef int threads = team_size(rows.n * (rows.d + model.k * (2 + rows.d * (1 + whiteners.shape[1]) / 12.0)), blocks)
-    cdef double* scratch = <double*>arena.zeros(threads * size, sizeof(double))
-    for block in prange(blocks, nogil=True, num_threads=threads, schedule="guided"):
-        if not interrupt.stopped():
-            write_block(&rows, &model, block * block_rows(), scratch + threadid() * size, &out[0, 0])
-    interrupt.check()
+    cdef Answers answers = Answers(Answer.SCORES, model.k, &out[0, 0], False)
+    answer_rows(&rows, &model, &answers, arena)
+
+
+def classify(X, const double[:, ::1] means, const double[:, :, ::1] whiteners, const double[::1] offsets, int kind,
+             bint single):
+    """The probabilities, or the best, of two or more Gaussians for each row; and whether X is finite."""
+    cdef Arena arena = Arena()
+    cdef Rows rows
+    cdef Answers answers
+    view_blocks(&rows, X, arena.blocks)
+    cdef Gaussians model = view_gaussians(means, whiteners, offsets, rows.d)
+    out = make_answers(&answers, kind, rows.n, model.k, single)
+    return out, answer_rows(&rows, &model, &answers, arena)
 
 
 cdef double normalize_row(double* scores, Py_ssize_t k, double* scratch) noexcept nogil:

@@ -6,7 +6,7 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 
 from fastml._compiled.enums cimport Contrast
-from fastml._compiled.rows cimport RowSubset, Rows, or_null, stage_rows, view_rows
+from fastml._compiled.rows cimport Block, RowSubset, Rows, block_room, or_null, read_block, stage_rows, view_blocks
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
     Vec,
@@ -33,18 +33,19 @@ cdef struct Projection:
     const void* origin
     const void* directions  # (d, k_stride)
     Py_ssize_t k, stride, k_stride
-    Py_ssize_t staged  # one thread's scratch: the centred block, its scores, and a spare row
+    Py_ssize_t room, staged  # in one thread's scratch: the centred block, its scores and a spare row; then room to read
 
 
 cdef int prepare(Projection* work, X, const floating[::1] origin, const floating[:, ::1] W, Arena arena) except -1:
-    view_rows(&work.X, X, &origin[0], arena.blocks)
-    if work.X.columns != NULL or not len(origin) == len(W) == work.X.d:
+    view_blocks(&work.X, X, arena.blocks)
+    if work.X.columns != NULL or work.X.single != (sizeof(floating) == 4) or not len(origin) == len(W) == work.X.d:
         raise ValueError("X must be dense, and match the origin and the directions")
     cdef Py_ssize_t j, c, d = work.X.d
     work.k = W.shape[1]
     work.stride = stride_of(&origin[0], d)
     work.k_stride = stride_of(&origin[0], W.shape[1])
-    work.staged = round_up(min(<Py_ssize_t>BLOCK, work.X.n) * (work.stride + work.k_stride) + BLOCK, 16)
+    work.room = round_up(min(<Py_ssize_t>BLOCK, work.X.n) * (work.stride + work.k_stride) + BLOCK, 16)
+    work.staged = work.room + block_room(&work.X, BLOCK)
     cdef floating* center = <floating*>arena.zeros(work.stride + d * work.k_stride, sizeof(floating))
     for j in range(d):
         center[j] = origin[j]
@@ -58,10 +59,10 @@ cdef int prepare(Projection* work, X, const floating[::1] origin, const floating
 cdef floating* score_rows(const Projection* work, Py_ssize_t top, Py_ssize_t count, floating* block) noexcept nogil:
     """Stage the rows in `block`, and return their scores, which follow them."""
     cdef floating* scores = block + count * work.stride
-    cdef Py_ssize_t d = work.X.d, following = min(<Py_ssize_t>BLOCK, work.X.n - top - count)
-    cdef Ahead ahead = ahead_of(<const floating*>work.X.values + (top + count) * d, following * d, NULL)
-    stage_rows(&work.X, RowSubset(NULL, top, count), <const floating*>work.origin, block, work.stride,
-               scores + count * work.k_stride)
+    cdef Block read = read_block(&work.X, RowSubset(NULL, top, count), block + work.room)
+    cdef Py_ssize_t d = work.X.d, stop = read.rows.first + count, following = min(<Py_ssize_t>BLOCK, read.X.n - stop)
+    cdef Ahead ahead = ahead_of(<const floating*>read.X.values + stop * d, following * d, NULL)
+    stage_rows(&read.X, read.rows, <const floating*>work.origin, block, work.stride, scores + count * work.k_stride)
     multiply(count, work.k, d, by_rows(block, work.stride), <const floating*>work.directions, work.k_stride, scores,
              work.k_stride, False, &ahead)
     return scores

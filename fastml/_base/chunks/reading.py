@@ -11,11 +11,10 @@ from sklearn import get_config
 from fastml._base.chunks.sweep import Chunk, InMemory, Mapped, Rows, needs_blocks
 from fastml._base.estimator import Estimator
 from fastml._base.input.columns import features_of, has_names, take_columns, with_columns
-from fastml._base.input.features import fit_features, known_features
-from fastml._base.input.lazy import is_dask, refuse_lazy_frames
+from fastml._base.input.features import fit_features, known_features, packed
+from fastml._base.input.lazy import is_dask, refuse_lazy_frames, refuse_lazy_polars, unlabelled
 from fastml._base.input.targets import (
-    class_labels,
-    encode,
+    encode_labels,
     per_row,
     real_targets,
     sample_weights,
@@ -36,11 +35,16 @@ def read_rows(
     *,
     fresh: bool = True,
     unchunked: str = "",
+    in_place: bool = False,
 ) -> Rows:
-    """The rows for a fit: a ``fresh`` one, or one that goes on. ``unchunked`` names a setting that needs them all."""
-    X, vectors = take_columns(X, y=y, sample_weight=sample_weight, offset=offset)
+    """The rows for a fit: a ``fresh`` one, or one that goes on. ``unchunked`` names a setting that needs them all.
+
+    A fit of few passes asks for them ``in_place``. Wide rows are packed even so, since their routes go by columns.
+    """
+    refuse_lazy_polars(X)
+    X, vectors = take_columns(unlabelled(X), y=y, sample_weight=sample_weight, offset=offset)
     X = X if fresh else features_of(estimator, X)
-    y, sample_weight, offset = vectors.values()
+    y, sample_weight, offset = map(unlabelled, vectors.values())
     check = partial(fit_features if fresh else known_features, estimator, finite=False)
     if is_dask(X):
         if unchunked:
@@ -53,7 +57,8 @@ def read_rows(
     if needs_blocks(X) and not unchunked:
         check(X[:1])
         return Mapped(X, y, sample_weight, offset)
-    X = check(X)
+    X = check(X, in_place=in_place)
+    X = X if X.shape[0] > X.shape[1] else packed(X)
     return InMemory(Chunk(X, y, sample_weights(sample_weight, X.shape[0]), per_row(offset, X.shape[0], "offset")))
 
 
@@ -63,7 +68,7 @@ def with_targets(chunk: Chunk, several: bool) -> Chunk:
 
 def with_codes(chunk: Chunk, classes: Array, factors: Array | None = None, known: Array | None = None) -> Chunk:
     """y as places among the classes. The ``known`` classes have these factors on their weights."""
-    labels = class_labels(chunk.y, chunk.X.shape[0])
+    labels = encode_labels(chunk.y, chunk.X.shape[0])
     weights = chunk.weights
     if factors is not None and known is not None:
         weights = factors[stream_codes(labels, known, weights)] * (1 if weights is None else weights)
@@ -71,7 +76,7 @@ def with_codes(chunk: Chunk, classes: Array, factors: Array | None = None, known
 
 
 def _class_totals(chunk: Chunk) -> tuple[Array, Array]:
-    labels, codes = encode(class_labels(chunk.y, chunk.X.shape[0]))
+    labels, codes = encode_labels(chunk.y, chunk.X.shape[0])
     return labels, np.bincount(codes, chunk.weights).astype(float)
 
 
@@ -104,6 +109,7 @@ def rowwise(method: Method) -> Method:
     def answer(self: Estimator, X: Data, *args: Data, **kwargs: Data) -> Any:
         if type(X) is np.ndarray and not args and not kwargs:
             return method(self, X)
+        refuse_lazy_polars(X)
         if has_names(args, kwargs):
             call = with_columns(method, self, X, *args, **kwargs)[0]
             X = call.args[1]
@@ -119,6 +125,7 @@ def rowwise(method: Method) -> Method:
             return _joined([method(self, *mapped.block(number)) for number in range(len(mapped.blocks))])
         from fastml._base.chunks.dask_rows import lazily, probe_of
 
+        X = unlabelled(X)
         container = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         if method.__name__ == "transform" and container != "default":
             raise TypeError(f"A {container} frame would gather all rows. On Dask, use set_output(transform='default').")

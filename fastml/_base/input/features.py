@@ -1,5 +1,6 @@
-"""From features as users hold them to what the kernels take: a C-ordered float array, or canonical CSR."""
+"""From features as users hold them to what the kernels take: a C-ordered float array, canonical CSR or a frame."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,19 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fastml._backend import kernels
 from fastml._base.estimator import Estimator
+from fastml._base.input import casting
+from fastml._base.input.casting import Frame, as_numbers, float_type, frame_numbers
 from fastml._base.input.dates import refuse_dates
-from fastml._base.input.lazy import is_dask, refuse_dask
+from fastml._base.input.frames import is_frame, read_columns, readable_numbers
+from fastml._base.input.lazy import is_dask, refuse_dask, refuse_lazy_polars
+from fastml._base.input.names import check_names, has_fitted_columns, record_names
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._typing import Array, Data, Matrix
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 MOST_SPARSE_COLUMNS = 2**31 - 1  # the kernels hold column numbers in 32 bits
+BLOCK_VALUES = 2**17  # of a dense block, which then stays in the second-level cache
+FEWEST_BLOCK_ROWS = 128  # however wide they are, or what is done once for each column would dominate
 SHORTEST_LENGTH = 1e-145  # of a row whose squares do not underflow
 
 
@@ -35,46 +42,97 @@ def _canonical(X: Any, dtype: Any) -> Matrix:
     return X
 
 
-def _from_sparse_columns(frame: Data) -> Data:
-    """A pandas frame of sparse columns is a sparse matrix only if what each leaves out is zero."""
-    if not (frame.shape[1] and hasattr(frame, "sparse")):
-        return frame
-    if any(dtype.fill_value is None or not np.array_equal(dtype.fill_value, 0) for dtype in frame.dtypes):
-        return frame.sparse.to_dense()
-    return frame.sparse.to_coo()
+def _is_real_array(X: Data) -> bool:
+    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
-def as_matrix(X: Data, name: str = "X", *, finite: bool = True) -> Matrix:
-    """float32 stays float32 and all else becomes float64, without a copy where none is needed."""
-    if not _is_plain(X):
-        refuse_dask(X, name)
-        if np.ma.is_masked(X):
-            raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
-        if isinstance(X, list | tuple):
-            X = np.asarray(X)
-        refuse_dates(X, name)
-        X = check_sparse_indices(_from_sparse_columns(X) if hasattr(X, "iloc") and X.ndim == 2 else X)
-        if isinstance(X, np.ndarray) and not X.dtype.isnative:
-            X = X.astype(X.dtype.newbyteorder("="))
-        if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":
-            X = sparse.csr_array((X.data.astype(float), X.indices, X.indptr), X.shape)  # astype would sort the rows
-        X = check_array(X, accept_sparse="csr", dtype=FLOATS, order="C", ensure_all_finite=False, input_name=name)
-        if sparse.issparse(X):
-            X = _canonical(X, X.dtype)
-    if isinstance(X, np.ndarray) and not (X.flags.c_contiguous and X.flags.aligned):
-        X = np.array(X, order="C")
+def _numbers(X: Data, name: str) -> Matrix:
+    """A 2-D array of real numbers in any order, a frame of them, or canonical CSR."""
+    if is_frame(X) and min(X.shape):
+        X = frame_numbers(X, name)
+        if is_dense(X):
+            return X
+    refuse_dask(X, name)
+    refuse_lazy_polars(X, name)
+    if np.ma.is_masked(X):
+        raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
+    if _is_real_array(X):
+        return np.asarray(X)
+    refuse_dates(X, name)
+    check_sparse_indices(X)
+    if isinstance(X, np.ndarray) and not X.dtype.isnative:
+        X = X.astype(X.dtype.newbyteorder("="))
+    if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":
+        X = sparse.csr_array((X.data.astype(float), X.indices, X.indptr), X.shape)  # astype would sort the rows
+    try:
+        X = check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name=name)
+    except ValueError:
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OSU":
+            for at, column in enumerate(read_columns(X)):  # to name the one at fault
+                as_numbers(column, at, name)
+        raise
+    return _canonical(X, X.dtype) if sparse.issparse(X) else X
+
+
+def _for_kernels(X: Array) -> Array | Frame:
+    if X.dtype in FLOATS and X.flags.c_contiguous and X.flags.aligned:
+        return X
+    X = readable_numbers(X)
+    return Frame(X) if X.size > casting.SMALL else np.array(X, float_type([X.dtype]), order="C")
+
+
+def as_matrix(X: Data, name: str = "X", *, finite: bool = True, in_place: bool = False) -> Matrix:
+    """float32 stays float32 and all else becomes float64, without a copy where none is needed.
+
+    With ``in_place``, numbers that would need a copy come as a ``Frame``, for a caller that makes few passes.
+    """
+    if not (_is_plain(X) and X.flags.c_contiguous and X.flags.aligned):
+        X = _numbers(X, name)
+        X = _for_kernels(X) if isinstance(X, np.ndarray) else X
+        if not (in_place and X.size > casting.SMALL):
+            X = packed(X)
     if finite:
         require_finite(X, name)
     return X
 
 
+def packed(X: Matrix) -> Matrix:
+    """A frame as a C-ordered array; anything else as it is."""
+    return X[:] if isinstance(X, Frame) else X
+
+
+def is_dense(X: Matrix) -> bool:
+    return isinstance(X, np.ndarray | Frame)
+
+
+def dense_blocks(X: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    """Arrays of a few rows, so that a dense X is never converted whole; or all of a sparse X."""
+    if not is_dense(X):
+        yield slice(None), X
+        return
+    for rows in row_blocks(X.shape[0], X.shape[1], max(BLOCK_VALUES, FEWEST_BLOCK_ROWS * X.shape[1])):
+        yield rows, X[rows]
+
+
+def array_blocks(X: Matrix) -> Iterable[tuple[slice, Matrix]]:
+    """For code that takes no frame: its ``dense_blocks``, or any other X whole."""
+    return dense_blocks(X) if isinstance(X, Frame) else [(slice(0, None), X)]
+
+
 def require_finite(X: Matrix, name: str = "X") -> None:
+    for rows, block in array_blocks(X):
+        _require_finite_rows(block, name, rows.start)
+
+
+def _require_finite_rows(X: Matrix, name: str, top: int) -> None:
     values = X.ravel() if isinstance(X, np.ndarray) else X.data
     if kernels.columns.all_finite(values) or get_config()["assume_finite"]:
         return
     at = int(np.isfinite(values).argmin())
     if isinstance(X, np.ndarray):
-        place = np.unravel_index(at, X.shape)
+        place = np.unravel_index(at + top * X[:1].size, (top + len(X), *X.shape[1:]))
     else:
         place = (X.indptr.searchsorted(at, "right") - 1, X.indices[at])
     where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
@@ -84,7 +142,7 @@ def require_finite(X: Matrix, name: str = "X") -> None:
     )
 
 
-def fit_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
+def fit_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place: bool = False) -> Matrix:
     """Start a fresh fit: forget the last one, and record the number and names of the columns."""
     if is_dask(X):
         raise TypeError(
@@ -92,29 +150,32 @@ def fit_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matri
             f"{estimator._on_dask}, or pass X.compute() or a sample that fits in memory."
         )
     estimator._forget()
-    matrix = as_matrix(X, finite=finite)
+    matrix = as_matrix(X, finite=finite, in_place=in_place)
     if not isinstance(X, np.ndarray):
-        validate_data(estimator, X, skip_check_array=True)
+        record_names(estimator, X)
     estimator.n_features_in_ = matrix.shape[1]
     return matrix
 
 
-def known_features(estimator: Estimator, X: Data, *, finite: bool = True) -> Matrix:
-    """Features for a fitted estimator. A plain array of the fitted width takes a path of a few microseconds."""
+def known_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place: bool = False) -> Matrix:
+    """Features for a fitted estimator. An array of the fitted width, or a frame of its names, takes a short path."""
     state = vars(estimator)
     if _is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
-        return as_matrix(X, finite=finite)
+        return as_matrix(X, finite=finite, in_place=in_place)
+    if has_fitted_columns(estimator, X):
+        return as_matrix(X, finite=finite, in_place=in_place)
     check_is_fitted(estimator)
+    refuse_lazy_polars(X)
     if hasattr(X, "columns") and not is_dask(X):  # a frame with the wrong names often has NaN because of them
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-        return as_matrix(X, finite=finite)
-    matrix = as_matrix(X, finite=finite)
-    validate_data(estimator, matrix, reset=False, skip_check_array=True)
+        check_names(estimator, X)
+        return as_matrix(X, finite=finite, in_place=in_place)
+    matrix = as_matrix(X, finite=finite, in_place=in_place)
+    validate_data(estimator, matrix[:1] if isinstance(matrix, Frame) else matrix, reset=False, skip_check_array=True)
     return matrix
 
 
 def to_dense(X: Matrix) -> Array:
-    return X if isinstance(X, np.ndarray) else np.asarray(X.toarray())
+    return X if isinstance(X, np.ndarray) else np.asarray(X if is_dense(X) else X.toarray())
 
 
 def have_direction(X: Matrix) -> Array:

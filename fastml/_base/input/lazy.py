@@ -2,6 +2,7 @@
 
 import sys
 
+from fastml._base.input.frames import is_instance
 from fastml._typing import Data
 
 
@@ -14,6 +15,16 @@ def is_dask(values: Data) -> bool:
 def refuse_dask(values: Data, name: str = "X") -> None:
     if is_dask(values):
         raise TypeError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
+
+
+def refuse_lazy_polars(values: Data, name: str = "X") -> None:
+    if is_instance(values, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a polars LazyFrame, which has no rows yet. Pass {name}.collect().")
+
+
+def unlabelled(values: Data) -> Data:
+    """The Dask array inside a lazy xarray, which lacks its methods; anything else as it is."""
+    return values.data if is_instance(values, "xarray", "DataArray") and is_dask(values) else values
 
 
 def refuse_lazy_frames(**vectors: Data) -> None:

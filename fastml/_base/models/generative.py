@@ -7,8 +7,10 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator
-from fastml._base.input.features import known_features
+from fastml._base.input.features import known_features, require_finite
 from fastml._base.models.scoring import Classifier
+from fastml._base.stats.gaussians import Gaussians
+from fastml._types.enums import Answer
 from fastml._typing import Array, Data, Matrix
 
 
@@ -17,7 +19,24 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _joint(self, X: Matrix) -> Array:
-        """log p(x, class), up to a term for each row: a new C-ordered float64 array."""
+        """log p(x, class), up to a term for each row: a new C-ordered float64 array.
+
+        X may be a frame, and may hold NaN or infinity, which this must refuse.
+        """
+
+    def _classify(self, X: Matrix, answer: Answer) -> Array:
+        """The probabilities, or the place of the best, of two or more classes."""
+        return kernels.answers.of_scores(self._joint(X), answer, X.dtype == np.float32)
+
+    def _features(self, X: Data) -> Matrix:
+        return known_features(self, X, finite=False, in_place=True)
+
+    def _answer(self, X: Data, answer: Answer) -> Array:
+        X = self._features(X)
+        if len(self.classes_) > 1:
+            return self._classify(X, answer)
+        n = len(self._joint(X))  # which checks X
+        return np.zeros(n, np.intp) if answer == Answer.BEST else np.ones((n, 1), X.dtype)
 
     @rowwise
     def predict(self, X: Data) -> Array:
@@ -31,8 +50,8 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples,)
         """
-        best = self._joint(known_features(self, X)).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        best = self._answer(X, Answer.BEST)
+        return np.asarray(self.classes_.take(best))
 
     @rowwise
     def predict_log_proba(self, X: Data) -> Array:
@@ -46,7 +65,7 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        X = known_features(self, X)
+        X = self._features(X)
         scores = self._joint(X)
         kernels.densities.normalize(scores)
         if X.dtype == scores.dtype:
@@ -66,5 +85,19 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        logs = self.predict_log_proba(X)
-        return np.asarray(np.exp(logs, out=logs))
+        return self._answer(X, Answer.PROBABILITIES)
+
+
+class GaussianClassifier(BayesClassifier):
+    """Its classes are Gaussians, so one pass checks X, scores it and answers."""
+
+    @abstractmethod
+    def _gaussians(self) -> Gaussians:
+        """The classes, weighted by their priors."""
+
+    def _joint(self, X: Matrix) -> Array:
+        require_finite(X)
+        return self._gaussians().log_densities(X)
+
+    def _classify(self, X: Matrix, answer: Answer) -> Array:
+        return self._gaussians().classify(X, answer)

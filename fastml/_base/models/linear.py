@@ -9,6 +9,7 @@ from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator
 from fastml._base.input.features import known_features, require_finite
 from fastml._base.models.scoring import Classifier
+from fastml._types.enums import Answer
 from fastml._typing import Array, Data, Matrix
 
 
@@ -18,25 +19,28 @@ def all_single(X: Any, y: Data) -> bool:
     return X.dtype == np.float32 and all(str(getattr(dtype, "name", dtype)).lower() == "float32" for dtype in dtypes)
 
 
-def affine_scores(X: Matrix, coef: Data, intercept: Data, *, single: bool = False) -> Array:
-    """``X @ coef.T + intercept``, summed in float64, and then rounded if ``single``. It refuses NaN and infinity."""
+def affine_scores(
+    X: Matrix, coef: Data, intercept: Data, *, single: bool = False, answer: Answer = Answer.SCORES
+) -> Array:
+    """The answer to ``X @ coef.T + intercept``, in float64 and rounded if ``single``. It refuses NaN and infinity."""
     W = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, float, order="C")
     flat = W.ndim == 1
     intercepts = np.empty(1 if flat else len(W))
     intercepts[:] = intercept
-    scores, finite = kernels.affine.scores(X, W[None] if flat else W, intercepts, single)
+    scores, finite = kernels.affine.scores(X, W[None] if flat else W, intercepts, single, answer)
     if not finite:
         require_finite(X)
-    return scores[:, 0] if flat else scores
+    return scores[:, 0] if flat and answer in (Answer.SCORES, Answer.EXPONENTIALS) else scores
 
 
-def linear_scores(model: Any, X: Data, *, narrow: bool = False) -> Array:
-    """The model's scores for rows as the user holds them.
+def linear_scores(model: Any, X: Data, *, narrow: bool = False, answer: Answer = Answer.SCORES) -> Array:
+    """The model's scores, or another answer to them, for rows as the user holds them.
 
     They are float64; or with ``narrow``, float32 if both X and all that the model came from are.
     """
-    X = known_features(model, X, finite=False)
-    return affine_scores(X, model.coef_, model.intercept_, single=narrow and model._single and X.dtype == np.float32)
+    X = known_features(model, X, finite=False, in_place=True)
+    single = narrow and model._single and X.dtype == np.float32
+    return affine_scores(X, model.coef_, model.intercept_, single=single, answer=answer)
 
 
 class LinearModel(Estimator):
@@ -85,8 +89,7 @@ class LinearClassifier(Classifier, LinearModel):
         -------
         ndarray of shape (n_samples,)
         """
-        scores = self.decision_function(X)
-        return np.asarray(self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)))
+        return np.asarray(self.classes_.take(linear_scores(self, X, answer=Answer.BEST)))
 
 
 def one_against_rest(codes: Array, classes: int) -> list[Array]:

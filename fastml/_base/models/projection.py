@@ -9,32 +9,37 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._backend import kernels
 from fastml._base.estimator import Estimator
-from fastml._base.input.features import as_matrix, row_blocks, to_dense
+from fastml._base.input.features import as_matrix, is_dense, require_finite, row_blocks, to_dense
 from fastml._typing import Array, Data, Matrix
 
 FEW_ROWS = 8  # for fewer, laying W out for the kernel costs more than the product
 
 
 def project(X: Matrix, mean: Array, W: Array, dtype: DTypeLike | None = None) -> Array:
-    """(X - mean) W, with no copy of X and no digits lost to an offset.
+    """(X - mean) W, with no copy of X and no digits lost to an offset. It refuses NaN and infinity.
 
     The products are taken in the wider dtype of X and W, which is also the result's unless ``dtype`` is given.
     """
     wider = np.result_type(X.dtype, W.dtype)
     mean = mean.astype(float, copy=False)
     dtype = wider if dtype is None else dtype
-    if not isinstance(X, np.ndarray):
+    if not is_dense(X):
+        require_finite(X)
         return np.asarray(X @ W.astype(float) - mean @ W, dtype)
     if len(X) < FEW_ROWS or not W.shape[1]:
-        return np.asarray((X - mean).astype(wider) @ W, dtype)
+        require_finite(X)
+        return np.asarray((to_dense(X) - mean).astype(wider) @ W, dtype)
     origin = np.ascontiguousarray(mean, wider)
     W = np.ascontiguousarray(W, wider)
     shift = np.einsum("j,jk", origin - mean, W).astype(wider)
     if X.dtype == wider:
-        return kernels.projections.project(X, origin, W, shift).astype(dtype, copy=False)
-    out = np.empty((len(X), W.shape[1]), dtype)
-    for rows in row_blocks(*X.shape):
-        out[rows] = kernels.projections.project(X[rows].astype(wider), origin, W, shift)
+        out = kernels.projections.project(X, origin, W, shift).astype(dtype, copy=False)
+    else:
+        out = np.empty((len(X), W.shape[1]), dtype)
+        for rows in row_blocks(*X.shape):
+            out[rows] = kernels.projections.project(X[rows].astype(wider), origin, W, shift)
+    if not kernels.columns.all_finite(out.ravel()):  # so that clean data needs no pass of its own
+        require_finite(X)
     return out
 
 

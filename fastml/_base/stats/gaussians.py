@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from fastml._backend import kernels
 from fastml._base.chunks.sweep import Chunk, Rows
-from fastml._base.input.features import require_finite, row_blocks, to_dense
+from fastml._base.input.features import is_dense, require_finite, row_blocks, to_dense
 from fastml._base.memory import require_memory
 from fastml._base.stats.moments import (
     Moments,
@@ -20,9 +20,11 @@ from fastml._base.stats.moments import (
     require_representable,
     require_resolved,
 )
+from fastml._types.enums import Answer
 from fastml._typing import Array, Matrix
 
 LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
+LAST_ROWS = 1024  # in which a row of each group is first looked for
 
 
 def members(codes: Array, count: int) -> list[Array]:
@@ -34,7 +36,7 @@ def members(codes: Array, count: int) -> list[Array]:
 def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: Array, means: Array) -> Array:
     """The weighted scatter of these rows (or all), each about its own group's mean."""
     codes = codes.astype(np.int32, copy=False)
-    if isinstance(X, np.ndarray) and (rows is None or len(rows)):
+    if is_dense(X) and (rows is None or len(rows)):
         return kernels.moments.scatter_within(X, rows, weights, codes, means)
     rows = np.arange(len(codes)) if rows is None else rows
     total = np.zeros((X.shape[1], X.shape[1]))
@@ -44,23 +46,31 @@ def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: 
     return total
 
 
-def group_moments(X: Matrix, weights: Array | None, codes: Array, count: int, *, full: bool) -> Moments:
-    """Row i is in group codes[i]. It refuses NaN and infinity."""
+def _last_rows(codes: Array, weights: Array | None, wanted: Array) -> Array:
+    """The last row of positive weight in each ``wanted`` group, usually near the end; any such for the others."""
+    last = np.full(len(wanted), -1, np.intp)
+    start = len(codes)
+    while start and (last[wanted] < 0).any():
+        start = max(0, start - LAST_ROWS - 8 * (len(codes) - start))
+        present = start + (np.arange(len(codes) - start) if weights is None else np.flatnonzero(weights[start:]))
+        last[codes[present]] = present
+    return np.asarray(np.where(last < 0, last.max(initial=0), last))
+
+
+def group_moments(
+    X: Matrix, weights: Array | None, codes: Array, count: int, *, full: bool, mass: Array | None = None
+) -> Moments:
+    """Row i is in group codes[i]; ``mass`` is the groups' weights, if they are known. It refuses NaN and infinity."""
     if full:
         size = 32.0 * count * X.shape[1] ** 2
         require_memory(
             size, f"A covariance of {X.shape[1]:,} columns for each group", "Use diagonal ones, or PCA first."
         )
     codes = codes.astype(np.int32, copy=False)
-    representatives = np.zeros(count, np.intp)
-    present = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
-    representatives[:] = present[0]
-    representatives[codes[present]] = present
-    origins = to_dense(
-        X[representatives]
-    )  # a group's own row, so that a column that is constant in it gives exactly zero
+    mass = np.bincount(codes, weights, count).astype(float) if mass is None else mass
+    # A group's own row, so that a column that is constant in it gives exactly zero.
+    origins = to_dense(X[_last_rows(codes, weights, mass > 0)])
     first, second = kernels.columns.column_sums(X, weights, codes, origins)
-    mass = np.bincount(codes, weights, count).astype(float)
     if not np.isfinite(second.sum()):
         require_finite(X)
     require_representable(second / mass.sum(), np.float64)
@@ -89,7 +99,8 @@ class ClassMoments(NamedTuple):
 def coded_moments(chunk: Chunk, count: int, full: bool) -> ClassMoments:
     codes = np.zeros(chunk.X.shape[0], np.int32) if chunk.y is None else chunk.y
     sizes = np.bincount(codes, None if chunk.weights is None else chunk.weights > 0, count)
-    return ClassMoments(group_moments(chunk.X, chunk.weights, codes, count, full=full), sizes)
+    mass = sizes.astype(float) if chunk.weights is None else None
+    return ClassMoments(group_moments(chunk.X, chunk.weights, codes, count, full=full, mass=mass), sizes)
 
 
 def class_moments(rows: Rows, count: int, *, full: bool) -> ClassMoments:
@@ -146,6 +157,13 @@ class Gaussians(NamedTuple):
         out = np.empty((X.shape[0], len(self.means))) if out is None else out
         kernels.densities.log_densities(X, *self, out)
         return out
+
+    def classify(self, X: Matrix, answer: Answer) -> Array:
+        """Each one's posterior probability in X's dtype, or the likeliest one. It refuses NaN and infinity."""
+        found, finite = kernels.densities.classify(X, *self, answer, X.dtype == np.float32)
+        if not finite:
+            require_finite(X)
+        return found
 
     def squared_distances(self, X: Matrix) -> Array:
         """The squared Mahalanobis distance from each row to each mean."""

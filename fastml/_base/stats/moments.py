@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._backend import kernels
-from fastml._base.input.features import require_finite, to_dense
+from fastml._base.input.features import BLOCK_VALUES, is_dense, require_finite, row_blocks, to_dense
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._typing import Array, Matrix
 
@@ -176,13 +176,21 @@ def require_resolved(X: Matrix, weights: Array | None, squares: Array, *, each: 
     columns = np.flatnonzero(vanished)
     if not vanished.all():  # constant columns are common, and do not deserve a pass of their own
         rows = sample_rows(X.shape[0], weights)
-    values = X[rows][:, columns]
+    values = _varying_values(X, rows, columns)
     varies = to_dense(values.max(axis=0) != values.min(axis=0)).ravel() | (squares[columns] > 0)
     if varies.any():
         raise ValueError(
             f"The data's values are too small: the squares of column {columns[varies.argmax()]} underflow float64. "
             "Scale them up."
         )
+
+
+def _varying_values(X: Matrix, rows: Array, columns: Array) -> Matrix:
+    """X[rows][:, columns]; or of a dense X, only the least and the greatest in each block of them."""
+    if not is_dense(X):
+        return X[rows][:, columns]
+    blocks = (X[rows[some]][:, columns] for some in row_blocks(len(rows), X.shape[1], BLOCK_VALUES))
+    return np.vstack([(block.min(axis=0), block.max(axis=0)) for block in blocks])
 
 
 def finite_scatter(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import serial_blas
-from fastml._base.input.features import to_dense
+from fastml._base.input.features import is_dense, packed, to_dense
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Penalty
@@ -62,6 +62,7 @@ def _solve_iteratively(design: Design, alphas: Array, positive: bool, control: C
     rows = []
     histories = []
     route = "sparse_cg"
+    design = replace(design, X=packed(design.X))
     for target, alpha in enumerate(alphas):
         objective = target_objective(design, target)
         if positive or control.solver != "auto":
@@ -82,13 +83,13 @@ def least_squares(design: Design, alphas: Array, *, positive: bool = False, cont
     A ``max_iter`` of 0 leaves the limit to the route.
     """
     n, d = design.X.shape
-    is_dense = isinstance(design.X, np.ndarray)
+    dense = is_dense(design.X)
     control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
     if control.solver in (*TEXTBOOK_SOLVERS, "newton"):
         return _solve_iteratively(design, alphas, positive, control)
-    if (n > d and is_dense) or (d <= SMALL_GRAM and (n > d or positive)):
+    if (n > d and dense) or (d <= SMALL_GRAM and (n > d or positive)):
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)
-    if n <= d and not positive and (is_dense or n * d <= SMALL_MATRIX):
+    if n <= d and not positive and (dense or n * d <= SMALL_MATRIX):
         return _solve_wide(replace(design, X=to_dense(design.X)), alphas)
     return _solve_iteratively(design, alphas, positive, control._replace(solver="auto"))

@@ -284,9 +284,7 @@ def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients
     previous = np.inf
     mean, mean_error = design.moments.mean[:d], design.moments.mean_error[:d]
     for _ in range(MOST_REFINEMENTS):
-        gradient = kernels.residuals.residual_gradient(
-            design.X, y, design.weights, coefficients, mean, alpha, design.origins[0]
-        )[:-1]
+        gradient = kernels.residuals.residual_gradient(design.X, y, design.weights, coefficients, mean, alpha)[:-1]
         step = factor.solve((gradient[:-1] - gradient[-1] * mean_error)[:, None])[:, 0]
         size = abs(step * factor.scale).max()
         if not size < previous:
@@ -342,8 +340,5 @@ def residual_squares(design: Design, factor: Factor, target: int, coefficients: 
     if squares * WANTED_ERROR > 100 * EPSILON * total and factor.reciprocal_condition > np.sqrt(CHOLESKY_LIMIT):
         return float(squares)
     y = np.ascontiguousarray(design.Y[:, target])
-    like = design.origins[0]
-    sums = kernels.residuals.residual_gradient(
-        design.X, y, design.weights, coefficients, design.moments.mean[:d], 0, like
-    )
+    sums = kernels.residuals.residual_gradient(design.X, y, design.weights, coefficients, design.moments.mean[:d], 0)
     return float(sums[-1])

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, svds
 
 from fastml._backend import kernels, serial_blas
 from fastml._base.factorisations import qr, svd
-from fastml._base.input.features import row_blocks
+from fastml._base.input.features import is_dense, row_blocks
 from fastml._base.stats.moments import column_spread
 from fastml._solvers.lstsq.normal_equations import EPSILON, Design, factorise
 from fastml._solvers.lstsq.wide import WideDesign
@@ -48,7 +48,7 @@ def keep_all(squares: Array, total: float) -> int:
 
 def is_wide_and_sparse(X: Matrix) -> bool:
     """Whether ``scatter_root`` would make it dense."""
-    return not isinstance(X, np.ndarray) and X.shape[0] <= X.shape[1]
+    return not is_dense(X) and X.shape[0] <= X.shape[1]
 
 
 def scatter_root(design: Design) -> tuple[Array, Array]:
@@ -116,7 +116,7 @@ def _by_lanczos(X: Matrix, weights: Array | None, count: int) -> Components:
     total = weight * variances.sum()
     if not total:
         return Components(mean, 0, np.zeros(count), np.eye(count, len(mean)))
-    if isinstance(X, np.ndarray):
+    if is_dense(X):
         origin = mean.astype(X.dtype)
 
         def multiply(V: Array) -> Array:
@@ -148,7 +148,7 @@ def _by_lanczos(X: Matrix, weights: Array | None, count: int) -> Components:
 
 def _lanczos_is_cheaper(X: Matrix, count: int) -> bool:
     side = min(X.shape)
-    dense = isinstance(X, np.ndarray)
+    dense = is_dense(X)
     gram = X.size * (side / 2 if dense else SPARSE_COST * X.size / max(X.shape) / 2)
     products = 2 * LANCZOS_PRODUCTS * (count + OVERSAMPLING) * X.size * (1 if dense else SPARSE_COST / 4)
     if not dense:
@@ -171,7 +171,7 @@ def condensed_components(design: Design, count: int, keep: Keep) -> Components:
 
 def principal_components(X: Matrix, weights: Array | None, count: int, keep: Keep) -> Components:
     """Of the first ``count`` components, as many as ``keep`` chooses."""
-    dense = isinstance(X, np.ndarray)
+    dense = is_dense(X)
     tall = X.shape[0] > X.shape[1]
     if _lanczos_is_cheaper(X, count):
         found = _by_lanczos(X, weights, count)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastml._base.input.casting import Frame
 from fastml._types.arguments import Kernel
 from fastml._types.enums import Formula
+from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._typing import Array, Matrix
 
 
@@ -30,6 +32,18 @@ class Case(NamedTuple):
         if far:
             X[::2, 0] += 3000
         return csr_array(X) if self.sparse else X
+
+    def frame(self, *, gaps: bool = False) -> Frame:
+        """Columns of every type that ``dtype`` holds, each cut in its own place; with ``gaps``, some are masked."""
+        kinds = [self.dtype, "i1", "u1", "i2", "u2", "?"] + ["i4", "u4", "i8", "u8", "f4"] * (self.dtype == np.float64)
+        columns = []
+        for at in range(self.d):
+            kind = np.dtype(kinds[at // 2 % len(kinds)] if at % 2 else self.dtype)
+            values = 10 * self.normal(self.n)
+            parts = np.split((abs(values) if kind.kind == "u" else values).astype(kind), [self.random.integers(self.n)])
+            masks = [self.random.random(len(part)) < 0.1 if gaps and at % 3 else None for part in parts]
+            columns.append(Column(ColumnKind.NUMBERS, list(map(Chunk, parts, masks))))
+        return Frame(columns)
 
     def weights(self) -> Array:
         """Some are zero, but never the first."""

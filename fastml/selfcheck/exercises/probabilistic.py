@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._types.enums import Contrast
+from fastml._types.enums import Answer, Contrast
 from fastml._typing import Array
 from fastml.selfcheck.exercises._case import Case, exercises
 
@@ -16,6 +16,19 @@ def _gaussians(case: Case) -> list[tuple[Array, Array, Array]]:
     normal = case.random.normal
     whiteners = [np.triu(normal(size=(k, d, d))) / d, normal(size=(k, 1, d)) / d**0.5]
     return [(normal(size=(k, d)), one, np.append(normal(size=k - 1), -np.inf if k > 2 else 0)) for one in whiteners]
+
+
+@exercises("densities.classify")
+def _(case: Case) -> None:
+    k = case.k + 1
+    model = (
+        case.random.normal(size=(k, case.d)),
+        case.random.uniform(0.1, 1, (k, 1, case.d)),
+        case.random.normal(size=k),
+    )
+    for X in (case.matrix(), case.frame(), case.frame(gaps=True)):
+        for kind in (Answer.PROBABILITIES, Answer.BEST):
+            kernels.densities.classify(X, *model, kind, case.dtype == np.float32)
 
 
 @exercises("densities.log_densities")

@@ -3,7 +3,26 @@
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.input.casting import Frame
+from fastml._types.enums import Answer
 from fastml.selfcheck.exercises._case import Case, exercises
+
+
+@exercises("frames.pack")
+def _(case: Case) -> None:
+    counts = case.random.integers(-100, 100, (case.n, case.d + 1), np.int16)
+    arrays = counts[:, 1:], counts[::-1, :-1] > 0, np.asfortranarray(case.normal(case.n, case.d))
+    first = case.n // 3
+    for X in (case.frame(gaps=True), *map(Frame, arrays)):
+        for rows in (None, case.random.permutation(case.n)):
+            kernels.frames.pack(X, rows, first, np.empty((case.n - first, case.d), case.dtype))
+
+
+@exercises("answers.of_scores")
+def _(case: Case) -> None:
+    scores = case.random.normal(size=(case.n, case.k)) * case.random.choice([1, 1e3], (case.n, 1))
+    for kind in Answer:
+        kernels.answers.of_scores(scores, kind, case.dtype == np.float32)
 
 
 @exercises("columns.all_finite")
@@ -20,6 +39,7 @@ def _(case: Case) -> None:
     for weights in (None, case.weights()):
         kernels.columns.column_sums(case.matrix(), weights, None, case.origin()[None])
         kernels.columns.column_sums(case.matrix(), weights, case.labels(), case.normal(case.k, case.d))
+    kernels.columns.column_sums(case.frame(), case.weights(), case.labels(), case.normal(case.k, case.d))
 
 
 @exercises("moments.scatter")
@@ -28,6 +48,7 @@ def _(case: Case) -> None:
     for weights in (None, case.weights()):
         kernels.moments.scatter(case.matrix(far=True), Y, weights, case.origin(), Y[0])
     kernels.moments.scatter(case.matrix(), Y, case.weights(), case.origin(), Y[0], True)
+    kernels.moments.scatter(case.frame(), Y, case.weights(), case.origin(), Y[0])
 
 
 @exercises("moments.scatter_within")
@@ -36,6 +57,7 @@ def _(case: Case) -> None:
     centers = case.random.normal(size=(case.k, case.d))
     for rows, weights in [(None, None), (case.random.permutation(case.n)[: 1 + case.n // 2], case.weights())]:
         kernels.moments.scatter_within(X, rows, weights, case.labels(), centers)
+        kernels.moments.scatter_within(case.frame(), rows, weights, case.labels(), centers)
 
 
 @exercises("residuals.residual_gradient")
@@ -45,7 +67,8 @@ def _(case: Case) -> None:
     y = X @ coefficients[:-1] + coefficients[-1] + 1e-9 * case.random.normal(size=case.n)  # so that residuals cancel
     for weights, alpha in [(None, 0.0), (case.weights(), 1e-9)]:
         mean = case.random.normal(size=case.d)
-        kernels.residuals.residual_gradient(X, y, weights, coefficients, mean, alpha, case.normal(1))
+        kernels.residuals.residual_gradient(X, y, weights, coefficients, mean, alpha)
+    kernels.residuals.residual_gradient(case.frame(), y, None, coefficients, mean, 0.0)
 
 
 @exercises("lapack.cholesky")
@@ -88,6 +111,9 @@ def _(case: Case) -> None:
     W = case.random.normal(size=(case.k, case.d))
     for single in (False, True):
         kernels.affine.scores(X, W, case.random.normal(size=case.k), single)
+    for kind in Answer:
+        kernels.affine.scores(X, W / 100, case.random.normal(size=case.k), case.sparse, kind)
+    kernels.affine.scores(case.frame(), W, np.zeros(case.k), False)
     kernels.affine.scores(X[:1], W, np.zeros(case.k), False)
     values = X.data if case.sparse else X.ravel()
     values[case.random.integers(len(values))] = np.inf

@@ -1,0 +1,1 @@
+from fastml.reference.answers import of_scores as of_scores

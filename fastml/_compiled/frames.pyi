@@ -1,0 +1,1 @@
+from fastml.reference.frames import pack as pack
