@@ -1,8 +1,11 @@
-"""Scalers that scikit-learn lacks."""
+"""Scalers, encoders and polynomial features."""
 
 from fastml._base.publishing import publish
+from fastml.preprocessing._encoders import OneHotEncoder, OrdinalEncoder
 from fastml.preprocessing._normalizer import MeanNormalizer
+from fastml.preprocessing._polynomial import PolynomialFeatures
+from fastml.preprocessing._scalers import MinMaxScaler, StandardScaler
 
-__all__ = ["MeanNormalizer"]
+__all__ = ["MeanNormalizer", "MinMaxScaler", "OneHotEncoder", "OrdinalEncoder", "PolynomialFeatures", "StandardScaler"]
 
 publish(__name__)

@@ -1,0 +1,98 @@
+"""Transformers that are column maps, and the one map that a fitted step, or a pipeline of them, amounts to."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastml._base.derived import DerivedTransformer
+from fastml._base.input.names import check_names
+from fastml._base.maps.column_map import ColumnMap, Refill, composed
+from fastml._typing import Data
+
+Plan = TypeVar("Plan")
+# Apart from the estimators, so that a transform changes none of them and a stored one holds only its fitted attributes.
+_PLANS: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
+
+
+def planned(owner: Any, settings: Any, build: Callable[[], Plan]) -> Plan:
+    """What ``build`` gives. It is called again whenever the settings differ from those of the last call."""
+    known = _PLANS.get(owner)
+    if known is None or known[0] != settings:
+        known = _PLANS[owner] = settings, build()
+    plan: Plan = known[1]
+    return plan
+
+
+def contents(values: Any) -> bytes:
+    """Something to compare that notices a change in place. For objects it holds addresses, so keep them alive."""
+    return np.asarray(values).tobytes()
+
+
+class MapStep(DerivedTransformer):
+    def _column_map(self) -> ColumnMap | Refill | None:
+        """What ``transform`` does, from the public attributes; None if that is no column map."""
+        raise NotImplementedError
+
+    def _settings(self) -> Any:
+        """All that ``_column_map`` reads, in a form that can be compared."""
+        raise NotImplementedError
+
+    def _plan(self) -> ColumnMap | Refill | None:
+        return planned(self, self._settings(), self._column_map)
+
+    def _require_fitted(self) -> None:
+        if "n_features_in_" not in vars(self):
+            check_is_fitted(self)
+
+    def _check_columns(self, X: Data) -> None:
+        """X is a frame or a 2-D array."""
+        if not isinstance(X, np.ndarray):
+            check_names(self, X)
+        elif X.shape[1] != getattr(self, "n_features_in_", None) or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+
+
+def _is_ours(step: Any) -> bool:
+    """A user's subclass may do more than its parent's map."""
+    return type(step).__module__.startswith("fastml.")
+
+
+def _passes_through(step: Any) -> bool:
+    if type(step) is FunctionTransformer:
+        return step.func is None and not step.validate
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def map_steps(step: Any) -> list[MapStep] | None:
+    """The steps that do something, with nested pipelines opened; None if any is foreign or gives frames."""
+    if isinstance(step, MapStep):
+        return [step] if _is_ours(step) and step._output_container() == "default" else None
+    if type(step) is Pipeline or (isinstance(step, Pipeline) and _is_ours(step)):
+        found = []
+        for _, inner in step.steps:
+            if (steps := map_steps(inner)) is None:
+                return None
+            found += steps
+        return found
+    return [] if _passes_through(step) else None
+
+
+def chained(steps: list[MapStep], d: int) -> ColumnMap | None:
+    """The one map of fitted steps that follow each other on d columns, if there is one."""
+    if not steps:
+        return ColumnMap.identity(d)
+    plan: ColumnMap | Refill | None = None
+    for step in steps:
+        following = step._plan()
+        if following is None or getattr(step, "n_features_in_", None) != d:
+            return None
+        plan = following if plan is None else composed(plan, following)
+        if plan is None:
+            return None
+        d = plan.width if isinstance(plan, ColumnMap) else d
+    return plan if isinstance(plan, ColumnMap) else None

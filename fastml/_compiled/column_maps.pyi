@@ -1,0 +1,3 @@
+from fastml.reference.column_maps import describe as describe
+from fastml.reference.column_maps import write_dense as write_dense
+from fastml.reference.column_maps import write_sparse as write_sparse

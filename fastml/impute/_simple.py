@@ -1,0 +1,199 @@
+"""One value for all the gaps of a column."""
+
+from copy import deepcopy
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn import impute
+
+from fastml._base.estimator import fitting
+from fastml._base.input.categories import Factors
+from fastml._base.input.columns import features_of
+from fastml._base.input.lazy import refuse_dask
+from fastml._base.input.names import record_names
+from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.maps.column_map import ColumnMap, Refill, side_by_side
+from fastml._base.maps.passes import apply_map, describe
+from fastml._base.maps.steps import MapStep
+from fastml._base.maps.table import Numbers, Table, is_sparse, is_table
+from fastml._types.frames import Column, ColumnKind
+from fastml._typing import Array, Data
+
+AVERAGES = ("mean", "median")  # the strategies that make integers float64
+CHOICES = ("most_frequent", "constant")  # those that keep X's type, and take strings
+
+
+def _median(column: Column) -> float:
+    values = column.to_numpy()
+    observed = values[~np.isnan(values)].astype(float, copy=False)
+    return float(np.median(observed, overwrite_input=True)) if len(observed) else np.nan
+
+
+def _mode(factors: Factors) -> Any:
+    """The least of the most frequent values, or NaN if all are missing."""
+    counts = np.where(factors.missing, 0, np.bincount(factors.codes))
+    return factors.values[counts == counts.max()].min() if counts.any() else np.nan
+
+
+def _string_columns(table: Table, d: int) -> list[Factors] | None:
+    """The columns, if they hold only strings and NaN."""
+    if isinstance(table.X, np.ndarray) and table.X.dtype != object:
+        return None
+    if any(column.kind is ColumnKind.NUMBERS for column in table.columns(range(d))):
+        return None
+    columns = table.factors(range(d))
+    for values, missing, _ in columns:
+        if set(map(type, values[~missing])) - {str} or set(map(type, values[missing])) - {float}:
+            return None
+    return columns
+
+
+class SimpleImputer(MapStep, impute.SimpleImputer):
+    """Fill each column's gaps with its mean, median or most frequent value, or with a constant.
+
+    Parameters
+    ----------
+    missing_values : number, str, np.nan, None or pandas.NA, default=np.nan
+        What marks a gap.
+    strategy : {"mean", "median", "most_frequent", "constant"} or callable, default="mean"
+        "most_frequent", which takes the least of tied values, and "constant" also take strings.
+    fill_value : str or number, optional
+        For "constant"; by default 0, or "missing_value" for strings.
+    copy : bool, default=True
+        It has no effect: X is never changed.
+    add_indicator : bool, default=False
+        Append a column of zeros and ones for each column that had gaps in the fit.
+    keep_empty_features : bool, default=False
+        Keep a column that had nothing but gaps in the fit, and fill it with 0 or the constant.
+
+    Attributes
+    ----------
+    statistics_ : ndarray of shape (n_features,)
+        What fills each column. A column for which it is NaN is dropped.
+    indicator_ : sklearn.impute.MissingIndicator or None
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.impute import SimpleImputer
+    >>> SimpleImputer().fit_transform([[1], [float("nan")], [3]]).ravel()
+    array([1., 2., 3.])
+    """
+
+    @fitting
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find what fills each column.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        refuse_dask(X)
+        self._forget()
+        stand_in = self._stand_in(X)
+        if stand_in is None:
+            super().fit(self._expendable(X))
+        else:
+            super().fit(stand_in)
+            record_names(self, X)
+        return self
+
+    def transform(self, X: Data) -> Data:
+        """Fill the gaps.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        """
+        self._require_fitted()
+        refuse_dask(X)
+        X = features_of(self, X)
+        out = None
+        if is_table(X) and not is_sparse(X) and (plan := self._plan()) is not None:
+            self._check_columns(X)
+            out = apply_map(plan, Table(X)) if isinstance(plan, ColumnMap) else _refilled(plan, Table(X))
+        return super().transform(self._expendable(X)) if out is None else out
+
+    def _expendable(self, X: Data) -> Data:
+        """What scikit-learn may write to."""
+        return check_sparse_indices(X if self.copy else deepcopy(X))
+
+    def _gaps_are_nan(self) -> bool:
+        return isinstance(self.missing_values, float) and self.missing_values != self.missing_values
+
+    def _stand_in(self, X: Data) -> Array | None:
+        """Two rows that have the statistics of X, and gaps in the same columns."""
+        if not (is_table(X) and self._gaps_are_nan() and self.strategy in AVERAGES + CHOICES) or is_sparse(X):
+            return None
+        table = Table(X)
+        sources = np.arange(X.shape[1])
+        if (numbers := table.numbers(sources)) is not None:
+            dtype = table.dtype(sources)
+            if dtype.kind != "f" and self.strategy in CHOICES:
+                return None
+            statistics, complete = self._summarise(table, numbers)
+            dtype = dtype if dtype.kind == "f" else np.dtype(float)
+        elif self.strategy in CHOICES and (columns := _string_columns(table, len(sources))) is not None:
+            statistics = np.array([_mode(factors) for factors in columns], object)
+            complete = np.array([not factors.missing.any() for factors in columns])
+            dtype = np.dtype(object)
+        else:
+            return None
+        return np.array([statistics, np.where(complete, statistics, np.nan)], dtype)
+
+    def _summarise(self, table: Table, numbers: Numbers) -> tuple[Array, Array]:
+        """Each column's statistic, and whether it has no gaps."""
+        found = describe(table, numbers)
+        statistics = found.mean
+        sources = range(len(statistics))
+        if self.strategy == "median":
+            statistics = np.array([_median(column) for column in table.columns(sources)])
+        elif self.strategy == "most_frequent":
+            statistics = np.array([_mode(factors) for factors in table.factors(sources)], float)
+        return statistics, found.weight == table.n
+
+    def _settings(self) -> Any:
+        indicated = self.indicator_.features_.tolist() if self.add_indicator else None
+        statistics = np.asarray(self.statistics_)
+        fills = statistics.tolist() if statistics.dtype == object else statistics.tobytes()
+        return self._gaps_are_nan(), self.strategy in CHOICES, fills, indicated
+
+    def _column_map(self) -> ColumnMap | Refill | None:
+        fills = np.asarray(self.statistics_).tolist()
+        if not self._gaps_are_nan() or len(fills) != self.n_features_in_:
+            return None
+        if all(isinstance(fill, str) for fill in fills):
+            return None if self.add_indicator else Refill(fills)
+        if not all(isinstance(fill, Real) and fill == fill for fill in fills):  # dropping a column takes a warning
+            return None
+        filled = ColumnMap.of_numbers(len(fills), fill=fills, to_float=self.strategy not in CHOICES)
+        if not self.add_indicator:
+            return filled
+        indicated = self.indicator_.features_
+        indicators = replace(ColumnMap.of_numbers(len(indicated), scale=0, fill=1), groups=())
+        return side_by_side([(filled, filled.sources), (indicators, indicated)])
+
+
+def _refilled(plan: Refill, table: Table) -> Array | None:
+    columns = _string_columns(table, len(plan.fills))
+    if columns is None:
+        return None
+    out = np.empty((table.n, len(columns)), object, "F")
+    for column, fill, (values, missing, codes) in zip(out.T, plan.fills, columns, strict=True):
+        filled = values.astype(object)
+        filled[missing] = fill
+        filled.take(codes, out=column, mode="clip")
+    return out

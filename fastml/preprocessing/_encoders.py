@@ -1,0 +1,292 @@
+"""Categories as one-hot columns or as numbers."""
+
+import re
+from typing import Any, Self
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.base import TransformerMixin
+
+from fastml._base.estimator import fitting
+from fastml._base.input.categories import Factors
+from fastml._base.input.columns import features_of
+from fastml._base.input.features import row_blocks
+from fastml._base.input.frames import is_pandas
+from fastml._base.input.lazy import refuse_dask
+from fastml._base.input.names import record_names
+from fastml._base.maps.column_map import ColumnMap, Lookup
+from fastml._base.maps.passes import apply_map
+from fastml._base.maps.steps import MapStep, contents
+from fastml._base.maps.table import Table, is_table
+from fastml._typing import Array, Data
+
+SEARCH_BLOCK = 2**12  # rows looked through at a time for a row of each category; the first block usually has all
+HASHED_KINDS = "biufOUST"  # of NumPy's types; dates are left to scikit-learn, since equal ones may differ in unit
+
+
+def _example_rows(factors: Factors) -> Array:
+    """A row for each distinct value."""
+    rows = np.full(len(factors.values), -1)
+    for block in row_blocks(len(factors.codes), 1, max(SEARCH_BLOCK, len(rows))):
+        codes = factors.codes[block]
+        rows[codes] = block.start + np.arange(len(codes))
+        if rows.min() >= 0:
+            break
+    return rows
+
+
+def _stand_in(X: Data, columns: list[Factors]) -> Data:
+    """A short table whose columns have the distinct values of X's, and the types that scikit-learn would read."""
+    dtypes = {factors.values.dtype for factors in columns}
+    if is_pandas(X) and dtypes != {np.dtype(object)}:  # only pandas' columns each keep their own type
+        return X.iloc[np.unique(np.concatenate([_example_rows(factors) for factors in columns]))]
+    short = np.empty((max(len(factors.values) for factors in columns), len(columns)), np.result_type(*dtypes), "F")
+    for column, factors in zip(short.T, columns, strict=True):
+        column[:] = factors.values[:1]
+        column[: len(factors.values)] = factors.values
+    return short
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and bool(np.isnan(value))
+
+
+def _ranks(frequent: Array) -> Array:
+    """Frequent categories are numbered in order, and all the others share the next number."""
+    return np.where(frequent, frequent.cumsum() - 1, frequent.sum())
+
+
+class Encoder(TransformerMixin, MapStep):
+    """scikit-learn fits the distinct values, and the map follows from the categories that it finds."""
+
+    categories_: list[Array]
+
+    @fitting
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find each column's categories.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._fit_table(X, Table(X) if is_table(X) else None)
+        return self
+
+    @fitting
+    def fit_transform(self, X: Data, y: Data = None) -> Data:
+        """Find the categories and encode the rows, hashing each column once.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        """
+        table = Table(X) if is_table(X) else None
+        self._fit_table(X, table)
+        return self._encoded(X, table)
+
+    def transform(self, X: Data) -> Data:
+        """Encode the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        """
+        return self._encoded(features_of(self, X))
+
+    def _fit_table(self, X: Data, table: Table | None) -> None:
+        """``table`` has the columns of X, and keeps their codes for a transform."""
+        refuse_dask(X)
+        self._forget()
+        counts_matter = self.min_frequency is not None or self.max_categories is not None
+        if table is None or counts_matter or (isinstance(X, np.ndarray) and X.dtype.kind not in HASHED_KINDS):
+            self._fit_parent(X, table)
+            return
+        try:
+            columns = table.factors(range(X.shape[1]))
+        except TypeError as error:
+            raise TypeError(f"Each column of the argument must be all strings or all numbers; found {error}.") from None
+        self._fit_parent(_stand_in(X, columns), table)
+        record_names(self, X)
+
+    def _fit_parent(self, X: Data, table: Table | None) -> None:
+        try:
+            super().fit(X)
+        except ValueError as error:
+            unknown = re.fullmatch(r"(Found unknown categories .* in column) (\d+) during fit", str(error), re.DOTALL)
+            if unknown is None:
+                raise
+            label = unknown[2] if table is None else table.label(int(unknown[2]))
+            raise ValueError(
+                f"{unknown[1]} {label} during fit. Add them to categories, or set handle_unknown."
+            ) from None
+
+    def _encoded(self, X: Data, table: Table | None = None) -> Data:
+        self._require_fitted()
+        refuse_dask(X)
+        plan = self._plan()
+        readable = np.array(X, object) if isinstance(X, list | tuple) else X
+        if not isinstance(plan, ColumnMap) or not is_table(readable):
+            return super().transform(X)
+        if plan.sparse and self._output_container() != "default":
+            return super().transform(X)  # which says what to do
+        self._check_columns(readable)
+        return apply_map(plan, table or Table(readable))
+
+    def _is_hashed(self) -> bool:
+        return all(np.asarray(categories).dtype.kind in HASHED_KINDS for categories in self.categories_)
+
+    def _categories(self) -> list[tuple[dict[Any, int], int, Array]]:
+        """For each column: the entry of each category, that of NaN, and which entries are frequent."""
+        found = []
+        infrequent = getattr(self, "infrequent_categories_", [None] * len(self.categories_))
+        for categories, rare in zip(self.categories_, infrequent, strict=True):
+            values = np.asarray(categories).tolist()
+            entries = dict(zip(values, range(len(values)), strict=True))
+            gap = len(values) - 1 if _is_nan(values[-1]) else len(values)
+            frequent = np.ones(len(values), bool)
+            if rare is not None:
+                frequent[[gap if _is_nan(value) else entries[value] for value in rare.tolist()]] = False
+            found.append((entries, gap, frequent))
+        return found
+
+
+class OneHotEncoder(Encoder, preprocessing.OneHotEncoder):
+    """A column of zeros and ones for each category. NaN and None are categories too.
+
+    Parameters
+    ----------
+    categories : "auto" or list of array-like, default="auto"
+        Each column's categories; by default its distinct values, sorted.
+    drop : {"first", "if_binary"} or array-like of shape (n_features,), optional
+        A category of each column that gets no output column.
+    sparse_output : bool, default=True
+        Give a CSR matrix.
+    dtype : number type, default=np.float64
+    handle_unknown : {"error", "ignore", "infrequent_if_exist", "warn"}, default="error"
+        For a category that the fit did not see. "ignore" gives zeros; the last two count it as infrequent.
+    min_frequency : int or float, optional
+        Categories with fewer rows than this number or share are infrequent, and share one output column.
+    max_categories : int, optional
+        The most output columns for an input column, with that of the infrequent categories.
+    feature_name_combiner : "concat" or callable, default="concat"
+        Makes an output column's name from the input column's name and the category.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+    drop_idx_ : ndarray of shape (n_features,) or None
+        The place in ``categories_`` of each dropped category.
+    infrequent_categories_ : list of ndarray
+        Only with ``min_frequency`` or ``max_categories``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.preprocessing import OneHotEncoder
+    >>> OneHotEncoder().fit_transform([["petrol"], ["diesel"], ["petrol"]]).toarray()
+    array([[0., 1.],
+           [1., 0.],
+           [0., 1.]])
+    """
+
+    def _settings(self) -> Any:
+        dropped = None if self.drop_idx_ is None else list(self.drop_idx_)
+        categories = [contents(categories) for categories in self.categories_]
+        return self.handle_unknown, self.drop is None, self.sparse_output, self.dtype, dropped, categories
+
+    def _column_map(self) -> ColumnMap | None:
+        if not self._is_hashed():
+            return None
+        remedy = warning = ""
+        if self.handle_unknown == "error":
+            remedy = "Set handle_unknown='ignore' to encode them as zeros, or list them in categories."
+        elif self.handle_unknown == "warn" or self.drop is not None:
+            encoded = "all zeros" if self.handle_unknown == "ignore" else "the infrequent category, if there is one"
+            warning = f"These unknown categories will be encoded as {encoded}."
+        lookups = []
+        width = 0
+        for source, (entries, gap, frequent) in enumerate(self._categories()):
+            ranks = np.append(_ranks(frequent), frequent.sum())
+            values = np.ones(len(ranks))
+            values[-1] = self.handle_unknown != "ignore" and not frequent.all()
+            columns = int(ranks[:-1].max()) + 1
+            if self.drop_idx_ is not None and self.drop_idx_[source] is not None:
+                dropped = ranks[self.drop_idx_[source]]
+                values[ranks == dropped] = 0
+                ranks -= ranks > dropped
+                columns -= 1
+            slots = width + np.where(values > 0, ranks, 0)
+            lookups.append(Lookup(source, entries, gap, slots, values, remedy, warning))
+            width += columns
+        return ColumnMap.of_lookups(lookups, width, self.dtype, sparse=self.sparse_output)
+
+
+class OrdinalEncoder(Encoder, preprocessing.OrdinalEncoder):
+    """Number each column's categories from 0.
+
+    Parameters
+    ----------
+    categories : "auto" or list of array-like, default="auto"
+        Each column's categories; by default its distinct values, sorted.
+    dtype : number type, default=np.float64
+    handle_unknown : {"error", "use_encoded_value"}, default="error"
+        For a category that the fit did not see.
+    unknown_value : int or np.nan, optional
+        The number for such a category, under "use_encoded_value".
+    encoded_missing_value : int or np.nan, default=np.nan
+        The number for NaN.
+    min_frequency : int or float, optional
+        Categories with fewer rows than this number or share are infrequent, and share one number.
+    max_categories : int, optional
+        The most numbers for a column, with that of the infrequent categories.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+    infrequent_categories_ : list of ndarray
+        Only with ``min_frequency`` or ``max_categories``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.preprocessing import OrdinalEncoder
+    >>> OrdinalEncoder().fit_transform([["petrol"], ["diesel"], ["petrol"]]).ravel()
+    array([1., 0., 1.])
+    """
+
+    def _settings(self) -> Any:
+        categories = [contents(categories) for categories in self.categories_]
+        return self.handle_unknown, self.unknown_value, self.encoded_missing_value, self.dtype, categories
+
+    def _column_map(self) -> ColumnMap | None:
+        if not self._is_hashed():
+            return None
+        remedy = ""
+        if self.handle_unknown == "error":
+            remedy = "Set handle_unknown='use_encoded_value' and an unknown_value, or list them in categories."
+        lookups = []
+        for source, (entries, gap, frequent) in enumerate(self._categories()):
+            values = np.zeros(len(frequent) + 1)
+            values[:gap] = _ranks(frequent[:gap])
+            values[gap:-1] = self.encoded_missing_value
+            values[-1] = 0 if remedy else self.unknown_value
+            lookups.append(Lookup(source, entries, gap, np.full(len(values), source), values, remedy, ""))
+        return ColumnMap.of_lookups(lookups, len(lookups), self.dtype)

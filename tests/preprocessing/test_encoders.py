@@ -1,0 +1,94 @@
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import preprocessing
+
+from fastml.preprocessing import OneHotEncoder, OrdinalEncoder
+from tests.mixed_tables import assert_acts_as, assert_same, mixed
+
+COLUMNS = ["fuel", "doors", "region", "use"]
+RARE = [{}, {"min_frequency": 9}, {"max_categories": 2}]
+UNKNOWN = ["error", "ignore", "infrequent_if_exist", "warn"]
+TRAIN, QUERY = mixed(0), mixed(1, 30, unseen=True)
+
+
+def compare(encoder, options, hold=lambda X: X[COLUMNS]):
+    theirs = getattr(preprocessing, encoder.__name__)(**options)
+    assert_acts_as(encoder(**options), theirs, hold(TRAIN), hold(QUERY), hold(QUERY[-1:]), hold(QUERY[:9]))
+
+
+@pytest.mark.parametrize(("drop", "unknown", "rare"), list(product([None, "first", "if_binary"], UNKNOWN, RARE)))
+def test_one_hot_is_scikit_learns(drop, unknown, rare):
+    compare(OneHotEncoder, {"drop": drop, "handle_unknown": unknown} | rare)
+
+
+@pytest.mark.parametrize("rare", RARE)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"handle_unknown": "use_encoded_value", "unknown_value": np.nan, "dtype": np.float32},
+        {"handle_unknown": "use_encoded_value", "unknown_value": -1, "encoded_missing_value": -2, "dtype": int},
+    ],
+)
+def test_ordinal_is_scikit_learns(options, rare):
+    compare(OrdinalEncoder, options | rare)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sparse_output": False, "dtype": np.uint8},
+        {"drop": ["gas", 2, "c", "work"], "sparse_output": False},
+        {"categories": [["gas", "coal"], [1, 7], ["b", "a"], ["home"]], "drop": "first"},
+    ],
+)
+def test_other_options(options):
+    compare(OneHotEncoder, options | {"handle_unknown": "ignore"})
+
+
+HOLDERS = {
+    "objects": lambda X: X[COLUMNS].to_numpy(),
+    "list": lambda X: X[COLUMNS].to_numpy().tolist(),
+    "text": lambda X: X[["region", "use"]].to_numpy(str),
+    "floats": lambda X: X[["age", "price"]].to_numpy().round(),
+    "nullable": lambda X: X[["age", "doors"]].round().astype("Int64").assign(cheap=X.price < 0),
+    "None": lambda X: X[["fuel"]].astype(object).where(X[["fuel"]].notna(), None),
+    "dates": lambda X: X[["doors"]].astype("datetime64[s]"),
+    "polars": lambda X: pl.from_pandas(X[["fuel", "use"]]),
+    "polars numbers": lambda X: pl.from_pandas(X[["age", "doors"]].round()),
+}
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_containers(hold):
+    compare(OneHotEncoder, {"handle_unknown": "ignore"}, hold)
+    compare(OrdinalEncoder, {}, hold)
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder, OrdinalEncoder])
+def test_errors_name_the_column_and_the_remedy(encoder):
+    model = encoder().fit(TRAIN[COLUMNS])
+    for rows in (QUERY, QUERY[-1:]):
+        with pytest.raises(ValueError, match=r"\['coal'\] in column 'fuel'.*handle_unknown"):
+            model.transform(rows[COLUMNS])
+    with pytest.raises(ValueError, match=r"\['work'\] in column 'use'.*handle_unknown"):
+        encoder(categories=[["home"]]).fit(TRAIN[["use"]])
+
+
+@pytest.mark.parametrize("dtype", ["string[python]", "string[pyarrow]"])
+def test_pandas_na_is_nan(dtype):
+    X = TRAIN[["fuel"]]
+    expected = preprocessing.OneHotEncoder().fit_transform(X)
+    model = OneHotEncoder().fit(X.astype(dtype))
+    assert_same(model.transform(X.astype(dtype)), expected)
+    assert_same(model.transform(X[:12].astype(dtype)), expected[:12])
+
+
+def test_a_renamed_category_counts():
+    model = OrdinalEncoder().fit([["a"], ["b"]])
+    model.transform([["a"]])
+    model.categories_[0][1] = "c"
+    assert model.transform([["c"]]).tolist() == [[1]]

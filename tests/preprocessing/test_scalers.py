@@ -1,0 +1,100 @@
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import preprocessing
+
+from fastml.preprocessing import MinMaxScaler, StandardScaler
+from tests.mixed_tables import assert_acts_as, assert_same, numbers
+
+SCALERS = [StandardScaler, MinMaxScaler]
+OPTIONS = [(StandardScaler, {"with_mean": mean, "with_std": std}) for mean in (True, False) for std in (True, False)]
+OPTIONS += [(MinMaxScaler, {}), (MinMaxScaler, {"feature_range": (-2, 3), "clip": True})]
+CONTAINERS = {
+    "array": np.asarray,
+    "float32": lambda X: X.astype(np.float32),
+    "Fortran": np.asfortranarray,
+    "integers": lambda X: np.nan_to_num(X).astype(np.int16),
+    "list": np.ndarray.tolist,
+    "pandas": lambda X: pd.DataFrame(X, columns=list("abcd")).astype({"b": "Float64"}),
+    "polars": lambda X: pl.DataFrame(X, schema=list("abcd"), nan_to_null=True),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+@pytest.mark.parametrize(("scaler", "options"), OPTIONS)
+def test_results_are_scikit_learns(scaler, options, container):
+    X = numbers(0)
+    X[:, 2] = 7.5
+    ours, theirs = scaler(**options), getattr(preprocessing, scaler.__name__)(**options)
+    assert_acts_as(ours, theirs, container(X), container(3 * numbers(1, 1)), container(3 * numbers(2)))
+    for name in [name for name in vars(theirs) if name.endswith("_") and name != "feature_names_in_"]:
+        assert_allclose(np.array(getattr(ours, name), float), np.array(getattr(theirs, name), float), 1e-5, 1e-6)
+    assert_same(ours.inverse_transform(container(X)), theirs.inverse_transform(container(X)))
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_an_offset_costs_no_digits(scaler):
+    X = np.random.default_rng(0).integers(9, size=(40_000, 3)).astype(float)
+    far = X + 2.0**40
+    far[0] = X[0] = np.nan
+    assert_allclose(scaler().fit(far).scale_, scaler().fit(X).scale_, 1e-13)
+    assert_allclose(scaler().fit_transform(far), scaler().fit_transform(X), atol=1e-4 * (scaler is StandardScaler))
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_units_do_not_matter(scaler):
+    assert_allclose(scaler().fit_transform(numbers(0) * 1e-30), scaler().fit_transform(numbers(0)), atol=1e-14)
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_weights_batches_and_dask_equal_repeated_rows(scaler):
+    X = numbers(0)
+    X[:20, 1] = np.nan
+    weights = np.random.default_rng(1).integers(3, size=len(X))
+    X[weights == 0] = 1e9
+    expected = scaler().fit(X.repeat(weights, axis=0)).transform(X)
+    batches = scaler()
+    for rows in np.split(np.arange(len(X)), 4):
+        batches.partial_fit(X[rows], sample_weight=weights[rows])
+    lazy = da.from_array(X, chunks=(15, -1))
+    for model in (batches, scaler().fit(X, sample_weight=weights), scaler().fit(lazy, sample_weight=weights)):
+        assert_allclose(model.transform(X), expected, 1e-12, 1e-12)
+    assert_allclose(model.transform(lazy).compute(), expected, 1e-12, 1e-12)
+
+
+def test_sparse_stays_sparse_and_unchanged():
+    X = sparse.csr_array(numbers(0, gaps=0) * (numbers(1) > 5))
+    before = X.toarray()
+    assert_acts_as(StandardScaler(with_mean=False, copy=False), preprocessing.StandardScaler(with_mean=False), X)
+    assert_array_equal(X.toarray(), before)
+    with pytest.raises(ValueError, match="with_mean=False"):
+        StandardScaler().fit(X)
+
+
+@pytest.mark.parametrize(("scaler", "attribute"), [(StandardScaler, "mean_"), (MinMaxScaler, "min_")])
+def test_a_changed_attribute_counts(scaler, attribute):
+    X = numbers(0)
+    models = scaler(copy=False).fit(X), getattr(preprocessing, scaler.__name__)().fit(X)
+    for model in models:
+        model.transform(X)
+        getattr(model, attribute)[1] += 2
+    assert_same(*(model.transform(X) for model in models))
+    assert_array_equal(X, numbers(0))
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_infinity_is_refused_by_its_column(scaler):
+    X = pd.DataFrame({"age": [1.0, 2], "pay": [1, np.inf]})
+    for method in (scaler().fit, scaler().fit(X[:1]).transform):
+        with pytest.raises(ValueError, match="infinity, first at row 1 of column 'pay'"):
+            method(X)
+
+
+@pytest.mark.parametrize(("unit", "message"), [(1e-170, "too small"), (1e170, "too large")])
+def test_a_variance_beyond_float64_is_refused(unit, message):
+    with pytest.raises(ValueError, match=message):
+        StandardScaler().fit(numbers(0) * unit)
