@@ -62,6 +62,10 @@ class Estimator(BaseEstimator):
         for name, rule in self._rules.items():
             rule.check(name, getattr(self, name))
 
+    def _fitted_in_place(self) -> list[Any]:
+        """The other estimators that a fit changes in place."""
+        return []
+
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
@@ -70,20 +74,26 @@ class Estimator(BaseEstimator):
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def fitting(method: Method) -> Method:
-    """Check the parameters first, and leave the estimator as it was if the fit fails or is interrupted.
+def all_or_nothing(method: Method) -> Method:
+    """Check the parameters first, and leave the estimator as it was if the method fails or is interrupted.
 
-    Its vectors may be names of columns. The method must replace fitted arrays rather than change them in place.
+    The method must replace fitted arrays rather than change them in place.
     """
 
     @wraps(method)
     def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         self._check_parameters()
-        before = vars(self).copy()
+        before = [(part, vars(part).copy()) for part in (self, *self._fitted_in_place())]
         try:
             return method(self, *args, **kwargs)
         except BaseException:
-            self.__dict__ = before
+            for part, attributes in before:
+                part.__dict__ = attributes
             raise
 
-    return cast(Method, fitting_by_name(fit))
+    return cast(Method, fit)
+
+
+def fitting(method: Method) -> Method:
+    """Mark a fit: it is all or nothing, and its vectors may be names of columns."""
+    return fitting_by_name(all_or_nothing(method))

@@ -5,40 +5,49 @@ from functools import wraps
 from inspect import BoundArguments, signature
 from typing import Any, TypeVar, cast
 
+from fastml._base.input.frames import column_names, is_arrow
+from fastml._base.input.lazy import refuse_lazy_polars
 from fastml._typing import Data
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 VECTORS = ("y", "sample_weight", "offset")  # the arguments that may be names
 
 
+def _labels(X: Data) -> list[Any]:
+    return column_names(X) or list(X.columns)  # a Dask frame has only the second
+
+
 def _without(X: Data, names: list[str]) -> Data:
     if not names:
         return X
+    if is_arrow(X):
+        return X.drop_columns(names)
     return X.drop(columns=names) if hasattr(type(X), "iloc") else X.drop(names)  # pandas' and Dask's way, or polars'
 
 
 def take_columns(X: Data, **vectors: Data) -> tuple[Data, dict[str, Data]]:
     """X without the columns that the vectors name; and the vectors, with those columns in place of the names."""
+    refuse_lazy_polars(X)
     names = {role: name for role, name in vectors.items() if isinstance(name, str)}
     for role, name in names.items():
         if not hasattr(X, "columns"):
             raise ValueError(f"{role}={name!r} names a column, so X must be a data frame; got {type(X).__name__}.")
-        if (count := list(X.columns).count(name)) != 1:
+        if (count := _labels(X).count(name)) != 1:
             raise ValueError(f"{role}={name!r} must name one column of X, but X has {count} of that name.")
     return _without(X, list(dict.fromkeys(names.values()))), vectors | {role: X[name] for role, name in names.items()}
 
 
-def remember_columns(model: Any, y: Data, sample_weight: Data) -> None:
-    """Not the offset's: a prediction that was not told of it must not quietly go without."""
+def remember_columns(model: Any, *vectors: Data) -> None:
+    """Of the target and the weights. Not the offset: a prediction that is not given it must not quietly go without."""
     vars(model).pop("_named_columns", None)
-    if names := [name for name in (y, sample_weight) if isinstance(name, str)]:
+    if names := [name for name in vectors if isinstance(name, str)]:
         model._named_columns = names
 
 
 def features_of(model: Any, X: Data) -> Data:
     """X without any columns that the fit took as its target or its weights."""
     names = getattr(model, "_named_columns", None)
-    return _without(X, [name for name in X.columns if name in names]) if names and hasattr(X, "columns") else X
+    return _without(X, [name for name in _labels(X) if name in names]) if names and hasattr(X, "columns") else X
 
 
 def has_names(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

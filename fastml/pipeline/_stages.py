@@ -1,0 +1,50 @@
+"""Putting rows through fitted transformers. Column maps that follow each other make one pass."""
+
+from itertools import groupby
+from typing import Any
+
+from fastml._base.maps.column_map import ColumnMap
+from fastml._base.maps.passes import apply_map
+from fastml._base.maps.steps import MapStep, chained, map_steps, planned
+from fastml._base.maps.table import Table, is_table
+from fastml._typing import Data
+
+
+def is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def transformed(owner: Any, steps: list[tuple[str, Any]], X: Data) -> Data:
+    """``owner`` is the pipeline, for which the composed maps are kept until a step changes."""
+    transformers = [step for _, step in steps if not is_skipped(step)]
+    if len(transformers) < 2:
+        return _in_turn(transformers, X)
+    stages = [(is_map, list(group)) for is_map, group in groupby(transformers, _is_fitted_map)]
+    runs = {place: stage for place, (is_map, stage) in enumerate(stages) if is_map and len(stage) > 1}
+    plans = _composed(owner, runs) if runs else {}
+    for place, (_, stage) in enumerate(stages):
+        X = _at_once(plans.get(place), stage, X)
+    return X
+
+
+def _is_fitted_map(step: Any) -> bool:
+    return isinstance(step, MapStep) and "n_features_in_" in vars(step) and map_steps(step) is not None
+
+
+def _composed(owner: Any, runs: dict[int, list[MapStep]]) -> dict[int, ColumnMap | None]:
+    settings = {place: [(step, step._settings()) for step in run] for place, run in runs.items()}
+    return planned(owner, settings, lambda: {place: chained(run, run[0].n_features_in_) for place, run in runs.items()})
+
+
+def _at_once(plan: ColumnMap | None, stage: list[Any], X: Data) -> Data:
+    if plan is not None and is_table(X):
+        stage[0]._check_columns(X)
+        if (out := apply_map(plan, Table(X))) is not None:
+            return out
+    return _in_turn(stage, X)
+
+
+def _in_turn(transformers: list[Any], X: Data) -> Data:
+    for step in transformers:
+        X = step.transform(X)
+    return X
