@@ -6,12 +6,14 @@ from fastml import (
     anomaly,
     association,
     cluster,
+    compose,
     decomposition,
     diagnostics,
     discriminant_analysis,
     ensemble,
     feature_selection,
     hmm,
+    impute,
     linear_model,
     mdp,
     metrics,
@@ -20,6 +22,7 @@ from fastml import (
     neighbors,
     neural_network,
     optimize,
+    pipeline,
     preprocessing,
     recommend,
     semi_supervised,
@@ -29,11 +32,13 @@ from fastml._backend import ParityError, config, show_config
 from fastml._base.publishing import publish
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
+from fastml.compose import ColumnTransformer, make_column_transformer
 from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastml.ensemble import AdaBoostClassifier
 from fastml.feature_selection import StepwiseSelector
 from fastml.hmm import CategoricalHMM, GaussianHMM
+from fastml.impute import SimpleImputer
 from fastml.linear_model import (
     BayesianRidge,
     ElasticNet,
@@ -59,7 +64,15 @@ from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegression, NearestNeighbors
 from fastml.neural_network import MLPClassifier, MLPRegressor
-from fastml.preprocessing import MeanNormalizer
+from fastml.pipeline import Pipeline, make_pipeline
+from fastml.preprocessing import (
+    MeanNormalizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from fastml.recommend import CollaborativeFilter
 from fastml.semi_supervised import LabelPropagation, LabelSpreading
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
@@ -76,6 +89,7 @@ __all__ = [
     "CategoricalHMM",
     "CategoricalNB",
     "CollaborativeFilter",
+    "ColumnTransformer",
     "ElasticNet",
     "ElasticNetCV",
     "FactorAnalysis",
@@ -104,26 +118,34 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "MeanNormalizer",
+    "MinMaxScaler",
     "MiniBatchKMeans",
     "MultinomialNB",
     "NearestNeighbors",
     "NonlinearRegression",
     "OneClassSVM",
+    "OneHotEncoder",
+    "OrdinalEncoder",
     "ParityError",
     "Perceptron",
+    "Pipeline",
     "PoissonRegressor",
+    "PolynomialFeatures",
     "QuadraticDiscriminantAnalysis",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",
     "SGDRegressor",
+    "SimpleImputer",
     "SpectralClustering",
+    "StandardScaler",
     "StepwiseSelector",
     "Summary",
     "TweedieRegressor",
     "anomaly",
     "association",
     "cluster",
+    "compose",
     "config",
     "decomposition",
     "diagnostics",
@@ -131,7 +153,10 @@ __all__ = [
     "ensemble",
     "feature_selection",
     "hmm",
+    "impute",
     "linear_model",
+    "make_column_transformer",
+    "make_pipeline",
     "mdp",
     "metrics",
     "mixture",
@@ -139,6 +164,7 @@ __all__ = [
     "neighbors",
     "neural_network",
     "optimize",
+    "pipeline",
     "preprocessing",
     "recommend",
     "semi_supervised",

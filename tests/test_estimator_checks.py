@@ -67,6 +67,12 @@ SETTINGS = {
     "LinearRegression": [{}, {"positive": True}],
     "MLPClassifier": [{"max_iter": 100}, {"solver": "lbfgs", "hidden_layer_sizes": (8,)}],
     "MLPRegressor": [{"max_iter": 100}],
+    "Pipeline": [
+        {"steps": [("scale", fastml.StandardScaler(with_mean=False)), ("model", fastml.LogisticRegression())]}
+    ],
+    "ColumnTransformer": [{"transformers": [("scale", fastml.StandardScaler(), [0, 1])]}],
+    "OneHotEncoder": [{"handle_unknown": "ignore"}],
+    "OrdinalEncoder": [{"handle_unknown": "use_encoded_value", "unknown_value": -1}],
 }
 EXPORTS = {name: getattr(fastml, name) for name in fastml.__all__}
 ESTIMATORS = [
@@ -107,6 +113,15 @@ def expected_failures(estimator):
         failures |= {f"check_{name}": "its categories are fractions, which are refused" for name in fractional}
         if sklearn.__version__.startswith("1.6."):
             failures["check_positive_only_tag_during_fit"] = "the check itself fails on whole numbers"
+    if isinstance(estimator, fastml.Pipeline):
+        in_place = ["check_estimators_overwrite_params", "check_dont_overwrite_parameters"]
+        failures |= dict.fromkeys(in_place, "like scikit-learn's, it fits the steps that it is given")
+    if isinstance(estimator, fastml.ColumnTransformer):
+        unchecked = [
+            *["complex_data", "estimators_empty_data_messages", "estimators_nan_inf", "fit1d", "fit2d_1feature"],
+            *["fit2d_predict1d", "estimator_sparse_array", "estimator_sparse_matrix"],
+        ]
+        failures |= {f"check_{name}": "like scikit-learn's, it leaves X to its transformers" for name in unchecked}
     if hasattr(estimator, "predict_proba") and not is_classifier(estimator):
         mistaken = "the check takes whatever has predict_proba for a classifier"
         failures |= dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], mistaken)
@@ -120,6 +135,8 @@ def test_protocol(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize(  # a ColumnTransformer finds its columns by name, in any order
+    "estimator", [one for one in ESTIMATORS if not isinstance(one, fastml.ColumnTransformer)], ids=repr
+)
 def test_column_names(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)

@@ -4,6 +4,7 @@ from bench.workloads.classical import CLASSICAL
 from bench.workloads.core import HEADLINE, LINEAR, SPREAD
 from bench.workloads.estimators import ESTIMATORS
 from bench.workloads.probabilistic import PROBABILISTIC
+from bench.workloads.tables import TABLES
 from bench.workloads.terms import Workload
 
 GROUPS = {
@@ -11,6 +12,7 @@ GROUPS = {
     "linear": LINEAR,
     "probabilistic": PROBABILISTIC,
     "classical": CLASSICAL,
+    "tables": TABLES,
     "spread": SPREAD,
     "estimators": ESTIMATORS,
 }

@@ -3,6 +3,7 @@
 import gzip
 import os
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from sklearn import datasets
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))  # Debian's dataset-fashion-mnist
 TEST_ROWS = 5000
+NUMBER_COLUMNS = ["age", "income", "visits", "tenure"]
+LEVELS = {"plan": 3, "channel": 7, "trade": 15, "region": 40, "district": 200}  # of the columns of strings
 
 
 class Data(NamedTuple):
@@ -21,6 +24,8 @@ class Data(NamedTuple):
     y_test: Any = None
 
     def nbytes(self) -> int:
+        if hasattr(self.X, "memory_usage"):
+            return int(self.X.memory_usage().sum())
         return self.X.data.nbytes + self.X.indices.nbytes if sparse.issparse(self.X) else self.X.nbytes
 
 
@@ -178,3 +183,18 @@ def baskets(n: int) -> Data:
     for chosen in rng.choice(200, (3, n), p=popularity):
         table[np.arange(n)[:, None], bundles[chosen]] |= rng.random((n, 6)) < 0.7
     return Data(table)
+
+
+def customers(n: int) -> Data:
+    """A frame of numbers with gaps and of strings with rare levels, and an outcome of 0 or 1."""
+    rng = np.random.default_rng(0)
+    n += TEST_ROWS
+    numbers = rng.normal(size=(len(NUMBER_COLUMNS), n))
+    scores = numbers.sum(axis=0) / 2 - 1
+    numbers[rng.random(numbers.shape) < 0.02] = np.nan
+    columns = dict(zip(NUMBER_COLUMNS, 40 + 10 * numbers, strict=True))
+    for name, levels in LEVELS.items():
+        codes = (levels * rng.random(n) ** 2).astype(int)
+        columns[name] = np.array([f"{name} {level}" for level in range(levels)], object)[codes]
+        scores += rng.normal(size=levels)[codes] / 2
+    return _split(import_module("pandas").DataFrame(columns), (scores > rng.logistic(size=n)).astype(int))

@@ -11,6 +11,7 @@ import numpy as np
 from bench.workloads import data
 from bench.workloads.data import Data
 from bench.workloads.entrants import Job
+from bench.workloads.tables import encoder
 from bench.workloads.terms import Workload
 
 SMALL_ROWS = 200  # so few that the time is the Python around the kernels
@@ -63,6 +64,22 @@ def _ratings(n: int) -> Data:
     return Data(X[:n], y[:n])
 
 
+def _strings(n: int) -> Data:
+    return Data(data.customers(n).X[list(data.LEVELS)])
+
+
+def _gaps(n: int) -> Data:
+    return Data(data.customers(n).X[data.NUMBER_COLUMNS])
+
+
+def _branches(fastml: Any) -> dict[str, Any]:
+    return {"transformers": encoder(fastml).transformers}
+
+
+def _steps(fastml: Any) -> dict[str, Any]:
+    return {"steps": [("encode", encoder(fastml)), ("model", fastml.LogisticRegression())]}
+
+
 def _cosine(X: Any, height: float, frequency: float) -> Any:
     return height * np.cos(frequency * X[:, 0])
 
@@ -74,6 +91,7 @@ CASES = {
     "CategoricalHMM": Case(_symbols, 10_000, {"n_components": 4}),
     "CategoricalNB": Case(_codes, 100_000),
     "CollaborativeFilter": Case(_ratings, 40_000),
+    "ColumnTransformer": Case(data.customers, 200_000, _branches, "transform"),
     "ElasticNet": Case(_numbers, 200_000, {"alpha": 0.01}),
     "ElasticNetCV": Case(_numbers, 20_000),
     "FactorAnalysis": Case(_numbers, 200_000, {"n_components": 5}, "transform"),
@@ -102,14 +120,19 @@ CASES = {
     "MLPClassifier": Case(_classes, 10_000, {"max_iter": 10}),
     "MLPRegressor": Case(_numbers, 10_000, {"max_iter": 10}),
     "MeanNormalizer": Case(_numbers, 200_000, method="transform"),
+    "MinMaxScaler": Case(_numbers, 200_000, method="transform"),
     "MiniBatchKMeans": Case(_classes, 100_000, {"n_clusters": 4}),
     "MultinomialNB": Case(_codes, 200_000),
     "NearestNeighbors": Case(_classes, 10_000, method="kneighbors"),
     "NonlinearRegression": Case(data.wave, 50_000, {"function": _cosine, "p0": [2, 1.1]}),
     "OneClassSVM": Case(_classes, 5000),
+    "OneHotEncoder": Case(_strings, 200_000, method="transform"),
+    "OrdinalEncoder": Case(_strings, 200_000, method="transform"),
     "PCA": Case(_numbers, 200_000, {"n_components": 5}, "transform"),
     "Perceptron": Case(_binary, 50_000),
+    "Pipeline": Case(data.customers, 50_000, _steps),
     "PoissonRegressor": Case(_positive, 100_000),
+    "PolynomialFeatures": Case(_numbers, 20_000, method="transform"),
     "QuadraticDiscriminantAnalysis": Case(_classes, 200_000),
     "Ridge": Case(_numbers, 200_000),
     "RidgeCV": Case(_numbers, 100_000),
@@ -117,7 +140,9 @@ CASES = {
     "SGDRegressor": Case(_numbers, 50_000, {"max_iter": 5, "tol": None}),
     "SVC": Case(_classes, 5000),
     "SVR": Case(partial(data.surface, d=10), 4000),
+    "SimpleImputer": Case(_gaps, 500_000, method="transform"),
     "SpectralClustering": Case(data.moons, 5000, {"n_clusters": 2, "affinity": "nearest_neighbors"}, None),
+    "StandardScaler": Case(_numbers, 200_000, method="transform"),
     "StepwiseSelector": Case(_numbers, 100_000, method="transform"),
     "TweedieRegressor": Case(_positive, 100_000, {"power": 1.5}),
 }

@@ -3,7 +3,8 @@
 import warnings
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
@@ -12,6 +13,7 @@ import fastml
 NAMES = sorted(name for name, one in vars(fastml).items() if isinstance(one, type) and issubclass(one, BaseEstimator))
 METHODS = ["predict", "predict_proba", "decision_function", "transform", "score_samples", "kneighbors"]
 CENTERS = [[4.3, 2, 2, 2], [2, 4.1, 2, 2], [2, 2, 4.2, 2]]
+CATEGORICAL = {"CategoricalNB", "CategoricalHMM", "CollaborativeFilter", "OneHotEncoder", "OrdinalEncoder"}
 TIGHT = {"tol": 1e-9}
 
 
@@ -36,11 +38,15 @@ SETTINGS = {
     "LocallyWeightedRegression": {"span": 0.5},
     "CollaborativeFilter": {"n_factors": 2, "alpha": 3, "tol": 1e-13, "max_iter": 1000},
     "AdaBoostClassifier": {"n_estimators": 8},
+    "Pipeline": {"steps": [("scale", fastml.StandardScaler()), ("model", fastml.Ridge())]},
+    "ColumnTransformer": {
+        "transformers": [("standard", fastml.StandardScaler(), [2, 0]), ("range", fastml.MinMaxScaler(), [1, 3])]
+    },
 }
 
 
 def make(name):
-    model = getattr(fastml, name)(**SETTINGS.get(name, {}))
+    model = clone(getattr(fastml, name)(**SETTINGS.get(name, {})))  # a pipeline fits the steps that it is given
     return model.set_params(random_state=0) if "random_state" in model.get_params() else model
 
 
@@ -50,7 +56,7 @@ def data(name, seed, n=120):
     classes = rng.permutation(n) % 3
     X = np.round(4096 * abs(2 + 2 * np.eye(3, 4)[classes] + rng.normal(size=(n, 4)) + rng.normal(size=(n, 1)))) / 4096
     y = classes if is_classifier(make(name)) else 1 + X[:, 0] + np.round(64 * rng.random(n)) / 64
-    if name in ("CategoricalNB", "CategoricalHMM", "CollaborativeFilter"):
+    if name in CATEGORICAL:
         X = np.floor(X)[:, : {"CategoricalHMM": 1, "CollaborativeFilter": 2}.get(name)]
     return X - 2 * (name == "BernoulliNB"), None if name.endswith("HMM") else y
 
@@ -64,4 +70,4 @@ def answers(model, X):
     """All that it says about these rows, as one vector."""
     found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
     parts = [part for one in found for part in (one if isinstance(one, tuple) else [one])] or [model.labels_]
-    return np.concatenate([np.ravel(part).astype(float) for part in parts])
+    return np.concatenate([np.ravel(part.toarray() if sparse.issparse(part) else part).astype(float) for part in parts])

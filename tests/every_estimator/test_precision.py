@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import is_regressor
 
-from tests.every_estimator.catalogue import NAMES, answers, data, fit, make
+from tests.every_estimator.catalogue import CATEGORICAL, NAMES, answers, data, fit, make
 
 # A penalty, a fixed rate or a count ties their answers to the units of X.
 ANY_SCALE = [
@@ -14,6 +14,7 @@ ANY_SCALE = [
     *["GaussianMixture", "GaussianAnomalyDetector", "KMeans", "KMedians", "MiniBatchKMeans", "PCA", "FastICA"],
     *["FactorAnalysis", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "LabelSpreading"],
     *["LabelPropagation", "LocallyWeightedRegression", "AdaBoostClassifier", "MeanNormalizer"],
+    *["StandardScaler", "MinMaxScaler"],
 ]
 REGRESSORS = [name for name in NAMES if is_regressor(make(name))]
 
@@ -60,7 +61,7 @@ def test_float32_features_do_not_round_the_target(name):
 def test_a_float32_model_does_not_round_a_float64_query(name):
     """A step far below float32's resolution moves the answers if it does for a float64 model."""
     X, y = data(name, 0)
-    if name.startswith("Categorical"):
+    if name in CATEGORICAL:
         pytest.skip("its columns are whole numbers")
     queries = X[:9] + 2.0**-14
     single, double = (fit(name, X.astype(dtype), y) for dtype in (np.float32, np.float64))

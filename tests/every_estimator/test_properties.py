@@ -19,7 +19,7 @@ BY_PLACE = {
 }
 ANY_UNITS = {
     *["LinearRegression", "GeneralizedLinearModel", "LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"],
-    *["GaussianNB", "AdaBoostClassifier", "MeanNormalizer"],
+    *["GaussianNB", "AdaBoostClassifier", "MeanNormalizer", "StandardScaler", "MinMaxScaler", "Pipeline"],
 }
 ANY_OFFSET = ANY_UNITS | {
     *["Ridge", "RidgeCV", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV", "BayesianRidge", "LogisticRegression"],
@@ -29,6 +29,7 @@ ANY_OFFSET = ANY_UNITS | {
     *["LabelPropagation", "LabelSpreading"],
 }
 LAZY = {"NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression"}
+EXPANSIONS = {"PolynomialFeatures", "OneHotEncoder", "OrdinalEncoder"}  # their work is in transform, in long parts
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}  # the default tolerances of the iterative fits
 each = pytest.mark.parametrize("name", NAMES)
 seeds = pytest.mark.parametrize("seed", [0, 1])
@@ -90,7 +91,7 @@ def test_offsets_and_units(name, seed):
 def test_threads_give_the_same_bits(name, request):
     """At the usual grain, so little work would wake no second thread."""
     request.addfinalizer(partial(runtime.set_grain, runtime.set_grain(1)))
-    X, y = data(name, 0, 1500)
+    X, y = data(name, 0, 40_000 if name in EXPANSIONS else 1500)
     if name in LAZY:  # SciPy's k-d tree would search fewer columns
         X = np.tile(X, 1 if name == "LocallyWeightedRegression" else 5)
     found, teams = [], []
@@ -102,7 +103,7 @@ def test_threads_give_the_same_bits(name, request):
             found.append(answers(model, X))
             teams.append(runtime.team_count() - before)
     assert teams[1] == 0
-    assert teams[3 if name in LAZY else 2] > 0
+    assert teams[3 if name in LAZY | EXPANSIONS else 2] > 0
     assert_array_equal(*found)
 
 

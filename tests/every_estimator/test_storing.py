@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import skops.io
 from numpy.testing import assert_array_equal
+from sklearn.base import BaseEstimator
 
 from tests.every_estimator.catalogue import NAMES, answers, data, fit
 
@@ -18,7 +19,9 @@ def by_joblib(model):
 def by_skops(model):
     stored = skops.io.dumps(model)
     types = skops.io.get_untrusted_types(data=stored)
-    assert [name for name in types if name.startswith("fastml")] == [f"{type(model).__module__}.{type(model).__name__}"]
+    parts = [part for part in (model, *model.get_params().values()) if isinstance(part, BaseEstimator)]
+    public = {f"{type(part).__module__}.{type(part).__name__}" for part in parts}
+    assert {name for name in types if name.startswith("fastml")} == public
     return skops.io.loads(stored, trusted=types)
 
 
@@ -30,7 +33,7 @@ def test_a_round_trip_keeps_every_answer(name):
         assert_array_equal(answers(copy, X), answers(model, X))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"PolynomialFeatures"}))  # it stores no array
 def test_a_model_unpickled_from_odd_addresses_is_realigned(name):
     X, y = data(name, 0)
     model, sent, kept = fit(name, X, y), [], []

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import BaseEstimator
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import load_iris
 from sklearn.preprocessing import scale
 
@@ -38,6 +39,14 @@ SETTINGS = {
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
     "MLPRegressor": {"hidden_layer_sizes": (5,), "tol": 0.01},
+    "Pipeline": {"steps": [("scale", fastml.StandardScaler()), ("model", fastml.LogisticRegression())]},
+    "ColumnTransformer": {
+        "transformers": [
+            ("numbers", fastml.make_pipeline(fastml.SimpleImputer(), fastml.StandardScaler()), [0, 1]),
+            ("levels", fastml.OneHotEncoder(), [2]),
+        ],
+        "remainder": "passthrough",
+    },
 }
 METHODS = ["predict", "predict_proba", "decision_function", "transform", "kneighbors"]
 
@@ -45,26 +54,30 @@ METHODS = ["predict", "predict_proba", "decision_function", "transform", "kneigh
 def features(name):
     if name == "CollaborativeFilter":
         return np.column_stack(np.divmod(np.arange(50), 7))
-    if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM"):
+    if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM", "OneHotEncoder", "OrdinalEncoder"):
         return np.floor(X + 3)[:, : 1 if name == "CategoricalHMM" else None]
     return X[:, 2:3] if name == "NonlinearRegression" else X
 
 
 def fitted(name):
     y = None if name.endswith("HMM") else Y + (name == "GammaRegressor")
-    return getattr(fastml, name)(**SETTINGS.get(name, {})).fit(features(name), y)
+    return clone(getattr(fastml, name)(**SETTINGS.get(name, {}))).fit(features(name), y)
+
+
+def answer(model, method):
+    found = getattr(model, method)(features(type(model).__name__))
+    return np.asarray(found.toarray() if sparse.issparse(found) else found)
 
 
 def answers(model):
-    rows = features(type(model).__name__)
-    return {method: np.asarray(getattr(model, method)(rows)).tolist() for method in METHODS if hasattr(model, method)}
+    return {method: answer(model, method).tolist() for method in METHODS if hasattr(model, method)}
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("format-*/*.pickle")), ids=lambda path: path.stem)
 def test_a_stored_model_opens_whole(path):
     model, expected = pickle.loads(path.read_bytes())
     for method, values in expected.items():
-        assert_allclose(getattr(model, method)(features(path.stem)), values, rtol=1e-9, atol=1e-9)
+        assert_allclose(answer(model, method), values, rtol=1e-9, atol=1e-9)
     assert set(vars(model)) == set(vars(fitted(path.stem)))
     if getattr(model, "_seen", True) is None:
         with pytest.raises(ValueError, match="no summary of its earlier rows"):
@@ -80,8 +93,9 @@ def test_every_class_has_a_stored_model():
 @pytest.mark.parametrize("name", sorted(CLASSES))
 def test_a_stored_model_names_nothing_private(name):
     texts = [text for _, text, _ in pickletools.genops(pickle.dumps(fitted(name))) if isinstance(text, str)]
-    (module,) = {text for text in texts if text.startswith("fastml")}
-    assert "._" not in module
+    modules = {text for text in texts if text.startswith(("fastml", "sklearn"))}
+    assert getattr(fastml, name).__module__ in modules
+    assert not [module for module in modules if "._" in module]
 
 
 def test_a_newer_format_is_refused():
