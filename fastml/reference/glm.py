@@ -120,3 +120,14 @@ def hessian_product(X: Matrix, origin: Array, curvatures: Array, weights: Array 
     if len(V) > 1:  # a row's Hessian in its scores is weight * (diag(p) - p p')
         z = weights_or_ones(weights, X)[:, None] * (z - (curvatures * z).sum(axis=1, keepdims=True))
     return np.asarray((curvatures * z).T @ Z)
+
+
+def _same_move(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    yield Claim("move", compiled.result, expected.result, 1e-12 * (_sizes(given) @ abs(given.step).T).max())
+
+
+@twin(_same_move)
+def largest_move(X: Matrix, origin: Array, weights: Array | None, step: Array) -> float:
+    """The largest |Z step'| among the rows that have weight; with several scores, the largest range of a row's."""
+    moves = (_design(X, origin) @ step.T)[weights_or_ones(weights, X) > 0]
+    return float((abs(moves) if len(step) == 1 else np.ptp(moves, axis=1)).max(initial=0))

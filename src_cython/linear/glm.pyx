@@ -7,6 +7,8 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange, threadid
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from fastml._compiled.enums cimport Family, Link
@@ -32,6 +34,7 @@ from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, by_rows, multipl
 cdef enum:
     BLOCK = 24  # rows at a time, at most: whole tiles and vectors
     BLOCK_VALUES = 1 << 15  # fewer rows are taken if more would not stay in the second-level cache
+    LOOKAHEAD = 512  # stored values of a sparse X: a page, where the hardware's own prefetching stops
 
 
 cdef struct Pass:
@@ -43,9 +46,58 @@ cdef struct Pass:
     double* curvatures  # (n, 1), or the probabilities (n, k)
     double* scores  # (n, k), or NULL
     const double* W  # transposed: (d + 1, classes)
+    bint moves_only  # W is a step, and the pass finds only how far it moves the scores
     Loss loss
     Py_ssize_t block
     Py_ssize_t k, classes, stride  # `classes` is k padded, unless k is 1; `stride` is that of Z
+
+
+cdef inline void sparse_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const floating* X,
+                               double* scores) noexcept nogil:
+    cdef const Py_ssize_t* starts = job.X.starts + top
+    cdef const int32_t* columns = job.X.columns
+    cdef const double* W = job.W
+    cdef double even, odd, intercept = W[job.X.d]
+    cdef Py_ssize_t i, j, stop
+    for i in range(count):
+        j = starts[i]
+        stop = starts[i + 1]
+        prefetch(X + j + LOOKAHEAD)
+        prefetch(X + j + LOOKAHEAD + 8)
+        prefetch(columns + j + LOOKAHEAD)
+        even = intercept
+        odd = 0
+        while j + 4 <= stop:
+            even += X[j] * W[columns[j]] + X[j + 2] * W[columns[j + 2]]
+            odd += X[j + 1] * W[columns[j + 1]] + X[j + 3] * W[columns[j + 3]]
+            j += 4
+        while j < stop:
+            even += X[j] * W[columns[j]]
+            j += 1
+        scores[i] = even + odd
+
+
+cdef inline void add_sparse_rows(const Pass* job, Py_ssize_t top, Py_ssize_t count, const floating* X,
+                                 const double* slopes, double* sums) noexcept nogil:
+    cdef const Py_ssize_t* starts = job.X.starts + top
+    cdef const int32_t* columns = job.X.columns
+    cdef double slope, all_slopes = 0
+    cdef Py_ssize_t i, j, entry, stop
+    for i in range(count):
+        slope = slopes[i]
+        if slope == 0:
+            continue
+        all_slopes += slope
+        j = starts[i]
+        stop = starts[i + 1]
+        while j + 4 <= stop:
+            for entry in range(4):
+                sums[columns[j + entry]] += slope * X[j + entry]
+            j += 4
+        while j < stop:
+            sums[columns[j]] += slope * X[j]
+            j += 1
+    sums[job.X.d] += all_slopes
 
 
 cdef void find_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const floating* X, double* Z,
@@ -55,8 +107,10 @@ cdef void find_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const f
     cdef const double* W = job.W
     cdef const floating* row
     cdef double* out
-    cdef double even, odd
     cdef Py_ssize_t ahead_values = 4096 // sizeof(floating)  # a page on, where the hardware's own prefetching stops
+    if job.X.columns != NULL and classes == 1:
+        sparse_scores(job, top, count, X, scores)
+        return
     for i in range(count):
         if job.X.columns == NULL:
             row = X + (top + i) * d
@@ -67,15 +121,6 @@ cdef void find_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count, const f
             for j in range(d - d % step, d):
                 out[j] = row[j] - origin[j]
             out[d] = 1
-        elif classes == 1:
-            even = W[d]
-            odd = 0
-            j = job.X.starts[top + i]
-            while j + 1 < job.X.starts[top + i + 1]:
-                even += X[j] * W[job.X.columns[j]]
-                odd += X[j + 1] * W[job.X.columns[j + 1]]
-                j += 2
-            scores[i] = even + odd + (X[j] * W[job.X.columns[j]] if j < job.X.starts[top + i + 1] else 0)
         else:
             memcpy(scores + i * classes, W + d * classes, classes * sizeof(double))
             for j in range(job.X.starts[top + i], job.X.starts[top + i + 1]):
@@ -137,26 +182,38 @@ cdef void apply_hessian(const Pass* job, Py_ssize_t top, Py_ssize_t count, doubl
             row[c] = weight * p[c] * (row[c] - mean)
 
 
+cdef double largest_in_block(const Pass* job, Py_ssize_t top, Py_ssize_t count, const double* scores) noexcept nogil:
+    cdef Py_ssize_t i, c
+    cdef const double* row
+    cdef double low, high, largest = 0
+    for i in range(count):
+        if job.weights != NULL and job.weights[top + i] == 0:
+            continue
+        row = scores + i * job.classes
+        low = high = row[0]
+        for c in range(1, job.k):
+            low = min(low, row[c])
+            high = max(high, row[c])
+        largest = max(largest, fabs(high) if job.k == 1 else high - low)
+    return largest
+
+
 cdef void add_products(const Pass* job, Py_ssize_t top, Py_ssize_t count, const floating* X, const double* Z,
                        const double* slopes, double* sums) noexcept nogil:
     """sums += slopes' Z: of shape (k, stride) for a dense X, and (d + 1, classes) for a sparse one."""
     cdef Py_ssize_t i, j, d = job.X.d, classes = job.classes
-    cdef double slope
     cdef Ahead ahead
     if job.X.columns == NULL:
         ahead = ahead_of(X + (top + count) * d + (count * d // 2 if job.k > 1 else 0), count * d // 2, NULL)
         multiply(job.k, d + 1, count, by_columns(slopes, classes), Z, job.stride, sums, job.stride, True, &ahead)
         return
+    if classes == 1:
+        add_sparse_rows(job, top, count, X, slopes, sums)
+        return
     for i in range(count):
-        if classes > 1:
-            for j in range(job.X.starts[top + i], job.X.starts[top + i + 1]):
-                add_scaled(sums + job.X.columns[j] * classes, <double>X[j], slopes + i * classes, classes)
-            add_scaled(sums + d * classes, 1.0, slopes + i * classes, classes)
-        elif slopes[i] != 0:
-            slope = slopes[i]
-            for j in range(job.X.starts[top + i], job.X.starts[top + i + 1]):
-                sums[job.X.columns[j]] += slope * X[j]
-            sums[d] += slope
+        for j in range(job.X.starts[top + i], job.X.starts[top + i + 1]):
+            add_scaled(sums + job.X.columns[j] * classes, <double>X[j], slopes + i * classes, classes)
+        add_scaled(sums + d * classes, 1.0, slopes + i * classes, classes)
 
 
 cdef double sweep_part(const Pass* job, Py_ssize_t start, Py_ssize_t stop, const floating* X, double* scratch,
@@ -167,17 +224,20 @@ cdef double sweep_part(const Pass* job, Py_ssize_t start, Py_ssize_t stop, const
     while start < stop:
         count = min(job.block, stop - start)
         find_scores(job, start, count, X, Z, scratch)
-        if job.y == NULL:
+        if job.moves_only:
+            loss = max(loss, largest_in_block(job, start, count, scratch))
+        elif job.y == NULL:
             apply_hessian(job, start, count, scratch)
+            add_products(job, start, count, X, Z, scratch, sums)
         else:
             loss += find_slopes(job, start, count, scratch)
-        add_products(job, start, count, X, Z, scratch, sums)
+            add_products(job, start, count, X, Z, scratch, sums)
         start += count
     return loss
 
 
 cdef tuple run(Pass* job, X, const floating[::1] origin, const double[:, ::1] W, Py_ssize_t n):
-    """Returns the loss and the (k, d + 1) sums. For a sparse X, the origin is folded into the intercepts."""
+    """Returns the loss, or the largest move, and the (k, d + 1) sums. A sparse X's origin joins the intercepts."""
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     view_rows(&job.X, X, &origin[0], arena.blocks)
@@ -213,6 +273,8 @@ cdef tuple run(Pass* job, X, const floating[::1] origin, const double[:, ::1] W,
                                                     <const floating*>job.X.values, scratch + threadid() * length,
                                                     sums + part * stride)
     interrupt.check()
+    if job.moves_only:
+        return max([sums[part * stride + size] for part in range(parts)]), None
     merge_parts(sums + stride, parts - 1, stride, size + 1, sums)
 
     cdef double[:, ::1] result = np.empty((k, d + 1))
@@ -240,6 +302,7 @@ def loss_and_gradient(X, const floating[::1] origin, const double[::1] y, const 
             or (scores is not None and (len(scores) != n or scores.shape[1] != k))
             or len(curvatures) != n or curvatures.shape[1] != k or (k > 1) != (job.loss.family == Family.MULTINOMIAL)):
         raise ValueError("the vectors must match y, and only the multinomial loss has several scores")
+    job.moves_only = False
     job.y = &y[0]
     job.weights = or_null(weights)
     job.offset = or_null(offset)
@@ -256,7 +319,17 @@ def hessian_product(X, const floating[::1] origin, const double[:, ::1] curvatur
     cdef Pass job
     if curvatures.shape[1] != len(V) or (weights is not None and len(weights) != len(curvatures)):
         raise ValueError("the curvatures must match V and the weights")
+    job.moves_only = False
     job.y = NULL
     job.weights = or_null(weights)
     job.curvatures = <double*>&curvatures[0, 0]
     return run(&job, X, origin, V, len(curvatures))[1]
+
+
+def largest_move(X, const floating[::1] origin, const double[::1] weights, const double[:, ::1] step):
+    """The largest |Z step'| among the rows that have weight; with several scores, the largest range of a row's."""
+    cdef Pass job
+    job.moves_only = True
+    job.weights = or_null(weights)
+    cdef Py_ssize_t n = X.shape[0] if weights is None else len(weights)
+    return run(&job, X, origin, step, n)[0]

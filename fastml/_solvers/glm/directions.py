@@ -18,6 +18,7 @@ from fastml._solvers.glm.preconditioners import (
 from fastml._typing import Array
 
 ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the decrement
+SHORT_SPARSE_ROW = 24  # stored values; up to here a whole Hessian costs less than sampling and the steps that it adds
 SAMPLED_PROGRESS = 0.5  # if the decrement falls by less than this factor, the sample is not good enough
 DAMPED = 0.1  # a step was damped if the cost fell by all its decrement, and as much remains, each to within this share
 NOISE = 1e-14  # of the cost; pursuing a smaller decrement would fit the rounding of dependent columns
@@ -68,9 +69,10 @@ class Factorised:
     def __init__(self, objective: BaseObjective, penalty: Penalty) -> None:
         self.objective = objective
         self.l2 = objective.strengths(penalty)[1]
-        n, d, *_ = objective.layout
+        n, d, size, _, dense = objective.layout
         self.rows = ROWS_PER_COLUMN * max(d, 20)
-        self.sampling = objective.outputs == 1 and n > 4 * self.rows and not objective.is_quadratic
+        worthwhile = n > 4 * self.rows and (dense or size > SHORT_SPARSE_ROW * n)
+        self.sampling = worthwhile and objective.outputs == 1 and not objective.is_quadratic
         self.decrement = self.cost = np.inf
         self.damped = False
 

@@ -253,11 +253,7 @@ class Objective(BaseObjective):
     def largest_move(self, step: Array) -> float:
         if not self.is_logarithmic:
             return 0
-        moves = np.empty((len(self.y), self.outputs))
-        scratch = np.empty_like(moves)
-        kernels.glm.loss_and_gradient(self.X, self.origin, self.y, self.weights, None, self.loss, step, scratch, moves)
-        sizes = abs(moves[:, 0]) if self.outputs == 1 else np.ptp(moves, axis=1)
-        return float(sizes.max(where=True if self.weights is None else self.weights > 0, initial=0))
+        return kernels.glm.largest_move(self.X, self.origin, self.weights, step)
 
     def product(self, point: Point, V: Array) -> Array:
         product = kernels.glm.hessian_product(self.X, self.origin, point.curvatures, self.weights, V)
@@ -267,14 +263,16 @@ class Objective(BaseObjective):
     def scatter(self, weights: Array, columns: Array | None = None, rows: Array | None = None) -> Array:
         """Z' diag(weights) Z for some columns of X and the ones; ``weights`` are those of ``rows``, if given."""
         origin = self.origin if columns is None else self.origin[columns]
-        whole = columns is None and rows is None
-        total = np.zeros((len(origin) + 1, len(origin) + 1))
-        width = len(origin) if isinstance(self.X, np.ndarray) else self.X.nnz // len(self.y)
-        for block in [slice(None)] if whole else row_blocks(len(weights), width, max(2**19, 4 * total.size)):
-            X = self.X if whole else self.X[block if rows is None else rows[block]]
-            if columns is not None:
-                X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
-            total += kernels.moments.scatter(X, np.empty((X.shape[0], 0)), weights[block], origin, np.empty(0))
+        if columns is None and rows is None:
+            total = _scatter(self.X, weights, origin)
+        else:
+            total = np.zeros((len(origin) + 1, len(origin) + 1))
+            width = len(origin) if isinstance(self.X, np.ndarray) else self.X.nnz // len(self.y)
+            for block in row_blocks(len(weights), width, max(2**19, 4 * total.size)):
+                X = self.X[block if rows is None else rows[block]]
+                if columns is not None:
+                    X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
+                total += _scatter(X, weights[block], origin)
         require_representable(total.diagonal(), np.float64)
         total[-1] = total[:, -1] = total[-1] * self.intercept
         return total
@@ -304,6 +302,10 @@ class Objective(BaseObjective):
 
     def curvature_spread(self, point: Point) -> tuple[float, Array, Array]:
         return column_spread(self.X, self.typical_curvatures(point) + 1e-300)
+
+
+def _scatter(X: Matrix, weights: Array, origin: Array) -> Array:
+    return kernels.moments.scatter(X, np.empty((X.shape[0], 0)), weights, origin, np.empty(0))
 
 
 def _largest_values(objective: Objective, columns: Array) -> Array:

@@ -33,6 +33,12 @@ def _(case: Case) -> None:
         kernels.glm.hessian_product(case.matrix(), case.origin(), curvatures, weights, V)
 
 
+@exercises("glm.largest_move")
+def _(case: Case) -> None:
+    for k, weights in [(1, None), (1, case.weights()), (case.k, case.weights())]:
+        kernels.glm.largest_move(case.matrix(), case.origin(), weights, case.random.normal(size=(k, case.d + 1)))
+
+
 @exercises("descent.sweep_coordinates")
 def _(case: Case) -> None:
     w, gradient, l1 = *case.random.normal(size=(2, case.d)), case.random.random(case.d)
