@@ -13,8 +13,8 @@ from fastml._base.estimator import fitting
 from fastml._base.input.features import fit_features, known_features
 from fastml._base.input.targets import (
     check_stream,
-    class_labels,
     class_weights,
+    encode_labels,
     sample_weights,
     stream_codes,
     weighted_classes,
@@ -212,7 +212,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
             self._begin(len(self.classes_) if len(self.classes_) > 2 else 1)
             self._keep(self._coefficients(), X.dtype)
         weights = sample_weights(sample_weight, X.shape[0])
-        codes = stream_codes(class_labels(y, X.shape[0]), self.classes_, weights)
+        codes = stream_codes(encode_labels(y, X.shape[0]), self.classes_, weights)
         return self._train(
             X, codes, weights, class_weights(self.class_weight, self.classes_, codes, weights), stream=True
         )

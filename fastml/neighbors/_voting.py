@@ -10,7 +10,7 @@ from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
 from fastml._base.input.features import to_dense
 from fastml._base.input.sparsity import check_sparse_indices
-from fastml._base.input.targets import class_labels, encode, real_targets
+from fastml._base.input.targets import encode_labels, has_several_columns, real_targets
 from fastml._base.models.scoring import Classifier, Regressor
 from fastml._solvers.search import edges
 from fastml._typing import Array, Data, Matrix, Seed
@@ -117,9 +117,11 @@ class KNeighborsClassifier(Classifier, Voters):
         self
         """
         self._index(X)
-        table = np.asarray(check_sparse_indices(y).toarray() if hasattr(y, "toarray") else y)
-        self.outputs_2d_ = table.ndim == 2 and table.shape[1] > 1
-        columns = [encode(class_labels(one, self.n_samples_fit_)) for one in (table.T if self.outputs_2d_ else [y])]
+        self.outputs_2d_ = has_several_columns(y)
+        outputs = (
+            np.asarray(check_sparse_indices(y).toarray() if hasattr(y, "toarray") else y).T if self.outputs_2d_ else [y]
+        )
+        columns = [encode_labels(one, self.n_samples_fit_) for one in outputs]
         classes, self._codes = map(list, zip(*columns, strict=True))
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
         return self

@@ -11,7 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.input.targets import check_stream, class_labels, class_weights, sample_weights, stream_codes
+from fastml._base.input.targets import (
+    check_stream,
+    class_labels,
+    class_weights,
+    encode_labels,
+    has_several_columns,
+    sample_weights,
+    stream_codes,
+)
 from fastml._base.models.scoring import Classifier
 from fastml._typing import Array, Data, Seed
 from fastml.neural_network._base import Network, is_stochastic
@@ -234,10 +242,11 @@ class MLPClassifier(Classifier, Network):
     def _plain_targets(
         self, y: Data, n: int, weights: Array | None, classes: Data = None, *, resume: bool = False
     ) -> tuple[Array, Array | None, int]:
-        labels = class_labels(y, n, several=True)
-        if resume and (labels.ndim == 2) != self._is_multilabel():
+        multilabel = has_several_columns(y)
+        if resume and multilabel != self._is_multilabel():
             raise ValueError("Cannot resume: y must be a matrix of labels if and only if it was before.")
-        if labels.ndim == 2:
+        if multilabel:
+            labels = class_labels(y, n, several=True)
             if self.class_weight is not None:
                 raise ValueError("class_weight needs one label for each row. For several, use sample_weight.")
             if not resume:
@@ -245,17 +254,17 @@ class MLPClassifier(Classifier, Network):
                 self.out_activation_ = "logistic"
             return labels, weights, labels.shape[1]
 
+        encoded = encode_labels(y, n)
         if isinstance(self.class_weight, Mapping):
-            ignored = np.isin(labels, [label for label, factor in self.class_weight.items() if factor == 0])
-            weights = ~ignored * (1.0 if weights is None else weights)
+            ignored = np.isin(encoded.values, [label for label, factor in self.class_weight.items() if factor == 0])
+            weights = ~ignored[encoded.codes] * (1.0 if weights is None else weights)
             if not weights.any():
-                return labels, weights, 0
+                return encoded.codes, weights, 0
         if not resume:
-            self.classes_ = np.unique(
-                labels[slice(None) if weights is None else weights > 0] if classes is None else classes
-            )
+            present = encoded.values[np.bincount(encoded.codes, weights) > 0]
+            self.classes_ = present if classes is None else np.unique(classes)
             self.out_activation_ = "softmax" if len(self.classes_) > 2 else "logistic"
-        codes = stream_codes(labels, self.classes_, weights)
+        codes = stream_codes(encoded, self.classes_, weights)
         if self.class_weight is not None:
             weights = class_weights(self.class_weight, self.classes_, codes, weights)[codes] * (
                 1 if weights is None else weights

@@ -5,6 +5,8 @@ from numbers import Integral, Number
 import numpy as np
 from scipy import sparse
 
+from fastml._base.input.categories import factorize
+from fastml._base.input.frames import is_arrow, read_columns
 from fastml._typing import Array, Data
 
 
@@ -38,7 +40,10 @@ def id_columns(X: Data) -> tuple[Array, Array]:
             f"X must have two columns, the user and the item, and at least one row; got shape {table.shape}. "
             "Give a matrix of ratings as a SciPy sparse matrix, without y."
         )
-    users, items = (table.iloc[:, at] if hasattr(table, "iloc") else table[:, at] for at in (0, 1))
+    if is_arrow(table):
+        users, items = (column.to_numpy() for column in read_columns(table))
+    else:
+        users, items = (table.iloc[:, at] if hasattr(table, "iloc") else table[:, at] for at in (0, 1))
     return as_ids(users, "user"), as_ids(items, "item")
 
 
@@ -55,6 +60,12 @@ def places(known: Array, ids: Array, what: str) -> Array:
     """Where each id is among those known, which are sorted; -1 for one that is not."""
     if len(ids) and (known.dtype.kind == "U") != (ids.dtype.kind == "U"):
         raise ValueError(f"The {what} ids were like {known[:1].tolist()[0]!r} in the fit; got {ids[:1].tolist()[0]!r}.")
-    known, ids = alike(known, ids)
+    if ids.dtype.kind == "U" and len(ids) > len(known):  # comparing strings is slow, so each is sought once
+        distinct, _, codes = factorize(ids)
+        return _search(known, distinct)[codes]
+    return _search(*alike(known, ids))
+
+
+def _search(known: Array, ids: Array) -> Array:
     found = known.searchsorted(ids).clip(None, len(known) - 1)
     return np.where(known[found] == ids, found, -1)

@@ -41,6 +41,8 @@ def spoil(value):
         return tuple(map(spoil, value))
     if isinstance(value, bool):
         return not value
+    if np.asarray(value).dtype.kind in "OUS":  # they come with codes, which are spoilt
+        return value
     return value * 1.01 if np.asarray(value).dtype.kind == "f" else np.maximum(value - 1, 0)
 
 

@@ -41,7 +41,6 @@ def read_rows(
 
     A fit of few passes asks for them ``in_place``. Wide rows are packed even so, since their routes go by columns.
     """
-    refuse_lazy_polars(X)
     X, vectors = take_columns(unlabelled(X), y=y, sample_weight=sample_weight, offset=offset)
     X = X if fresh else features_of(estimator, X)
     y, sample_weight, offset = map(unlabelled, vectors.values())

@@ -1,6 +1,7 @@
 """Targets, labels and weights as users hold them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from fastml._base.input.categories import factorize, in_order
 from fastml._base.input.dates import refuse_dates
 from fastml._base.input.features import require_finite
+from fastml._base.input.frames import is_instance
 from fastml._base.input.lazy import refuse_lazy_frames
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._typing import Array, Data
@@ -46,6 +49,10 @@ def real_targets(y: Data, n: int, *, several: bool) -> Array:
     return targets if several or targets.ndim == 1 else np.asarray(column_or_1d(targets, warn=True))
 
 
+def _are_strings(values: Array) -> bool:
+    return values.dtype == object and all(isinstance(value, str) for value in values)
+
+
 def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
     """Labels in their own dtype, of shape (n,); or where ``several`` allows it, (n, t) zeros and ones."""
     labels = _one_per_row(y, n, "y")
@@ -63,7 +70,7 @@ def class_labels(y: Data, n: int, *, several: bool = False) -> Array:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "f":
         require_finite(np.require(labels, float, ["C", "A"]), "y")
-    elif labels.dtype.kind == "O" and not all(isinstance(label, str) for label in labels):
+    elif labels.dtype.kind == "O" and not _are_strings(labels):
         kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
         labels = np.array(labels.tolist())
         if labels.dtype.kind not in "iubf":
@@ -123,6 +130,61 @@ def class_weights(
     return factors
 
 
+class Encoded(NamedTuple):
+    values: Array  # the distinct ones, in order
+    codes: Array  # each row's place among them
+
+
+def encode(values: Array) -> Encoded:
+    """What ``np.unique(values, return_inverse=True)`` gives for a vector, without sorting the rows."""
+    distinct, _, codes = in_order(factorize(values))
+    return Encoded(distinct.astype(values.dtype, copy=False), codes.astype(np.intp))
+
+
+def _is_vector(y: Data) -> bool:
+    """Whether ``factorize`` can read it where it lies."""
+    return (
+        (type(y) is np.ndarray and y.ndim == 1)
+        or is_instance(y, "pandas", "Series", "Index", "Categorical")
+        or is_instance(y, "polars", "Series")
+        or is_instance(y, "pyarrow", "Array", "ChunkedArray")
+    )
+
+
+def shape_of(y: Data) -> tuple[int, ...]:
+    return (len(y),) if _is_vector(y) else np.shape(y)
+
+
+def has_several_columns(y: Data) -> bool:
+    shape = shape_of(y)
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _are_plainly_classes(distinct: Array, n: int) -> bool:
+    """Floats that are not whole, or that seldom repeat, may be a regression's targets."""
+    if distinct.dtype.kind == "f":
+        return 2 * len(distinct) <= n and bool(
+            ((distinct == distinct.round()) & (abs(distinct) < np.float64(2**53))).all()
+        )
+    return distinct.dtype.kind in "iubUS" or _are_strings(distinct)
+
+
+def encode_labels(y: Data, n: int) -> Encoded:
+    """``encode(class_labels(y, n))``, but sound labels in a vector never become an array of n objects."""
+    if _is_vector(y) and len(y) == n > 0:
+        with suppress(TypeError):  # from labels that cannot be hashed, which class_labels refuses by name
+            factors = factorize(y)
+            values = factors.values
+            if values.dtype.kind == "T":
+                values = values.astype(object)
+            if not factors.missing.any() and _are_plainly_classes(values, n):
+                if is_instance(y, "polars", "Series"):  # whose strings NumPy sees as of a fixed width
+                    values = values.astype(np.asarray(y[:1]).dtype.type)
+                values, _, codes = in_order(factors._replace(values=values))
+                return Encoded(values, codes.astype(np.intp))
+    return encode(class_labels(y, n))
+
+
 class Classes(NamedTuple):
     labels: Array  # those that have any weight
     factors: Array  # their class weights
@@ -130,27 +192,20 @@ class Classes(NamedTuple):
     weights: Array | None  # the sample weights times the class weights
 
 
-def encode(values: Array) -> tuple[Array, Array]:
-    """The distinct values in order, and each one's place among them. Small whole numbers need no sort."""
-    if values.dtype.kind in "iub" and values.min() >= 0 and values.max() <= len(values):
-        numbers = values.astype(np.intp, copy=False)
-        present = np.bincount(numbers) > 0
-        return np.flatnonzero(present).astype(values.dtype), (present.cumsum() - 1)[numbers]
-    return np.unique(values, return_inverse=True)
-
-
 def weighted_classes(
     y: Data, n: int, weights: Array | None, class_weight: Mapping[Any, float] | str | None, *, lone: bool = False
 ) -> Classes:
     """``lone`` allows a single class."""
-    labels, codes = encode(class_labels(y, n))
+    labels, codes = encode_labels(y, n)
     factors = class_weights(class_weight, labels, codes, weights)
     if class_weight is not None:
         weights = factors[codes] * (1 if weights is None else weights)
-    present = np.bincount(codes, weights) > 0
+    present = np.ones(len(labels), bool) if weights is None else np.bincount(codes, weights) > 0
     if present.sum() < 2 and not lone:
         raise ValueError(f"A classifier needs at least two classes of positive weight; got {present.sum()} class.")
-    return Classes(labels[present], factors[present], ((present.cumsum() - 1) * present)[codes], weights)
+    if not present.all():
+        codes = ((present.cumsum() - 1) * present)[codes]
+    return Classes(labels[present], factors[present], codes, weights)
 
 
 def probabilities(values: Data, shape: tuple[int, ...], name: str) -> Array:
@@ -173,11 +228,13 @@ def check_stream(known: Array | None, classes: Data, class_weight: object) -> No
         raise ValueError(f"classes={classes!r} is not the same as on the first call: {known!r}.")
 
 
-def stream_codes(labels: Array, classes: Array, weights: Array | None) -> Array:
+def stream_codes(labels: Encoded, classes: Array, weights: Array | None) -> Array:
     """Each label's place among classes that are already fixed. A row without weight may have any label."""
     order = classes.argsort()
-    codes = order[classes.searchsorted(labels, sorter=order) % len(order)]
-    unknown = (classes[codes] != labels) & (True if weights is None else weights > 0)
+    places = order[classes.searchsorted(labels.values, sorter=order) % len(order)]
+    unknown = classes[places] != labels.values
+    if weights is not None and unknown.any():
+        unknown &= np.bincount(labels.codes, weights) > 0
     if unknown.any():
-        raise ValueError(f"y has labels that are not in classes_: {np.unique(labels[unknown]).tolist()}.")
-    return np.asarray(codes)
+        raise ValueError(f"y has labels that are not in classes_: {labels.values[unknown].tolist()}.")
+    return np.asarray(places[labels.codes])

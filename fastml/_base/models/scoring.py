@@ -3,13 +3,19 @@
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple
+from warnings import warn
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 
+from fastml._base.input.categories import factorize
 from fastml._base.input.columns import VECTORS, take_columns
+from fastml._base.input.features import to_dense
 from fastml._base.input.lazy import is_dask, refuse_lazy_frames
-from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.input.targets import class_labels, encode_labels, real_targets, sample_weights, shape_of
 from fastml._base.stats.moments import Moments
 from fastml._typing import Array, Data
 
@@ -23,10 +29,6 @@ def summed(function: Callable[..., Any], X: Data, y: Data, weights: Data, *offse
     from fastml._base.chunks.dask_rows import DaskRows
 
     return DaskRows(X, *vectors.values()).total(function)
-
-
-def _weights(weights: Data, n: int) -> Array:
-    return np.ones(n) if (found := sample_weights(weights, n)) is None else found
 
 
 class Classifier(ClassifierMixin):
@@ -43,15 +45,46 @@ class Classifier(ClassifierMixin):
         -------
         float
         """
-        if not is_dask(X):
-            return float(summed(super().score, X, y, sample_weight))
         correct, weight = summed(partial(_correct_weight, self), X, y, sample_weight)
         return float(correct / weight)
 
 
 def _correct_weight(model: Classifier, X: Data, y: Data, weights: Data) -> tuple[float, float]:
-    weight = _weights(weights, X.shape[0]).sum()
-    return weight * ClassifierMixin.score(model, X, y, weights), weight
+    """The weight of the rows that are predicted right, and that of all rows."""
+    right = _are_right(model.predict(X), y)
+    weights = sample_weights(weights, len(right))
+    if weights is None:
+        return int(np.count_nonzero(right)), len(right)
+    return float((weights * right).sum()), float(weights.sum())
+
+
+def _are_right(predicted: Array, y: Data) -> Array:
+    n = len(predicted)
+    shape = shape_of(y)
+    if shape[1:] in ((), (1,)):
+        if predicted.size != n:
+            raise ValueError(f"y has one column, but the model predicts {predicted.shape[1]}.")
+        return _same_labels(predicted.ravel(), np.ravel(y) if len(shape) == 2 else y)
+    table = to_dense(check_sparse_indices(y)) if sparse.issparse(y) else np.asarray(y)
+    if table.shape != predicted.shape:
+        raise ValueError(f"y has shape {table.shape}, but the predictions have shape {predicted.shape}.")
+    return np.asarray(np.all([_same_labels(*pair) for pair in zip(predicted.T, table.T, strict=True)], axis=0))
+
+
+def _same_labels(predicted: Array, y: Data) -> Array:
+    """Strings are compared by their codes."""
+    dtype = getattr(y, "dtype", None)
+    if predicted.dtype.kind in "iub" and isinstance(dtype, np.dtype) and dtype.kind in "iub":
+        return np.asarray(predicted == class_labels(y, len(predicted)))
+    labels, codes = encode_labels(y, len(predicted))
+    guesses, _, guess_codes = factorize(predicted)
+    if (labels.dtype.kind in "OUS") != (guesses.dtype.kind in "OUS"):
+        raise ValueError(
+            f"Mix of label input types (string and number): y has labels like {labels.item(0)!r}, but the model's "
+            f"are like {guesses.item(0)!r}."
+        )
+    known = {label: code for code, label in enumerate(labels.tolist())}
+    return np.asarray(np.array([known.get(guess, -1) for guess in guesses.tolist()]).take(guess_codes) == codes)
 
 
 class Regressor(RegressorMixin):
@@ -68,9 +101,10 @@ class Regressor(RegressorMixin):
         -------
         float
         """
-        if not is_dask(X):
-            return float(summed(super().score, X, y, sample_weight))
         chunks = summed(partial(_sums_of_squares, self), X, y, sample_weight)
+        if sum(chunk.rows for chunk in chunks) < 2:
+            warn("R^2 score is not well-defined with less than two samples.", UndefinedMetricWarning, stacklevel=2)
+            return np.nan
         total = reduce(Moments.merged, (chunk.targets for chunk in chunks)).scatter[0, 0]
         residual = np.sum([chunk.residual for chunk in chunks], axis=0)
         # A constant target scores 1 if it is predicted exactly, and otherwise 0.
@@ -81,17 +115,27 @@ class Regressor(RegressorMixin):
 class _SumsOfSquares(NamedTuple):
     targets: Moments  # as one group, whose scatter is the total sum of squares
     residual: Array  # for each target
+    rows: int
 
 
 def _sums_of_squares(model: Regressor, X: Data, y: Data, weights: Data) -> list[_SumsOfSquares]:
     """One chunk's, in a list, so that the sum over chunks collects them."""
-    n = X.shape[0]
+    predicted = model.predict(X)
+    n = len(predicted)
+    predicted = predicted.reshape(n, -1)
     Y = real_targets(y, n, several=True).reshape(n, -1)
-    weights = _weights(weights, n)
-    predicted = model.predict(X).reshape(Y.shape)
+    if Y.shape != predicted.shape:
+        raise ValueError(f"y has {Y.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
+    weights = sample_weights(weights, n)
     # The mean must be exact for a constant column, or its scatter would be rounding and R squared hugely negative.
-    origin = Y[weights.argmax()]
-    mean = origin + np.average(Y - origin, 0, weights)
-    total = weights @ (Y - mean) ** 2
-    targets = Moments(np.array([weights.sum()]), mean[None], total[None, None])
-    return [_SumsOfSquares(targets, weights @ (Y - predicted) ** 2)]
+    origin = Y[0 if weights is None else weights.argmax()]
+    gaps = Y - origin
+    shift = np.average(gaps, 0, weights)
+    gaps -= shift
+    mass = np.array([n if weights is None else weights.sum()], float)
+    targets = Moments(mass, (origin + shift)[None], _column_squares(gaps, weights)[None, None])
+    return [_SumsOfSquares(targets, _column_squares(np.subtract(Y, predicted, out=gaps), weights), n)]
+
+
+def _column_squares(values: Array, weights: Array | None) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", values, values if weights is None else values * weights[:, None]))
