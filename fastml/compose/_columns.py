@@ -12,15 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base.derived import DerivedTransformer
 from fastml._base.estimator import fitting
 from fastml._base.input.columns import features_of
-from fastml._base.input.frames import column_names
+from fastml._base.input.frames import column_names, is_instance, is_pandas
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.sparsity import check_sparse_indices
-from fastml._base.maps.column_map import ColumnMap, side_by_side
+from fastml._base.maps.column_map import ColumnMap, Lookup, side_by_side
 from fastml._base.maps.passes import Inputs, apply_map, read_inputs, write_output
-from fastml._base.maps.steps import MapStep, chained, map_steps, planned
+from fastml._base.maps.steps import MapStep, chained, fit_in_turn, map_steps, planned
 from fastml._base.maps.table import Table, is_table, select_columns
 from fastml._typing import Array, Data
-from fastml.preprocessing._encoders import Encoder
 
 Chains = dict[str, list[MapStep]]
 
@@ -34,7 +33,7 @@ def _positions_of(columns: Any, places: dict[Any, int], d: int) -> Array:
     if isinstance(columns, slice):
         if isinstance(columns.start, str) or isinstance(columns.stop, str):
             columns = slice(places.get(columns.start), places.get(columns.stop, d) + 1)
-        return np.arange(d)[columns]
+        return np.asarray(np.arange(d)[columns])
     chosen = np.asarray([] if columns is None else columns)
     if chosen.dtype.kind in "OUT":
         chosen = np.reshape([places.get(name, name) for name in chosen.ravel().tolist()], chosen.shape)
@@ -87,6 +86,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
     """
 
     _positions: dict[str, Array]  # of each transformer's columns
+    _sparse_columns = False  # whether the fit had any of pandas', which the single pass would make dense
     transformers: Any
     remainder: Any
     transformers_: list[tuple[str, Any, Any]]
@@ -106,7 +106,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         -------
         self
         """
-        if params or self._fit_map(X, y) is None:
+        if self._fit_map(X, params) is None:
             self._fit_each(X, y, params)
         return self
 
@@ -125,7 +125,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features_out)
         """
-        ready = None if params else self._fit_map(X, y)
+        ready = self._fit_map(X, params)
         return self._fit_each(X, y, params) if ready is None else write_output(*ready)
 
     def transform(self, X: Data, **params: Any) -> Data:
@@ -145,9 +145,9 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
             check_is_fitted(self)
         X = features_of(self, X)
         table = self._known_table(X) if is_table(X) else None
-        if table is not None and not params and (plan := self._plan()) is not None:
-            if (out := apply_map(plan, table)) is not None:
-                return out
+        plan = None if params else self._plan()
+        if table is not None and plan is not None and (out := apply_map(plan, table)) is not None:
+            return out
         refuse_dask(X)
         return super().transform(check_sparse_indices(X), **params)
 
@@ -157,13 +157,14 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         self._find_positions()
         return out
 
-    def _fit_map(self, X: Data, y: Data) -> tuple[ColumnMap, Table, Inputs] | None:
+    def _fit_map(self, X: Data, params: dict[str, Any]) -> tuple[ColumnMap, Table, Inputs] | None:
         """Fit, and give all that the one pass needs; or None if the transformers must run by themselves."""
+        self._sparse_columns = is_pandas(X) and any(is_instance(dtype, "pandas", "SparseDtype") for dtype in X.dtypes)
         try:
             steps = {name: step for name, step, _ in self.transformers} | {"remainder": self.remainder}
         except (TypeError, ValueError):  # scikit-learn says what is wrong with them
             return None
-        if not is_table(X) or self.verbose or not self._may_compile():
+        if params or not is_table(X) or self.verbose or not self._may_compile():
             return None
         if any(step is None or (not _is_drop(step) and map_steps(step) is None) for step in steps.values()):
             return None
@@ -172,7 +173,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
             return None
         table = Table(X)
         self.transformers_ = [
-            (name, _fitted(steps[name], table, self._positions[name], y), columns)
+            (name, _fitted(steps[name], table, self._positions[name]), columns)
             for name, _, columns in self.transformers_
         ]
         parts = self._parts(self._chains())
@@ -214,18 +215,13 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         for name, part in parts.items():
             self.output_indices_[name] = slice(width, width + part.width)
             width += part.width
-            own = [(lookup.values != 0, next(codes)) for lookup in part.lookups]
-            if part.sparse:
-                stored += sum(
-                    n if kept[:-1].all() and rows.max() < len(kept) - 1 else kept[rows].sum() for kept, rows in own
-                )
-            else:
-                stored += n * part.width
+            entries = [_count_entries(lookup, next(codes)) for lookup in part.lookups]
+            stored += sum(entries) if part.sparse else n * part.width
         any_sparse = any(part.sparse for part in parts.values())
         self.sparse_output_ = bool(any_sparse and width and stored / (n * width) < self.sparse_threshold)
 
     def _may_compile(self) -> bool:
-        return not self.transformer_weights and self._output_container() == "default"
+        return not (self.transformer_weights or self._sparse_columns) and self._output_container() == "default"
 
     def _chains(self) -> Chains | None:
         """The steps of each fitted transformer that has output; None if any is not a column map."""
@@ -285,7 +281,13 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         return Table(X, np.array([places.get(name, 0) for name in fitted])) if len(places) == len(names) else None
 
 
-def _fitted(step: Any, table: Table, positions: Array, y: Data) -> Any:
+def _count_entries(lookup: Lookup, codes: Array) -> int:
+    """How many rows get a value that is not zero."""
+    stored = lookup.values != 0
+    return len(codes) if stored[: codes.max() + 1].all() else int(np.count_nonzero(stored.take(codes)))
+
+
+def _fitted(step: Any, table: Table, positions: Array) -> Any:
     """A copy of the step that is fitted to these columns."""
     if _is_drop(step) or not len(positions):
         return step
@@ -293,10 +295,11 @@ def _fitted(step: Any, table: Table, positions: Array, y: Data) -> Any:
     if isinstance(step, str):
         return FunctionTransformer(accept_sparse=True, check_inverse=False, feature_names_out="one-to-one").fit(X)
     step = clone(step)
-    if isinstance(step, Encoder):
-        step._fit_table(X, table.part(positions))
-        return step
-    return step.fit(X, y)
+    steps = map_steps(step)
+    if not steps:
+        return step.fit(X)
+    fit_in_turn(steps, X, table.part(positions))
+    return step
 
 
 def make_column_transformer(*transformers: tuple[Any, Any], **options: Any) -> ColumnTransformer:

@@ -11,13 +11,15 @@ from sklearn import impute
 from fastml._base.estimator import fitting
 from fastml._base.input.categories import Factors
 from fastml._base.input.columns import features_of
+from fastml._base.input.features import as_matrix
+from fastml._base.input.frames import is_frame
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.names import record_names
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.maps.column_map import ColumnMap, Refill, side_by_side
 from fastml._base.maps.passes import apply_map, describe
-from fastml._base.maps.steps import MapStep
-from fastml._base.maps.table import Numbers, Table, is_sparse, is_table
+from fastml._base.maps.steps import MapStep, contents
+from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
 from fastml._types.frames import Column, ColumnKind
 from fastml._typing import Array, Data
 
@@ -97,14 +99,7 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         -------
         self
         """
-        refuse_dask(X)
-        self._forget()
-        stand_in = self._stand_in(X)
-        if stand_in is None:
-            super().fit(self._expendable(X))
-        else:
-            super().fit(stand_in)
-            record_names(self, X)
+        self._fit_table(X, table_of(X))
         return self
 
     def transform(self, X: Data) -> Data:
@@ -127,6 +122,16 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
             out = apply_map(plan, Table(X)) if isinstance(plan, ColumnMap) else _refilled(plan, Table(X))
         return super().transform(self._expendable(X)) if out is None else out
 
+    def _fit_table(self, X: Data, table: Table | None) -> None:
+        refuse_dask(X)
+        self._forget()
+        stand_in = None if table is None else self._stand_in(X, table)
+        if stand_in is None:
+            super().fit(self._expendable(X))
+        else:
+            super().fit(stand_in)
+            record_names(self, X)
+
     def _expendable(self, X: Data) -> Data:
         """What scikit-learn may write to."""
         return check_sparse_indices(X if self.copy else deepcopy(X))
@@ -134,11 +139,10 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     def _gaps_are_nan(self) -> bool:
         return isinstance(self.missing_values, float) and self.missing_values != self.missing_values
 
-    def _stand_in(self, X: Data) -> Array | None:
+    def _stand_in(self, X: Data, table: Table) -> Array | None:
         """Two rows that have the statistics of X, and gaps in the same columns."""
-        if not (is_table(X) and self._gaps_are_nan() and self.strategy in AVERAGES + CHOICES) or is_sparse(X):
+        if not (self._gaps_are_nan() and self.strategy in AVERAGES + CHOICES) or is_sparse(X):
             return None
-        table = Table(X)
         sources = np.arange(X.shape[1])
         if (numbers := table.numbers(sources)) is not None:
             dtype = table.dtype(sources)
@@ -151,6 +155,8 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
             complete = np.array([not factors.missing.any() for factors in columns])
             dtype = np.dtype(object)
         else:
+            if self.strategy in AVERAGES and is_frame(X):
+                as_matrix(X, finite=False)  # which names a column that is not numbers
             return None
         return np.array([statistics, np.where(complete, statistics, np.nan)], dtype)
 
@@ -168,7 +174,7 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     def _settings(self) -> Any:
         indicated = self.indicator_.features_.tolist() if self.add_indicator else None
         statistics = np.asarray(self.statistics_)
-        fills = statistics.tolist() if statistics.dtype == object else statistics.tobytes()
+        fills = statistics.tolist() if statistics.dtype == object else contents(statistics)
         return self._gaps_are_nan(), self.strategy in CHOICES, fills, indicated
 
     def _column_map(self) -> ColumnMap | Refill | None:

@@ -17,7 +17,7 @@ from fastml._base.input.names import record_names
 from fastml._base.maps.column_map import ColumnMap, Lookup
 from fastml._base.maps.passes import apply_map
 from fastml._base.maps.steps import MapStep, contents
-from fastml._base.maps.table import Table, is_table
+from fastml._base.maps.table import Table, is_table, table_of
 from fastml._typing import Array, Data
 
 SEARCH_BLOCK = 2**12  # rows looked through at a time for a row of each category; the first block usually has all
@@ -53,7 +53,7 @@ def _is_nan(value: Any) -> bool:
 
 def _ranks(frequent: Array) -> Array:
     """Frequent categories are numbered in order, and all the others share the next number."""
-    return np.where(frequent, frequent.cumsum() - 1, frequent.sum())
+    return np.asarray(np.where(frequent, frequent.cumsum() - 1, frequent.sum()))
 
 
 class Encoder(TransformerMixin, MapStep):
@@ -74,7 +74,7 @@ class Encoder(TransformerMixin, MapStep):
         -------
         self
         """
-        self._fit_table(X, Table(X) if is_table(X) else None)
+        self._fit_table(X, table_of(X))
         return self
 
     @fitting
@@ -90,7 +90,7 @@ class Encoder(TransformerMixin, MapStep):
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features_out)
         """
-        table = Table(X) if is_table(X) else None
+        table = table_of(X)
         self._fit_table(X, table)
         return self._encoded(X, table)
 
@@ -108,7 +108,6 @@ class Encoder(TransformerMixin, MapStep):
         return self._encoded(features_of(self, X))
 
     def _fit_table(self, X: Data, table: Table | None) -> None:
-        """``table`` has the columns of X, and keeps their codes for a transform."""
         refuse_dask(X)
         self._forget()
         counts_matter = self.min_frequency is not None or self.max_categories is not None
@@ -145,6 +144,9 @@ class Encoder(TransformerMixin, MapStep):
             return super().transform(X)  # which says what to do
         self._check_columns(readable)
         return apply_map(plan, table or Table(readable))
+
+    def _contents(self) -> list[Any]:
+        return [contents(values) for values in (*self.categories_, *getattr(self, "infrequent_categories_", ()))]
 
     def _is_hashed(self) -> bool:
         return all(np.asarray(categories).dtype.kind in HASHED_KINDS for categories in self.categories_)
@@ -207,8 +209,7 @@ class OneHotEncoder(Encoder, preprocessing.OneHotEncoder):
 
     def _settings(self) -> Any:
         dropped = None if self.drop_idx_ is None else list(self.drop_idx_)
-        categories = [contents(categories) for categories in self.categories_]
-        return self.handle_unknown, self.drop is None, self.sparse_output, self.dtype, dropped, categories
+        return self.handle_unknown, self.drop is None, self.sparse_output, self.dtype, dropped, self._contents()
 
     def _column_map(self) -> ColumnMap | None:
         if not self._is_hashed():
@@ -273,8 +274,7 @@ class OrdinalEncoder(Encoder, preprocessing.OrdinalEncoder):
     """
 
     def _settings(self) -> Any:
-        categories = [contents(categories) for categories in self.categories_]
-        return self.handle_unknown, self.unknown_value, self.encoded_missing_value, self.dtype, categories
+        return self.handle_unknown, self.unknown_value, self.encoded_missing_value, self.dtype, self._contents()
 
     def _column_map(self) -> ColumnMap | None:
         if not self._is_hashed():

@@ -19,18 +19,17 @@ from fastml._base.input.targets import sample_weights
 from fastml._base.maps.column_map import ColumnMap
 from fastml._base.maps.passes import Description, apply_map, describe
 from fastml._base.maps.steps import MapStep, contents
-from fastml._base.maps.table import Numbers, Table, is_sparse, is_table
+from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
 from fastml._base.stats.moments import LEAST_SQUARE
 from fastml._typing import Array, Data
 from fastml.preprocessing._normalizer import ROUNDING
 
 
-def _as_numbers(X: Data) -> tuple[Table, Numbers]:
+def _as_numbers(X: Data, table: Table | None = None) -> tuple[Table, Numbers]:
     """X where it lies if it is a table of numbers, and otherwise converted or refused."""
-    if is_table(X):
-        table = Table(X)
-        if (numbers := table.numbers(np.arange(X.shape[1]))) is not None:
-            return table, numbers
+    table = table or table_of(X)
+    if table is not None and (numbers := table.numbers(np.arange(X.shape[1]))) is not None:
+        return table, numbers
     matrix = to_dense(as_matrix(X, finite=False))
     return Table(matrix), matrix
 
@@ -49,7 +48,16 @@ def _merge_chunks(a: tuple[int, Description], b: tuple[int, Description]) -> tup
 
 
 class Scaler(MapStep):
-    def _measure(self, X: Data, sample_weight: Data) -> tuple[int, Description]:
+    def _update(self, X: Data, sample_weight: Data, table: Table | None = None) -> Self:
+        """Add these rows to the fitted attributes, or make those if there are none."""
+        raise NotImplementedError
+
+    def _fit_table(self, X: Data, table: Table | None) -> None:
+        self._check_parameters()
+        self._forget()
+        self._update(X, None, table)
+
+    def _measure(self, X: Data, sample_weight: Data, table: Table | None) -> tuple[int, Description]:
         """The number of rows and their description. The first call records the columns, and later ones check them."""
         fresh = not hasattr(self, "n_samples_seen_")
         if is_dask(X) or needs_blocks(X):
@@ -57,8 +65,12 @@ class Scaler(MapStep):
             return rows.sweep(_describe_chunk, merge=_merge_chunks)
         if not fresh:
             X = features_of(self, X)
-        table, numbers = _as_numbers(X)
-        (record_names if fresh else Scaler._check_columns)(self, X if is_table(X) else table.X)
+        table, numbers = _as_numbers(X, table)
+        named = X if is_table(X) else table.X
+        if fresh:
+            record_names(self, named)
+        else:
+            self._check_columns(named)
         return table.n, describe(table, numbers, sample_weights(sample_weight, table.n))
 
     def _scaled(self, X: Data) -> Array:
@@ -150,13 +162,13 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         """
         return self._update(X, sample_weight)
 
-    def _update(self, X: Data, sample_weight: Data) -> Self:
+    def _update(self, X: Data, sample_weight: Data, table: Table | None = None) -> Self:
         if is_sparse(X):
             for name in {"mean_", "var_", "n_samples_seen_"} & vars(self).keys():  # the parent changes them in place
-                vars(self)[name] = copy(vars(self)[name])
+                setattr(self, name, copy(getattr(self, name)))
             super().partial_fit(check_sparse_indices(X), sample_weight=sample_weight)
             return self
-        found = self._measure(X, sample_weight)[1]
+        found = self._measure(X, sample_weight, table)[1]
         if self.with_std:
             _require_squares(found)
         if hasattr(self, "n_samples_seen_"):
@@ -182,7 +194,7 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         return center, 1 / np.asarray(self.scale_) if self.with_std else 1, 0
 
     def _settings(self) -> Any:
-        return self.with_mean, self.with_std, contents(self.mean_), contents(self.scale_)
+        return self.n_features_in_, self.with_mean, self.with_std, contents(self.mean_), contents(self.scale_)
 
     def _column_map(self) -> ColumnMap:
         return ColumnMap.of_numbers(self.n_features_in_, *self._coefficients())
@@ -300,12 +312,12 @@ class MinMaxScaler(Scaler, preprocessing.MinMaxScaler):
         """
         return self._update(X, sample_weight)
 
-    def _update(self, X: Data, sample_weight: Data) -> Self:
+    def _update(self, X: Data, sample_weight: Data, table: Table | None = None) -> Self:
         ends = self.feature_range
         if not (isinstance(ends, tuple | list) and len(ends) == 2 and ends[0] < ends[1]):
             raise ValueError(f"feature_range must be a minimum that is smaller than a maximum; got {ends!r}.")
         _refuse_sparse(X)
-        n, (_, _, _, low, high) = self._measure(X, sample_weight)
+        n, (_, _, _, low, high) = self._measure(X, sample_weight, table)
         if hasattr(self, "n_samples_seen_"):
             n += self.n_samples_seen_
             low = np.fmin(self.data_min_, low)

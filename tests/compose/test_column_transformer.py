@@ -121,6 +121,14 @@ def test_float32_stays_float32():
     assert_acts_as(ours(steps), theirs(steps), TRAIN[["age", "doors"]].to_numpy(np.float32))
 
 
+def test_sparse_columns_stay_sparse():
+    def steps(pre, imp):
+        return [(pre.StandardScaler(with_mean=False), ["doors"])]
+
+    X = TRAIN.assign(doors=(TRAIN.doors > 2).astype("Sparse[float64, 0]"))
+    assert_acts_as(ours(steps, sparse_threshold=0.9), theirs(steps, sparse_threshold=0.9), X)
+
+
 def shift_mean(model):
     model.named_transformers_["pipeline"][-1].mean_[0] += 1
 

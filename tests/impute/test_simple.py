@@ -47,3 +47,8 @@ def test_input_is_never_changed(missing):
     before = X.copy()
     SimpleImputer(missing_values=missing, copy=False).fit_transform(X)
     assert_array_equal(X, before)
+
+
+def test_a_string_column_is_named():
+    with pytest.raises(ValueError, match="'fuel'"):
+        SimpleImputer().fit(mixed(0)[["age", "fuel"]])

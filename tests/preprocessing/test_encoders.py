@@ -92,3 +92,9 @@ def test_a_renamed_category_counts():
     model.transform([["a"]])
     model.categories_[0][1] = "c"
     assert model.transform([["c"]]).tolist() == [[1]]
+
+
+def test_a_refit_with_other_counts_changes_the_map():
+    model = OrdinalEncoder(min_frequency=2)
+    assert model.fit_transform(np.array([[1], [1], [2]])).ravel().tolist() == [0, 0, 1]
+    assert model.fit_transform(np.array([[1], [2], [2]])).ravel().tolist() == [1, 0, 0]

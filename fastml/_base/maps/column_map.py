@@ -156,7 +156,7 @@ def _with_gaps_as(plan: ColumnMap, fills: list[Any]) -> ColumnMap:
 
 def _evaluate(affine: Array, x: Array) -> Array:
     center, scale, shift, fill = affine
-    return np.where(np.isnan(x), fill, (x - center) * scale + shift)
+    return np.asarray(np.where(np.isnan(x), fill, (x - center) * scale + shift))
 
 
 def _then_affine(first: ColumnMap, second: ColumnMap) -> ColumnMap:

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import get_config
 
 from fastml._backend import kernels
-from fastml._base.input.frames import is_pandas, is_polars
+from fastml._base.input.frames import is_arrow, is_pandas, is_polars
 from fastml._base.maps.column_map import ColumnMap, Lookup
 from fastml._base.maps.table import Numbers, Table
 from fastml._base.stats.moments import pairwise_update
@@ -44,7 +44,7 @@ def describe(table: Table, numbers: Numbers, weights: Array | None = None) -> De
     summary = kernels.column_maps.describe(table.n, numbers, weights)
     infinite = np.isinf(summary[3:])
     if infinite.any():
-        _refuse_infinity(table, infinite.any(axis=0).nonzero()[0])
+        _refuse_infinity(table, np.flatnonzero(infinite.any(axis=0)))
     return Description(*summary)
 
 
@@ -94,6 +94,8 @@ def _cells(X: Data) -> list[Any] | None:
     """A frame's rows, as Python's objects."""
     if is_polars(X):
         return list(X.rows())
+    if is_arrow(X):
+        return list(zip(*(column.to_pylist() for column in X.columns), strict=True))
     if not is_pandas(X):
         return None
     # Taking a row costs a third as much as converting the frame, but rounds integers if it makes them all floats.

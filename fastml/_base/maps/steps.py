@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastml._base.derived import DerivedTransformer
 from fastml._base.input.names import check_names
 from fastml._base.maps.column_map import ColumnMap, Refill, composed
+from fastml._base.maps.passes import apply_map
+from fastml._base.maps.table import Table, table_of
 from fastml._typing import Data
 
 Plan = TypeVar("Plan")
@@ -28,9 +30,10 @@ def planned(owner: Any, settings: Any, build: Callable[[], Plan]) -> Plan:
     return plan
 
 
-def contents(values: Any) -> bytes:
+def contents(values: Any) -> tuple[Any, bytes]:
     """Something to compare that notices a change in place. For objects it holds addresses, so keep them alive."""
-    return np.asarray(values).tobytes()
+    array = np.asarray(values)
+    return array.dtype, array.tobytes()
 
 
 class MapStep(DerivedTransformer):
@@ -40,6 +43,10 @@ class MapStep(DerivedTransformer):
 
     def _settings(self) -> Any:
         """All that ``_column_map`` reads, in a form that can be compared."""
+        raise NotImplementedError
+
+    def _fit_table(self, X: Data, table: Table | None) -> None:
+        """Fit afresh. ``table`` has the columns of X, if that is a table, and keeps what is read for a transform."""
         raise NotImplementedError
 
     def _plan(self) -> ColumnMap | Refill | None:
@@ -69,10 +76,12 @@ def _passes_through(step: Any) -> bool:
 
 
 def map_steps(step: Any) -> list[MapStep] | None:
-    """The steps that do something, with nested pipelines opened; None if any is foreign or gives frames."""
+    """The steps that do something, with nested pipelines opened; None if any is foreign, prints or gives frames."""
     if isinstance(step, MapStep):
         return [step] if _is_ours(step) and step._output_container() == "default" else None
     if type(step) is Pipeline or (isinstance(step, Pipeline) and _is_ours(step)):
+        if step.verbose:
+            return None
         found = []
         for _, inner in step.steps:
             if (steps := map_steps(inner)) is None:
@@ -80,6 +89,17 @@ def map_steps(step: Any) -> list[MapStep] | None:
             found += steps
         return found
     return [] if _passes_through(step) else None
+
+
+def fit_in_turn(steps: list[MapStep], X: Data, table: Table | None) -> None:
+    """Fit each step to the output of the one before. The last one's output is not made."""
+    for step in steps[:-1]:
+        step._fit_table(X, table)
+        plan = step._plan()
+        out = apply_map(plan, table) if table is not None and isinstance(plan, ColumnMap) else None
+        X = step.transform(X) if out is None else out
+        table = table_of(X)
+    steps[-1]._fit_table(X, table)
 
 
 def chained(steps: list[MapStep], d: int) -> ColumnMap | None:

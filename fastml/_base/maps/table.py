@@ -97,7 +97,11 @@ class Table:
         if isinstance(self.X, np.ndarray):
             return self.X.dtype.newbyteorder("=")
         chunks = [chunk for column in self.columns(sources) for chunk in column.chunks]
-        dtype = np.result_type(*{chunk.values.dtype for chunk in chunks})
+        dtype: np.dtype[Any] = np.result_type(*{chunk.values.dtype for chunk in chunks})
         if dtype.kind != "f" and any(chunk.missing is not None for chunk in chunks):
             return np.dtype(float)
         return dtype
+
+
+def table_of(X: Data) -> Table | None:
+    return Table(X) if is_table(X) else None
