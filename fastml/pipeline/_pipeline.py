@@ -15,7 +15,7 @@ from fastml._base.input.columns import VECTORS, features_of, remember_columns, t
 from fastml._base.stats.inference import Summary
 from fastml._typing import Data
 from fastml.pipeline._names import encoded_names
-from fastml.pipeline._stages import is_skipped, transformed
+from fastml.pipeline._stages import is_skipped, model_input, transformed
 
 PARAMETERS = frozenset({"steps", "transform_input", "memory", "verbose"})
 
@@ -143,7 +143,7 @@ class Pipeline(Derived, pipeline.Pipeline):
         if params.keys() != {"sample_weight"} or _is_routing() or not self._is_plainly_fitted():
             return super().score(X, y, **params)
         weighting = {} if sample_weight is None else params
-        return self.steps[-1][1].score(transformed(self, self.steps[:-1], X), y, **weighting)
+        return self.steps[-1][1].score(model_input(self, self.steps, X), y, **weighting)
 
     @available_if(_model_has("summary"))
     def summary(self, *args: Any, **kwargs: Any) -> Summary:
@@ -214,7 +214,7 @@ class Pipeline(Derived, pipeline.Pipeline):
             return getattr(super(), method)(X, **params)
         if method == "transform":
             return transformed(self, self.steps, X)
-        return getattr(self.steps[-1][1], method)(transformed(self, self.steps[:-1], X))
+        return getattr(self.steps[-1][1], method)(model_input(self, self.steps, X))
 
 
 def make_pipeline(*steps: Any, memory: Any = None, transform_input: Any = None, verbose: bool = False) -> Pipeline:

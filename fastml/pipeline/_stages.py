@@ -3,11 +3,17 @@
 from itertools import groupby
 from typing import Any
 
+from scipy import sparse
+
+from fastml._base.derived import DerivedTransformer
 from fastml._base.maps.column_map import ColumnMap
 from fastml._base.maps.passes import apply_map
 from fastml._base.maps.steps import MapStep, chained, map_steps, planned
 from fastml._base.maps.table import Table, is_table
+from fastml._base.models.linear import LinearModel
 from fastml._typing import Data
+
+FEW_CELLS = 2**14  # up to which an array is filled and multiplied sooner than a sparse matrix's indices are checked
 
 
 def is_skipped(step: Any) -> bool:
@@ -24,6 +30,16 @@ def transformed(owner: Any, steps: list[tuple[str, Any]], X: Data) -> Data:
     plans = _composed(owner, runs) if runs else {}
     for place, (_, stage) in enumerate(stages):
         X = _at_once(plans.get(place), stage, X)
+    return X
+
+
+def model_input(owner: Any, steps: list[tuple[str, Any]], X: Data) -> Data:
+    """X through all steps but the last. A linear model of ours, to which storage is all one, gets a few cells dense."""
+    X = transformed(owner, steps[:-1], X)
+    if type(X) in (sparse.csr_array, sparse.csr_matrix) and X.shape[0] * X.shape[1] <= FEW_CELLS and len(steps) > 1:
+        source, model = steps[-2][1], steps[-1][1]
+        if isinstance(source, DerivedTransformer) and isinstance(model, LinearModel):  # so the indices are sound
+            return X.toarray()
     return X
 
 

@@ -13,6 +13,11 @@ from scipy import sparse
 from fastml.optimize import cost_function, parameters
 from tests.every_estimator.catalogue import METHODS, NAMES, data, fit
 
+DENSE_ONLY = {
+    *["CollaborativeFilter", "KMedians", "NonlinearRegression", "StandardScaler", "MinMaxScaler", "OneHotEncoder"],
+    *["OrdinalEncoder", "ColumnTransformer", "Pipeline"],
+}
+
 
 def out_of_range(matrix, form="csr"):
     matrix = sparse.csr_array(matrix).asformat(form, copy=True)
@@ -63,7 +68,7 @@ def tampered(model, attribute):
 
 def spoil_attributes(name):
     X, y = data(name, 0, 45)
-    for rows in [X] if name in ("CollaborativeFilter", "KMedians", "NonlinearRegression") else [X, sparse.csr_array(X)]:
+    for rows in [X] if name in DENSE_ONLY else [X, sparse.csr_array(X)]:
         model = fit(name, rows, y)
         for attribute in (key for key in vars(model) if not key.startswith("_")):
             print(name, attribute, flush=True)

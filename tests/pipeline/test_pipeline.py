@@ -228,3 +228,10 @@ def test_maps_make_one_pass_that_follows_their_attributes(gappy, monkeypatch):
     assert_allclose(model.transform(frame), before / 2)
     with pytest.raises(ValueError, match="order"):
         model.transform(frame[["b", "a", "c"]])
+
+
+def test_one_encoded_row_gets_its_answer_among_many(rng):
+    X, y = rng.integers(60, size=(400, 2)), rng.integers(2, size=400)
+    model = make_pipeline(fastml.OneHotEncoder(), LogisticRegression()).fit(X, y)
+    assert_allclose(model.predict_proba(X[:1]), model.predict_proba(X)[:1], rtol=1e-12)
+    assert sparse.issparse(model[:-1].transform(X[:1]))
