@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -125,7 +126,7 @@ def test_sparse_columns_stay_sparse():
     def steps(pre, imp):
         return [(pre.StandardScaler(with_mean=False), ["doors"])]
 
-    X = TRAIN.assign(doors=(TRAIN.doors > 2).astype("Sparse[float64, 0]"))
+    X = TRAIN.assign(doors=(TRAIN.doors > 2).astype(pd.SparseDtype(float, 0)))
     assert_acts_as(ours(steps, sparse_threshold=0.9), theirs(steps, sparse_threshold=0.9), X)
 
 
