@@ -152,7 +152,9 @@ def _is_vector(y: Data) -> bool:
 
 
 def shape_of(y: Data) -> tuple[int, ...]:
-    return (len(y),) if _is_vector(y) else np.shape(y)
+    if _is_vector(y):
+        return (len(y),)
+    return tuple(y.shape if hasattr(y, "shape") else np.asarray(y).shape)
 
 
 def has_several_columns(y: Data) -> bool:
