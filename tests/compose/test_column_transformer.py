@@ -107,7 +107,9 @@ def test_frames_out_and_weights():
     assert_acts_as(*weighted, TRAIN, QUERY)
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(
+    "convert", [pytest.param(pl.from_pandas, marks=pytest.mark.current_peer), pa.Table.from_pandas]
+)
 def test_other_frames(convert):
     model = ours(census, remainder="passthrough").fit(convert(TRAIN))
     peer = theirs(census, remainder="passthrough").fit(TRAIN)

@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +8,7 @@ from tests.mixed_tables import assert_acts_as, assert_same, mixed
 
 COLUMNS = ["fuel", "doors", "region", "use"]
 RARE = [{}, {"min_frequency": 9}, {"max_categories": 2}]
-UNKNOWN = ["error", "ignore", "infrequent_if_exist", "warn"]
+UNKNOWN = ["error", "ignore", "infrequent_if_exist", pytest.param("warn", marks=pytest.mark.current_peer)]
 TRAIN, QUERY = mixed(0), mixed(1, 30, unseen=True)
 
 
@@ -19,7 +17,9 @@ def compare(encoder, options, hold=lambda X: X[COLUMNS]):
     assert_acts_as(encoder(**options), theirs, hold(TRAIN), hold(QUERY), hold(QUERY[-1:]), hold(QUERY[:9]))
 
 
-@pytest.mark.parametrize(("drop", "unknown", "rare"), list(product([None, "first", "if_binary"], UNKNOWN, RARE)))
+@pytest.mark.parametrize("rare", RARE)
+@pytest.mark.parametrize("unknown", UNKNOWN)
+@pytest.mark.parametrize("drop", [None, "first", "if_binary"])
 def test_one_hot_is_scikit_learns(drop, unknown, rare):
     compare(OneHotEncoder, {"drop": drop, "handle_unknown": unknown} | rare)
 
@@ -57,8 +57,10 @@ HOLDERS = {
     "nullable": lambda X: X[["age", "doors"]].round().astype("Int64").assign(cheap=X.price < 0),
     "None": lambda X: X[["fuel"]].astype(object).where(X[["fuel"]].notna(), None),
     "dates": lambda X: X[["doors"]].astype("datetime64[s]"),
-    "polars": lambda X: pl.from_pandas(X[["fuel", "use"]]),
-    "polars numbers": lambda X: pl.from_pandas(X[["age", "doors"]].round()),
+    "polars": pytest.param(lambda X: pl.from_pandas(X[["fuel", "use"]]), marks=pytest.mark.current_peer),
+    "polars numbers": pytest.param(
+        lambda X: pl.from_pandas(X[["age", "doors"]].round()), marks=pytest.mark.current_peer
+    ),
 }
 
 

@@ -20,7 +20,9 @@ CONTAINERS = {
     "integers": lambda X: np.nan_to_num(X).astype(np.int16),
     "list": np.ndarray.tolist,
     "pandas": lambda X: pd.DataFrame(X, columns=list("abcd")).astype({"b": "Float64"}),
-    "polars": lambda X: pl.DataFrame(X, schema=list("abcd"), nan_to_null=True),
+    "polars": pytest.param(
+        lambda X: pl.DataFrame(X, schema=list("abcd"), nan_to_null=True), marks=pytest.mark.current_peer
+    ),
 }
 
 
