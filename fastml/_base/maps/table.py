@@ -95,7 +95,8 @@ class Table:
     def dtype(self, sources: Array) -> np.dtype[Any]:
         """The common type of these columns of numbers. It must hold NaN if a gap is marked apart from the values."""
         if isinstance(self.X, np.ndarray):
-            return np.dtype(self.X.dtype.type)
+            native: np.dtype[Any] = self.X.dtype.newbyteorder("=")
+            return native
         chunks = [chunk for column in self.columns(sources) for chunk in column.chunks]
         dtype: np.dtype[Any] = np.result_type(*{chunk.values.dtype for chunk in chunks})
         if dtype.kind != "f" and any(chunk.missing is not None for chunk in chunks):
