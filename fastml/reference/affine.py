@@ -7,8 +7,8 @@ from scipy.sparse import issparse
 
 from fastml._types.enums import Answer
 from fastml._typing import Array, Matrix
+from fastml.reference import answers
 from fastml.reference._twin import Claim, Run, dense, epsilon, twin
-from fastml.reference.answers import of_scores, same_answers
 
 
 def _same_scores(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
@@ -18,7 +18,7 @@ def _same_scores(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
         X = _operand(given.X)
         terms = abs(X) @ abs(given.W.T) + abs(given.intercepts)
         summing = epsilon(given.W) * (4 + np.sqrt(X.shape[1])) * terms
-        yield same_answers(found, right, given.kind, X @ given.W.T + given.intercepts, summing)
+        yield answers.same_answers(found, right, given.kind, X @ given.W.T + given.intercepts, summing)
 
 
 def _operand(X: Matrix) -> Matrix:
@@ -30,4 +30,4 @@ def scores(X: Matrix, W: Array, intercepts: Array, single: bool, kind: int = Ans
     """This kind of answer to the scores X W' + intercepts, in float32 if ``single``; and whether X W' is finite."""
     with np.errstate(invalid="ignore", over="ignore"):
         products = _operand(X) @ W.T
-        return of_scores(products + intercepts, kind, single), bool(np.isfinite(products).all())
+        return answers.of_scores(products + intercepts, kind, single), bool(np.isfinite(products).all())

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from fastml._typing import Array, Matrix
+from fastml.reference import answers
 from fastml.reference._twin import Claim, Run, dense, twin
-from fastml.reference.answers import of_scores, same_answers
 
 FARTHEST = 1e300  # a larger squared distance counts as this, so that scores can be subtracted
 
@@ -45,14 +45,14 @@ def _same_classes(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     yield Claim("finite", finite, is_finite)
     if is_finite:
         model = given.X, given.means, given.whiteners, given.offsets
-        yield same_answers(found, right, given.kind, scores(*model), score_errors(*model))
+        yield answers.same_answers(found, right, given.kind, scores(*model), score_errors(*model))
 
 
 @twin(_same_classes)
 def classify(X: Matrix, means: Array, whiteners: Array, offsets: Array, kind: int, single: bool) -> tuple[Array, bool]:
     """The probabilities, or the best, of two or more Gaussians for each row; and whether X is finite."""
     with np.errstate(invalid="ignore"):
-        return of_scores(scores(X, means, whiteners, offsets), kind, single), bool(np.isfinite(dense(X)).all())
+        return answers.of_scores(scores(X, means, whiteners, offsets), kind, single), bool(np.isfinite(dense(X)).all())
 
 
 def _same_posteriors(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:

@@ -92,8 +92,11 @@ cdef inline void write_rows(const double* scores, Py_ssize_t stride, Py_ssize_t 
     if k == 1:
         for i in range(count):
             out[i] = <floating>scores[i]
-        return
-    if floating is double:
+    elif k == 2:
+        for i in range(count):
+            out[2 * i] = <floating>scores[i]
+            out[2 * i + 1] = <floating>scores[stride + i]
+    elif floating is double:
         transpose_block(scores, stride, k, count, out, k)
     else:
         for i in range(count):

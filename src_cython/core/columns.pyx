@@ -14,7 +14,7 @@ from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     STRETCH = 1 << 14  # values checked for finiteness at a time
-    BLOCK = 128  # rows that are read at a time
+    BLOCK = 256  # rows that are read at a time
 
 
 cdef void add_block(const Rows* X, RowSubset rows, const double* weights, const int32_t* codes, const double* origins,

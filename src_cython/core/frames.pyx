@@ -18,10 +18,13 @@ from fastml._compiled.simd cimport (
     load,
     load_first,
     prefetch,
+    round_up,
+    splat,
     store,
     store_first,
     transpose,
 )
+from fastml._compiled.tile cimport Ahead
 
 ctypedef fused number:
     int8_t
@@ -37,6 +40,8 @@ ctypedef fused number:
 
 cdef enum:
     RUN = 128  # rows that are transposed together: a vector's worth of such columns stays in the first-level cache
+    SPAN = 2 * RUN  # rows of a few columns that are read before those of the next few
+    PAGE = 4096  # bytes of a column that are fetched together: memory serves longer stretches faster
     PART_VALUES = 1 << 18  # that a thread packs at a time: in float64, a huge page
 
 
@@ -179,7 +184,7 @@ cdef void cast_stretch(const Column* column, Py_ssize_t first, Py_ssize_t count,
 
 
 cdef inline void transpose_square(const floating** columns, Py_ssize_t width, Py_ssize_t top, Py_ssize_t height,
-                                  floating* out, Py_ssize_t stride) noexcept nogil:
+                                  Vec[floating] origin, floating* out, Py_ssize_t stride) noexcept nogil:
     cdef Vec[floating] square[MOST_LANES]
     cdef Py_ssize_t i, step = lanes(out)
     for i in range(step):
@@ -187,14 +192,14 @@ cdef inline void transpose_square(const floating** columns, Py_ssize_t width, Py
     transpose(&square[0])
     for i in range(step):
         if i < height and width == step:
-            store(out + (top + i) * stride, square[i])
+            store(out + (top + i) * stride, square[i] - origin)
         elif i < height:
-            store_first(out + (top + i) * stride, square[i], width)
+            store_first(out + (top + i) * stride, square[i] - origin, width)
 
 
-cdef inline void transpose_strip(const floating** columns, Py_ssize_t width, Py_ssize_t count, floating* out,
-                                 Py_ssize_t stride, const char** wanted) noexcept nogil:
-    """Up to a vector's worth of columns, to rows. Meanwhile, as many bytes are fetched at each of `wanted`."""
+cdef inline void transpose_strip(const floating** columns, Py_ssize_t width, Py_ssize_t count, Vec[floating] origin,
+                                 floating* out, Py_ssize_t stride, const char** wanted) noexcept nogil:
+    """Up to a vector's worth of columns, to rows less `origin`. As many bytes are fetched at each of `wanted`."""
     cdef Py_ssize_t i, j, step = lanes(out), rest = count % step
     for j in range(width, step):
         columns[j] = columns[0]
@@ -203,11 +208,11 @@ cdef inline void transpose_strip(const floating** columns, Py_ssize_t width, Py_
             for j in range(step):
                 prefetch(wanted[j] + i * step * sizeof(floating))
         if width == step:
-            transpose_square(columns, step, i * step, step, out, stride)
+            transpose_square(columns, step, i * step, step, origin, out, stride)
         else:
-            transpose_square(columns, width, i * step, step, out, stride)
+            transpose_square(columns, width, i * step, step, origin, out, stride)
     if rest:
-        transpose_square(columns, width, count - rest, rest, out, stride)
+        transpose_square(columns, width, count - rest, rest, origin, out, stride)
 
 
 cdef void transpose_block(const floating* columns, Py_ssize_t stride, Py_ssize_t width, Py_ssize_t count, floating* out,
@@ -218,7 +223,7 @@ cdef void transpose_block(const floating* columns, Py_ssize_t stride, Py_ssize_t
     while left < width:
         for j in range(min(step, width - left)):
             strip[j] = columns + (left + j) * stride
-        transpose_strip(&strip[0], min(step, width - left), count, out + left, out_stride, NULL)
+        transpose_strip(&strip[0], min(step, width - left), count, splat(<floating>0), out + left, out_stride, NULL)
         left += step
 
 
@@ -245,25 +250,34 @@ cdef inline const floating* read_run(const Column* column, const Py_ssize_t* ind
     return spare
 
 
-cdef void cast_run(const Frame* frame, const Py_ssize_t* index, Py_ssize_t first, Py_ssize_t count,
-                   floating* out) noexcept nogil:
-    """A frame has more columns than the hardware follows streams, so each strip fetches the one after it."""
+cdef void cast_strips(const Frame* frame, const Py_ssize_t* index, Py_ssize_t first, Py_ssize_t count, Strips strips,
+                      const floating* origin, floating* out) noexcept nogil:
+    """Write some rows, less the origin if there is one, in this layout.
+
+    A frame has more columns than the hardware follows streams, so each run fetches the one after it.
+    """
     cdef floating spare[MOST_LANES * RUN]
-    cdef const floating* strip[MOST_LANES]
+    cdef const floating* runs[MOST_LANES]
     cdef const char* wanted[MOST_LANES]
-    cdef Py_ssize_t j, width, following, left = 0, d = frame.d, step = lanes(out)
+    cdef Py_ssize_t j, width, height, next_top, next_left, top = 0, left = 0, d = frame.d, step = lanes(out)
     while left < d:
         width = min(step, d - left)
-        for j in range(width):
-            strip[j] = read_run(frame.columns + left + j, index, first, count, &spare[j * RUN])
+        height = min(<Py_ssize_t>RUN, count - top)
+        next_top = top + height if top + height < count else 0
+        next_left = left if next_top else left + step
         for j in range(step):
-            following = left + width + j
-            if following < d:
-                wanted[j] = address_in(frame.columns + following, first)
+            if next_left < d:
+                wanted[j] = address_in(frame.columns + min(next_left + j, d - 1), first + next_top)
             else:
-                wanted[j] = address_in(frame.columns + min(following - d, d - 1), first + count)
-        transpose_strip(&strip[0], width, count, out + left, d, &wanted[0] if index == NULL else NULL)
-        left += step
+                wanted[j] = address_in(frame.columns + min(j, d - 1), first + count)
+        for j in range(width):
+            runs[j] = read_run(frame.columns + left + j, index, first + top, height, &spare[j * RUN])
+        transpose_strip(&runs[0], width, height,
+                        splat(<floating>0) if origin == NULL else load_first(origin + left, width),
+                        out + left // strips.width * strips.size + left % strips.width + top * strips.stride,
+                        strips.stride, &wanted[0] if index == NULL else NULL)
+        top = next_top
+        left = next_left
 
 
 cdef void cast_rows(const Frame* frame, const Py_ssize_t* index, Py_ssize_t first, Py_ssize_t count,
@@ -272,8 +286,9 @@ cdef void cast_rows(const Frame* frame, const Py_ssize_t* index, Py_ssize_t firs
     cdef const Chunk* chunk = frame.columns[0].chunks
     cdef Py_ssize_t i, row, d = frame.d
     if not frame.across:
-        for i in range(ceil_div(count, RUN)):
-            cast_run(frame, index, first + i * RUN, min(<Py_ssize_t>RUN, count - i * RUN), out + i * RUN * d)
+        for i in range(ceil_div(count, SPAN)):
+            cast_strips(frame, index, first + i * SPAN, min(<Py_ssize_t>SPAN, count - i * SPAN),
+                        Strips(round_up(d, MOST_LANES), d, 0), <const floating*>NULL, out + i * SPAN * d)
     elif index == NULL and chunk.stride == d * frame.across:
         cast_values(chunk, chunk.values + first * chunk.stride, frame.across, count * d, out)
     else:
@@ -282,12 +297,38 @@ cdef void cast_rows(const Frame* frame, const Py_ssize_t* index, Py_ssize_t firs
             cast_values(chunk, chunk.values + row * chunk.stride, frame.across, d, out + i * d)
 
 
+cdef Ahead frame_ahead(const Frame* frame, Py_ssize_t first, Py_ssize_t count, Ahead* chain) noexcept nogil:
+    """What to fetch while `count` rows from `first` on are worked on: a page each of the columns whose turn it is.
+
+    `chain` has room for a link for each column.
+    """
+    cdef const Chunk* chunk = frame.columns[0].chunks
+    cdef const char* start = chunk.values + (first + count) * chunk.stride
+    if frame.across:
+        return Ahead(start, start + count * chunk.stride, NULL)
+    cdef Py_ssize_t j, period = 1, stride = 0, turn = 0
+    cdef Ahead ahead = Ahead(NULL, NULL, NULL)
+    for j in range(frame.d):
+        chunk = chunk_at(frame.columns + j, first + count)
+        if chunk.stride != stride and chunk.stride > 0:
+            stride = chunk.stride
+            period = 1
+            while 2 * period * count * stride <= PAGE:
+                period *= 2
+            turn = first // count
+        if chunk.stride > 0 and (turn + j) & (period - 1) == 0:
+            start = chunk.values + (first + count - chunk.start) * stride
+            chain[j] = ahead
+            ahead = Ahead(start, start + period * count * stride, chain + j)
+    return ahead
+
+
 def pack(X, const Py_ssize_t[::1] rows, Py_ssize_t first, floating[:, ::1] out):
     """Fill `out` with a frame's rows from `first` on; or with the chosen `rows`, from that position on."""
     cdef list keep = []
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef const Frame* frame = view_frame(X, keep)
-    cdef Py_ssize_t part, n = len(out), d = frame.d, length = RUN * ceil_div(PART_VALUES, RUN * d)
+    cdef Py_ssize_t part, n = len(out), d = frame.d, length = SPAN * ceil_div(PART_VALUES, SPAN * d)
     if out.shape[1] != d or first < 0 or first + n > (X.shape[0] if rows is None else len(rows)):
         raise ValueError("out must match the frame's columns and the rows")
     if n == 0:

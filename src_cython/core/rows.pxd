@@ -1,8 +1,9 @@
 from cython cimport floating
 from libc.stdint cimport int32_t
 
-from fastml._compiled.frames cimport Frame
+from fastml._compiled.frames cimport Frame, Strips
 from fastml._compiled.simd cimport CACHE_LINE, prefetch, squared_distance
+from fastml._compiled.tile cimport Ahead
 
 cdef enum:
     RUN = 2048  # squares that are summed in their own precision: a longer float32 sum loses its fifth digit
@@ -29,6 +30,7 @@ cdef struct Block:
     # Some rows, and a matrix that holds them and is no frame.
     Rows X
     RowSubset rows
+    Ahead ahead  # what to fetch meanwhile, for a pass that goes on to the following rows
 
 
 cdef inline Py_ssize_t chosen(RowSubset subset, Py_ssize_t i) noexcept nogil:
@@ -83,6 +85,8 @@ cdef int view_any_rows(Rows* rows, object X, list keep) except -1
 cdef int view_blocks(Rows* rows, object X, list keep) except -1
 cdef Py_ssize_t block_room(const Rows* X, Py_ssize_t count) noexcept nogil
 cdef Block read_block(const Rows* X, RowSubset subset, void* room) noexcept nogil
+cdef bint center_directly(const Rows* X, RowSubset subset, void* room, const double* origin, Strips strips, double* out,
+                          Ahead* ahead) noexcept nogil
 cdef void read_columns(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns,
                        Py_ssize_t stride) noexcept nogil
 cdef void find_origin(const Rows* X, RowSubset subset, floating* origin) noexcept nogil

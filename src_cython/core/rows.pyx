@@ -7,7 +7,7 @@ from cython cimport floating
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastml._compiled.frames cimport cast_rows, cast_stretch, view_frame
+from fastml._compiled.frames cimport Strips, cast_rows, cast_stretch, cast_strips, frame_ahead, view_frame
 from fastml._compiled.simd cimport (
     MOST_LANES,
     Vec,
@@ -24,6 +24,7 @@ from fastml._compiled.simd cimport (
     total,
     transpose,
 )
+from fastml._compiled.tile cimport Ahead
 
 cdef enum:
     ORIGIN_SAMPLE = 27  # a median of medians of medians of three
@@ -66,20 +67,44 @@ cdef int view_blocks(Rows* rows, object X, list keep) except -1:
     return 0
 
 
+cdef inline Py_ssize_t chain_room(const Rows* X) noexcept nogil:
+    return round_up(X.d * ceil_div(sizeof(Ahead), sizeof(double)), MOST_LANES)
+
+
 cdef Py_ssize_t block_room(const Rows* X, Py_ssize_t count) noexcept nogil:
     """The doubles, in whole cache lines, that `read_block` needs for up to `count` rows."""
-    return 0 if X.frame == NULL else round_up(min(count, X.n) * X.d, MOST_LANES)
+    return 0 if X.frame == NULL else chain_room(X) + round_up(min(count, X.n) * X.d, MOST_LANES)
 
 
 cdef Block read_block(const Rows* X, RowSubset subset, void* room) noexcept nogil:
     """The chosen rows where they lie; or those of a frame, cast and in C order, in `room`."""
+    cdef Ahead ahead = Ahead(NULL, NULL, NULL)
+    cdef Py_ssize_t stop = subset.first + subset.count, row_bytes = X.d * (4 if X.single else 8)
+    cdef const char* following
     if X.frame == NULL:
-        return Block(X[0], subset)
+        if X.columns == NULL and subset.index == NULL:
+            following = <const char*>X.values + stop * row_bytes
+            ahead = Ahead(following, following + min(subset.count, X.n - stop) * row_bytes, NULL)
+        return Block(X[0], subset, ahead)
+    cdef double* values = <double*>room + chain_room(X)
     if X.single:
-        cast_rows(X.frame, subset.index, subset.first, subset.count, <float*>room)
+        cast_rows(X.frame, subset.index, subset.first, subset.count, <float*>values)
     else:
-        cast_rows(X.frame, subset.index, subset.first, subset.count, <double*>room)
-    return Block(Rows(room, NULL, NULL, subset.count, X.d, X.d, X.single, NULL), RowSubset(NULL, 0, subset.count))
+        cast_rows(X.frame, subset.index, subset.first, subset.count, values)
+    if subset.index == NULL:
+        ahead = frame_ahead(X.frame, subset.first, subset.count, <Ahead*>room)
+    return Block(Rows(values, NULL, NULL, subset.count, X.d, X.d, X.single, NULL), RowSubset(NULL, 0, subset.count),
+                 ahead)
+
+
+cdef bint center_directly(const Rows* X, RowSubset subset, void* room, const double* origin, Strips strips, double* out,
+                          Ahead* ahead) noexcept nogil:
+    """Write the chosen rows less the origin as strips, if that saves the copy that `read_block` would make."""
+    if X.frame == NULL or X.frame.across or subset.index != NULL:
+        return False
+    cast_strips(X.frame, NULL, subset.first, subset.count, strips, origin, out)
+    ahead[0] = frame_ahead(X.frame, subset.first, subset.count, <Ahead*>room)
+    return True
 
 
 cdef inline void transpose_rows(const Rows* X, Py_ssize_t top, Py_ssize_t count, double* columns, Py_ssize_t stride,

@@ -33,7 +33,7 @@ cdef enum:
     TILE_ROWS = 4  # with TILE_VECTORS outputs, their sums and operands fill the registers
     MOST_SUMS = 16
     SHORT = 6  # columns up to which a row is summed value by value
-    BLOCK = 128  # rows whose scores are found, and then written out, together
+    BLOCK = 256  # rows whose scores are found, and then written out, together
     MANY_BLOCKS = 16  # with more, a part is whole blocks, which read a frame's columns in longer runs
     PART_CYCLES = 1 << 16  # enough work to amortise an interrupt check and the scheduling of a part
     PAGE = 4096  # bytes, at the end of which the hardware's own prefetching stops

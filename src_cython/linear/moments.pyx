@@ -7,11 +7,13 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
+from fastml._compiled.frames cimport Strips
 from fastml._compiled.rows cimport (
     Block,
     RowSubset,
     Rows,
     block_room,
+    center_directly,
     chosen,
     or_null,
     prefetch_row,
@@ -76,6 +78,17 @@ cdef inline void center(const floating* row, const real* origin, real sqrt_weigh
         store(out, splat(sqrt_weight) * (load(row) - load(origin)))
 
 
+cdef inline void stage_targets(const Table* table, Py_ssize_t source, real sqrt_weight, real* out) noexcept nogil:
+    """The targets and the one, for the row of Z whose first strip is at `out`."""
+    cdef Py_ssize_t v
+    cdef size_t j, side = side_of(out)
+    cdef real value
+    for v in range(table.targets + 1):
+        j = table.X.d + v
+        value = table.Y[source * table.targets + v] - table.origin[j] if v < table.targets else 1
+        out[j // side * side * DEPTH + j % side] = sqrt_weight * value
+
+
 cdef inline void stage(const Table* table, Py_ssize_t top, RowSubset rows, const floating* X, const real* origins,
                        real* Z) noexcept nogil:
     """Write Z's rows from `top` on, as strips of columns. They are these rows of X."""
@@ -84,7 +97,7 @@ cdef inline void stage(const Table* table, Py_ssize_t top, RowSubset rows, const
     cdef const floating* row
     cdef const real* origin = origins
     cdef real* out
-    cdef real sqrt_weight, value
+    cdef real sqrt_weight
     for i in range(rows.count):
         source = chosen(table.rows, top + i)
         if rows.index != NULL and top + i + LOOKAHEAD < table.rows.count:
@@ -103,35 +116,43 @@ cdef inline void stage(const Table* table, Py_ssize_t top, RowSubset rows, const
             center(row + v * step, origin + v * step, sqrt_weight, out + v * step)
         for v in range(d - d % step, d):
             out[v] = sqrt_weight * (row[v] - origin[v])
-        for v in range(table.targets + 1):
-            j = d + v
-            value = table.Y[source * table.targets + v] - table.origin[j] if v < table.targets else 1
-            Z[j // side_of(Z) * side * DEPTH + i * side + j % side_of(Z)] = sqrt_weight * value
+        stage_targets(table, source, sqrt_weight, Z + i * side)
+
+
+cdef Ahead stage_block(const Table* table, Py_ssize_t top, Py_ssize_t count, real* Z) noexcept nogil:
+    """Write `count` rows of Z from `top` on, and return what to fetch while they are multiplied."""
+    cdef RowSubset rows = within(table.rows, top, count)
+    cdef double* room = <double*>Z - table.room
+    cdef Py_ssize_t i
+    cdef Ahead ahead
+    if real is double:
+        if table.weights == NULL and table.codes == NULL and center_directly(
+                &table.X, rows, room, table.origin, Strips(SIDE, SIDE, SIDE * DEPTH), Z, &ahead):
+            for i in range(count):
+                stage_targets(table, chosen(rows, i), <real>1, Z + i * SIDE)
+            return ahead
+    cdef Block block = read_block(&table.X, rows, room)
+    if real is float:
+        stage(table, top, block.rows, <const float*>block.X.values, table.float32_origin, Z)
+    elif table.X.single:
+        stage(table, top, block.rows, <const float*>block.X.values, table.origin, Z)
+    else:
+        stage(table, top, block.rows, <const double*>block.X.values, table.origin, Z)
+    return block.ahead
 
 
 cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
                     real* Z, real* squares, InterruptCheck interrupt) noexcept nogil:
     """Add rows start to stop to every `bands`-th column of squares."""
     cdef Py_ssize_t count, row, column, line, top, side = side_of(Z), width = round_up(table.width, LINE)
-    cdef Py_ssize_t row_bytes = table.X.d * (4 if table.X.single else 8) * (table.rows.index == NULL and not table.room)
     cdef const real* right
-    cdef const char* wanted
     cdef real* square
     cdef bint rows_next
-    cdef Block block
     cdef Ahead next_rows, next_square
     while start < stop and not interrupt.stopped():
         count = min(<Py_ssize_t>DEPTH, stop - start)
-        block = read_block(&table.X, within(table.rows, start, count), <double*>Z - table.room)
-        if real is float:
-            stage(table, start, block.rows, <const float*>block.X.values, table.float32_origin, Z)
-        elif table.X.single:
-            stage(table, start, block.rows, <const float*>block.X.values, table.origin, Z)
-        else:
-            stage(table, start, block.rows, <const double*>block.X.values, table.origin, Z)
+        next_rows = stage_block(table, start, count, Z)
         start += count
-        wanted = <const char*>table.X.values + start * row_bytes
-        next_rows = Ahead(wanted, wanted + min(<Py_ssize_t>DEPTH, stop - start) * row_bytes, NULL)
         for column in range(table.strips):
             if column % bands != band:
                 continue

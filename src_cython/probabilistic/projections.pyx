@@ -22,7 +22,7 @@ from fastml._compiled.simd cimport (
     stride_of,
 )
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
-from fastml._compiled.tile cimport Ahead, ahead_of, by_columns, by_rows, multiply
+from fastml._compiled.tile cimport by_columns, by_rows, multiply
 
 cdef enum:
     BLOCK = 48  # rows at a time: whole tiles
@@ -45,7 +45,7 @@ cdef int prepare(Projection* work, X, const floating[::1] origin, const floating
     work.stride = stride_of(&origin[0], d)
     work.k_stride = stride_of(&origin[0], W.shape[1])
     work.room = round_up(min(<Py_ssize_t>BLOCK, work.X.n) * (work.stride + work.k_stride) + BLOCK, 16)
-    work.staged = work.room + block_room(&work.X, BLOCK)
+    work.staged = work.room + block_room(&work.X, BLOCK) * (sizeof(double) // sizeof(floating))
     cdef floating* center = <floating*>arena.zeros(work.stride + d * work.k_stride, sizeof(floating))
     for j in range(d):
         center[j] = origin[j]
@@ -60,11 +60,9 @@ cdef floating* score_rows(const Projection* work, Py_ssize_t top, Py_ssize_t cou
     """Stage the rows in `block`, and return their scores, which follow them."""
     cdef floating* scores = block + count * work.stride
     cdef Block read = read_block(&work.X, RowSubset(NULL, top, count), block + work.room)
-    cdef Py_ssize_t d = work.X.d, stop = read.rows.first + count, following = min(<Py_ssize_t>BLOCK, read.X.n - stop)
-    cdef Ahead ahead = ahead_of(<const floating*>read.X.values + stop * d, following * d, NULL)
     stage_rows(&read.X, read.rows, <const floating*>work.origin, block, work.stride, scores + count * work.k_stride)
-    multiply(count, work.k, d, by_rows(block, work.stride), <const floating*>work.directions, work.k_stride, scores,
-             work.k_stride, False, &ahead)
+    multiply(count, work.k, work.X.d, by_rows(block, work.stride), <const floating*>work.directions, work.k_stride,
+             scores, work.k_stride, False, &read.ahead)
     return scores
 
 

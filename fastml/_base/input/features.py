@@ -13,7 +13,7 @@ from fastml._base.estimator import Estimator
 from fastml._base.input import casting
 from fastml._base.input.casting import Frame, as_numbers, float_type, frame_numbers
 from fastml._base.input.dates import refuse_dates
-from fastml._base.input.frames import is_frame, read_columns, readable_numbers
+from fastml._base.input.frames import is_arrow, is_frame, read_columns, readable_numbers
 from fastml._base.input.lazy import is_dask, refuse_dask, refuse_lazy_polars
 from fastml._base.input.names import check_names, has_fitted_columns, record_names
 from fastml._base.input.sparsity import check_sparse_indices
@@ -204,6 +204,8 @@ def take_rows(samples: Data, rows: Array) -> Data:
         return [samples[row] for row in rows]
     if hasattr(samples, "iloc"):
         return samples.iloc[rows]
+    if is_arrow(samples):
+        return samples.take(np.arange(len(samples))[rows])
     return (check_sparse_indices(samples).tocsr() if sparse.issparse(samples) else samples)[rows]
 
 

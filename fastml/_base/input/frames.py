@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fastml._backend import kernels
 from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._typing import Array, Data
 
-SHORTEST_HASHED = 256  # rows of polars strings, below which its hashing costs more than Python's objects
+SHORTEST_HASHED = 256  # rows of polars strings, below which hashing costs more than Python's objects
 
 
 def is_instance(value: Data, library: str, *classes: str) -> bool:
@@ -106,7 +107,7 @@ def _from_polars(series: Any) -> Column:
     polars = sys.modules["polars"]
     dtype = series.dtype
     if dtype in (polars.String, polars.Categorical) and len(series) >= SHORTEST_HASHED:
-        series = series.cast(polars.Enum(series.unique().drop_nulls().cast(polars.String).sort()))
+        return _from_string_views(series.cast(polars.String))
     if series.dtype == polars.Enum:
         return Column(ColumnKind.CODES, _polars_chunks(series.to_physical()), series.dtype.categories.to_numpy())
     if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null)):
@@ -114,6 +115,12 @@ def _from_polars(series: Any) -> Column:
     if str(dtype).startswith(("Decimal", "Int128", "UInt128", "Float16", "Null")):  # which the kernels do not cast
         series = series.cast(polars.Float64)
     return Column(ColumnKind.NUMBERS, _polars_chunks(series))
+
+
+def _from_string_views(column: Any) -> Column:
+    """They lie in any number of buffers, so they are encoded at once."""
+    codes, categories, null = kernels.dictionary.encode_string_views(column)
+    return Column(ColumnKind.CODES, [Chunk(codes, codes == null if null >= 0 else None)], categories)
 
 
 def _polars_chunks(series: Any) -> list[Chunk]:
@@ -133,7 +140,7 @@ def _from_arrow(array: Any) -> Column:
     if types.is_decimal(array.type) or types.is_null(array.type) or types.is_float16(array.type):
         array = array.cast(arrow.float64())
     elif array.type == "string_view":
-        array = array.cast(arrow.large_string())
+        return _from_string_views(array)
     elif types.is_dictionary(array.type):
         array = array.unify_dictionaries()
     parts = [part for part in array.chunks if len(part)] or [arrow.array([], array.type)]

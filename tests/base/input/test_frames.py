@@ -159,3 +159,9 @@ def test_fused_probabilities_and_labels(classes, scale):
     expected = expit(np.hstack([-scores, scores])) if classes == 2 else softmax(scores, axis=1)
     assert_allclose(model.predict_proba(rows), expected, rtol=1e-11, atol=1e-300)
     assert_array_equal(model.predict(rows), expected.argmax(axis=1))
+
+
+@libraries
+def test_a_target_by_name(library):
+    frame = library(COLUMNS | {"price": Y})
+    assert_allclose(fastml.Ridge().fit(frame, "price").predict(frame), fastml.Ridge().fit(X, Y).predict(X))
