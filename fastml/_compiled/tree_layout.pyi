@@ -1,0 +1,1 @@
+from fastml.reference.tree_layout import pack as pack
