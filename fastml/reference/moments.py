@@ -28,7 +28,7 @@ def scatter(
 
 
 @twin(_same_scatter)
-def scatter_within(X: Array, rows: Array | None, weights: Array | None, codes: Array, centers: Array) -> Array:
+def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: Array, centers: Array) -> Array:
     """The sum of weights[i] g g' for g = X[i] - centers[codes[i]], over these rows (or all)."""
     chosen = slice(None) if rows is None else rows
     gaps = (dense(X) - centers[codes])[chosen]

@@ -254,30 +254,29 @@ cdef void cast_strips(const Frame* frame, const Py_ssize_t* index, Py_ssize_t fi
                       const floating* origin, floating* out) noexcept nogil:
     """Write some rows, less the origin if there is one, in this layout.
 
-    A frame has more columns than the hardware follows streams, so each run fetches the one after it.
+    A frame has more columns than the hardware follows streams, so each run fetches a later one.
     """
     cdef floating spare[MOST_LANES * RUN]
     cdef const floating* runs[MOST_LANES]
     cdef const char* wanted[MOST_LANES]
-    cdef Py_ssize_t j, width, height, next_top, next_left, top = 0, left = 0, d = frame.d, step = lanes(out)
+    cdef Py_ssize_t j, width, height, top = 0, left = 0, d = frame.d, step = lanes(out)
     while left < d:
         width = min(step, d - left)
         height = min(<Py_ssize_t>RUN, count - top)
-        next_top = top + height if top + height < count else 0
-        next_left = left if next_top else left + step
-        for j in range(step):
-            if next_left < d:
-                wanted[j] = address_in(frame.columns + min(next_left + j, d - 1), first + next_top)
-            else:
-                wanted[j] = address_in(frame.columns + min(j, d - 1), first + count)
         for j in range(width):
+            wanted[j] = address_in(frame.columns + left + j, first + top + SPAN)
+            prefetch(wanted[j] + PAGE)  # which looks that page up in good time
             runs[j] = read_run(frame.columns + left + j, index, first + top, height, &spare[j * RUN])
+        for j in range(width, step):
+            wanted[j] = wanted[0]
         transpose_strip(&runs[0], width, height,
                         splat(<floating>0) if origin == NULL else load_first(origin + left, width),
                         out + left // strips.width * strips.size + left % strips.width + top * strips.stride,
                         strips.stride, &wanted[0] if index == NULL else NULL)
-        top = next_top
-        left = next_left
+        top += height
+        if top == count:
+            top = 0
+            left += step
 
 
 cdef void cast_rows(const Frame* frame, const Py_ssize_t* index, Py_ssize_t first, Py_ssize_t count,

@@ -1,4 +1,4 @@
-"""Access to the rows of a dense matrix, a sparse one or a frame, so that kernels need not know which they were given."""
+"""The rows of a dense matrix, a sparse one or a frame, so that kernels need not know which they were given."""
 
 import numpy as np
 

@@ -33,7 +33,7 @@ cdef enum:
     TILE_ROWS = 4  # with TILE_VECTORS outputs, their sums and operands fill the registers
     MOST_SUMS = 16
     SHORT = 6  # columns up to which a row is summed value by value
-    BLOCK = 256  # rows whose scores are found, and then written out, together
+    BLOCK = 128  # rows whose scores are found, and then written out, together
     MANY_BLOCKS = 16  # with more, a part is whole blocks, which read a frame's columns in longer runs
     PART_CYCLES = 1 << 16  # enough work to amortise an interrupt check and the scheduling of a part
     PAGE = 4096  # bytes, at the end of which the hardware's own prefetching stops
@@ -239,6 +239,8 @@ def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single,
     if length > BLOCK or n > MANY_BLOCKS * BLOCK:
         length = round_up(length, BLOCK)
     cdef Py_ssize_t parts = ceil_div(n, length), staged = model.room + block_room(&model.X, BLOCK)
+    if parts > 1:  # so that fetching beyond its own block takes no lines from the next thread
+        staged += 2 * PAGE // sizeof(double)
     cdef int threads = team_size(n * row_cycles, parts)
     cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
     if parts == 1:  # too brief to repay opening a parallel region

@@ -55,8 +55,10 @@ def read_columns(X: Data, positions: Iterable[int] | None = None) -> list[Column
         every = [series for _, series in X.items()]  # half the cost of iloc, for each column
         return [read_column(every[at]) for at in places]
     if is_polars(X):
-        return [read_column(X.to_series(at)) for at in places]
-    return [read_column(X.column(at) if is_arrow(X) else X[:, at]) for at in places]
+        return [_from_polars(X.to_series(at)) for at in places]
+    if is_arrow(X):
+        return [_from_arrow(X.column(at)) for at in places]
+    return [read_column(X[:, at]) for at in places]
 
 
 def read_column(values: Data) -> Column:
@@ -132,11 +134,18 @@ def _polars_chunks(series: Any) -> list[Chunk]:
     ]
 
 
+def _is_arrow_number(kind: Any) -> bool:
+    types = sys.modules["pyarrow"].types
+    return bool(types.is_float64(kind) or types.is_integer(kind) or types.is_float32(kind) or types.is_boolean(kind))
+
+
 def _from_arrow(array: Any) -> Column:
     arrow = sys.modules["pyarrow"]
     types = arrow.types
     if isinstance(array, arrow.Array):
         array = arrow.chunked_array([array])
+    if array.num_chunks == 1 and _is_arrow_number(array.type):  # the usual case, which a wide table repeats often
+        return Column(ColumnKind.NUMBERS, [_arrow_numbers(array.chunk(0))])
     if types.is_decimal(array.type) or types.is_null(array.type) or types.is_float16(array.type):
         array = array.cast(arrow.float64())
     elif array.type == "string_view":
@@ -150,7 +159,7 @@ def _from_arrow(array: Any) -> Column:
     if types.is_string(array.type) or types.is_large_string(array.type):
         offsets = np.dtype(np.int32 if types.is_string(array.type) else np.int64)
         return Column(ColumnKind.STRINGS, [_arrow_strings(part, offsets) for part in parts])
-    if types.is_integer(array.type) or types.is_floating(array.type) or types.is_boolean(array.type):
+    if _is_arrow_number(array.type):
         return Column(ColumnKind.NUMBERS, [_arrow_numbers(part) for part in parts])
     return _from_numpy(array.to_numpy())
 

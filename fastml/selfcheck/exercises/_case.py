@@ -35,10 +35,11 @@ class Case(NamedTuple):
 
     def frame(self, *, gaps: bool = False) -> Frame:
         """Columns of every type that ``dtype`` holds, each cut in its own place; with ``gaps``, some are masked."""
-        kinds = [self.dtype, "i1", "u1", "i2", "u2", "?"] + ["i4", "u4", "i8", "u8", "f4"] * (self.dtype == np.float64)
+        own = np.dtype(self.dtype).str
+        kinds = [own, "i1", "u1", "i2", "u2", "?"] + ["i4", "u4", "i8", "u8", "f4"] * (self.dtype == np.float64)
         columns = []
         for at in range(self.d):
-            kind = np.dtype(kinds[at // 2 % len(kinds)] if at % 2 else self.dtype)
+            kind = np.dtype(kinds[at // 2 % len(kinds)] if at % 2 else own)
             values = 10 * self.normal(self.n)
             parts = np.split((abs(values) if kind.kind == "u" else values).astype(kind), [self.random.integers(self.n)])
             masks = [self.random.random(len(part)) < 0.1 if gaps and at % 3 else None for part in parts]
