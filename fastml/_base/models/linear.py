@@ -89,7 +89,8 @@ class LinearClassifier(Classifier, LinearModel):
         -------
         ndarray of shape (n_samples,)
         """
-        return np.asarray(self.classes_.take(linear_scores(self, X, answer=Answer.BEST)))
+        best = linear_scores(self, X, answer=Answer.BEST)
+        return np.asarray(self.classes_.take(best))
 
 
 def one_against_rest(codes: Array, classes: int) -> list[Array]:
