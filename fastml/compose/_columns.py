@@ -151,6 +151,24 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         refuse_dask(X)
         return super().transform(check_sparse_indices(X), **params)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted "passthrough" is scikit-learn's FunctionTransformer, whose stored form is tied to one release."""
+        state = super().__getstate__()
+        if "transformers_" in state:
+            state["transformers_"] = [
+                (name, vars(step) if type(step) is FunctionTransformer and step.func is None else step, columns)
+                for name, step, columns in self.transformers_
+            ]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for place, (name, step, columns) in enumerate(vars(self).get("transformers_", ())):
+            if isinstance(step, dict):
+                passthrough = FunctionTransformer()
+                vars(passthrough).update(step)
+                self.transformers_[place] = name, passthrough, columns
+
     def _fit_each(self, X: Data, y: Data, params: dict[str, Any]) -> Data:
         refuse_dask(X)
         out = super().fit_transform(check_sparse_indices(X), y, **params)
