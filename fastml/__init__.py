@@ -18,6 +18,7 @@ from fastml import (
     mdp,
     metrics,
     mixture,
+    model_selection,
     naive_bayes,
     neighbors,
     neural_network,
@@ -61,6 +62,7 @@ from fastml.linear_model import (
     TweedieRegressor,
 )
 from fastml.mixture import GaussianMixture
+from fastml.model_selection import GridSearchCV, RandomizedSearchCV
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegression, NearestNeighbors
 from fastml.neural_network import MLPClassifier, MLPRegressor
@@ -100,6 +102,7 @@ __all__ = [
     "GaussianMixture",
     "GaussianNB",
     "GeneralizedLinearModel",
+    "GridSearchCV",
     "KMeans",
     "KMedians",
     "KNeighborsClassifier",
@@ -132,6 +135,7 @@ __all__ = [
     "PoissonRegressor",
     "PolynomialFeatures",
     "QuadraticDiscriminantAnalysis",
+    "RandomizedSearchCV",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",
@@ -160,6 +164,7 @@ __all__ = [
     "mdp",
     "metrics",
     "mixture",
+    "model_selection",
     "naive_bayes",
     "neighbors",
     "neural_network",

@@ -67,6 +67,18 @@ SETTINGS = {
     "LinearRegression": [{}, {"positive": True}],
     "MLPClassifier": [{"max_iter": 100}, {"solver": "lbfgs", "hidden_layer_sizes": (8,)}],
     "MLPRegressor": [{"max_iter": 100}],
+    "GridSearchCV": [
+        {"estimator": fastml.LogisticRegression(), "param_grid": {"C": [1, 2]}, "cv": 2, "error_score": "raise"}
+    ],
+    "RandomizedSearchCV": [
+        {
+            "estimator": fastml.Ridge(),
+            "param_distributions": {"alpha": [1]},
+            "n_iter": 1,
+            "cv": 2,
+            "error_score": "raise",
+        }
+    ],
     "Pipeline": [
         {"steps": [("scale", fastml.StandardScaler(with_mean=False)), ("model", fastml.LogisticRegression())]}
     ],
@@ -116,6 +128,11 @@ def expected_failures(estimator):
     if isinstance(estimator, fastml.Pipeline):
         in_place = ["check_estimators_overwrite_params", "check_dont_overwrite_parameters"]
         failures |= dict.fromkeys(in_place, "like scikit-learn's, it fits the steps that it is given")
+    if isinstance(estimator, fastml.GridSearchCV):
+        failures["check_classifiers_one_label_sample_weights"] = "the check cannot see that **params takes weights"
+        failures["check_supervised_y_no_nan"] = "scikit-learn's check_cv warns of an infinite y before a fit refuses it"
+    if isinstance(estimator, fastml.RandomizedSearchCV):
+        failures["check_supervised_y_2d"] = "like scikit-learn's, its tags do not say that Ridge takes several targets"
     if isinstance(estimator, fastml.ColumnTransformer):
         unchecked = [
             *["complex_data", "estimators_empty_data_messages", "estimators_nan_inf", "fit1d", "fit2d_1feature"],

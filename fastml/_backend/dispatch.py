@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fastml._backend import defaults
 from fastml._backend.parity import checked, twins_in
-from fastml._backend.threads import thread_count
+from fastml._backend.threads import inherited, thread_count
 
 __all__ = ["COMPILED", "backend_module", "config", "kernels"]
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastml._backend import defaults as kernels
 else:  # the defaults are class attributes, which `config` shadows for one thread
     kernels = type("Kernels", (threading.local,), COMPILED | {"backend": defaults.backend})()
+    inherited.append(kernels)
 
 
 def backend_module(backend: str, name: str) -> ModuleType | SimpleNamespace:

@@ -8,11 +8,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
+from time import monotonic
 from typing import TypeVar
 
 from joblib.externals import loky
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 from fastml._compiled import runtime
@@ -29,6 +31,11 @@ if os.name == "posix":
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+GRACE_SECONDS = 0.3  # how long a failed or interrupted call waits for its other threads to notice
+
+inherited: list[threading.local] = []  # settings that are local to a thread, and that its workers start with
+_failures: ContextVar[tuple[list[BaseException], ...]] = ContextVar("failures", default=())  # of each enclosing map
+_abreast = ContextVar("abreast", default=1)
 _blas_owner = threading.Lock()
 thread_limit = runtime.thread_limit
 
@@ -67,31 +74,94 @@ def serial_blas() -> Iterator[None]:
         _blas_owner.release()
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """``function`` of each item, on as many threads as a kernel may use, the caller's among them.
+class Cancelled(BaseException):
+    """Ends work whose result nobody waits for."""
+
+
+def check_cancelled() -> None:
+    """Raise if this thread works for a ``thread_map`` that has failed or been interrupted."""
+    if any(_failures.get()):
+        raise Cancelled
+
+
+runtime.set_cancellation(check_cancelled)
+
+
+def side_by_side_count() -> int:
+    """How many tasks run at once, this one among them. They share any budget of memory."""
+    return _abreast.get()
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item], count: int | None = None) -> list[Result]:
+    """``function`` of each item, on ``count`` threads or as many as a kernel may use, the caller's among them.
 
     The threads are plain ones, since an executor refuses work once the main thread has ended.
     """
+    count = min(count or thread_limit(), len(items))
+    if count <= 1:
+        return [function(item) for item in items]
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
     turns = iter(range(len(items)))
+    settings = [(local, vars(local).copy()) for local in inherited]
+    configuration = get_config()
 
     def work() -> None:
+        _failures.set((*_failures.get(), errors))
         try:
             for turn in turns:
-                if errors:
-                    return
+                check_cancelled()
                 results[turn] = function(items[turn])
         except BaseException as error:
             errors.append(error)
 
-    count = min(thread_limit(), len(items)) - 1
-    others = [threading.Thread(target=copy_context().run, args=[work]) for _ in range(count)]
-    for thread in others:
-        thread.start()
-    work()
-    for thread in others:
-        thread.join()
+    def assist() -> None:
+        for local, values in settings:
+            vars(local).update(values)
+        with config_context(**configuration):
+            work()
+
+    others = [threading.Thread(target=copy_context().run, args=[assist]) for _ in range(count - 1)]
+    try:
+        for thread in others:
+            thread.start()
+        copy_context().run(work)
+        for thread in others:
+            while thread.is_alive() and not errors:
+                thread.join(GRACE_SECONDS)
+    except BaseException as error:
+        errors.append(error)
     if errors:
-        raise errors[0]
+        deadline = monotonic() + GRACE_SECONDS
+        for thread in filter(threading.Thread.is_alive, others):
+            thread.join(max(deadline - monotonic(), 0))
+        raise next((error for error in errors if not isinstance(error, Exception | Cancelled)), errors[0])
     return [results[turn] for turn in range(len(items))]
+
+
+def side_by_side(function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None) -> list[Result]:
+    """``function`` of each item, ``most`` at a time or fewer, with the threads shared out among them.
+
+    The items that would leave threads idle in a last round go first instead, with more threads each.
+    """
+    threads = thread_limit()
+    width = min(threads, most or threads)
+
+    def run(part: Sequence[Item]) -> list[Result]:
+        count = min(width, len(part))
+        if count <= 1:
+            return [function(item) for item in part]
+        abreast = side_by_side_count() * count
+
+        def task(item: Item) -> Result:
+            _abreast.set(abreast)
+            with thread_count(threads // count):
+                return function(item)
+
+        with serial_blas():
+            return thread_map(task, part, count)
+
+    left_over = len(items) % width
+    if 2 * left_over > threads:  # they would get no more threads than the others
+        left_over = 0
+    return run(items[:left_over]) + run(items[left_over:])

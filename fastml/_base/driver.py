@@ -13,6 +13,8 @@ from typing import NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
+from fastml._backend.threads import check_cancelled
+
 
 class Step(NamedTuple):
     cost: float
@@ -33,11 +35,12 @@ def progress(
 ) -> Iterator[Callable[[int, float], None]]:
     """Gives ``report(iterations so far, value)``, which draws a bar on standard error if ``verbose``."""
     if not verbose:
-        yield lambda done, value: None
+        yield lambda done, value: check_cancelled()
         return
     with tqdm(desc=label, total=total) as bar:
 
         def report(done: int, value: float) -> None:
+            check_cancelled()
             bar.set_postfix_str(f"{measure}={value:.6g}", refresh=False)
             bar.update(done - bar.n)
 

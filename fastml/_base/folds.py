@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from fastml._base.search.rows import metadata_of as metadata_of
 from fastml._typing import Array, Data
 
 
@@ -63,17 +64,6 @@ class CrossValidated:
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
         return Routed(given, weights)
-
-
-def _rows_of(values: Data, rows: Array) -> Data:
-    if hasattr(values, "iloc"):
-        return values.iloc[rows]
-    return values[rows] if hasattr(values, "shape") else np.asarray(values)[rows]
-
-
-def metadata_of(metadata: Mapping[str, Any], rows: Array, n: int) -> dict[str, Any]:
-    """The metadata of some rows. Whatever has no entry for each of the n rows is passed on whole."""
-    return {name: _rows_of(one, rows) if np.shape(one)[:1] == (n,) else one for name, one in metadata.items()}
 
 
 def split(

@@ -37,7 +37,8 @@ def publish(name: str) -> None:
     package = sys.modules[name]
     for export in package.__all__:
         member = getattr(package, export)
-        if "._" in getattr(member, "__module__", ""):
+        home = getattr(member, "__module__", "")
+        if home.startswith("fastml.") and "._" in home:
             member.__module__ = name
     for former, home in FORMER_MODULES.items():
         if home == name:

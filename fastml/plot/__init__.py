@@ -8,6 +8,7 @@ from fastml.plot._curves import cost_history, learning_curve, validation_curve
 from fastml.plot._images import image_grid
 from fastml.plot._paths import centroid_paths, cost_contours
 from fastml.plot._regions import decision_boundary, density_contours
+from fastml.plot._searches import search_scores
 
 __all__ = [
     "centroid_paths",
@@ -17,6 +18,7 @@ __all__ = [
     "density_contours",
     "image_grid",
     "learning_curve",
+    "search_scores",
     "validation_curve",
 ]
 

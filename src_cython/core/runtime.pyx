@@ -58,6 +58,7 @@ cdef extern from * nogil:
 cdef double CHECK_SECONDS = 0.05
 cdef Py_ssize_t ALIGNMENT = 64, LARGE_BLOCK = 1 << 20
 cdef int ceiling = INT_MAX
+cdef object cancellation = None
 cdef double cycles_per_thread = 40e3  # less work than this does not repay waking a thread
 
 
@@ -116,6 +117,12 @@ def cap_threads(int count):
     ceiling = count
 
 
+def set_cancellation(check):
+    """Give every long pass a function to call, which raises to end it. Signals reach only the main thread."""
+    global cancellation
+    cancellation = check
+
+
 cdef int team_size(double cycles, Py_ssize_t tasks) noexcept nogil:
     """Threads for about `cycles` of work that splits into at most `tasks` pieces."""
     cdef int size = <int>max(1.0, min(cycles / cycles_per_thread, <double>min(tasks, most_threads())))
@@ -172,6 +179,8 @@ cdef class InterruptCheck:
     cdef void listen(self) noexcept with gil:
         try:
             PyErr_CheckSignals()
+            if cancellation is not None:
+                cancellation()
             if self.report is not None:
                 self.report()
         except BaseException as error:

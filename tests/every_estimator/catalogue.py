@@ -38,6 +38,13 @@ SETTINGS = {
     "LocallyWeightedRegression": {"span": 0.5},
     "CollaborativeFilter": {"n_factors": 2, "alpha": 3, "tol": 1e-13, "max_iter": 1000},
     "AdaBoostClassifier": {"n_estimators": 8},
+    "GridSearchCV": {"estimator": fastml.Ridge(), "param_grid": {"alpha": [0.1, 100]}, "cv": 2},
+    "RandomizedSearchCV": {
+        "estimator": fastml.Ridge(),
+        "param_distributions": {"alpha": [0.1, 100, 1000]},
+        "n_iter": 2,
+        "cv": 2,
+    },
     "Pipeline": {"steps": [("scale", fastml.StandardScaler()), ("model", fastml.Ridge())]},
     "ColumnTransformer": {
         "transformers": [("standard", fastml.StandardScaler(), [2, 0]), ("range", fastml.MinMaxScaler(), [1, 3])]

@@ -1,0 +1,301 @@
+"""One fold's work: its rows are taken once, each distinct prefix is fitted once, and the models share the rest."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from numbers import Number
+from time import perf_counter
+from traceback import format_exception
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastml._backend.threads import check_cancelled, side_by_side, thread_limit
+from fastml._base.caching import cached_property
+from fastml._base.search.metrics import Truth
+from fastml._base.search.plan import Plan, Step
+from fastml._base.search.protocol import attempt
+from fastml._base.search.rows import count_rows, metadata_of, private_copy, take_block, take_rows
+from fastml._base.search.scoring import Answering, Answers, Scorer
+from fastml._typing import Array, Data
+
+MOST_TOGETHER = 128  # models that a family gets at once, which bounds the memory of their fitted state
+FEWEST_SPREAD = 4  # fewer branches than this are too uneven to run side by side
+
+Item = TypeVar("Item")
+Scores = dict[str | None, float | str]  # by the scorer's name; a string tells why there is none
+SharedFit = Callable[[Sequence[Any], int], Sequence[Any]]
+
+
+class Outcome(NamedTuple):
+    candidate: int
+    fit_time: float
+    score_time: float = 0.0
+    scores: Sequence[Scores] = ()  # on the test rows, and then on the training rows
+    kept: Any = None
+    fit_error: str | None = None
+
+
+@dataclass
+class Job:
+    """What all the folds have in common."""
+
+    plan: Plan
+    X: Data
+    y: Data
+    scorers: dict[str | None, Scorer]
+    raises: bool
+    train_scores: bool = False
+    keep: Callable[[Any], Any] | None = None
+    method: str | None = None  # whose answer for the test rows is kept, with the model's classes
+    shared_fits: dict[type, SharedFit] = field(default_factory=dict)
+
+    @property
+    def needs_whole(self) -> bool:
+        """Whether the user's code gets to see the fitted estimators, and the data as it was given."""
+        return self.keep is not None or any(scorer.needs_whole for scorer in self.scorers.values())
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+class _Side:
+    """The rows on one side of a fold. Nothing is copied until it is needed."""
+
+    def __init__(self, job: Job, rows: Array, columns: Array | None) -> None:
+        self.job = job
+        self.rows = rows
+        self.columns = columns
+        self.truths: dict[int, Truth] = {}
+
+    @cached_property
+    def X(self) -> Data:
+        X = self.job.X
+        return take_rows(X, self.rows) if self.columns is None else take_block(X, self.rows, self.columns)
+
+    @cached_property
+    def y(self) -> Data:
+        return take_rows(self.job.y, self.rows)
+
+    @cached_property
+    def fit_params(self) -> dict[str, Any]:
+        return self._of_rows(self.job.plan.fit_params)
+
+    @cached_property
+    def score_params(self) -> dict[str | None, dict[str, Any]]:
+        return {name: self._of_rows(scorer.params) for name, scorer in self.job.scorers.items()}
+
+    def truth(self, name: str | None) -> Truth:
+        key = id(self.job.scorers[name].params.get("sample_weight"))
+        if key not in self.truths:
+            self.truths[key] = Truth(self.y, self.score_params[name].get("sample_weight"))
+        return self.truths[key]
+
+    def _of_rows(self, params: Any) -> dict[str, Any]:
+        return metadata_of(params, self.rows, count_rows(self.job.X) or 0)
+
+
+class _Stage(NamedTuple):
+    """The data after some steps."""
+
+    fitted: tuple[Any, ...]
+    training: Data  # None until the training rows have been taken
+    scored: list[Data | Exception]  # for each side that is scored
+    fit_time: float = 0.0  # each candidate's share, so far
+    score_time: float = 0.0
+
+
+class FoldWork:
+    """``lock`` is held around the scorers that are not ours. ``spreads`` lets candidates run side by side."""
+
+    def __init__(self, job: Job, index: int, fold: Sequence[Array], *, pairwise: bool, lock: Any, spreads: bool):
+        train, test = fold
+        columns = train if pairwise else None
+        self.job = job
+        self.paths = job.plan.paths
+        self.index = index
+        self.lock = lock
+        self.spreads = spreads
+        self.training = _Side(job, train, columns)
+        self.sides = [_Side(job, test, columns), *[self.training] * job.train_scores]
+        self.is_shared = len(self.paths) > 1 or job.train_scores or job.needs_whole
+
+    def outcomes(self, candidates: list[int]) -> Iterator[Outcome]:
+        training = None if self.job.shared_fits else self.training.X
+        return self._descend(candidates, _Stage((), training, [side.X for side in self.sides]))
+
+    def _each(self, work: Callable[[list[int]], Iterable[Outcome]], groups: list[list[int]]) -> Iterator[Outcome]:
+        if self.spreads and len(groups) >= FEWEST_SPREAD and thread_limit() > 1:
+            return chain.from_iterable(side_by_side(lambda group: list(work(group)), groups))
+        return chain.from_iterable(map(work, groups))
+
+    def _descend(self, candidates: list[int], stage: _Stage) -> Iterator[Outcome]:
+        depth = len(stage.fitted)
+        if depth + 1 < len(self.paths[0]):
+            branches = grouped(candidates, lambda candidate: self.paths[candidate][depth])
+            return self._each(partial(self._branch, stage=stage), branches)
+        families = grouped(candidates, self._family)
+        groups = [each[top : top + MOST_TOGETHER] for each in families for top in range(0, len(each), MOST_TOGETHER)]
+        return self._each(partial(self._finish, stage=stage), groups)
+
+    def _family(self, candidate: int) -> Hashable:
+        step = self.paths[candidate][-1]
+        return type(step.prototype) if step.shares_work else candidate
+
+    def _input(self, step: Step, values: Data) -> Data:
+        return private_copy(values) if step.may_write and self.is_shared else values
+
+    def _branch(self, candidates: list[int], stage: _Stage) -> Iterable[Outcome]:
+        """Fit the next transformer of candidates that agree up to it, and go on from its output."""
+        check_cancelled()
+        step = self.paths[candidates[0]][len(stage.fitted)]
+        if step.is_skipped:
+            return self._descend(candidates, stage._replace(fitted=(*stage.fitted, step.prototype)))
+        start = perf_counter()
+        transformer = step.fresh()
+        training = attempt(self._fit_transform, step, transformer, stage.training)
+        fitted = perf_counter()
+        fit_time = stage.fit_time + (fitted - start) / len(candidates)
+        if isinstance(training, Exception):
+            reason = self._reason(training)
+            return [Outcome(candidate, fit_time, fit_error=reason) for candidate in candidates]
+        scored = [
+            training if step.is_ours and X is stage.training else attempt(self._transform, step, transformer, X)
+            for X in stage.scored
+        ]
+        score_time = stage.score_time + (perf_counter() - fitted) / len(candidates)
+        return self._descend(candidates, _Stage((*stage.fitted, transformer), training, scored, fit_time, score_time))
+
+    def _fit_transform(self, step: Step, transformer: Any, X: Data) -> Data:
+        y = self._input(step, self.training.y)
+        params = step.own(self.training.fit_params)
+        if hasattr(transformer, "fit_transform"):
+            return transformer.fit_transform(self._input(step, X), y, **params)
+        return transformer.fit(self._input(step, X), y, **params).transform(self._input(step, X))
+
+    def _transform(self, step: Step, transformer: Any, X: Data | Exception) -> Data:
+        return X if isinstance(X, Exception) else transformer.transform(self._input(step, X))
+
+    def _finish(self, candidates: list[int], stage: _Stage) -> list[Outcome]:
+        """Fit and score the last steps of one candidate, or of several that share their work."""
+        check_cancelled()
+        start = perf_counter()
+        steps = [self.paths[candidate][-1] for candidate in candidates]
+        results = self._fit(steps, stage.training)
+        fit_time = stage.fit_time + (perf_counter() - start) / len(candidates)
+        outcomes = []
+        models = {}
+        for candidate, result in zip(candidates, results, strict=True):
+            if isinstance(result, Exception):
+                outcomes.append(Outcome(candidate, fit_time, fit_error=self._reason(result)))
+            else:
+                models[candidate] = result
+        if models:
+            outcomes += self._judge(models, steps[0], stage._replace(fit_time=fit_time))
+        return outcomes
+
+    def _fit(self, steps: list[Step], X: Data) -> list[Any]:
+        """Each step's fitted model, or its error."""
+        if steps[0].shares_work and not isinstance(results := attempt(self._fit_together, steps, X), Exception):
+            return results
+        return [attempt(self._fit_alone, step, X) for step in steps]
+
+    def _fit_together(self, steps: list[Step], X: Data) -> list[Any]:
+        models = [step.fresh() for step in steps]
+        family = type(models[0])
+        if family in self.job.shared_fits:
+            return list(self.job.shared_fits[family](models, self.index))
+        X = self.training.X if X is None else X
+        return list(family._fit_together(models, X, self.training.y, **steps[0].own(self.training.fit_params)))
+
+    def _fit_alone(self, step: Step, X: Data) -> Any:
+        check_cancelled()
+        model = step.fresh()
+        X = self.training.X if X is None else X
+        model.fit(self._input(step, X), *self._targets(step, self.training), **step.own(self.training.fit_params))
+        return model
+
+    def _targets(self, step: Step, side: _Side) -> list[Data]:
+        """A pipeline passes its last step None, where a search passes nothing."""
+        return [] if side.y is None and step.name is None else [self._input(step, side.y)]
+
+    def _judge(self, models: dict[int, Any], step: Step, stage: _Stage) -> list[Outcome]:
+        job = self.job
+        fitted = list(models.values())
+        wholes = [job.plan.assembled([*stage.fitted, model]) if job.needs_whole else None for model in fitted]
+        copies = step.may_write and (self.is_shared or len(job.scorers) > 1)
+        sources = [Answers(fitted, X, together=step.shares_work, copies=copies) for X in stage.scored]
+        scores = []
+        seconds = []
+        for side, answers in zip(self.sides, sources, strict=True):
+            start = perf_counter()
+            scores.append([self._scores(step, side, answers, place, whole) for place, whole in enumerate(wholes)])
+            seconds.append(perf_counter() - start)
+        if job.method is not None:
+            kept = [(sources[0].of(at, job.method), getattr(one, "classes_", None)) for at, one in enumerate(fitted)]
+        else:
+            kept = [job.keep and job.keep(whole) for whole in wholes]
+        score_time = stage.score_time + seconds[0] / len(fitted)
+        return [
+            Outcome(candidate, stage.fit_time, score_time, [each[place] for each in scores], kept[place])
+            for place, candidate in enumerate(models)
+        ]
+
+    def _scores(self, step: Step, side: _Side, answers: Answers, place: int, whole: Any) -> Scores:
+        check_cancelled()
+        scores: Scores = {}
+        for name in self.job.scorers:
+            score = attempt(self._score, name, step, side, answers, place, whole)
+            if isinstance(score, Exception):
+                scores[name] = self._reason(score)
+            elif name is None and isinstance(score, dict):
+                scores |= {key: _as_number(value, key) for key, value in score.items()}
+            else:
+                scores[name] = _as_number(score, name or self.job.scorers[name].call)
+        return scores
+
+    def _score(self, name: str | None, step: Step, side: _Side, answers: Answers, place: int, whole: Any) -> Any:
+        scorer = self.job.scorers[name]
+        model = answers.models[place]
+        answer = partial(answers.of, place)
+        metric = scorer.metric(model)
+        if metric is not None and (score := metric(model, answer, side.truth(name))) is not None:
+            return score
+        params = side.score_params[name]
+        if scorer.scoring is None and not scorer.needs_whole:
+            return model.score(answers.rows(), *self._targets(step, side), **params)
+        targets = [] if side.y is None else [private_copy(side.y)]
+        with self.lock:
+            if scorer.needs_whole:
+                return scorer.call(whole, private_copy(side.X), *targets, **params)
+            return scorer.call(Answering(model, answer), answers.X, *targets, **params)
+
+    def _reason(self, error: Exception) -> str:
+        if self.job.raises:
+            raise error
+        return "".join(format_exception(error))
+
+
+def _as_number(score: Any, scorer: Any) -> float:
+    if isinstance(score, np.ndarray | np.generic) and score.size == 1:
+        score = score.item()
+    if not isinstance(score, Number):
+        raise ValueError(f"scoring must return a number, got {score!r} ({type(score)}) instead. (scorer={scorer})")
+    return float(score)  # type: ignore[arg-type]
+
+
+def run_fold(
+    job: Job, index: int, fold: Sequence[Array], candidates: list[int], lock: Any = None, *, spreads: bool = False
+) -> Iterator[Outcome]:
+    """The candidates' outcomes, in any order. The work is done as they are asked for."""
+    paths = job.plan.paths
+    for group in grouped(candidates, lambda candidate: paths[candidate][0].is_pairwise):
+        pairwise = paths[group[0]][0].is_pairwise
+        work = FoldWork(job, index, fold, pairwise=pairwise, lock=lock or threading.Lock(), spreads=spreads)
+        yield from work.outcomes(group)

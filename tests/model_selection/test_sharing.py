@@ -1,0 +1,224 @@
+"""What is done once, and where it runs."""
+
+import threading
+from collections import Counter
+
+import joblib
+import numpy as np
+import pytest
+from sklearn import tree
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.exceptions import FitFailedWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+import fastml
+from fastml._backend import kernels, thread_limit
+from fastml._backend.threads import check_cancelled, side_by_side, side_by_side_count, thread_map
+from fastml._base.search import fold, schedule
+from fastml._base.search.engine import evaluate
+from fastml._base.search.protocol import SharesWork
+from fastml.model_selection import GridSearchCV, cross_validate
+
+X = np.random.default_rng(0).normal(size=(60, 3))
+Y = (X[:, 0] + X[:, 1] ** 2 > 1).astype(int)
+CALLS = Counter()
+
+
+@pytest.fixture(autouse=True)
+def fresh_counts():
+    CALLS.clear()
+
+
+class Shift(TransformerMixin, BaseEstimator):
+    def __init__(self, by=0):
+        self.by = by
+
+    def fit(self, X, y=None):
+        CALLS["step"] += 1
+        return self
+
+    def transform(self, X):
+        return X + self.by
+
+
+class Threshold(ClassifierMixin, BaseEstimator):
+    def __init__(self, level=0):
+        self.level = level
+
+    def fit(self, X, y):
+        CALLS["fit"] += 1
+        if self.level is None:
+            raise ValueError("It needs a level.")
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        CALLS["predict"] += 1
+        return (X[:, 0] > self.level).astype(int)
+
+
+class Together(SharesWork, Threshold):
+    @classmethod
+    def _fit_together(cls, models, X, y):
+        CALLS["together", len(models)] += 1
+        return super()._fit_together(models, X, y)
+
+    @classmethod
+    def _answer_together(cls, models, method, X):
+        return ((X[:, 0] > model.level).astype(int) for model in models)
+
+
+class AcrossFolds(SharesWork, Threshold):
+    @classmethod
+    def _share_folds(cls, models, X, y, trains):
+        CALLS["prepared"] += 1
+        return lambda models, index: [model.fit(None, y[trains[index]]) for model in models]
+
+    @classmethod
+    def _fit_together(cls, models, X, y):
+        raise MemoryError
+
+    @classmethod
+    def _answer_together(cls, models, method, X):
+        yield models[0].predict(X)
+        raise MemoryError
+
+
+def scores_of(model, grid, **options):
+    search = GridSearchCV(model, grid, **{"cv": 3, "refit": False} | options).fit(X, Y)
+    return search.cv_results_["mean_test_score"].tolist()
+
+
+def test_each_prefix_is_fitted_once_and_each_candidate_predicts_once():
+    grid = {"shift-1__by": [0, 1], "shift-2__by": [0, 1, 2], "threshold__level": [0, 1]}
+    scoring = {"score": "accuracy", "f1": "f1", "recall": "recall"}
+    scores_of(make_pipeline(Shift(), Shift(), Threshold()), grid, scoring=scoring)
+    assert dict(CALLS) == {"step": 3 * (2 + 6), "fit": 3 * 12, "predict": 3 * 12}
+
+
+def test_a_family_gets_a_bounded_number_of_candidates_and_their_errors_stay_apart(monkeypatch):
+    monkeypatch.setattr(fold, "MOST_TOGETHER", 3)
+    grid = {"level": [0, None, 1, 2]}
+    with pytest.warns(FitFailedWarning, match="needs a level"):
+        found = scores_of(Together(), grid, error_score=-1)
+    assert dict(CALLS) == {("together", 3): 3, ("together", 1): 3, "fit": 12}
+    assert found.pop(1) == -1
+    assert found == scores_of(Threshold(), {"level": [0, 1, 2]})
+
+
+def test_folds_share_only_where_no_step_comes_first_and_a_family_that_raises_is_passed_over():
+    expected = scores_of(Threshold(), {"level": [0, 1, 2]})
+    assert scores_of(make_pipeline(Shift(), AcrossFolds()), {"acrossfolds__level": [0, 1, 2]}) == expected
+    assert CALLS["prepared"] == 0
+    assert scores_of(AcrossFolds(), {"level": [0, 1, 2]}) == expected
+    assert CALLS["prepared"] == 1
+
+
+def test_a_subclass_is_fitted_in_its_own_way():
+    class Own(Together):
+        pass
+
+    scores_of(Own(), {"level": [0, 1]})
+    assert dict(CALLS) == {"fit": 6, "predict": 6}
+
+
+def test_no_test_document_reaches_the_vocabulary():
+    texts = ["red apple", "green apple", "red car", "fast car"]
+    model = make_pipeline(TfidfVectorizer(), fastml.Ridge())
+    folds = [([0, 1, 2, 3], [0, 1]), ([0, 1, 2, 3], [4, 5])]
+    found = [
+        evaluate(model, [{}], texts + others, np.arange(6.0), folds, train_scores=True).train["score"]
+        for others in (["red red", "apple pie"], ["blue sky", "fast fast car"])
+    ]
+    np.testing.assert_array_equal(*found)
+
+
+def test_threads_change_no_score(monkeypatch):
+    monkeypatch.setattr(schedule, "SMALL_CELLS", 0)
+    model = fastml.make_pipeline(fastml.StandardScaler(), fastml.KMeans(random_state=0))
+    found = []
+    for count in (1, 2, 7):
+        with fastml.config(n_threads=count):
+            found.append(scores_of(model, {"kmeans__n_clusters": [2, 3, 4, 5]}))
+    assert found[0] == found[1] == found[2]
+
+
+def test_the_users_estimator_stays_in_the_callers_thread(monkeypatch):
+    monkeypatch.setattr(schedule, "SMALL_CELLS", 0)
+    monkeypatch.setattr(schedule, "WATCHED_SECONDS", 0)
+    monkeypatch.setattr(schedule, "PROCESS_SECONDS", 0)
+    with fastml.config(n_threads=2):
+        found = cross_validate(
+            Threshold(), X, Y, scoring=lambda *_: threading.get_ident() == threading.main_thread().ident
+        )
+    assert found["test_score"].all()
+    assert CALLS["fit"] == 5
+
+
+def test_a_long_search_of_scikit_learns_moves_to_workers(monkeypatch):
+    model, grid = tree.DecisionTreeClassifier(random_state=0), {"max_depth": [1, 2, 3]}
+    expected = scores_of(model, grid)
+    tasks = []
+    task = schedule._task
+    monkeypatch.setattr(schedule, "_task", lambda *args: tasks.append(args[5]) or task(*args))
+    for name, value in {"WATCHED_SECONDS": 0, "PROCESS_SECONDS": 0, "ONE_CORE": np.inf}.items():
+        monkeypatch.setattr(schedule, name, value)
+    with fastml.config(n_threads=2), joblib.parallel_config(prefer="threads"):
+        assert scores_of(model, grid) == expected
+        assert sum(map(len, tasks)) == (8 if thread_limit() > 1 else 0)
+
+
+def test_a_search_spreads_over_a_dask_cluster():
+    distributed = pytest.importorskip("distributed")
+
+    def scoring(model, X, y):
+        return {"score": model.score(X, y), "on_worker": distributed.get_worker().address.startswith("tcp://127.0.0.1")}
+
+    model = fastml.make_pipeline(fastml.StandardScaler(), fastml.LogisticRegression())
+    grid = {"logisticregression__C": [0.01, 1]}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        results = GridSearchCV(model, grid, scoring=scoring, refit=False, cv=3).fit(X, Y).cv_results_
+    assert results["mean_test_on_worker"].tolist() == [1, 1]
+    assert results["mean_test_score"].tolist() == scores_of(model, grid)
+
+
+def test_verbose_shows_one_bar(capsys):
+    scores_of(fastml.Ridge(), {"alpha": [1, 2]}, verbose=3)
+    out, err = capsys.readouterr()
+    assert not out
+    assert err.count("\n") == 1
+    assert "6/6" in err
+
+
+def test_tasks_share_out_the_threads_and_keep_the_backend():
+    with fastml.config(backend="reference", n_threads=2):
+        threads = thread_limit()
+        found = side_by_side(lambda _: (thread_limit(), side_by_side_count(), kernels.backend), range(3))
+    assert found == [(threads, 1, "reference"), (1, threads, "reference"), (1, threads, "reference")]
+
+
+def test_an_interrupt_ends_the_other_threads():
+    caller = threading.get_ident()
+    started = threading.Event()
+    ended = threading.Event()
+
+    def task(_):
+        if threading.get_ident() == caller:
+            started.wait(5)
+            raise KeyboardInterrupt
+        started.set()
+        try:
+            while True:
+                check_cancelled()
+        finally:
+            ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        thread_map(task, range(2), 2)
+    assert ended.wait(5)
