@@ -4,6 +4,7 @@ from bench.workloads.classical import CLASSICAL
 from bench.workloads.core import HEADLINE, LINEAR, SPREAD
 from bench.workloads.estimators import ESTIMATORS
 from bench.workloads.probabilistic import PROBABILISTIC
+from bench.workloads.searches import SEARCHES
 from bench.workloads.tables import TABLES
 from bench.workloads.terms import Workload
 
@@ -13,6 +14,7 @@ GROUPS = {
     "probabilistic": PROBABILISTIC,
     "classical": CLASSICAL,
     "tables": TABLES,
+    "searches": SEARCHES,
     "spread": SPREAD,
     "estimators": ESTIMATORS,
 }

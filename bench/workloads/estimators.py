@@ -80,6 +80,14 @@ def _steps(fastml: Any) -> dict[str, Any]:
     return {"steps": [("encode", encoder(fastml)), ("model", fastml.LogisticRegression())]}
 
 
+def _grid(fastml: Any) -> dict[str, Any]:
+    return {"estimator": fastml.Ridge(), "param_grid": {"alpha": [0.1, 1, 10, 100]}}
+
+
+def _draws(fastml: Any) -> dict[str, Any]:
+    return {"estimator": fastml.Ridge(), "param_distributions": {"alpha": [0.1, 1, 10, 100]}, "n_iter": 3}
+
+
 def _cosine(X: Any, height: float, frequency: float) -> Any:
     return height * np.cos(frequency * X[:, 0])
 
@@ -102,6 +110,7 @@ CASES = {
     "GaussianMixture": Case(_classes, 10_000, {"n_components": 4}),
     "GaussianNB": Case(_classes, 200_000),
     "GeneralizedLinearModel": Case(_positive, 100_000, {"family": "poisson"}),
+    "GridSearchCV": Case(_numbers, 50_000, _grid),
     "KMeans": Case(_classes, 50_000, {"n_clusters": 4}),
     "KMedians": Case(_classes, 5000, {"n_clusters": 4}),
     "KNeighborsClassifier": Case(_classes, 10_000),
@@ -134,6 +143,7 @@ CASES = {
     "PoissonRegressor": Case(_positive, 100_000),
     "PolynomialFeatures": Case(_numbers, 20_000, method="transform"),
     "QuadraticDiscriminantAnalysis": Case(_classes, 200_000),
+    "RandomizedSearchCV": Case(_numbers, 50_000, _draws),
     "Ridge": Case(_numbers, 200_000),
     "RidgeCV": Case(_numbers, 100_000),
     "SGDClassifier": Case(_binary, 50_000, {"max_iter": 5, "tol": None}),

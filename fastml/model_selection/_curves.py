@@ -102,7 +102,7 @@ def learning_curve(
         )
         return curve
     problem = scored_problem("learning_curve", estimator, X, y, groups, cv, {"score": scoring}, params)
-    folds = [(row_numbers(train), test) for train, test in problem.folds]
+    folds = [(row_numbers(train), row_numbers(test)) for train, test in problem.folds]
     sizes = _row_counts(np.asarray(train_sizes), len(folds[0][0]))
     if shuffle:
         generator = check_random_state(random_state)

@@ -1,5 +1,6 @@
 """A search's scores over its parameters."""
 
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -57,7 +58,7 @@ def search_scores(
     if len(axes) == 1:
         ax = canvas(ax, names[0], score)
         _draw_lines(ax, axes[0], results, score, shown)
-        star = axes[0].positions[best_first[0]], means[best_first[0]]
+        star = np.array([axes[0].positions, means])[:, best_first[0]]
     else:
         ax = canvas(ax, *names)
         star = _draw_map(ax, axes[0], axes[1], means, shown, score)[:, best_first[0]]
@@ -89,7 +90,7 @@ class _Axis:
 
     def __init__(self, values: list[Any]) -> None:
         self.is_numeric = all(
-            isinstance(one, Real) and not isinstance(one, bool) and abs(one) < np.inf for one in values
+            isinstance(one, Real) and not isinstance(one, bool) and math.isfinite(one) for one in values
         )
         keys = values if self.is_numeric else list(map(str, values))
         levels = sorted(set(keys)) if self.is_numeric else list(dict.fromkeys(keys))

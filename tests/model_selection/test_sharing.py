@@ -15,10 +15,10 @@ from sklearn.pipeline import make_pipeline
 import fastml
 from fastml._backend import kernels, thread_limit
 from fastml._backend.threads import check_cancelled, side_by_side, side_by_side_count, thread_map
-from fastml._base.search import fold, schedule
+from fastml._base.search import fold, pacing, schedule
 from fastml._base.search.engine import evaluate
 from fastml._base.search.protocol import SharesWork
-from fastml.model_selection import GridSearchCV, cross_validate
+from fastml.model_selection import GridSearchCV, cross_validate, learning_curve
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = (X[:, 0] + X[:, 1] ** 2 > 1).astype(int)
@@ -115,6 +115,39 @@ def test_folds_share_only_where_no_step_comes_first_and_a_family_that_raises_is_
     assert CALLS["prepared"] == 1
 
 
+def test_a_learning_curve_starts_each_size_from_the_one_before():
+    starts = []
+
+    class Growing(SharesWork, Threshold):
+        __module__ = "fastml"
+
+        def fit(self, X, y):
+            self.rows_ = X
+            return super().fit(X, y)
+
+        def _fit_from(self, earlier, X, y):
+            starts.append((len(earlier.rows_), len(X), np.array_equal(earlier.rows_, X[: len(earlier.rows_)])))
+            return self.fit(X, y)
+
+    options = {"train_sizes": [10, 20, 30], "cv": 2, "shuffle": True, "random_state": 0}
+    found, expected = (learning_curve(model, X, Y, **options) for model in (Growing(), Threshold()))
+    np.testing.assert_equal(found, expected)
+    assert sorted(starts) == [(10, 20, True)] * 2 + [(20, 30, True)] * 2
+
+
+def test_settings_go_through_the_users_set_params():
+    class Hidden(Threshold):
+        def set_params(self, secret):
+            self.secret = secret
+            return self
+
+        def fit(self, X, y):
+            self.level = self.secret
+            return super().fit(X, y)
+
+    assert scores_of(Hidden(), {"secret": [0, 1]}) == scores_of(Threshold(), {"level": [0, 1]})
+
+
 def test_a_subclass_is_fitted_in_its_own_way():
     class Own(Together):
         pass
@@ -135,7 +168,7 @@ def test_no_test_document_reaches_the_vocabulary():
 
 
 def test_threads_change_no_score(monkeypatch):
-    monkeypatch.setattr(schedule, "SMALL_CELLS", 0)
+    monkeypatch.setattr(pacing, "BRIEF_SECONDS", 0)
     model = fastml.make_pipeline(fastml.StandardScaler(), fastml.KMeans(random_state=0))
     found = []
     for count in (1, 2, 7):
@@ -145,7 +178,7 @@ def test_threads_change_no_score(monkeypatch):
 
 
 def test_the_users_estimator_stays_in_the_callers_thread(monkeypatch):
-    monkeypatch.setattr(schedule, "SMALL_CELLS", 0)
+    monkeypatch.setattr(pacing, "BRIEF_SECONDS", 0)
     monkeypatch.setattr(schedule, "WATCHED_SECONDS", 0)
     monkeypatch.setattr(schedule, "PROCESS_SECONDS", 0)
     with fastml.config(n_threads=2):

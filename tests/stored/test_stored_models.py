@@ -39,6 +39,8 @@ SETTINGS = {
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
     "MLPRegressor": {"hidden_layer_sizes": (5,), "tol": 0.01},
+    "GridSearchCV": {"estimator": fastml.GaussianNB(), "param_grid": {"var_smoothing": [1e-9, 10]}, "cv": 2},
+    "RandomizedSearchCV": {"estimator": fastml.Ridge(), "param_distributions": {"alpha": [1]}, "n_iter": 1, "cv": 2},
     "Pipeline": {"steps": [("scale", fastml.StandardScaler()), ("model", fastml.LogisticRegression())]},
     "ColumnTransformer": {
         "transformers": [

@@ -136,11 +136,12 @@ def _outcomes(job: Job, splits: Iterable[Sequence[Data]], running: Running) -> l
     bar = tqdm(desc=running.label, total=count * len(folds), unit="fit") if running.verbose else None
     lock = threading.Lock()
 
-    def record(index: int, outcome: Outcome) -> None:
-        found[outcome.candidate, index] = outcome
+    def record(index: int, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            found[outcome.candidate, index] = outcome
         if bar is not None:
             with lock:
-                bar.update()
+                bar.update(len(outcomes))
 
     try:
         for part, candidates in _with_text_counted(job, len(folds)):

@@ -1,7 +1,7 @@
 """One fold's work: its rows are taken once, each distinct prefix is fitted once, and the models share the rest."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastml._backend.threads import check_cancelled, side_by_side, thread_limit
+from fastml._backend.threads import check_cancelled, thread_limit
 from fastml._base.caching import cached_property
 from fastml._base.search.metrics import Truth
+from fastml._base.search.pacing import paced
 from fastml._base.search.plan import Plan, Step
 from fastml._base.search.protocol import attempt
 from fastml._base.search.rows import count_rows, metadata_of, private_copy, take_block, take_rows
@@ -58,8 +59,17 @@ class Job:
         return self.keep is not None or any(scorer.needs_whole for scorer in self.scorers.values())
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups: dict[Hashable, list[Item]] = {}
+@dataclass
+class Series:
+    """Fits of one candidate on ever more of ``train``, as in a learning curve. Each starts from the one before."""
+
+    train: Array
+    sides: "tuple[_Side, _Side] | None" = None  # whose rows are taken once for all the fits
+    latest: Any = None
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
+    groups: dict[object, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return list(groups.values())
@@ -69,6 +79,7 @@ class _Side:
     """The rows on one side of a fold. Nothing is copied until it is needed."""
 
     def __init__(self, job: Job, rows: Array, columns: Array | None) -> None:
+        self.within: _Side | None = None  # a side that starts with these rows
         self.job = job
         self.rows = rows
         self.columns = columns
@@ -77,6 +88,8 @@ class _Side:
     @cached_property
     def X(self) -> Data:
         X = self.job.X
+        if self.within is not None and isinstance(X, np.ndarray):
+            return self.within.X[: len(self.rows)]
         return take_rows(X, self.rows) if self.columns is None else take_block(X, self.rows, self.columns)
 
     @cached_property
@@ -124,34 +137,44 @@ class FoldWork:
         self.spreads = spreads
         self.training = _Side(job, train, columns)
         self.sides = [_Side(job, test, columns), *[self.training] * job.train_scores]
+        self.series: Series | None = None
         self.is_shared = len(self.paths) > 1 or job.train_scores or job.needs_whole
 
-    def outcomes(self, candidates: list[int]) -> Iterator[Outcome]:
+    def continue_series(self, series: Series) -> None:
+        self.series = series
+        series.sides = series.sides or (_Side(self.job, series.train, None), self.sides[0])
+        longest, test = series.sides
+        self.training.within = longest
+        self.sides[0] = test
+
+    def outcomes(self, candidates: list[int]) -> Iterator[list[Outcome]]:
         training = None if self.job.shared_fits else self.training.X
         return self._descend(candidates, _Stage((), training, [side.X for side in self.sides]))
 
-    def _each(self, work: Callable[[list[int]], Iterable[Outcome]], groups: list[list[int]]) -> Iterator[Outcome]:
+    def _each(
+        self, work: Callable[[list[int]], Iterable[list[Outcome]]], groups: list[list[int]]
+    ) -> Iterator[list[Outcome]]:
         if self.spreads and len(groups) >= FEWEST_SPREAD and thread_limit() > 1:
-            return chain.from_iterable(side_by_side(lambda group: list(work(group)), groups))
+            return chain.from_iterable(paced(lambda group: list(work(group)), groups, thread_limit()))
         return chain.from_iterable(map(work, groups))
 
-    def _descend(self, candidates: list[int], stage: _Stage) -> Iterator[Outcome]:
+    def _descend(self, candidates: list[int], stage: _Stage) -> Iterator[list[Outcome]]:
         depth = len(stage.fitted)
         if depth + 1 < len(self.paths[0]):
             branches = grouped(candidates, lambda candidate: self.paths[candidate][depth])
             return self._each(partial(self._branch, stage=stage), branches)
         families = grouped(candidates, self._family)
         groups = [each[top : top + MOST_TOGETHER] for each in families for top in range(0, len(each), MOST_TOGETHER)]
-        return self._each(partial(self._finish, stage=stage), groups)
+        return self._each(lambda group: [self._finish(group, stage)], groups)
 
-    def _family(self, candidate: int) -> Hashable:
+    def _family(self, candidate: int) -> object:
         step = self.paths[candidate][-1]
         return type(step.prototype) if step.shares_work else candidate
 
     def _input(self, step: Step, values: Data) -> Data:
         return private_copy(values) if step.may_write and self.is_shared else values
 
-    def _branch(self, candidates: list[int], stage: _Stage) -> Iterable[Outcome]:
+    def _branch(self, candidates: list[int], stage: _Stage) -> Iterable[list[Outcome]]:
         """Fit the next transformer of candidates that agree up to it, and go on from its output."""
         check_cancelled()
         step = self.paths[candidates[0]][len(stage.fitted)]
@@ -164,7 +187,7 @@ class FoldWork:
         fit_time = stage.fit_time + (fitted - start) / len(candidates)
         if isinstance(training, Exception):
             reason = self._reason(training)
-            return [Outcome(candidate, fit_time, fit_error=reason) for candidate in candidates]
+            return [[Outcome(candidate, fit_time, fit_error=reason) for candidate in candidates]]
         scored = [
             training if step.is_ours and X is stage.training else attempt(self._transform, step, transformer, X)
             for X in stage.scored
@@ -212,7 +235,13 @@ class FoldWork:
         if family in self.job.shared_fits:
             return list(self.job.shared_fits[family](models, self.index))
         X = self.training.X if X is None else X
-        return list(family._fit_together(models, X, self.training.y, **steps[0].own(self.training.fit_params)))
+        params = steps[0].own(self.training.fit_params)
+        if self.series is None:
+            return list(family._fit_together(models, X, self.training.y, **params))
+        (model,) = models
+        fit = model.fit if self.series.latest is None else partial(model._fit_from, self.series.latest)
+        self.series.latest = fit(X, self.training.y, **params)
+        return [model]
 
     def _fit_alone(self, step: Step, X: Data) -> Any:
         check_cancelled()
@@ -237,6 +266,7 @@ class FoldWork:
             start = perf_counter()
             scores.append([self._scores(step, side, answers, place, whole) for place, whole in enumerate(wholes)])
             seconds.append(perf_counter() - start)
+        kept: list[Any]
         if job.method is not None:
             kept = [(sources[0].of(at, job.method), getattr(one, "classes_", None)) for at, one in enumerate(fitted)]
         else:
@@ -292,10 +322,20 @@ def _as_number(score: Any, scorer: Any) -> float:
 
 def run_fold(
     job: Job, index: int, fold: Sequence[Array], candidates: list[int], lock: Any = None, *, spreads: bool = False
-) -> Iterator[Outcome]:
-    """The candidates' outcomes, in any order. The work is done as they are asked for."""
+) -> Iterator[list[Outcome]]:
+    """The candidates' outcomes, in batches and in any order. The work is done as they are asked for."""
     paths = job.plan.paths
     for group in grouped(candidates, lambda candidate: paths[candidate][0].is_pairwise):
         pairwise = paths[group[0]][0].is_pairwise
         work = FoldWork(job, index, fold, pairwise=pairwise, lock=lock or threading.Lock(), spreads=spreads)
         yield from work.outcomes(group)
+
+
+def run_series(job: Job, folds: dict[int, Sequence[Array]], lock: Any) -> Iterator[tuple[int, list[Outcome]]]:
+    """``folds``, by their numbers, have the same test rows, and each has the first training rows of the next."""
+    *_, (train, _) = folds.values()
+    series = Series(train)
+    for index, fold in folds.items():
+        work = FoldWork(job, index, fold, pairwise=False, lock=lock, spreads=False)
+        work.continue_series(series)
+        yield from ((index, outcomes) for outcomes in work.outcomes([0]))

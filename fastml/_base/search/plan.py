@@ -26,6 +26,10 @@ def _shallow_copy(estimator: Any) -> Any:
     return twin
 
 
+def _cloned(base: Any, settings: Settings) -> Any:
+    return clone(base).set_params(**clone(settings, safe=False)) if settings else clone(base)
+
+
 def _is_flat(estimator: Any) -> bool:
     """Whether a copy of its attributes is a clone, at a fiftieth of the cost."""
     return library(type(estimator)) in ("fastml", "sklearn") and all(map(is_constant, vars(estimator).values()))
@@ -44,14 +48,17 @@ def _is_sound(model: Any) -> bool:
 class Step:
     """One setting of a pipeline's step, or of an estimator that is fitted whole and has no name."""
 
-    def __init__(self, name: str | None, prototype: Any) -> None:
+    def __init__(self, name: str | None, base: Any, settings: Settings | None = None) -> None:
         self.name = name
-        self.prototype = prototype
+        self.base = base
+        self.settings = settings or {}
+        self.prototype = prototype = _cloned(base, settings) if settings else base  # to look at, and never to fit
         self.is_skipped = _is_skipped(prototype)
         self.is_flat = not self.is_skipped and _is_flat(prototype)
         self.libraries = {library(type(prototype))} if self.is_flat else libraries(prototype)
         self.is_ours = self.libraries <= {"fastml"}
         self.shares_work = _shares_work(type(prototype)) and _is_sound(prototype)
+        self.takes_a_start = self.shares_work and type(prototype)._fit_from is not SharesWork._fit_from
         inner = [prototype] if self.is_flat else parts(prototype)
         self.may_write = not self.is_ours or any(not getattr(part, "copy", True) for part in inner)
 
@@ -60,7 +67,7 @@ class Step:
         return not self.is_skipped and bool(get_tags(self.prototype).input_tags.pairwise)
 
     def fresh(self) -> Any:
-        return _shallow_copy(self.prototype) if self.is_flat else clone(self.prototype)
+        return _shallow_copy(self.prototype) if self.is_flat else _cloned(self.base, self.settings)
 
     def own(self, params: Settings) -> dict[str, Any]:
         """Its share of the arguments of a fit."""
@@ -86,26 +93,24 @@ class _Variants:
             settings = {key.removeprefix(prefix): value for key, value in candidate.items() if key.startswith(prefix)}
         key = _key(template), frozenset((name, _key(value)) for name, value in settings.items())
         if key not in self.known:
-            self.known[key] = Step(self.name, self._configured(template, settings))
+            self.known[key] = self._configured(template, settings)
         return self.known[key]
 
-    def _configured(self, template: Any, settings: Settings) -> Any:
+    def _configured(self, template: Any, settings: Settings) -> Step:
         if _is_skipped(template) and not settings:
-            return template
+            return Step(self.name, template)
         if id(template) not in self.bases:
             base = clone(template)
             self.bases[id(template)] = base, set(base.get_params(deep=False) if _is_flat(base) else ())
         base, plain_names = self.bases[id(template)]
-        if not settings:
-            return base
-        if settings.keys() <= plain_names and all(map(is_constant, settings.values())):
+        if settings and settings.keys() <= plain_names and all(map(is_constant, settings.values())):
             model = _shallow_copy(base)
             vars(model).update(settings)
-            return model
-        return clone(base).set_params(**clone(settings, safe=False))
+            return Step(self.name, model)
+        return Step(self.name, base, settings)
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> object:
     """Equal only for values that mean the same: 1 is a count where 1.0 is a share."""
     if isinstance(value, tuple):
         return type(value), *map(_key, value)
@@ -172,7 +177,7 @@ def _opened_params(pipeline: Any, candidates: Sequence[Settings], params: Settin
     if changes_steps:
         return None
     routed = process_routing(pipeline, "fit", **params)
-    opened = {}
+    opened: dict[str, Any] = {}
     for name in names:
         methods = routed.get(name, {})
         if methods.get("transform"):

@@ -45,3 +45,8 @@ class SharesWork:
         ``models`` shows the parameters to come, and stays unfitted. The rows may repeat, overlap and be in any order.
         """
         return None
+
+    def _fit_from(self, earlier: Self, X: Data, y: Data, **params: Any) -> Self:
+        """Fit, with a start at hand: ``earlier`` is this candidate, fitted on only the first of these rows."""
+        fitted: Self = self.fit(X, y, **params)  # type: ignore[attr-defined]
+        return fitted

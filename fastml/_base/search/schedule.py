@@ -7,29 +7,31 @@ generator, as LIBSVM does, so they never do.
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from math import gcd
 from time import perf_counter, process_time
 from typing import Any
 
+import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._backend import config, kernels
-from fastml._backend.threads import side_by_side, thread_limit
+from fastml._backend.threads import thread_limit
 from fastml._base.input.lazy import is_dask
-from fastml._base.search.fold import Job, Outcome, grouped, run_fold
+from fastml._base.search.fold import Job, Outcome, grouped, run_fold, run_series
+from fastml._base.search.pacing import paced
 from fastml._base.search.protocol import attempt
 from fastml._base.search.rows import CELL_BYTES, count_cells
 from fastml._typing import Array
 
 COPIED_BYTES = 1 << 30  # of X, in the folds that are under way; beyond it they take turns, with threads inside
-SMALL_CELLS = 20_000  # a fit on fewer may be mostly Python, which threads would only slow down
-PYTHON_SECONDS = 1e-3  # a candidate that takes less than this is mostly Python
 WATCHED_SECONDS = 0.3  # long enough to tell how much work remains, and how many cores it uses
 PROCESS_SECONDS = 5.0  # less work than this does not repay starting processes, which import the libraries anew
 ONE_CORE = 1.3  # work that keeps more cores than this busy has threads of its own
 
 Folds = Sequence[Sequence[Array]]
-Record = Callable[[int, Outcome], None]
+Record = Callable[[int, list[Outcome]], None]
 Pending = dict[int, list[int]]  # the candidates that each fold has yet to try
 
 
@@ -76,20 +78,30 @@ def _sharing_folds(job: Job, folds: Folds, candidates: list[int]) -> Job:
 
 def _on_threads(job: Job, folds: Folds, pending: Pending, record: Record, width: int) -> None:
     lock = threading.Lock()
-
-    def work(index: int, spreads: bool) -> None:
-        for outcome in run_fold(job, index, folds[index], pending[index], lock, spreads=spreads):
-            record(index, outcome)
-
-    order = list(pending)
-    if count_cells(job.X) < SMALL_CELLS:
-        first = order.pop(0)
-        start = perf_counter()
-        work(first, spreads=False)
-        if perf_counter() - start < PYTHON_SECONDS * len(pending[first]):
-            width = 1
     has_room = width == thread_limit()
-    side_by_side(lambda index: work(index, spreads=has_room), order, width)
+
+    def work(task: list[int]) -> None:
+        first = task[0]
+        if len(task) == 1:
+            for outcomes in run_fold(job, first, folds[first], pending[first], lock, spreads=has_room):
+                record(first, outcomes)
+        else:
+            for index, outcomes in run_series(job, {index: folds[index] for index in task}, lock):
+                record(index, outcomes)
+
+    tasks = _series(job, folds) or [[index] for index in pending]
+    paced(work, tasks, width)
+
+
+def _series(job: Job, folds: Folds) -> list[list[int]] | None:
+    """The folds in runs of growing training rows, if they are a learning curve's and the model can use a start."""
+    path, *others = job.plan.paths
+    if others or job.shared_fits or not path[-1].takes_a_start or path[0].is_pairwise:
+        return None
+    runs = grouped(range(len(folds)), lambda index: id(folds[index][1]))
+    trains = (pairwise(folds[index][0] for index in run) for run in runs)
+    grows = all(np.array_equal(fewer, more[: len(fewer)]) for pairs in trains for fewer, more in pairs)
+    return runs if grows and not any(step.may_write for step in path) else None
 
 
 def _in_turn(job: Job, folds: Folds, pending: Pending, record: Record, *, watches: bool) -> Pending:
@@ -99,10 +111,11 @@ def _in_turn(job: Job, folds: Folds, pending: Pending, record: Record, *, watche
     done = 0
     left = {index: dict.fromkeys(candidates) for index, candidates in pending.items()}
     for index, candidates in pending.items():
-        for outcome in run_fold(job, index, folds[index], candidates):
-            record(index, outcome)
-            del left[index][outcome.candidate]
-            done += 1
+        for outcomes in run_fold(job, index, folds[index], candidates):
+            record(index, outcomes)
+            for outcome in outcomes:
+                del left[index][outcome.candidate]
+            done += len(outcomes)
             seconds = perf_counter() - start
             is_long = seconds > WATCHED_SECONDS and seconds * (total - done - 1) > PROCESS_SECONDS * done
             if watches and is_long and process_time() - cpu_start < ONE_CORE * seconds:
@@ -118,8 +131,7 @@ def _on_workers(job: Job, folds: Folds, pending: Pending, record: Record, n_jobs
     if isinstance(parallel, Exception):  # not every backend gives results as they come
         parallel = Parallel(n_jobs, pre_dispatch=pre_dispatch or "all")
     for outcomes, (index, _) in zip(parallel(calls), tasks, strict=True):
-        for outcome in outcomes:
-            record(index, outcome)
+        record(index, outcomes)
 
 
 def _tasks(pending: Pending, workers: int) -> list[tuple[int, list[int]]]:
@@ -128,11 +140,11 @@ def _tasks(pending: Pending, workers: int) -> list[tuple[int, list[int]]]:
     left_over = len(folds) % workers
     tasks = folds[: len(folds) - left_over]
     for index, candidates in folds[len(tasks) :]:
-        pieces = min(-(-workers // left_over), len(candidates))
+        pieces = min(workers // gcd(workers, left_over), len(candidates))
         tasks.extend((index, candidates[first::pieces]) for first in range(pieces))
     return tasks
 
 
 def _task(job: Job, X: Any, y: Any, index: int, fold: Any, candidates: list[int], backend: str) -> list[Outcome]:
     with config(backend=None if backend == kernels.backend else backend):
-        return list(run_fold(replace(job, X=X, y=y), index, fold, candidates))
+        return [outcome for batch in run_fold(replace(job, X=X, y=y), index, fold, candidates) for outcome in batch]

@@ -1,0 +1,90 @@
+"""Whole searches. The answer is every candidate's mean score, so none can be skipped."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from bench.workloads import data
+from bench.workloads.data import Data
+from bench.workloads.entrants import Entrant, Job
+from bench.workloads.tables import encoder
+from bench.workloads.terms import Measure, Workload
+
+Script = Callable[[Any, Data, int | None], Job]
+
+
+def _scaled(library: Any, *steps: Any) -> Any:
+    return library.pipeline.make_pipeline(library.preprocessing.StandardScaler(), *steps)
+
+
+def _grid(build: Callable[[Any], Any], grid: dict[str, Any], scoring: str | None = None) -> Script:
+    def script(library: Any, table: Data, n_jobs: int | None) -> Job:
+        search = library.model_selection.GridSearchCV(build(library), grid, scoring=scoring, n_jobs=n_jobs)
+        return lambda: search.fit(table.X, table.y).cv_results_["mean_test_score"]
+
+    return script
+
+
+def _logistic(library: Any) -> Any:
+    return _scaled(library, library.linear_model.LogisticRegression(solver="newton-cholesky"))
+
+
+def _polynomial(library: Any) -> Any:
+    return _scaled(library, library.preprocessing.PolynomialFeatures(), library.linear_model.Ridge())
+
+
+def _support_vectors(library: Any) -> Any:
+    return _scaled(library, library.svm.SVC())
+
+
+def _neighbours(library: Any) -> Any:
+    return _scaled(library, library.neighbors.KNeighborsClassifier())
+
+
+def _encoded(library: Any) -> Any:
+    return library.pipeline.make_pipeline(encoder(library), library.linear_model.LogisticRegression(max_iter=1000))
+
+
+def _curve(library: Any, table: Data, n_jobs: int | None) -> Job:
+    options = {"train_sizes": np.linspace(0.1, 1, 8), "n_jobs": n_jobs}
+    return lambda: library.model_selection.learning_curve(_logistic(library), table.X, table.y, **options)[2]
+
+
+def _entrant(name: str, n_jobs: int | None, script: Script, table: Data) -> Job:
+    return script(import_module(name), table, n_jobs)
+
+
+def _each(script: Script) -> dict[str, Entrant]:
+    """scikit-learn gets a process for each core."""
+    return {"fastml": partial(_entrant, "fastml", None, script), "sklearn": partial(_entrant, "sklearn", -1, script)}
+
+
+def _classes(d: int) -> Callable[[int], Data]:
+    return lambda n: data.surface(n, d, 0.5)
+
+
+SCORES = Measure(lambda scores, _: -np.mean(scores), 1e-3)
+STRENGTHS = {"logisticregression__C": np.logspace(-4, 1, 6)}
+POLYNOMIALS = {"polynomialfeatures__degree": [1, 2, 3], "ridge__alpha": np.logspace(1, 5, 10)}
+KERNELS = {"svc__C": [0.3, 3, 30], "svc__gamma": [0.003, 0.03]}
+VOTES = {"kneighborsclassifier__n_neighbors": range(1, 20, 2)}
+
+# fmt: off
+SEARCHES = {
+    "search-logistic": Workload("6 values of C x 5 folds by ROC AUC, 100,000 x 50", 100_000, _classes(50),
+                                _each(_grid(_logistic, STRENGTHS, "roc_auc")), SCORES),
+    "search-ridge": Workload("3 degrees x 10 penalties x 5 folds, 20,000 x 8", 20_000, lambda n: data.surface(n, 8),
+                             _each(_grid(_polynomial, POLYNOMIALS)), SCORES),
+    "search-svc": Workload("6 RBF SVMs x 5 folds, 5,000 x 20", 5000, _classes(20),
+                           _each(_grid(_support_vectors, KERNELS)), SCORES),
+    "search-neighbours": Workload("10 values of k x 5 folds, 15,000 x 20", 15_000, _classes(20),
+                                  _each(_grid(_neighbours, VOTES)), SCORES),
+    "search-table": Workload("6 values of C x 5 folds from a raw table, 30,000 rows", 30_000, data.customers,
+                             _each(_grid(_encoded, STRENGTHS)), SCORES),
+    "search-curve": Workload("A learning curve of 8 sizes x 5 folds, 100,000 x 50", 100_000, _classes(50),
+                             _each(_curve), SCORES),
+}
+# fmt: on
