@@ -25,6 +25,10 @@ def _search(library: str, data: Data) -> Job:
     return lambda: index().kneighbors(data.X_test[:QUERIES])
 
 
+def _silhouette(library: str, data: Data) -> Job:
+    return partial(import_module(f"{library}.metrics").silhouette_score, data.X, data.y)
+
+
 def _smooth(library: str, data: Data) -> Job:
     x = data.X[:, 0].copy()
     if library == "statsmodels":
@@ -125,6 +129,8 @@ CLASSICAL = {
                         _stepwise("forward"), PICKS),
     "backward": Workload("Backward selection, 25 of 20,000 x 50", 20_000, lambda n: data.regression(n, 50),
                          _stepwise("backward"), PICKS),
+    "silhouette": Workload("Silhouette, 15,000 x 20", 15_000, lambda n: data.clusters(n, 20, 5),
+                           _each(_silhouette, "sklearn"), Measure(lambda score, _: score, 1e-9), medium=8000),
     "information": Workload("Mutual information, sparse 20,000 x 3,000", 20_000, lambda n: data.texts(n, 3000),
                             _each(_information, "sklearn"), Measure(lambda scores, _: scores.sum(), 1e-9)),
 }

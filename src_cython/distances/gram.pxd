@@ -48,6 +48,7 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
 cdef void set_panel(Gram* gram, RowSubset panel, const floating* like) noexcept nogil
 cdef void set_block(Gram* gram, RowSubset block, const floating* like) noexcept nogil
 cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const floating* like) noexcept nogil
+cdef void finish_products(const Kernel* kernel, Py_ssize_t width, floating* products, floating* out) noexcept nogil
 cdef void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first, Py_ssize_t width,
                         floating* products) noexcept nogil
 cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t stride) noexcept nogil

@@ -211,6 +211,20 @@ cdef inline void put(floating* out, Py_ssize_t at, Py_ssize_t width, Vec[floatin
         store_first(out + at, values, width - at)
 
 
+cdef inline bint try_expansion(bint root, floating own, const floating* norms, const floating* products,
+                               Py_ssize_t width, floating share, floating* out) noexcept nogil:
+    """One row of distances, or of their squares, in one pass. Returns whether none of them cancelled."""
+    cdef Vec[floating] both, distance
+    cdef Py_ssize_t j, step = lanes(out)
+    cdef unsigned every_lane = (1 << step) - 1, trusted = every_lane
+    for j in range(ceil_div(width, step)):
+        both = splat(own) + load(norms + j * step)
+        distance = both - splat(<floating>2) * load(products + j * step)
+        trusted &= less_bits(both * splat(share), distance)
+        put(out, j * step, width, square_root(distance) if root else distance)
+    return trusted == every_lane
+
+
 cdef inline void finish_distances(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first,
                                   Py_ssize_t width, floating* products, floating* out,
                                   Py_ssize_t stride) noexcept nogil:
@@ -231,7 +245,8 @@ cdef inline void finish_distances(const Gram* gram, Py_ssize_t top, Py_ssize_t c
                 at = j * step
                 distance = (both + load(norms + at)) - splat(<floating>2) * load(products + at)
                 put(out, at, width, power_of_two(rate * maximum(splat(<floating>0), distance)))
-        else:
+        elif formula == Formula.RBF or not try_expansion(formula == Formula.DISTANCE, own[i], norms, products, width,
+                                                         share, out):
             settle_distances(gram, top + i, first, width, products, share, <floating>gram.slack)
             for j in range(ceil_div(width, step)):
                 put(out, j * step, width, from_distance(formula, rate, load(products + j * step), out))
@@ -296,12 +311,13 @@ cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out
 
     # With few columns, alternate in small steps, so that one step's writes drain while the next one multiplies.
     cdef Py_ssize_t rows = FEW_ROWS if gram.X.d <= SHALLOW and width >= strip_width(out) else BLOCK_ROWS
+    cdef bint of_distance = gram.kernel.formula in (Formula.RBF, Formula.SQUARED_DISTANCE, Formula.DISTANCE)
     while top < gram.block.count:
         count = min(rows, gram.block.count - top)
         find_products(gram, top, count, first, width, products)
-        if gram.kernel.formula == Formula.RBF and width == SPAN:  # a constant width unrolls
+        if of_distance and width == SPAN:  # a constant width unrolls
             finish_distances(gram, top, count, first, SPAN, products, out + top * stride, stride)
-        elif gram.kernel.formula in (Formula.RBF, Formula.SQUARED_DISTANCE, Formula.DISTANCE):
+        elif of_distance:
             finish_distances(gram, top, count, first, width, products, out + top * stride, stride)
         else:
             for i in range(count):

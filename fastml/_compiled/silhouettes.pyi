@@ -1,0 +1,1 @@
+from fastml.reference.silhouettes import mean_distances as mean_distances
