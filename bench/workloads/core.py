@@ -91,7 +91,7 @@ def _lasso_cost(model: Any, data: Data) -> float:
 
 def _hinge_cost(model: Any, data: Data) -> float:
     gaps = (1 - (2 * data.y - 1) * _scores(model, data)).clip(0) ** (1 if model.loss == "hinge" else 2)
-    return np.log(gaps.sum() + (np.square(model.coef_).sum() + np.square(model.intercept_).sum()) / 2)
+    return np.log(model.C * gaps.sum() + (np.square(model.coef_).sum() + np.square(model.intercept_).sum()) / 2)
 
 
 def _newton_work(model: Any, data: Data) -> Work:
@@ -221,6 +221,9 @@ SPREAD = {
                       same_call("svm.LinearSVC", intel=False, loss="hinge"), Measure(_hinge_cost, 1e-3)),
     "hinge-text": Workload("LinearSVC, sparse 50,000 x 50,000", 50_000, lambda n: data.texts(n, 50_000),
                            same_call("svm.LinearSVC", intel=False), Measure(_hinge_cost, 1e-3)),
+    "hinge-messages": Workload("LinearSVC, C = 10, word pairs of 20,000 short texts", 20_000, data.messages,
+                               same_call("svm.LinearSVC", intel=False, C=10), Measure(_hinge_cost, 1e-4),
+                               medium=10_000),
     "path": Workload("LassoCV, 5,000 x 500", 5000, lambda n: data.few_causes(n, 500),
                      same_call("linear_model.LassoCV", intel=False), Measure(SQUARES.loss, 1e-3), fewest=2000),
     "sgd": Workload("SGD, 10 classes, 200,000 x 50, 5 epochs", 200_000, lambda n: data.clusters(n, 50, 10),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))  # Debian's dataset-fashion-mnist
 TEST_ROWS = 5000
@@ -136,6 +137,24 @@ def texts(n: int, words: int) -> Data:
     X.sum_duplicates()
     score = X @ rng.normal(size=words) + 3 * rng.logistic(size=n)
     return Data(X, (score > np.median(score)).astype(int))
+
+
+def messages(n: int) -> Data:
+    """TF-IDF of the words and word pairs of short texts: ten columns for each row, and most of them in one row only.
+
+    One text in seven is of a class with common words of its own, and one in twelve repeats another.
+    """
+    rng = np.random.default_rng(1)
+    y = rng.random(n) < 1 / 7
+    rows = np.arange(n).repeat(rng.geometric(1 / 15, n))
+    words = (2 * n) ** rng.random(len(rows))
+    words = words.astype(np.int64) + 2 * n * (y[rows] & (rng.random(len(rows)) < 0.3))
+    follows = rows[1:] == rows[:-1]
+    pairs = (4 * n * words[:-1] + words[1:])[follows]
+    columns = np.unique(np.append(words, pairs), return_inverse=True)[1]
+    counts = sparse.csr_matrix((np.ones(len(columns)), (np.append(rows, rows[1:][follows]), columns)))
+    kept = np.where(rng.random(n) < 1 / 12, rng.integers(n, size=n), np.arange(n))
+    return Data(TfidfTransformer().fit_transform(counts[kept]), y[kept].astype(int))
 
 
 def mixed_sources(n: int, d: int) -> Data:

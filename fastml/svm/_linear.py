@@ -1,25 +1,28 @@
-"""The linear support vector classifier, solved in the primal."""
+"""The linear support vector classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._backend.threads import check_cancelled
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.input.features import fit_features
 from fastml._base.input.targets import sample_weights, weighted_classes
 from fastml._base.models.linear import LinearClassifier, one_against_rest, padded_history
-from fastml._solvers.glm.minimize import solve, solve_hinge
+from fastml._base.search.protocol import SharesWork, attempt
+from fastml._base.search.siblings import learned, siblings, takes_only_weights
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._solvers.linear_svm import Solution, row_squares, solve_svms
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family
-from fastml._typing import Data, Seed
+from fastml._typing import Array, Data, Seed
 
 
-class LinearSVC(LinearClassifier):
+class LinearSVC(SharesWork, LinearClassifier):
     """A linear support vector classifier for many rows, with each class against the rest.
 
     It minimises C times the summed loss plus ``|w|^2 / 2`` or ``|w|_1``. As in scikit-learn, the intercept over
@@ -31,7 +34,7 @@ class LinearSVC(LinearClassifier):
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
     tol : float, default=1e-4
         The squared hinge stops as :class:`~fastml.linear_model.LogisticRegression` does; the hinge, when the duality
-        gap is this share of the cost.
+        gap is this share of the cost. On the dual, the squared hinge stops at a gap of a tenth of that.
     C : float, default=1.0
     multi_class : {"ovr"}, default="ovr"
     fit_intercept : bool, default=True
@@ -43,7 +46,8 @@ class LinearSVC(LinearClassifier):
         Show a progress bar.
     max_iter : int, default=1000
     dual, random_state
-        Have no effect: Newton's method solves the primal.
+        Have no effect: wide sparse data goes to coordinate descent on the dual, and the rest, or what that is slow
+        on, to Newton's method on the primal.
 
     Attributes
     ----------
@@ -119,7 +123,10 @@ class LinearSVC(LinearClassifier):
         if len(objectives) > 1 and weights is not None:
             rest = (weights > 0) * (1.0 if own is None else own)
             objectives = [replace(one, weights=np.where(one.y > 0, weights, rest)) for one in objectives]
-        return objectives, Penalty(l1=1 / self.C) if self.penalty == "l1" else Penalty(l2=1 / self.C)
+        return objectives, self._penalty()
+
+    def _penalty(self) -> Penalty:
+        return Penalty(l1=1 / self.C) if self.penalty == "l1" else Penalty(l2=1 / self.C)
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         (objective, *others), penalty = self._problems(X, y, sample_weight)
@@ -141,14 +148,40 @@ class LinearSVC(LinearClassifier):
         -------
         self
         """
+        objectives, _ = self._problems(X, y, sample_weight)
+        self._solve(objectives, row_squares(objectives[0]), None)
+        return self
+
+    def _solve(self, objectives: list[Objective], squares: Array | None, last: list[Solution] | None) -> list[Solution]:
+        """Finish the fit, starting from the solutions for another C if there are any."""
         if (self.penalty, self.loss) == ("l1", "hinge"):
             raise ValueError("penalty='l1' needs loss='squared_hinge'.")
-        objectives, penalty = self._problems(X, y, sample_weight)
         control = Control("LinearSVC", self.tol, self.max_iter, self.verbose)
-        fits = [
-            (solve_hinge if self.loss == "hinge" else solve)(objective, penalty, control) for objective in objectives
-        ]
-        self._keep(np.vstack([fit.W for fit in fits]), objectives[0].X.dtype)  # a penalised intercept has no origin
-        self.history_ = padded_history([fit.history for fit in fits])
+        solutions = solve_svms(objectives, self._penalty(), control, squares, last)
+        self._keep(
+            np.vstack([one.W for one in solutions]), objectives[0].X.dtype
+        )  # a penalised intercept has no origin
+        self.history_ = padded_history([one.history for one in solutions])
         self.n_iter_ = len(self.history_)
-        return self
+        return solutions
+
+    @classmethod
+    def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
+        """Models of one objective go from the smallest C up, each starting at the last one's solution."""
+        if len(models) == 1 or not takes_only_weights(y, params):
+            return super()._fit_together(models, X, y, **params)
+        errors: dict[int, Exception] = {}
+        for path in siblings(models, "penalty", "loss", "fit_intercept", "intercept_scaling", "class_weight"):
+            objectives, _ = path[0]._problems(X, y, params.get("sample_weight"))
+            squares = row_squares(objectives[0])
+            features = learned(path[0])
+            last = None
+            for model in sorted(path, key=lambda model: model.C):
+                check_cancelled()
+                vars(model).update(features)
+                solved = attempt(model._solve, objectives, squares, last)
+                if isinstance(solved, Exception):
+                    errors[id(model)] = solved
+                else:  # a fit that max_iter cuts short would pass its head start on
+                    last = solved if model.n_iter_ < model.max_iter else None
+        return [errors.get(id(model), model) for model in models]

@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn import svm as peer
+from sklearn.exceptions import ConvergenceWarning
 
 from fastml import LinearSVC
+from fastml._solvers import linear_svm
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -56,3 +58,65 @@ def test_wide_sparse_rows(loss, rng):
     y = X @ rng.normal(size=4000) > 0
     expected = peer.LinearSVC(loss=loss, tol=1e-8, max_iter=10**5).fit(X, y).decision_function(X)
     assert_allclose(LinearSVC(loss=loss).fit(X, y).decision_function(X), expected, atol=1e-2)
+
+
+def documents(rng, n=500, words=3000):
+    """Counts of words of Zipf's frequencies; the last rows repeat the first, and one is empty."""
+    frequencies = 1 / np.arange(1, words + 1)
+    drawn = rng.choice(words, (n, 12), p=frequencies / frequencies.sum())
+    drawn[-20:] = drawn[:20]
+    counts = (np.arange(n) != 30).repeat(12) / 4
+    X = sparse.csr_array(
+        (counts, (np.arange(n, dtype=np.int32).repeat(12), drawn.ravel().astype(np.int32))), (n, words)
+    )
+    return X, (X @ rng.normal(size=(words, 3)) + rng.normal(size=(n, 3)) / 4).argmax(axis=1)
+
+
+def primal_solves(monkeypatch):
+    calls = []
+    for name in ("solve", "solve_hinge"):
+        solver = getattr(linear_svm, name)
+        monkeypatch.setattr(linear_svm, name, lambda *args, solver=solver: calls.append(args) or solver(*args))
+    return calls
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+@pytest.mark.parametrize("params", [{}, {"fit_intercept": False}, {"intercept_scaling": 4, "class_weight": {0: 3}}])
+def test_descent_on_text_agrees_with_liblinear(loss, params, monkeypatch, rng):
+    X, y = documents(rng)
+    weights = rng.integers(3, size=len(y))
+    calls = primal_solves(monkeypatch)
+    model = LinearSVC(loss=loss, C=0.5, tol=1e-9, **params).fit(X.astype(np.float32), y, weights)
+    expected = peer.LinearSVC(loss=loss, C=0.5, tol=1e-9, max_iter=10**6, random_state=0, **params).fit(X, y, weights)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-3)
+    assert not calls
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_descent_does_not_depend_on_the_unit(loss, rng):
+    X, y = documents(rng)
+    unit = 2.0**30
+    model = LinearSVC(loss=loss).fit(X, y == 0)
+    scaled = LinearSVC(loss=loss, C=unit**-2, intercept_scaling=unit).fit(X * unit, y == 0)
+    assert scaled.n_iter_ == model.n_iter_
+    assert_allclose(scaled.coef_ * unit, model.coef_, atol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_newton_takes_over_from_a_slow_descent(loss, monkeypatch, rng):
+    X, y = documents(rng, 200)
+    X = sparse.hstack([X, sparse.csr_array(rng.normal(1000, 300, (200, 1)))], "csr")  # a raw length among the words
+    calls = primal_solves(monkeypatch)
+    model = LinearSVC(loss=loss).fit(X, y == 0)
+    assert len(calls) == 1
+    monkeypatch.setattr(linear_svm, "ROWS_PER_COLUMN", 0)
+    assert_allclose(model.history_[-1], LinearSVC(loss=loss, tol=1e-7).fit(X, y == 0).history_[-1], rtol=2e-4)
+
+
+def test_descent_warns_when_cut_short_and_refuses_nan(rng):
+    X, y = documents(rng)
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        assert LinearSVC(max_iter=2).fit(X, y).n_iter_ == 2
+    X.data[5] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        LinearSVC().fit(X, y)

@@ -1,0 +1,1 @@
+from fastml.reference.linear_dual import descend as descend
