@@ -1,1 +1,2 @@
 from fastml.reference.topk import nearest_rows as nearest_rows
+from fastml.reference.topk import vote as vote

@@ -1,5 +1,6 @@
 """Nearest rows: by a k-d tree in few dimensions, by the fused tile in many, or within a few k-means cells."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ TREE_ROWS = 1000  # and so it is with fewer rows
 THREADED_QUERIES = 500  # fewer do not repay starting the tree's threads
 ROWS_PER_CELL = 64  # that train the cells' centres
 CELL_STEPS = 10  # of Lloyd's algorithm; the cells need only be compact, not optimal
+FEWEST_SCANNED = 3  # the kernel measures fewer queries in another way, which may round otherwise
 SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
 # Where SciPy divides 0 by 0: two rows of zeros are equal, and a constant row is correlated with nothing.
 UNDEFINED = {"dice": 0, "braycurtis": 0, "correlation": 1}
@@ -147,6 +149,36 @@ class Search:
         graph = edges(found, np.ones(found.shape), len(found))
         graph.sort_indices()
         return graph
+
+
+class NestedSearch:
+    """The answers of an exact search for any count up to ``most``, from one search for that many.
+
+    Where the last neighbour and the next may tie, which is found depends on the count. Those queries are asked again.
+    """
+
+    def __init__(self, nearest: Callable[[Array | slice, int], tuple[Array, Array]], X: Matrix, most: int) -> None:
+        """``nearest(rows, count)`` searches X for those rows of the queries."""
+        self.nearest = nearest
+        self.distances, self.found = nearest(slice(None), most)
+        # Twice the most that the expansion of a squared distance loses, before direct differences replace it.
+        self.rounding = (
+            2 * float(np.finfo(X.dtype).eps) * (4 + np.sqrt(X.shape[1])) * (16 if X.dtype == np.float32 else 128)
+        )
+        self.last: tuple[int, Array, Array] | None = None
+
+    def first(self, count: int) -> tuple[Array, Array]:
+        distances, found = self.distances[:, :count], self.found[:, :count]
+        if count == self.found.shape[1]:
+            return distances, found
+        if self.last is None or self.last[0] != count:
+            tied = distances[:, -1] >= self.distances[:, count] * (1 - self.rounding)
+            if tied.any():
+                tied[:FEWEST_SCANNED] = True
+                distances, found = distances.copy(), found.copy()
+                distances[tied], found[tied] = self.nearest(np.flatnonzero(tied), count)
+            self.last = count, distances, found
+        return self.last[1:]
 
 
 def _points(X: Matrix, metric: Any) -> Array:

@@ -1,23 +1,29 @@
 """Prediction by the nearest rows' targets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._backend import kernels
+from fastml._backend.threads import check_cancelled
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.input.features import to_dense
+from fastml._base.input.columns import features_of
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.input.targets import encode_labels, has_several_columns, real_targets
 from fastml._base.models.scoring import Classifier, Regressor
-from fastml._solvers.search import edges
-from fastml._typing import Array, Data, Matrix, Seed
+from fastml._base.search.protocol import SharesWork, attempt
+from fastml._base.search.siblings import learned, siblings
+from fastml._solvers.search import NestedSearch, edges
+from fastml._typing import Array, Data, Seed
 from fastml.neighbors._base import Neighbors
 
+INDEX_PARAMETERS = "algorithm", "metric", "p", "metric_params", "n_cells", "random_state"
 
-class Voters(Neighbors):
+
+class Voters(SharesWork, Neighbors):
     _rules: ClassVar = Neighbors._rules | {"weights": rules.NONE | rules.one_of("uniform", "distance") | rules.CALLABLE}
 
     def __init__(
@@ -52,20 +58,55 @@ class Voters(Neighbors):
         tags.target_tags.multi_output = True
         return tags
 
-    def _votes(self, X: Data) -> tuple[Array, Array]:
-        """Each query's neighbours, and their shares."""
-        distances, found = self._neighbours(X)
-        if callable(self.weights):
-            weights = np.asarray(self.weights(distances), float)
-            if weights.shape != found.shape or not (np.isfinite(weights).all() and (weights.sum(axis=1) > 0).all()):
-                raise ValueError(
-                    "weights must give a finite weight for each distance, and a positive sum for each row."
-                )
-        elif self.weights == "distance":  # rows that coincide with the query take all of the vote
-            weights = np.divide(distances[:, :1], distances, out=np.ones_like(distances), where=distances > 0)
-        else:
-            weights = np.ones_like(distances)
-        return found, weights / weights.sum(axis=1, keepdims=True)
+    def _weights(self, distances: Array) -> Array | None:
+        """Those of a callable; the others need no array."""
+        if not callable(self.weights):
+            return None
+        weights = np.asarray(self.weights(distances.copy()), float)
+        if weights.shape != distances.shape or not (np.isfinite(weights).all() and (weights.sum(axis=1) > 0).all()):
+            raise ValueError("weights must give a finite weight for each distance, and a positive sum for each row.")
+        return weights
+
+    def _answer(self, method: str, distances: Array, found: Array) -> Any:
+        """What that method makes of each query's neighbours."""
+        raise NotImplementedError
+
+    @classmethod
+    def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
+        """Models that differ only in how they vote have one index."""
+        results: dict[int, Self | Exception] = {}
+        for first, *others in siblings(models, *INDEX_PARAMETERS):
+            (fitted,) = super()._fit_together([first], X, y, **params)
+            results[id(first)] = fitted
+            state = learned(first)
+            for model in others:
+                vars(model).update(state)
+                results[id(model)] = fitted if isinstance(fitted, Exception) else model
+        return [results[id(model)] for model in models]
+
+    def _nested_search(self, X: Data, most: int) -> NestedSearch:
+        queries, zero_rows = self._queries(features_of(self, X))
+
+        def nearest(rows: Array | slice, count: int) -> tuple[Array, Array]:
+            return self._nearest(queries[rows], None if zero_rows is None else zero_rows[rows], count)
+
+        return NestedSearch(nearest, self._rows, most)
+
+    @classmethod
+    def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:
+        """Each exact index is searched once, for the most neighbours that any of its models wants."""
+        exact = [one for one in models if one._cells is None and (one.n_neighbors or np.inf) <= one.n_samples_fit_]
+        groups = {id(one): group for group in siblings(exact, "_search") if len(group) > 1 for one in group}
+        searches: dict[int, NestedSearch] = {}
+        for model in models:
+            check_cancelled()
+            if (group := groups.get(id(model))) is None:
+                yield attempt(getattr(model, method), X)
+                continue
+            if model is group[0]:
+                searches[id(group)] = model._nested_search(X, max(one.n_neighbors for one in group))
+            search = searches.pop(id(group)) if model is group[-1] else searches[id(group)]
+            yield attempt(model._answer, method, *search.first(model.n_neighbors))
 
 
 class KNeighborsClassifier(Classifier, Voters):
@@ -126,9 +167,17 @@ class KNeighborsClassifier(Classifier, Voters):
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
         return self
 
-    def _shares(self, X: Data) -> list[Matrix]:
-        found, shares = self._votes(X)
-        return [to_dense(edges(codes[found], shares, codes.max() + 1)) for codes in self._codes]
+    def _answer(self, method: str, distances: Array, found: Array) -> Any:
+        inverse = self.weights == "distance"
+        values = distances if inverse else self._weights(distances)
+        labels = self.classes_ if self.outputs_2d_ else [self.classes_]
+        answers = []
+        for classes, codes in zip(labels, self._codes, strict=True):
+            shares = kernels.topk.vote(found, values, inverse, codes.astype(np.intp, copy=False), len(classes))
+            answers.append(classes[shares.argmax(axis=1)] if method == "predict" else shares)
+        if not self.outputs_2d_:
+            return answers[0]
+        return np.column_stack(answers) if method == "predict" else answers
 
     @rowwise
     def predict_proba(self, X: Data) -> Any:
@@ -143,8 +192,7 @@ class KNeighborsClassifier(Classifier, Voters):
         ndarray of shape (n_samples, n_classes)
             For several outputs, a list of these.
         """
-        shares = self._shares(X)
-        return shares if self.outputs_2d_ else shares[0]
+        return self._answer("predict_proba", *self._neighbours(X))
 
     @rowwise
     def predict(self, X: Data) -> Array:
@@ -158,10 +206,7 @@ class KNeighborsClassifier(Classifier, Voters):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        winners = [shares.argmax(axis=1) for shares in self._shares(X)]
-        if self.outputs_2d_:
-            return np.column_stack([classes[codes] for classes, codes in zip(self.classes_, winners, strict=True)])
-        return np.asarray(self.classes_[winners[0]])
+        return np.asarray(self._answer("predict", *self._neighbours(X)))
 
 
 class KNeighborsRegressor(Regressor, Voters):
@@ -220,5 +265,12 @@ class KNeighborsRegressor(Regressor, Voters):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        found, shares = self._votes(X)
+        return self._answer("predict", *self._neighbours(X))
+
+    def _answer(self, method: str, distances: Array, found: Array) -> Array:
+        if self.weights == "distance":  # rows that coincide with the query take all of the vote
+            weights = np.divide(distances[:, :1], distances, out=np.ones(found.shape), where=distances > 0)
+        elif (weights := self._weights(distances)) is None:
+            weights = np.ones(found.shape)
+        shares = weights / weights.sum(axis=1, keepdims=True)
         return np.asarray(edges(found, shares, self.n_samples_fit_) @ self._targets)

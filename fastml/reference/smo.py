@@ -107,8 +107,12 @@ def solve(
     problems: Problems,
     settings: Settings,
     report: Callable[[int, float], None] | None = None,
+    tabled: Array | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Solve each problem with the kernel matrix of X - origin. Returns beta, the gradient, and the outcomes."""
+    """Solve each problem with the kernel matrix of X - origin. Returns beta, the gradient, and the outcomes.
+
+    ``tabled`` holds the rows' squared distances or products, and only saves the kernel from computing them.
+    """
     beta, gradient, outcomes = problems.beta.copy(), problems.linear.copy(), []
     for own, dual in duals(X, origin, kernel, problems):
         outcomes.append(dual.solve(beta[own], settings))

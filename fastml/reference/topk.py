@@ -32,3 +32,18 @@ def nearest_rows(queries: Matrix, X: Matrix, count: int, cell_starts: Array, pro
     rows = distances.argsort(axis=1, kind="stable")[:, :count]
     distances = np.take_along_axis(distances, rows, axis=1)
     return distances, np.where(np.isfinite(distances), rows, -1)
+
+
+def _same_shares(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    yield Claim("shares", compiled.result, expected.result, 1e-13 * (1 + abs(expected.result)))
+
+
+@twin(_same_shares)
+def vote(found: Array, values: Array | None, inverse: bool, codes: Array, classes: int) -> Array:
+    """Each class's share of each query's vote, in which a neighbour weighs 1, its value, or that value's inverse."""
+    weights = np.ones(found.shape) if values is None else values
+    if inverse:  # rows at a distance of zero take all of the vote
+        weights = np.divide(weights[:, :1], weights, out=np.ones(found.shape), where=weights > 0)
+    tallies = np.zeros((len(found), classes))
+    np.add.at(tallies, (np.arange(len(found))[:, None], codes[found]), weights)
+    return np.asarray(tallies / weights.sum(axis=1, keepdims=True))

@@ -1,13 +1,14 @@
 """What the kernel machines share: the kernel, the solver's settings, and the decision function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels
+from fastml._backend.threads import check_cancelled
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
@@ -21,11 +22,14 @@ from fastml._base.input.features import (
     to_dense,
 )
 from fastml._base.models.linear import affine_scores
+from fastml._base.search.protocol import SharesWork, attempt
+from fastml._base.search.siblings import learned, siblings, takes_only_weights
 from fastml._base.stats.moments import Spread, column_spread, sample_rows
-from fastml._solvers.box_qp import BoxQP, Solved
+from fastml._solvers.box_qp import BoxQP, Reuse, Solved
 from fastml._types.arguments import Kernel, SMOSettings
 from fastml._types.enums import Formula
 from fastml._typing import Array, Data, Matrix
+from fastml.svm._expansions import merged_expansion
 
 FORMULAS = {
     "rbf": Formula.RBF,
@@ -37,9 +41,10 @@ FORMULAS = {
 # Without max_iter, a problem gets this many pair updates: enough for C = 1,000 on scaled data, yet it never hangs.
 LEAST_UPDATE_LIMIT = 10_000_000
 UPDATES_PER_ROW = 5_000
+MOST_DECISIONS = 2**22  # values that are held at a time
 
 
-class KernelMachine(Estimator):
+class KernelMachine(SharesWork, Estimator):
     _rules: ClassVar = {
         "kernel": rules.one_of(*FORMULAS) | rules.CALLABLE,
         "degree": rules.integer(0),
@@ -86,7 +91,9 @@ class KernelMachine(Estimator):
             raise ValueError(f"A kernel matrix must be square, with a row for each sample; got shape {K.shape}.")
         return samples, K
 
-    def _solver(self, X: Matrix, weights: Array | None, mass: float, *, movable: bool = True, unit: float = 1) -> BoxQP:
+    def _solver(
+        self, X: Matrix, weights: Array | None, mass: float, reuse: Reuse, *, movable: bool = True, unit: float = 1
+    ) -> BoxQP:
         """``movable`` says that the coefficients sum to zero, so that even a linear kernel may be centred.
 
         ``tol`` is in units of ``unit``, or of the most that coefficients whose sizes sum to ``mass`` can make the
@@ -94,7 +101,9 @@ class KernelMachine(Estimator):
         """
         formula = Formula.PRECOMPUTED if callable(self.kernel) else FORMULAS[self.kernel]
         n, d = X.shape
-        spread = None if formula == Formula.PRECOMPUTED else column_spread(X, weights)
+        if reuse.spread is None and formula != Formula.PRECOMPUTED:
+            reuse.spread = column_spread(X, weights)
+        spread = reuse.spread
         gamma = 1 / d if isinstance(self.gamma, str) else float(self.gamma)
         origin = np.zeros(d)
         if spread is not None:
@@ -109,7 +118,7 @@ class KernelMachine(Estimator):
         if not movable and level > 0:  # the boundary lies at about mass * level, and far from the data the sum is zero
             unit = min(unit, mass * level)
         settings = SMOSettings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
-        return BoxQP(X, Kernel(*self._kernel), spread, origin, settings, self.verbose)
+        return BoxQP(X, Kernel(*self._kernel), origin, settings, self.verbose, reuse)
 
     def _keep(self, samples: Any, solver: BoxQP, solved: Sequence[Solved], support: Array, dual_coef: Array) -> None:
         """Set the fitted attributes. Each of ``solved`` need hold only its support vectors."""
@@ -187,9 +196,72 @@ class KernelMachine(Estimator):
         """``finish`` of each problem's decision function, a block of rows at a time, since classes make many pairs."""
         X = self._queries(X)
         width = len(self.intercept_) + (X.size // X.shape[0]) // 4
-        if X.shape[0] * width <= 2**22:
+        if X.shape[0] * width <= MOST_DECISIONS:
             return finish(self._decide_block(X))
-        return np.concatenate([finish(self._decide_block(X[rows])) for rows in row_blocks(X.shape[0], width, 2**22)])
+        blocks = row_blocks(X.shape[0], width, MOST_DECISIONS)
+        return np.concatenate([finish(self._decide_block(X[rows])) for rows in blocks])
+
+    def _fit(self, samples: Any, X: Matrix, y: Data, sample_weight: Data, reuse: Reuse) -> Self:
+        """Finish a fit on what ``_training_data`` gave."""
+        raise NotImplementedError
+
+    def _looseness(self) -> float:
+        """Grows as the regularisation weakens."""
+        raise NotImplementedError
+
+    def _finish(self, method: str, decisions: Array) -> Array:
+        """What that method makes of the problems' decision functions."""
+        raise NotImplementedError
+
+    def _ignores_its_start(self) -> bool:
+        """Whether the dual is certainly convex, and will be solved to the end."""
+        convex = self.kernel in ("rbf", "linear") or (self.kernel == "poly" and self.coef0 >= 0)
+        return convex and self.max_iter < 0
+
+    @classmethod
+    def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
+        """A kind of kernel has one table of distances or products. Each kernel's models go from the stiffest on."""
+        if len(models) == 1 or not takes_only_weights(y, params):
+            return super()._fit_together(models, X, y, **params)
+        results: dict[int, Self | Exception] = {}
+        for kind in siblings(models, "kernel"):
+            samples, matrix = kind[0]._training_data(X)
+            features = learned(kind[0])
+            reuse = Reuse()
+            reuse.fits_left = len(kind)
+            for path in siblings(kind, "gamma", "degree", "coef0"):
+                for step, model in enumerate(sorted(path, key=cls._looseness)):
+                    check_cancelled()
+                    reuse.fits_left -= 1
+                    if step == 0 or not model._ignores_its_start():
+                        reuse.last = []
+                    vars(model).update(features)
+                    results[id(model)] = attempt(model._fit, samples, matrix, y, params.get("sample_weight"), reuse)
+        return [results[id(model)] for model in models]
+
+    @classmethod
+    def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:
+        """Models of one kernel evaluate it once, on all their support vectors."""
+        expanding = [one for one in models if one.kernel in ("rbf", "poly", "sigmoid") and len(one.support_)]
+        if len(expanding) < 2 or hasattr(models[0], "_named_columns"):
+            return super()._answer_together(models, method, X)
+        queries = expanding[0]._queries(X)
+        if queries.shape[0] * sum(len(one.intercept_) for one in expanding) > MOST_DECISIONS:
+            return super()._answer_together(models, method, X)
+        decisions: dict[int, Array] = {}
+        for group in siblings(expanding, "_kernel", "_problem_count"):
+            check_cancelled()
+            decisions.update(zip(map(id, group), merged_expansion(group, queries), strict=True))
+        return (
+            attempt(one._finish, method, decisions[id(one)])
+            if id(one) in decisions
+            else attempt(getattr(one, method), X)
+            for one in models
+        )
+
+    @property
+    def _problem_count(self) -> int:
+        return len(self.intercept_)
 
 
 def _kernel_sizes(X: Matrix, weights: Array | None, kernel: Kernel, spread: Spread | None) -> tuple[float, float]:

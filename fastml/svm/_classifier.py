@@ -16,8 +16,8 @@ from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
 from fastml._base.input.targets import sample_weights, weighted_classes
 from fastml._base.models.scoring import Classifier
-from fastml._solvers.box_qp import BoxQP, Problem, Solved
-from fastml._typing import Array, Data, Seed
+from fastml._solvers.box_qp import BoxQP, Problem, Reuse, Solved
+from fastml._typing import Array, Data, Matrix, Seed
 from fastml.svm._base import KernelMachine, only_support
 from fastml.svm._calibration import couple, fit_sigmoid
 
@@ -185,15 +185,20 @@ class SVC(Classifier, KernelMachine):
         -------
         self
         """
-        samples, X = self._training_data(X)
+        return self._fit(*self._training_data(X), y, sample_weight, Reuse())
+
+    def _looseness(self) -> float:
+        return self.C
+
+    def _fit(self, samples: Any, X: Matrix, y: Data, sample_weight: Data, reuse: Reuse) -> Self:
         weights = sample_weights(sample_weight, X.shape[0])
         self.classes_, self.class_weight_, codes, shares = weighted_classes(y, X.shape[0], weights, self.class_weight)
         bounds = self.C * (np.ones(len(codes)) if shares is None else shares)
         members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(self.classes_))]
 
         mass = 2 * min(bounds[rows].sum() for rows in members)  # a pair's two classes balance each other
-        solver = self._solver(X, weights, mass)
-        solved = [only_support(one) for one in solver.solve(_pair_problems(members, bounds))]
+        solver = self._solver(X, weights, mass, reuse)
+        solved = [only_support(one) for one in solver.resume(_pair_problems(members, bounds))]
         self._keep(samples, solver, solved, *self._gather_support(members, solved, len(codes)))
         self.probA_ = self.probB_ = np.empty(0)
         if self.probability:
@@ -266,6 +271,17 @@ class SVC(Classifier, KernelMachine):
             scores = self._class_scores(decisions) if self.break_ties else self._votes(decisions)
         return np.asarray(self.classes_[scores.argmax(axis=1)])
 
+    def _shaped(self, decisions: Array) -> Array:
+        if len(self.classes_) == 2:
+            return decisions[:, 0]
+        return self._class_scores(decisions) if self.decision_function_shape == "ovr" else decisions
+
+    def _finish(self, method: str, decisions: Array) -> Array:
+        if method == "predict_log_proba":
+            return np.asarray(np.log(self._probabilities(decisions)))
+        finishes = {"predict": self._winners, "decision_function": self._shaped, "predict_proba": self._probabilities}
+        return finishes[method](decisions)
+
     @rowwise
     def predict(self, X: Data) -> Array:
         """The class with most votes; with ``probability``, the most probable one.
@@ -294,13 +310,7 @@ class SVC(Classifier, KernelMachine):
         -------
         ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
         """
-
-        def shaped(decisions: Array) -> Array:
-            if len(self.classes_) == 2:
-                return decisions[:, 0]
-            return self._class_scores(decisions) if self.decision_function_shape == "ovr" else decisions
-
-        return self._decisions(X, shaped)
+        return self._decisions(X, self._shaped)
 
     @available_if(_has_probabilities)
     @rowwise

@@ -10,8 +10,8 @@ from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
 from fastml._base.input.targets import sample_weights
-from fastml._solvers.box_qp import Problem
-from fastml._typing import Array, Data
+from fastml._solvers.box_qp import Problem, Reuse
+from fastml._typing import Array, Data, Matrix
 from fastml.svm._base import KernelMachine, weighted_rows
 
 
@@ -118,12 +118,17 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         -------
         self
         """
-        samples, X = self._training_data(X)
+        return self._fit(*self._training_data(X), y, sample_weight, Reuse())
+
+    def _looseness(self) -> float:
+        return -self.nu
+
+    def _fit(self, samples: Any, X: Matrix, y: Data, sample_weight: Data, reuse: Reuse) -> Self:
         weights = sample_weights(sample_weight, X.shape[0])
         rows, upper = weighted_rows(weights, X.shape[0])
-        solver = self._solver(X, weights, self.nu * upper.sum(), movable=False, unit=min(1, upper.mean()))
+        solver = self._solver(X, weights, self.nu * upper.sum(), reuse, movable=False, unit=min(1, upper.mean()))
         start = (self.nu * upper.sum() - (upper.cumsum() - upper)).clip(0, upper)  # fill rows until the sum is met
-        (solved,) = solver.solve([Problem(rows, 0 * upper, upper, 0 * upper, start)])
+        (solved,) = solver.resume([Problem(rows, 0 * upper, upper, 0 * upper, start)])
         self._keep_single(samples, solver, solved)
         # The free support vectors lie on the boundary. Count them in, rather than let the tolerance decide each one.
         self.intercept_ += solved.outcome.kkt_gap * solved.converged + 2 * solved.outcome.noise
@@ -173,4 +178,11 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         -------
         ndarray of shape (n_samples,)
         """
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return self._decisions(X, _inside)
+
+    def _finish(self, method: str, decisions: Array) -> Array:
+        return _inside(decisions) if method == "predict" else decisions.ravel()
+
+
+def _inside(decisions: Array) -> Array:
+    return np.where(decisions.ravel() >= 0, 1, -1)

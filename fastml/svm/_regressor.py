@@ -11,8 +11,8 @@ from fastml._base.estimator import fitting
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.scoring import Regressor
 from fastml._base.stats.moments import column_spread
-from fastml._solvers.box_qp import Problem
-from fastml._typing import Array, Data
+from fastml._solvers.box_qp import Problem, Reuse
+from fastml._typing import Array, Data, Matrix
 from fastml.svm._base import KernelMachine, weighted_rows
 
 
@@ -121,13 +121,18 @@ class SVR(Regressor, KernelMachine):
         -------
         self
         """
-        samples, X = self._training_data(X)
+        return self._fit(*self._training_data(X), y, sample_weight, Reuse())
+
+    def _looseness(self) -> float:
+        return self.C
+
+    def _fit(self, samples: Any, X: Matrix, y: Data, sample_weight: Data, reuse: Reuse) -> Self:
         y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
         _, (mean,), (variance,) = column_spread(y[:, None], weights)
         rows, shares = weighted_rows(weights, len(y))
-        solver = self._solver(X, weights, self.C * shares.sum(), unit=min(1, np.sqrt(variance)) or 1)
+        solver = self._solver(X, weights, self.C * shares.sum(), reuse, unit=min(1, np.sqrt(variance)) or 1)
         problem = Problem(rows, -self.C * shares, self.C * shares, mean - y[rows], np.zeros(len(rows)))
-        self._keep_single(samples, solver, *solver.solve([problem], epsilon=self.epsilon))
+        self._keep_single(samples, solver, *solver.resume([problem], epsilon=self.epsilon))
         self.intercept_ += mean
         return self
 
@@ -145,3 +150,6 @@ class SVR(Regressor, KernelMachine):
         ndarray of shape (n_samples,)
         """
         return self._decisions(X, np.ravel)
+
+    def _finish(self, method: str, decisions: Array) -> Array:
+        return decisions.ravel()

@@ -127,7 +127,8 @@ cdef void scan(const Search* search, Gram* gram, RowSubset queries, RowSubset ro
     cdef const floating* query
     cdef Found* heap
     cdef double distance
-    if queries.count <= FEW and search.rows.columns == NULL:
+    # With one cell, all the queries of a call go the same way, so that a near-tie does not depend on a query's place.
+    if (queries.count if search.cells > 1 else search.queries.n) <= FEW and search.rows.columns == NULL:
         for i in range(queries.count):
             query = <const floating*>search.queries.values + chosen(queries, i) * d
             heap = heaps + chosen(queries, i) * k
@@ -243,3 +244,37 @@ def nearest_rows(queries, X, Py_ssize_t count, const Py_ssize_t[::1] cell_starts
     else:
         run(&search, <const double*>NULL, arena)
     return distances.base, indices.base
+
+
+def vote(const Py_ssize_t[:, :] found, const double[:, :] values, bint inverse, const Py_ssize_t[::1] codes,
+         Py_ssize_t classes):
+    """Each class's share of each query's vote: row found[i, j] votes for codes[found[i, j]].
+
+    A vote weighs values[i, j], or 1 without them. With `inverse` they are distances, nearest first, and a vote weighs
+    their inverse; but rows at a distance of zero take all of it.
+    """
+    cdef double[:, ::1] shares = np.zeros((found.shape[0], classes))
+    cdef Py_ssize_t i, j, row
+    cdef double weight = 1, whole
+    cdef bint valid = True, weighted = values is not None
+    if weighted and (values.shape[0] != found.shape[0] or values.shape[1] != found.shape[1]):
+        raise ValueError("there must be a value for each neighbour")
+    with nogil:
+        for i in range(found.shape[0]):
+            whole = 0
+            for j in range(found.shape[1]):
+                row = found[i, j]
+                if not (0 <= row < codes.shape[0] and 0 <= codes[row] < classes):
+                    valid = False
+                    break
+                if weighted:
+                    weight = values[i, j]
+                    if inverse:
+                        weight = values[i, 0] / weight if weight > 0 else 1
+                shares[i, codes[row]] += weight
+                whole += weight
+            for j in range(classes):
+                shares[i, j] /= whole
+    if not valid:
+        raise ValueError("each neighbour must be a row that has a class")
+    return shares.base

@@ -2,6 +2,7 @@ from cython cimport floating
 
 from fastml._compiled.dual cimport Variables
 from fastml._compiled.gram cimport Gram
+from fastml._compiled.pair_table cimport PairTable
 from fastml._compiled.runtime cimport Arena, InterruptCheck
 
 
@@ -14,7 +15,10 @@ cdef struct KernelRows:
     Gram* grams
     int threads
     double entry_cycles
-    void* cache  # NULL when rows are recomputed
+    PairTable table
+    double* table_sums  # scratch: one for each row of the table
+    void* room  # for the cache, or NULL
+    void* cache  # NULL while rows are recomputed, or read from the table
     Py_ssize_t cache_length  # in values
     Variables columns
     Py_ssize_t stride, slots, hand, clock
@@ -26,8 +30,8 @@ cdef struct KernelRows:
     Py_ssize_t* missing_rows
 
 
-cdef int make_kernel_rows(KernelRows* source, Gram* grams, int threads, Py_ssize_t n, Py_ssize_t request,
-                          Py_ssize_t cache_length, const floating* like, Arena arena) except -1
+cdef int make_kernel_rows(KernelRows* source, Gram* grams, PairTable table, int threads, Py_ssize_t n,
+                          Py_ssize_t request, Py_ssize_t cache_length, const floating* like, Arena arena) except -1
 cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexcept nogil
 cdef void square_block(KernelRows* source, Variables members, floating* block, Py_ssize_t stride,
                        InterruptCheck interrupt) noexcept nogil

@@ -10,6 +10,7 @@ from libc.string cimport memcpy, memset
 
 from fastml._compiled.dual cimport Variables
 from fastml._compiled.gram cimport BLOCK_ROWS, SPAN, Gram, entry_cycles, evaluate, set_block, set_panel
+from fastml._compiled.pair_table cimport PairTable, combine_rows, gather_row
 from fastml._compiled.rows cimport RowSubset, within
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
@@ -25,6 +26,9 @@ from fastml._compiled.simd cimport (
 )
 from fastml._compiled.sweep cimport part_start
 from fastml._compiled.tile cimport copy_transposed
+
+cdef double TABLE_CYCLES = 0.4  # for each value of a whole row of the table
+cdef double COMPACT_SHARE = 0.5  # of the table's columns: rows against more than this are not worth copying to the cache
 
 cdef enum:
     STRETCH = 1024  # columns of the cached rows that are summed at a time
@@ -44,14 +48,19 @@ cdef struct Destination:
     Py_ssize_t stride
 
 
-cdef int make_kernel_rows(KernelRows* source, Gram* grams, int threads, Py_ssize_t n, Py_ssize_t request,
-                          Py_ssize_t cache_length, const floating* like, Arena arena) except -1:
+cdef int make_kernel_rows(KernelRows* source, Gram* grams, PairTable table, int threads, Py_ssize_t n,
+                          Py_ssize_t request, Py_ssize_t cache_length, const floating* like, Arena arena) except -1:
     """For problems of up to `n` variables, and up to `request` rows at a time."""
+    cdef Py_ssize_t compact = round_up(<Py_ssize_t>(COMPACT_SHARE * table.n) + 1, MOST_LANES)
+    if table.values != NULL:
+        cache_length = min(cache_length, compact * compact)
     source.grams = grams
     source.threads = threads
     source.cache_length = cache_length
     source.entry_cycles = entry_cycles(grams.kernel, grams.X, like)
-    source.cache = arena.take(cache_length, sizeof(floating)) if cache_length else NULL
+    source.table = table
+    source.table_sums = <double*>arena.take(table.n, sizeof(double)) if table.values != NULL else NULL
+    source.room = arena.take(cache_length, sizeof(floating)) if cache_length else NULL
     source.missing = <Py_ssize_t*>arena.take(2 * request + (4 * n if cache_length else 0), sizeof(Py_ssize_t))
     source.missing_rows = source.missing + request
     if cache_length:
@@ -66,6 +75,9 @@ cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexc
     """Say which of the `n` variables rows are wanted against from now on. This empties the cache."""
     cdef Py_ssize_t i
     source.columns = columns
+    source.cache = source.room
+    if source.table.values != NULL and columns.count > COMPACT_SHARE * source.table.n:
+        source.cache = NULL
     if source.cache == NULL:
         return
     source.stride = round_up(columns.count, MOST_LANES)
@@ -150,13 +162,31 @@ cdef Py_ssize_t find_missing(KernelRows* source, Variables wanted) noexcept nogi
     return count
 
 
+cdef void square_from_table(const KernelRows* source, Variables members, Py_ssize_t missing, floating* block,
+                            Py_ssize_t stride) noexcept nogil:
+    """The rows of the block that are missing. If all are, only those below the diagonal are read, and then mirrored."""
+    cdef Py_ssize_t i, top, step = lanes(block)
+    cdef bint whole = missing == members.count
+    for i in range(missing):
+        gather_row(&source.table, source.missing_rows[i], members.rows,
+                   min(round_up(i + 1, step), missing) if whole else members.count,
+                   source.missing_rows[min(i + 1, missing - 1)], block + source.missing[i] * stride)
+    for i in range(1, ceil_div(missing, step) if whole else 0):
+        top = i * step
+        copy_transposed(block + top * stride, stride, min(step, missing - top), top, block + top, stride)
+
+
 cdef void square_block(KernelRows* source, Variables members, floating* block, Py_ssize_t stride,
                        InterruptCheck interrupt) noexcept nogil:
     """block[i, j] = K[members[i], members[j]], read from the cache where either row is there."""
     cdef Py_ssize_t i, j, missing = find_missing(source, members)
     cdef RowSubset fresh = RowSubset(source.missing_rows, 0, missing)
     cdef const floating* row
-    compute(source, fresh, fresh, Destination(SQUARE, NULL, NULL, block, stride), block, interrupt)
+    cdef bint tabled = source.table.values != NULL
+    if tabled:
+        square_from_table(source, members, missing, block, stride)
+    else:
+        compute(source, fresh, fresh, Destination(SQUARE, NULL, NULL, block, stride), block, interrupt)
     if missing == members.count:
         return
     for j in range(members.count):
@@ -167,13 +197,19 @@ cdef void square_block(KernelRows* source, Variables members, floating* block, P
         row = <const floating*>source.cache + source.stride * source.slot_of[members.ids[i]]
         for j in range(members.count):
             block[i * stride + j] = row[source.missing_rows[j]]
-        for j in range(missing):
+        for j in range(0 if tabled else missing):
             block[source.missing[j] * stride + i] = block[i * stride + source.missing[j]]
 
 
 cdef void add_fresh_rows(KernelRows* source, Variables moved, const floating* steps, Variables columns,
                          double* gradient, InterruptCheck interrupt) noexcept nogil:
     """gradient[columns] += K[columns, moved] steps, without the cache."""
+    cdef Py_ssize_t i
+    if source.table.values != NULL and TABLE_CYCLES * source.table.n < source.entry_cycles * columns.count:
+        combine_rows(&source.table, moved, steps, source.threads, source.table_sums)
+        for i in range(columns.count):
+            gradient[columns.ids[i]] += source.table_sums[columns.rows[i]]
+        return
     compute(source, RowSubset(columns.rows, 0, columns.count), RowSubset(moved.rows, 0, moved.count),
             Destination(SUM, columns.ids, steps, gradient, 0), steps, interrupt)
 
@@ -189,6 +225,20 @@ cdef void claim_slot(KernelRows* source, Py_ssize_t variable) noexcept nogil:
     source.owner[source.hand], source.slot_of[variable] = variable, source.hand
     source.last_used[source.hand] = source.clock
     source.hand = (source.hand + 1) % source.slots
+
+
+cdef void fill_slots(const KernelRows* source, Variables batch, Py_ssize_t missing, const floating* like,
+                     InterruptCheck interrupt) noexcept nogil:
+    cdef Variables columns = source.columns
+    cdef Py_ssize_t i
+    if source.table.values == NULL:
+        compute(source, RowSubset(columns.rows, 0, columns.count), RowSubset(source.missing_rows, 0, missing),
+                Destination(CACHE, batch.ids, NULL, source.cache, source.stride), like, interrupt)
+        return
+    for i in range(missing):
+        gather_row(&source.table, source.missing_rows[i], columns.rows, columns.count,
+                   source.missing_rows[min(i + 1, missing - 1)],
+                   <floating*>source.cache + source.stride * source.slot_of[batch.ids[source.missing[i]]])
 
 
 cdef void add_stretch(const KernelRows* source, Variables moved, const floating* steps, Py_ssize_t first,
@@ -222,8 +272,7 @@ cdef void add_rows(KernelRows* source, Variables moved, const floating* steps, d
         missing = find_missing(source, batch)
         for i in range(missing):
             claim_slot(source, batch.ids[source.missing[i]])
-        compute(source, RowSubset(columns.rows, 0, columns.count), RowSubset(source.missing_rows, 0, missing),
-                Destination(CACHE, batch.ids, NULL, source.cache, source.stride), steps, interrupt)
+        fill_slots(source, batch, missing, steps, interrupt)
         threads = team_size(0.5 * batch.count * columns.count, min(<Py_ssize_t>source.threads, stretches))
         for stretch in prange(stretches, num_threads=threads, schedule="static"):
             add_stretch(source, batch, steps + done, stretch * STRETCH, gradient)

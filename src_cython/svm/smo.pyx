@@ -24,9 +24,10 @@ from fastml._compiled.kernel_rows cimport (
     set_columns,
     square_block,
 )
+from fastml._compiled.pair_table cimport PairTable
 from fastml._compiled.rows cimport Rows, view_rows
 from fastml._compiled.runtime cimport Arena, InterruptCheck, nap, team_size
-from fastml._compiled.simd cimport MOST_LANES, flush_denormals, lanes, padded, restore_denormals, round_up
+from fastml._compiled.simd cimport MOST_LANES, ceil_div, flush_denormals, lanes, padded, restore_denormals, round_up
 from fastml._compiled.working_set cimport (
     Slopes,
     WorkingSet,
@@ -40,9 +41,11 @@ from fastml._compiled.working_set cimport (
 
 cdef double SHRINK_SHARE = 0.7  # shrink when at most this share of the active variables can gain
 cdef double CACHE_FROM = 40  # multiply-adds per kernel value above which reading it back beats recomputing it
+cdef double NEAR_BYTES = 2 ** 24  # a kernel matrix this small stays in the processor's cache, and is read twice as fast
+cdef double TABLE_REFILL = 2  # what copying a value from the table costs, in readings of a cached one
 cdef Py_ssize_t SMALL_PROBLEM = 2000  # with fewer variables, threads do better on a problem each
 cdef Py_ssize_t MEMBERS = 256  # in a working set; a larger one takes fewer rounds, but its block must stay in the cache
-cdef Py_ssize_t MANY_VARIABLES = 4096  # with more, the rounds cost enough to double the set
+cdef Py_ssize_t MANY_VARIABLES = 4096  # with more, rounds cost enough to double the set; a table makes that cheap
 cdef Py_ssize_t ROUND_UPDATES = 20  # the most pair updates in a round, per member
 
 cdef enum:
@@ -78,11 +81,11 @@ cdef struct Solver:
     void* steps
 
 
-cdef int make_solver(Solver* solver, Gram* grams, int threads, Py_ssize_t n, Py_ssize_t members,
+cdef int make_solver(Solver* solver, Gram* grams, PairTable table, int threads, Py_ssize_t n, Py_ssize_t members,
                      Py_ssize_t cache_length, const floating* like, Arena arena) except -1:
     cdef Py_ssize_t saved = <Py_ssize_t>(n * SHRINK_SHARE / (1 - SHRINK_SHARE)) + 1
     make_working_set(&solver.ws, members, n, like, arena)
-    make_kernel_rows(&solver.source, grams, threads, n, members, cache_length, like, arena)
+    make_kernel_rows(&solver.source, grams, table, threads, n, members, cache_length, like, arena)
     solver.ids = <Py_ssize_t*>arena.take(4 * n + saved, sizeof(Py_ssize_t))
     solver.rows = solver.ids + n
     solver.moved_ids = solver.ids + 2 * n
@@ -116,6 +119,20 @@ cdef Variables collect_moves(Solver* solver, const Py_ssize_t* ids, const double
             steps[moved] = step
             moved += 1
     return Variables(solver.moved_ids, solver.moved_rows, moved)
+
+
+cdef void alternate_signs(Solver* solver, floating* steps, Py_ssize_t count) noexcept nogil:
+    """Reorder the collected moves. A start lists a class at a time, and its long partial sums would lose digits."""
+    cdef Py_ssize_t even = 0, odd = 1
+    while even < count and odd < count:
+        if steps[even] > 0:
+            even += 2
+        elif steps[odd] < 0:
+            odd += 2
+        else:
+            steps[even], steps[odd] = steps[odd], steps[even]
+            solver.moved_ids[even], solver.moved_ids[odd] = solver.moved_ids[odd], solver.moved_ids[even]
+            solver.moved_rows[even], solver.moved_rows[odd] = solver.moved_rows[odd], solver.moved_rows[even]
 
 
 cdef void record_travel(Solver* solver, const floating* steps, Py_ssize_t count) noexcept nogil:
@@ -169,7 +186,29 @@ cdef bint worth_shrinking(const Solver* solver, Py_ssize_t useful) noexcept nogi
     # Shrinking empties the cache, so wait until reading rows back has cost more than computing them again would.
     if solver.source.cache == NULL or <double>useful * solver.active > solver.cache_values:
         return True
-    return solver.rows_asked * (solver.active - useful) > 4 * solver.source.entry_cycles * useful * solver.active
+    cdef double refill = 4 * solver.source.entry_cycles if solver.source.table.values == NULL else TABLE_REFILL
+    return solver.rows_asked * (solver.active - useful) > refill * useful * solver.active
+
+
+cdef void fetch_block(Solver* solver, Variables members, floating* block, InterruptCheck interrupt) noexcept nogil:
+    cdef Py_ssize_t i
+    square_block(&solver.source, members, block, solver.ws.stride, interrupt)
+    for i in range(members.count):
+        solver.largest_value = max(solver.largest_value, fabs(block[i * solver.ws.stride + i]))
+
+
+cdef void add_start(Solver* solver, floating* steps, InterruptCheck interrupt) noexcept nogil:
+    """Carry the starting coefficients to the gradient, and to the account of its rounding."""
+    cdef Variables moved = collect_moves(solver, solver.ids, NULL, solver.dual.n, steps)
+    cdef Py_ssize_t group, first
+    alternate_signs(solver, steps, moved.count)
+    add_fresh_rows(&solver.source, moved, steps, variables(solver, 0, solver.dual.n), solver.dual.gradient, interrupt)
+    record_travel(solver, steps, moved.count)
+    for group in range(ceil_div(moved.count, MOST_LANES)):  # for the diagonal: these variables may never be members
+        first = group * MOST_LANES
+        fetch_block(solver, Variables(moved.ids + first, moved.rows + first,
+                                      min(<Py_ssize_t>MOST_LANES, moved.count - first)),
+                    <floating*>solver.ws.block, interrupt)
 
 
 cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, floating* steps,
@@ -177,11 +216,8 @@ cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, fl
     """Returns how many variables moved."""
     cdef WorkingSet* ws = &solver.ws
     cdef floating* block = <floating*>ws.block
-    cdef Py_ssize_t i
     if not same_members:
-        square_block(&solver.source, Variables(ws.ids, ws.rows, ws.count), block, ws.stride, interrupt)
-        for i in range(ws.count):
-            solver.largest_value = max(solver.largest_value, fabs(block[i * ws.stride + i]))
+        fetch_block(solver, Variables(ws.ids, ws.rows, ws.count), block, interrupt)
     cdef unsigned previous = flush_denormals()
     solver.updates += update_pairs(ws, &solver.dual, block, target,
                                    min(ROUND_UPDATES * ws.count, solver.max_updates - solver.updates))
@@ -226,9 +262,7 @@ cdef void solve_problem(Solver* solver, Outcome* outcome, floating* steps, Inter
     solver.travel = solver.largest_value = 0
     begin_problem(&solver.ws, dual)
     unshrink(solver, steps, interrupt)
-    cdef Variables moved = collect_moves(solver, solver.ids, NULL, dual.n, steps)
-    add_fresh_rows(&solver.source, moved, steps, variables(solver, 0, dual.n), dual.gradient, interrupt)
-    record_travel(solver, steps, moved.count)
+    add_start(solver, steps, interrupt)
 
     while not interrupt.stopped():
         slopes = extreme_slopes(&solver.ws, dual, variables(solver, 0, solver.active))
@@ -277,10 +311,12 @@ cdef void work_through(Solver* solver, const Batch* batch, atomic[Py_ssize_t]* t
         nap()
 
 
-def solve(X, const floating[::1] origin, kernel, problems, settings, report=None):
+def solve(X, const floating[::1] origin, kernel, problems, settings, report=None,
+          const floating[:, ::1] tabled=None):
     """Solve each problem with the kernel matrix of X - origin. Returns beta, the gradient, and a row for each outcome.
 
     `problems` and `settings` are named tuples of fastml._types. `report(updates, largest gap)` is called now and then.
+    `tabled` may hold the squared distances between X's rows for an RBF kernel, or else the products of X - origin.
     """
     cdef Arena arena = Arena()
     cdef Rows rows
@@ -299,14 +335,21 @@ def solve(X, const floating[::1] origin, kernel, problems, settings, report=None
     memcpy(center, &origin[0], rows.d * sizeof(floating))
 
     cdef Kernel formula = read_kernel(kernel)
+    cdef PairTable pairs = PairTable(NULL, rows.n, formula)
+    if tabled is not None:
+        if not tabled.shape[0] == tabled.shape[1] == rows.n:
+            raise ValueError("the table must have a row and a column for each row of X")
+        pairs.values = &tabled[0, 0]
     cdef Py_ssize_t i, n = 0
     cdef double entries = 0, cycles = entry_cycles(formula, &rows, center)
     for i in range(batch.count):
         n = max(n, starts[i + 1] - starts[i])
         entries += <double>(starts[i + 1] - starts[i]) ** 2
-    cdef Py_ssize_t stride = round_up(n, MOST_LANES), members = min(n, MEMBERS if n <= MANY_VARIABLES else 2 * MEMBERS)
+    cdef Py_ssize_t stride = round_up(n, MOST_LANES)
+    cdef Py_ssize_t members = min(n, MEMBERS if n <= MANY_VARIABLES and tabled is None else 2 * MEMBERS)
     cdef double cache_values = settings.cache_bytes / sizeof(floating)
-    if cycles * lanes(center) < CACHE_FROM or cache_values < GROUP * stride:
+    cdef double cache_from = CACHE_FROM if <double>n * stride * sizeof(floating) > NEAR_BYTES else CACHE_FROM / 2
+    if (tabled is None and cycles * lanes(center) < cache_from) or cache_values < GROUP * stride:
         cache_values = 0
 
     # Problems run side by side when that balances and each thread's share of the cache is worth having.
@@ -321,7 +364,7 @@ def solve(X, const floating[::1] origin, kernel, problems, settings, report=None
     cdef Gram* grams = make_grams(threads, formula, &rows, &rows, center, members, arena)
     cdef Solver* solvers = <Solver*>arena.take(teams, sizeof(Solver))
     for i in range(teams):
-        make_solver(solvers + i, grams + i, threads // teams, n, members,
+        make_solver(solvers + i, grams + i, pairs, threads // teams, n, members,
                     <Py_ssize_t>min(cache_values / teams, <double>n * stride), center, arena)
         solvers[i].tol = settings.tol
         solvers[i].resolution = settings.resolution

@@ -47,8 +47,29 @@ def _(case: Case) -> None:
     rbf = case.kernel(Formula.RBF)
     exponent = rbf.gamma * float((X * X).sum()) / n  # the kernel magnifies the rounding of a distance by this
     resolution = float(np.finfo(case.dtype).eps) * (2 + np.sqrt(case.d) / 4 + exponent)
+    squares = values(X, X, Kernel(Formula.SQUARED_DISTANCE)).astype(case.dtype)
     for problems, kept in [(two, n), (regression, 40)]:
         settings = SMOSettings(1e-3, 10**6, resolution, kept * (n + 16) * X.dtype.itemsize, True)
         kernels.smo.solve(X, origin, rbf, problems, settings)
+        kernels.smo.solve(X, origin, rbf, problems, settings, None, squares)
     K = values(X, X, rbf).astype(case.dtype)
     kernels.smo.solve(K, zero.astype(case.dtype), Kernel(Formula.PRECOMPUTED), regression, settings)
+
+
+@exercises("silhouettes.mean_distances")
+def _(case: Case) -> None:
+    for clusters in (case.k, case.n):
+        starts = np.unique([0, case.n, *case.random.integers(case.n, size=clusters)])
+        for squared in (False, True):
+            kernels.silhouettes.mean_distances(case.matrix(far=True), case.random.permutation(case.n), starts, squared)
+
+
+@exercises("linear_dual.descend")
+def _(case: Case) -> None:
+    X = case._replace(sparse=True).matrix()
+    signs = case.random.choice([-1.0, 1.0], case.n)
+    order = case.random.integers(case.n, size=2 * case.n, dtype=np.intp)
+    for bias, upper, ridge in [(1.5, case.weights() / case.d, 0.0), (0, np.full(case.n, np.inf), 0.5)]:
+        rates = 1 / ((X * X).sum(axis=1, dtype=float) + bias**2 + ridge)
+        start = np.zeros(case.n), np.zeros(case.d + 1)
+        kernels.linear_dual.descend(X, bias, signs, upper, np.full(case.n, ridge), rates, order, *start)

@@ -23,6 +23,14 @@ def _(case: Case) -> None:
         kernels.topk.nearest_rows(queries, X, case.k, _starts(case, cells, case.n), probes)
 
 
+@exercises("topk.vote")
+def _(case: Case) -> None:
+    found = case.random.integers(case.n, size=(case.d, 9), dtype=np.intp)[:, :7]
+    distances = np.sort(case.random.random(found.shape).round(1), axis=1)
+    for values, inverse in [(None, False), (distances + 1, False), (distances, True)]:
+        kernels.topk.vote(found, values, inverse, case.labels().astype(np.intp), case.k)
+
+
 @exercises("local.local_fits")
 def _(case: Case) -> None:
     for d in (1, 2 + case.d % 3):
