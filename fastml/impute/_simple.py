@@ -17,10 +17,10 @@ from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.names import record_names
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.maps.column_map import ColumnMap, Refill, side_by_side
-from fastml._base.maps.passes import apply_map, describe
+from fastml._base.maps.passes import PLAIN_NUMBERS, apply_map, describe
 from fastml._base.maps.steps import MapStep, contents
 from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
-from fastml._types.frames import Column, ColumnKind
+from fastml._types.frames import Column
 from fastml._typing import Array, Data
 
 AVERAGES = ("mean", "median")  # the strategies that make integers float64
@@ -39,17 +39,21 @@ def _mode(factors: Factors) -> Any:
     return factors.values[counts == counts.max()].min() if counts.any() else np.nan
 
 
-def _string_columns(table: Table, d: int) -> list[Factors] | None:
-    """The columns, if they hold only strings and NaN."""
+def _plain_columns(table: Table, d: int) -> list[Factors] | None:
+    """The columns, if each holds only strings or only numbers, besides its gaps."""
     if isinstance(table.X, np.ndarray) and table.X.dtype != object:
-        return None
-    if any(column.kind is ColumnKind.NUMBERS for column in table.columns(range(d))):
         return None
     columns = table.factors(range(d))
     for values, missing, _ in columns:
-        if set(map(type, values[~missing])) - {str} or set(map(type, values[missing])) - {float}:
-            return None
+        if values.dtype.kind not in "biuf":
+            types = set(map(type, values[~missing]))
+            if values.dtype != object or not (types <= {str} or types <= PLAIN_NUMBERS):
+                return None
     return columns
+
+
+def _as_object(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 class SimpleImputer(MapStep, impute.SimpleImputer):
@@ -58,7 +62,7 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     Parameters
     ----------
     missing_values : number, str, np.nan, None or pandas.NA, default=np.nan
-        What marks a gap.
+        What marks a gap. With np.nan, so do None, pandas.NA and the nulls of polars and Arrow.
     strategy : {"mean", "median", "most_frequent", "constant"} or callable, default="mean"
         "most_frequent", which takes the least of tied values, and "constant" also take strings.
     fill_value : str or number, optional
@@ -85,6 +89,8 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     >>> SimpleImputer().fit_transform([[1], [float("nan")], [3]]).ravel()
     array([1., 2., 3.])
     """
+
+    _on_objects = False  # whether the fit was to objects, so that the output is objects too
 
     @fitting
     def fit(self, X: Data, y: Data = None) -> Self:
@@ -117,15 +123,22 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         refuse_dask(X)
         X = features_of(self, X)
         out = None
-        if is_table(X) and not is_sparse(X) and (plan := self._plan()) is not None:
+        if is_table(X) and not is_sparse(X) and self._gaps_are_nan():
             self._check_columns(X)
-            out = apply_map(plan, Table(X)) if isinstance(plan, ColumnMap) else _refilled(plan, Table(X))
+            table = Table(X)
+            if isinstance(plan := self._plan(), ColumnMap):
+                out = apply_map(plan, table)
+            if out is None and self._fills_objects():
+                out = self._refilled(table)
+            elif out is None:
+                self._require_numbers(X)
         return super().transform(self._expendable(X)) if out is None else out
 
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
         stand_in = None if table is None else self._stand_in(X, table)
+        self._on_objects = stand_in is not None and stand_in.dtype == object
         if stand_in is None:
             super().fit(self._expendable(X))
         else:
@@ -135,6 +148,10 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     def _expendable(self, X: Data) -> Data:
         """What scikit-learn may write to."""
         return check_sparse_indices(X if self.copy else deepcopy(X))
+
+    def _require_numbers(self, X: Data) -> None:
+        if self.strategy in AVERAGES and is_frame(X):
+            as_matrix(X, finite=False)  # which names a column that is not numbers
 
     def _gaps_are_nan(self) -> bool:
         return isinstance(self.missing_values, float) and self.missing_values != self.missing_values
@@ -150,13 +167,14 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
                 return None
             statistics, complete = self._summarise(table, numbers)
             dtype = dtype if dtype.kind == "f" else np.dtype(float)
-        elif self.strategy in CHOICES and (columns := _string_columns(table, len(sources))) is not None:
-            statistics = np.array([_mode(factors) for factors in columns], object)
+        elif self.strategy in CHOICES and (columns := _plain_columns(table, len(sources))) is not None:
+            if not any(factors.values.dtype == object for factors in columns):
+                return None
+            statistics = np.array([_as_object(_mode(factors)) for factors in columns], object)
             complete = np.array([not factors.missing.any() for factors in columns])
             dtype = np.dtype(object)
         else:
-            if self.strategy in AVERAGES and is_frame(X):
-                as_matrix(X, finite=False)  # which names a column that is not numbers
+            self._require_numbers(X)
             return None
         return np.array([statistics, np.where(complete, statistics, np.nan)], dtype)
 
@@ -181,8 +199,8 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         fills = np.asarray(self.statistics_).tolist()
         if not self._gaps_are_nan() or len(fills) != self.n_features_in_:
             return None
-        if all(isinstance(fill, str) for fill in fills):
-            return None if self.add_indicator else Refill(fills)
+        if self._on_objects:
+            return Refill(fills) if self._fills_objects() and not self.add_indicator else None
         if not all(isinstance(fill, Real) and fill == fill for fill in fills):  # dropping a column takes a warning
             return None
         filled = ColumnMap.of_numbers(len(fills), fill=fills, to_float=self.strategy not in CHOICES)
@@ -192,14 +210,22 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         indicators = replace(ColumnMap.of_numbers(len(indicated), scale=0, fill=1), groups=())
         return side_by_side([(filled, filled.sources), (indicators, indicated)])
 
+    def _fills_objects(self) -> bool:
+        """Whether the output is objects, in as many columns as the input."""
+        fills = np.asarray(self.statistics_)
+        return self._on_objects and len(fills) == self.n_features_in_ and bool((fills == fills).all())
 
-def _refilled(plan: Refill, table: Table) -> Array | None:
-    columns = _string_columns(table, len(plan.fills))
-    if columns is None:
-        return None
-    out = np.empty((table.n, len(columns)), object, "F")
-    for column, fill, (values, missing, codes) in zip(out.T, plan.fills, columns, strict=True):
-        filled = values.astype(object)
-        filled[missing] = fill
-        filled.take(codes, out=column, mode="clip")
-    return out
+    def _refilled(self, table: Table) -> Array | None:
+        d = self.n_features_in_
+        columns = _plain_columns(table, d)
+        if columns is None:
+            return None
+        indicated = self.indicator_.features_ if self.add_indicator else ()
+        out = np.empty((table.n, d + len(indicated)), object, "F")
+        for column, fill, (values, missing, codes) in zip(out.T[:d], self.statistics_, columns, strict=True):
+            filled = values.astype(object)
+            filled[missing] = fill
+            filled.take(codes, out=column, mode="clip")
+        for column, source in zip(out.T[d:], indicated, strict=True):
+            column[:] = columns[source].missing[columns[source].codes]
+        return out

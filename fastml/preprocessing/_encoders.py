@@ -8,7 +8,7 @@ from sklearn import preprocessing
 from sklearn.base import TransformerMixin
 
 from fastml._base.estimator import fitting
-from fastml._base.input.categories import Factors
+from fastml._base.input.categories import EXACT_INTEGERS, Factors, would_round
 from fastml._base.input.columns import features_of
 from fastml._base.input.features import row_blocks
 from fastml._base.input.frames import is_pandas
@@ -35,20 +35,46 @@ def _example_rows(factors: Factors) -> Array:
     return rows
 
 
-def _stand_in(X: Data, columns: list[Factors]) -> Data:
-    """A short table whose columns have the distinct values of X's, and the types that scikit-learn would read."""
+def _stand_in(X: Data, columns: list[Factors], *, whole: bool) -> Data:
+    """A table with the distinct values of X's columns, or all its rows, in the types that scikit-learn would read.
+
+    But integers are never rounded, and pandas' NA is NaN.
+    """
     dtypes = {factors.values.dtype for factors in columns}
     if is_pandas(X) and dtypes != {np.dtype(object)}:  # only pandas' columns each keep their own type
-        return X.iloc[np.unique(np.concatenate([_example_rows(factors) for factors in columns]))]
-    short = np.empty((max(len(factors.values) for factors in columns), len(columns)), np.result_type(*dtypes), "F")
-    for column, factors in zip(short.T, columns, strict=True):
-        column[:] = factors.values[:1]
-        column[: len(factors.values)] = factors.values
-    return short
+        rows = slice(None) if whole else np.unique(np.concatenate([_example_rows(factors) for factors in columns]))
+        frame = X.iloc[rows].copy(deep=False)
+        for at, (values, _, codes) in enumerate(columns):
+            if values.dtype == object or would_round(values):
+                frame.isetitem(at, type(frame)(values[codes[rows], None], frame.index, dtype=values.dtype))
+        return frame
+    exact = len(dtypes) > 1 and any(would_round(values) or values.dtype.kind in "mM" for values, _, _ in columns)
+    n = len(X) if whole else max(len(factors.values) for factors in columns)
+    array = np.empty((n, len(columns)), object if exact else np.result_type(*dtypes), "F")
+    for column, (values, _, codes) in zip(array.T, columns, strict=True):
+        column[:] = values[codes] if whole else np.resize(values, n)
+    return array
 
 
 def _is_nan(value: Any) -> bool:
     return isinstance(value, float | np.floating) and bool(np.isnan(value))
+
+
+def _found_by_hash(categories: Array) -> bool:
+    """Huge floats may be rounded integers, which only a comparison that rounds likewise would find."""
+    if categories.dtype.kind == "f":
+        return not (abs(categories) >= np.float64(EXACT_INTEGERS)).any()
+    return categories.dtype.kind in HASHED_KINDS
+
+
+def _either_gap(entries: dict[Any, int], gap: int) -> tuple[dict[Any, int], int]:
+    """The entries and that for NaN, such that None and NaN stand for each other if the fit saw only one of them.
+
+    Which of them marks a gap depends on the library, and in pandas even on the other rows.
+    """
+    if gap < len(entries):
+        return {None: gap} | entries, gap
+    return entries, entries.get(None, gap)
 
 
 def _ranks(frequent: Array) -> Array:
@@ -110,15 +136,15 @@ class Encoder(TransformerMixin, MapStep):
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
-        counts_matter = self.min_frequency is not None or self.max_categories is not None
-        if table is None or counts_matter or (isinstance(X, np.ndarray) and X.dtype.kind not in HASHED_KINDS):
+        if table is None or (isinstance(X, np.ndarray) and X.dtype.kind not in HASHED_KINDS):
             self._fit_parent(X, table)
             return
         try:
             columns = table.factors(range(X.shape[1]))
         except TypeError as error:
             raise TypeError(f"Each column of the argument must be all strings or all numbers; found {error}.") from None
-        self._fit_parent(_stand_in(X, columns), table)
+        counts_matter = self.min_frequency is not None or self.max_categories is not None
+        self._fit_parent(_stand_in(X, columns, whole=counts_matter), table)
         record_names(self, X)
 
     def _fit_parent(self, X: Data, table: Table | None) -> None:
@@ -149,7 +175,7 @@ class Encoder(TransformerMixin, MapStep):
         return [contents(values) for values in (*self.categories_, *getattr(self, "infrequent_categories_", ()))]
 
     def _is_hashed(self) -> bool:
-        return all(np.asarray(categories).dtype.kind in HASHED_KINDS for categories in self.categories_)
+        return all(_found_by_hash(np.asarray(categories)) for categories in self.categories_)
 
     def _categories(self) -> list[tuple[dict[Any, int], int, Array]]:
         """For each column: the entry of each category, that of NaN, and which entries are frequent."""
@@ -233,7 +259,7 @@ class OneHotEncoder(Encoder, preprocessing.OneHotEncoder):
                 ranks -= ranks > dropped
                 columns -= 1
             slots = width + np.where(values > 0, ranks, 0)
-            lookups.append(Lookup(source, entries, gap, slots, values, remedy, warning))
+            lookups.append(Lookup(source, *_either_gap(entries, gap), slots, values, remedy, warning))
             width += columns
         return ColumnMap.of_lookups(lookups, width, self.dtype, sparse=self.sparse_output)
 
@@ -288,5 +314,6 @@ class OrdinalEncoder(Encoder, preprocessing.OrdinalEncoder):
             values[:gap] = _ranks(frequent[:gap])
             values[gap:-1] = self.encoded_missing_value
             values[-1] = 0 if remedy else self.unknown_value
-            lookups.append(Lookup(source, entries, gap, np.full(len(values), source), values, remedy, ""))
+            slots = np.full(len(values), source)
+            lookups.append(Lookup(source, *_either_gap(entries, gap), slots, values, remedy, ""))
         return ColumnMap.of_lookups(lookups, len(lookups), self.dtype)

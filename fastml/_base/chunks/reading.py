@@ -6,12 +6,12 @@ from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from sklearn import get_config
 
 from fastml._base.chunks.sweep import Chunk, InMemory, Mapped, Rows, needs_blocks
 from fastml._base.estimator import Estimator
 from fastml._base.input.columns import features_of, has_names, take_columns, with_columns
 from fastml._base.input.features import fit_features, known_features, packed
+from fastml._base.input.frames import is_frame
 from fastml._base.input.lazy import is_dask, refuse_lazy_frames, refuse_lazy_polars, unlabelled
 from fastml._base.input.targets import (
     encode_labels,
@@ -125,9 +125,9 @@ def rowwise(method: Method) -> Method:
         from fastml._base.chunks.dask_rows import lazily, probe_of
 
         X = unlabelled(X)
-        container = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        if method.__name__ == "transform" and container != "default":
-            raise TypeError(f"A {container} frame would gather all rows. On Dask, use set_output(transform='default').")
+        # What set_output asked for shows in the public method, which scikit-learn wraps around this one.
+        if method.__name__ == "transform" and is_frame(self.transform(probe_of(X))):
+            raise TypeError("A data frame would gather all rows. On Dask, use set_output(transform='default').")
         companions = (*args, *kwargs.values())
         samples = (np.zeros(1) if np.ndim(value) else value for value in companions)
         like = method(self, probe_of(X), *samples)

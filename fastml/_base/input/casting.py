@@ -8,7 +8,15 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.input.dates import refuse_dates
-from fastml._base.input.frames import column_names, is_instance, is_pandas, is_polars, read_column, read_columns
+from fastml._base.input.frames import (
+    SHORT_COLUMN,
+    column_names,
+    is_instance,
+    is_pandas,
+    is_polars,
+    read_column,
+    read_columns,
+)
 from fastml._types.frames import Column, ColumnKind
 from fastml._typing import Array, Data, Matrix
 
@@ -93,7 +101,7 @@ def _pandas_matrix(X: Data) -> Matrix | None:
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return None
     plain = all(isinstance(dtype, np.dtype) for dtype in given)
-    if X.shape[0] * X.shape[1] <= SMALL:
+    if X.shape[0] * X.shape[1] <= SMALL or (plain and len(given) > 1 and len(X) <= SHORT_COLUMN):
         return np.asarray(X.to_numpy(float_type(dtypes), **({} if plain else {"na_value": np.nan})))
     if not plain or len(given) > 1:
         return None

@@ -9,6 +9,7 @@ from fastml._base.input.frames import is_instance, read_column
 from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._typing import Array, Data
 
+EXACT_INTEGERS = 2**53  # from which on float64 takes neighbouring integers for the same
 STRING_BLOCK = 2**14  # of NumPy's strings of any length, which only Python's objects can read: so many at a time
 
 
@@ -84,8 +85,15 @@ def _merged(values: Array, codes: Array) -> Factors:
     return Factors(values, missing, kernels.dictionary.renumber(codes, places.astype(np.int32, copy=False)))
 
 
+def would_round(values: Array) -> bool:
+    """Whether these are integers, such as identifiers, that float64 cannot tell apart."""
+    return values.dtype.kind in "iu" and bool(((values >= EXACT_INTEGERS) | (values <= -EXACT_INTEGERS)).any())
+
+
 def _with_gaps(values: Array, gaps: Array, null: Any) -> Array:
     """A copy, in a dtype that can mark these values as missing."""
+    if would_round(values):
+        return np.where(gaps, np.nan, values.astype(object))
     kind = values.dtype.kind
     marked = values.astype(float if kind in "biu" else values.dtype if kind in "fmM" else object)
     marked[gaps] = null if marked.dtype == object else None  # NumPy stores None as NaN or NaT

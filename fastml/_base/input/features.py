@@ -16,7 +16,7 @@ from fastml._base.input.dates import refuse_dates
 from fastml._base.input.frames import is_arrow, is_frame, read_columns, readable_numbers
 from fastml._base.input.lazy import is_dask, refuse_dask, refuse_lazy_polars
 from fastml._base.input.names import check_names, has_fitted_columns, record_names
-from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.input.sparsity import check_sparse_indices, checked_wrapper
 from fastml._typing import Array, Data, Matrix
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -30,12 +30,17 @@ def _is_plain(X: Data) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
 
 
-def _canonical(X: Any, dtype: Any) -> Matrix:
+def _is_plain_csr(X: Data) -> bool:
+    return type(X) in (sparse.csr_array, sparse.csr_matrix) and X.ndim == 2 and 0 not in X.shape and X.dtype in FLOATS
+
+
+def _canonical(X: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
-    # A new wrapper around the same buffers: SciPy's cached flags then never touch the user's matrix.
-    parts = X.data.astype(dtype, copy=False), X.indices, X.indptr
-    X = sparse.csr_array(tuple(np.require(part, requirements=["C", "A"]) for part in parts), X.shape)
+    X = checked_wrapper(X, sparse.csr_array)
+    parts = X.data, X.indices, X.indptr
+    if not all(part.flags.c_contiguous and part.flags.aligned for part in parts):
+        X = X.copy()
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -48,6 +53,8 @@ def _is_real_array(X: Data) -> bool:
 
 def _numbers(X: Data, name: str) -> Matrix:
     """A 2-D array of real numbers in any order, a frame of them, or canonical CSR."""
+    if _is_plain_csr(X):
+        return _canonical(X)
     if is_frame(X) and min(X.shape):
         X = frame_numbers(X, name)
         if is_dense(X):
@@ -73,7 +80,7 @@ def _numbers(X: Data, name: str) -> Matrix:
             for at, column in enumerate(read_columns(X)):  # to name the one at fault
                 as_numbers(column, at, name)
         raise
-    return _canonical(X, X.dtype) if sparse.issparse(X) else X
+    return _canonical(X) if sparse.issparse(X) else X
 
 
 def _for_kernels(X: Array) -> Array | Frame:
@@ -160,7 +167,11 @@ def fit_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place
 def known_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place: bool = False) -> Matrix:
     """Features for a fitted estimator. An array of the fitted width, or a frame of its names, takes a short path."""
     state = vars(estimator)
-    if _is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
+    if (
+        (_is_plain(X) or _is_plain_csr(X))
+        and X.shape[1] == state.get("n_features_in_")
+        and "feature_names_in_" not in state
+    ):
         return as_matrix(X, finite=finite, in_place=in_place)
     if has_fitted_columns(estimator, X):
         return as_matrix(X, finite=finite, in_place=in_place)

@@ -4,7 +4,8 @@ No frame library is imported here: whoever holds one of its objects has imported
 """
 
 import sys
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from fastml._backend import kernels
 from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._typing import Array, Data
 
+SHORT_COLUMN = 2**11  # rows, up to which copying a column costs less than pandas takes to hand it over
+MANY_COLUMNS = 32  # from which on selecting them by type repays its fixed cost
 SHORTEST_HASHED = 256  # rows of polars strings, below which hashing costs more than Python's objects
 
 
@@ -50,6 +53,8 @@ def read_columns(X: Data, positions: Iterable[int] | None = None) -> list[Column
     """Those at these positions, or all, of a frame or a 2-D array."""
     places = range(X.shape[1]) if positions is None else list(map(int, positions))
     if is_pandas(X):
+        if len(places) >= MANY_COLUMNS and len(X) <= SHORT_COLUMN:
+            return _read_by_type(X, places)
         if 2 * len(places) < X.shape[1]:
             return [read_column(X.iloc[:, at]) for at in places]
         every = [series for _, series in X.items()]  # half the cost of iloc, for each column
@@ -59,6 +64,20 @@ def read_columns(X: Data, positions: Iterable[int] | None = None) -> list[Column
     if is_arrow(X):
         return [_from_arrow(X.column(at)) for at in places]
     return [read_column(X[:, at]) for at in places]
+
+
+def _read_by_type(X: Data, places: Sequence[int]) -> list[Column]:
+    """A pandas frame's columns of NumPy's numbers come as one array for each type, which may be a copy."""
+    dtypes = X.dtypes.tolist()
+    groups = defaultdict(list)
+    for at in places:
+        groups[dtypes[at] if isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "biuf" else "other"].append(at)
+    others = groups.pop("other", [])
+    found = {at: read_column(series) for at, (_, series) in zip(others, X.iloc[:, others].items(), strict=True)}
+    for group in groups.values():
+        for at, values in zip(group, readable_numbers(X.iloc[:, group].to_numpy()).T, strict=True):
+            found[at] = Column(ColumnKind.NUMBERS, [Chunk(values)])
+    return [found[at] for at in places]
 
 
 def read_column(values: Data) -> Column:

@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 
 def check_sparse_indices(value: Value) -> Value:
     """The value itself, unless it is a sparse matrix whose indices are out of range."""
-    if sparse.issparse(value):
+    if hasattr(value, "format") and sparse.issparse(value):  # the first is several times as quick to say no
         _check(value)
     return value
 
@@ -23,9 +23,16 @@ def _check(X: sparse.sparray) -> None:
     if X.format == "coo":
         sparse.coo_array((X.data, X.coords), X.shape)
     elif X.format in ("csr", "csc", "bsr"):
-        type(X)((X.data, X.indices, X.indptr), X.shape).check_format(full_check=True)
-        if X.indptr[-1] <= 0 and np.any(X.indptr):  # SciPy looks no further if the last pointer says "empty"
-            raise ValueError("A sparse matrix's index pointers must not decrease.")
+        checked_wrapper(X, type(X))
+
+
+def checked_wrapper(X: sparse.sparray, container: type[sparse.sparray]) -> sparse.sparray:
+    """A new matrix around the same compressed buffers, so that SciPy's checks and cached flags never touch X."""
+    wrapper = container((X.data, X.indices, X.indptr), X.shape)
+    wrapper.check_format(full_check=True)
+    if X.indptr[-1] <= 0 and np.any(X.indptr):  # SciPy looks no further if the last pointer says "empty"
+        raise ValueError("A sparse matrix's index pointers must not decrease.")
+    return wrapper
 
 
 def as_configured(matrix: Matrix) -> Matrix:

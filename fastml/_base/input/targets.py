@@ -17,6 +17,9 @@ from fastml._base.input.lazy import refuse_lazy_frames
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._typing import Array, Data
 
+FEW_LABELS = 2**9  # integers, up to which NumPy encodes them sooner than a hash table is set up
+SUM_TOLERANCE = 1e-5  # of given probabilities, which may have been rounded to float32
+
 
 def _one_per_row(values: Data, n: int, name: str) -> Array:
     if values is None:
@@ -173,6 +176,9 @@ def _are_plainly_classes(distinct: Array, n: int) -> bool:
 
 def encode_labels(y: Data, n: int) -> Encoded:
     """``encode(class_labels(y, n))``, but sound labels in a vector never become an array of n objects."""
+    if type(y) is np.ndarray and y.dtype.kind in "iub" and y.shape == (n,) and 0 < n <= FEW_LABELS:
+        distinct = np.unique(y)
+        return Encoded(distinct, distinct.searchsorted(y))
     if _is_vector(y) and len(y) == n > 0:
         with suppress(TypeError):  # from labels that cannot be hashed, which class_labels refuses by name
             factors = factorize(y)
@@ -215,7 +221,7 @@ def probabilities(values: Data, shape: tuple[int, ...], name: str) -> Array:
     array = np.array(values, float, order="C")
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
-    if not (array.min() >= 0 and np.allclose(array.sum(axis=-1), 1)):
+    if not (array.min() >= 0 and abs(array.sum(axis=-1) - 1).max() <= SUM_TOLERANCE):
         raise ValueError(f"{name} must be non-negative and sum to 1{' in each row' * (len(shape) > 1)}; got {array}.")
     return array
 

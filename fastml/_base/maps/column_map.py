@@ -39,9 +39,9 @@ class Group(NamedTuple):
 
 
 class Refill(NamedTuple):
-    """A string for the gaps of each column. It gives no numbers until a look-up follows it."""
+    """An object for the gaps of each column. It gives no numbers until a look-up follows it."""
 
-    fills: list[str]
+    fills: list[Any]
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,12 @@ def composed(first: ColumnMap | Refill, second: ColumnMap | Refill) -> ColumnMap
     if second.lookups:
         if first.lookups or second.groups or not _only_fills(first):
             return None
-        return _with_gaps_as(second, first.affine[3].tolist())
+        fills = first.affine[3].tolist()
+        return (
+            None
+            if any(_was_rounded(one, fills[one.source]) for one in second.lookups)
+            else _with_gaps_as(second, fills)
+        )
     if first.sparse or not _is_ordinal(first):
         return None
     if not np.array_equal(second.sources, np.arange(first.width)) or second.width != first.width:
@@ -144,13 +149,19 @@ def _only_fills(plan: ColumnMap) -> bool:
     return in_place and bool((plan.affine[:3].T == (0, 1, 0)).all())
 
 
+def _was_rounded(lookup: Lookup, fill: float) -> bool:
+    """Whether the fit saw the fill only after an imputer had rounded it to float32."""
+    with np.errstate(over="ignore"):
+        return fill not in lookup.entries and float(np.float32(fill)) in lookup.entries
+
+
 def _with_gaps_as(plan: ColumnMap, fills: list[Any]) -> ColumnMap:
     lookups = []
     for lookup in plan.lookups:
         fill = fills[lookup.source]
         gap = lookup.entries.get(fill, lookup.unseen) if fill == fill else lookup.gap
         entries = {category: entry if category == category else gap for category, entry in lookup.entries.items()}
-        lookups.append(lookup._replace(gap=gap, entries=entries))
+        lookups.append(lookup._replace(gap=gap, entries=entries | {None: gap}))
     return replace(plan, lookups=tuple(lookups))
 
 

@@ -1,6 +1,7 @@
 """Running a column map over a table, and describing a table's columns."""
 
 import warnings
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,8 +100,9 @@ def _cells(X: Data) -> list[Any] | None:
     if not is_pandas(X):
         return None
     # Taking a row costs a third as much as converting the frame, but rounds integers if it makes them all floats.
-    if len(X) == 1 and (row := X.iloc[0].values).dtype.kind == "O":
-        return [row.tolist()]
+    with suppress(ValueError):  # Arrow's refusal to round them
+        if len(X) == 1 and (row := X.iloc[0].values).dtype.kind == "O":
+            return [row.tolist()]
     return list(X.to_numpy(object).tolist())
 
 

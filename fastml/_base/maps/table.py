@@ -8,7 +8,15 @@ from scipy import sparse
 
 from fastml._base.input.categories import Factors, factorize
 from fastml._base.input.features import FLOATS
-from fastml._base.input.frames import column_names, is_arrow, is_frame, is_instance, is_pandas, read_columns
+from fastml._base.input.frames import (
+    column_names,
+    is_arrow,
+    is_frame,
+    is_instance,
+    is_pandas,
+    read_column,
+    read_columns,
+)
 from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._typing import Array, Data
 
@@ -40,6 +48,12 @@ def _factors_of(column: Column, null: Any) -> Factors:
         if is_instance(factors.values[at], "pandas.api.typing", "NAType"):
             factors.values[at] = np.nan
     return factors
+
+
+def _decoded(column: Column) -> Column:
+    """Categories that are numbers, as those numbers."""
+    is_coded = column.categories is not None and column.categories.dtype.kind in "biuf"
+    return read_column(column.to_numpy()) if is_coded else column
 
 
 class Table:
@@ -87,7 +101,7 @@ class Table:
             positions = self.locate(sources)
             if len(positions) == X.shape[1] and (positions == np.arange(len(positions))).all():
                 return X
-        columns = self.columns(sources)
+        columns = list(map(_decoded, self.columns(sources)))
         if any(column.kind is not ColumnKind.NUMBERS for column in columns):
             return None
         return [column.chunks for column in columns]
@@ -97,7 +111,7 @@ class Table:
         if isinstance(self.X, np.ndarray):
             native: np.dtype[Any] = self.X.dtype.newbyteorder("=")
             return native
-        chunks = [chunk for column in self.columns(sources) for chunk in column.chunks]
+        chunks = [chunk for column in self.columns(sources) for chunk in _decoded(column).chunks]
         dtype: np.dtype[Any] = np.result_type(*{chunk.values.dtype for chunk in chunks})
         if dtype.kind != "f" and any(chunk.missing is not None for chunk in chunks):
             return np.dtype(float)
