@@ -7,7 +7,7 @@ from libc.string cimport memset
 from fastml._compiled.answers cimport Answers, make_answers, write_answers
 from fastml._compiled.columns cimport stretch_is_finite
 from fastml._compiled.enums cimport Answer
-from fastml._compiled.frames cimport transpose_block
+from fastml._compiled.frames cimport Chunk, Column, cast_stretch, transpose_block
 from fastml._compiled.rows cimport Block, RowSubset, Rows, block_room, read_block, view_blocks
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
@@ -34,6 +34,8 @@ cdef enum:
     MOST_SUMS = 16
     SHORT = 6  # columns up to which a row is summed value by value
     BLOCK = 128  # rows whose scores are found, and then written out, together
+    LONG_BLOCK = 2048  # the same, where a frame's columns are added up as they lie: memory serves long runs faster
+    STREAMS = 4  # columns that are read side by side
     MANY_BLOCKS = 16  # with more, a part is whole blocks, which read a frame's columns in longer runs
     PART_CYCLES = 1 << 16  # enough work to amortise an interrupt check and the scheduling of a part
     PAGE = 4096  # bytes, at the end of which the hardware's own prefetching stops
@@ -46,6 +48,7 @@ cdef struct Model:
     const double* intercepts
     Py_ssize_t k, stride  # `stride` is that of a block's scores
     Answers answers
+    Py_ssize_t block  # rows: BLOCK, or LONG_BLOCK to go by a frame's columns
     Py_ssize_t line  # from one class's scores to the next's
     Py_ssize_t by_class, room  # where a thread's scratch has the scores class by class, and the room for a block
 
@@ -183,18 +186,57 @@ cdef void block_products(const Model* model, RowSubset rows, const floating* X, 
             sparse_products(model, rows.first + i, X, scores + i * model.stride)
 
 
+cdef inline const double* column_run(const Column* column, Py_ssize_t top, Py_ssize_t count,
+                                     double* spare) noexcept nogil:
+    """Some rows of a column: where they lie if they need no cast, and otherwise in `spare`."""
+    cdef const Chunk* chunk = column.chunks
+    if (top + count <= chunk.stop and chunk.kind == b"f" and chunk.size == chunk.stride == sizeof(double)
+            and chunk.missing == NULL):
+        return <const double*>chunk.values + top
+    cast_stretch(column, top, count, spare)
+    return spare
+
+
+cdef void column_products(const Model* model, Py_ssize_t top, Py_ssize_t count, double* scores,
+                          double* spare) noexcept nogil:
+    """One output is a weighted sum of a frame's columns, which needs no transposing."""
+    cdef const double* runs[STREAMS]
+    cdef double weights[STREAMS]
+    cdef double score
+    cdef Py_ssize_t i, j, left = 0, d = model.X.d
+    memset(scores, 0, count * sizeof(double))
+    while left + STREAMS <= d:
+        for j in range(STREAMS):
+            runs[j] = column_run(model.X.frame.columns + left + j, top, count, spare + j * LONG_BLOCK)
+            weights[j] = model.W[left + j]
+        for i in range(count):  # the compiler vectorises this loop
+            score = scores[i]
+            for j in range(STREAMS):
+                score += weights[j] * runs[j][i]
+            scores[i] = score
+        left += STREAMS
+    for j in range(left, d):
+        runs[0] = column_run(model.X.frame.columns + j, top, count, spare)
+        weights[0] = model.W[j]
+        for i in range(count):
+            scores[i] += weights[0] * runs[0][i]
+
+
 cdef bint score_rows(const Model* model, Py_ssize_t top, Py_ssize_t stop, double* scores) noexcept nogil:
     """It says whether all the products were finite."""
     cdef Py_ssize_t count
     cdef Block block
     cdef bint finite = True
     while top < stop:
-        count = min(<Py_ssize_t>BLOCK, stop - top)
-        block = read_block(&model.X, RowSubset(NULL, top, count), scores + model.room)
-        if model.X.single:
-            block_products(model, block.rows, <const float*>block.X.values, scores)
+        count = min(model.block, stop - top)
+        if model.block == LONG_BLOCK:
+            column_products(model, top, count, scores, scores + model.room)
         else:
-            block_products(model, block.rows, <const double*>block.X.values, scores)
+            block = read_block(&model.X, RowSubset(NULL, top, count), scores + model.room)
+            if model.X.single:
+                block_products(model, block.rows, <const float*>block.X.values, scores)
+            else:
+                block_products(model, block.rows, <const double*>block.X.values, scores)
         finite &= stretch_is_finite(scores, count * model.stride)
         write_block(model, top, count, scores)
         top += count
@@ -226,19 +268,22 @@ def scores(X, const double[:, ::1] W, const double[::1] intercepts, bint single,
     if W.shape[1] != model.X.d or intercepts.shape[0] != k or k == 0:
         raise ValueError("the coefficients must match X's columns and the intercepts")
     out = make_answers(&model.answers, kind, n, k, single)
-    model = Model(model.X, &W[0, 0], NULL, &intercepts[0], k, k, model.answers, 0, 0, 0)
+    cdef bint by_columns = k == 1 and model.X.frame != NULL and not model.X.frame.across
+    cdef Py_ssize_t block = LONG_BLOCK if by_columns else BLOCK
+    model = Model(model.X, &W[0, 0], NULL, &intercepts[0], k, k, model.answers, block, 0, 0, 0)
     cdef bint sparse = model.X.columns != NULL
     if sparse and k > 2 and n * model.X.row_length > model.X.d:  # fewer entries would not repay it
         transpose_coefficients(&model, arena)
 
-    model.line = stride_of(model.W, min(<Py_ssize_t>BLOCK, n))
-    model.by_class = padded(model.W, min(<Py_ssize_t>BLOCK, n) * model.stride)
+    model.line = stride_of(model.W, min(block, n))
+    model.by_class = padded(model.W, min(block, n) * model.stride)
     model.room = model.by_class + (model.answers.kind != Answer.SCORES) * (k + 1) * model.line
     cdef double row_cycles = model.X.row_length * (2.0 if sparse else 0.25) * (1 + k / 4.0) + 4 * k
     cdef Py_ssize_t length = TILE_ROWS * max(TILE_ROWS, <Py_ssize_t>(PART_CYCLES / (TILE_ROWS * row_cycles)))
     if length > BLOCK or n > MANY_BLOCKS * BLOCK:
-        length = round_up(length, BLOCK)
-    cdef Py_ssize_t parts = ceil_div(n, length), staged = model.room + block_room(&model.X, BLOCK)
+        length = round_up(length, block)
+    cdef Py_ssize_t parts = ceil_div(n, length), staged = model.room
+    staged += STREAMS * LONG_BLOCK if by_columns else block_room(&model.X, BLOCK)
     if parts > 1:  # so that fetching beyond its own block takes no lines from the next thread
         staged += 2 * PAGE // sizeof(double)
     cdef int threads = team_size(n * row_cycles, parts)

@@ -165,3 +165,18 @@ def test_fused_probabilities_and_labels(classes, scale):
 def test_a_target_by_name(library):
     frame = library(COLUMNS | {"price": Y})
     assert_allclose(fastml.Ridge().fit(frame, "price").predict(frame), fastml.Ridge().fit(X, Y).predict(X))
+
+
+@pytest.mark.parametrize("d", [16, 19])
+def test_one_output_is_summed_across_chunks_and_types(d):
+    random = np.random.default_rng(d)
+    X = random.integers(-9, 9, (4501, d)).astype(float)
+    types = [np.float64, np.int16, np.float32]
+    columns = {f"x{j}": pa.chunked_array(np.split(X[:, j].astype(types[j % 3]), [250 * j + 1])) for j in range(d)}
+    table = pa.table(columns)
+    model = fastml.LogisticRegression().fit(table[:200], random.integers(2, size=200))
+    scores = X @ model.coef_[0] + model.intercept_
+    assert_allclose(model.decision_function(table), scores, atol=1e-12)
+    assert_allclose(model.predict_proba(table)[:, 1], expit(scores), atol=1e-12)
+    with pytest.raises(ValueError, match="NaN, first at row 4500, column 0"):
+        model.predict(pa.table(columns | {"x0": pa.array(X[:, 0], mask=np.arange(4501) == 4500)}))
