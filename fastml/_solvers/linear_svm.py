@@ -22,6 +22,10 @@ from fastml._types.enums import Family
 from fastml._typing import Array
 
 ROWS_PER_COLUMN = 4  # with more, the rows depend on each other so much that descent is not worth trying
+# Raw counts of common words put most of each row's squared length in the mean row. Descent is then slower, and under
+# the squared hinge it beats Newton's method only if there are far fewer rows.
+ALIKE_SHARE = 0.5
+ALIKE_ROWS_PER_COLUMN = 0.5
 RELAXATION = 1.4  # steps are this much longer than to the coordinate's minimum, which saves about a fifth of them
 INTERCEPT_SHARE = 0.03  # of a row's squared length: what the intercept adds to a coordinate's curvature
 PASSES_PER_STEP = 4  # the sweeps between two looks at every row read about as much as so many passes over X
@@ -120,7 +124,13 @@ def row_squares(objective: Objective) -> Array | None:
         return None
     with np.errstate(over="ignore"):
         squares: Array = objective.X.power(2, dtype=float).sum(axis=1)
-    return squares if SMALLEST < squares.max() < 1 / SMALLEST else None  # Newton's method names what is wrong
+    if not SMALLEST < squares.max() < 1 / SMALLEST:  # Newton's method names what is wrong
+        return None
+    if objective.loss.family == Family.SQUARED_HINGE and n > ALIKE_ROWS_PER_COLUMN * d:
+        mean = objective.X.sum(axis=0, dtype=float) / n
+        if weighted_sum(mean, mean) > ALIKE_SHARE * squares.mean():
+            return None
+    return squares
 
 
 def solve_svms(

@@ -222,6 +222,21 @@ template <class T> SIMD Vec<T> square_root(Vec<T> v) {
     return v;
 }
 
+// The square root of a positive, finite v, to within a rounding.
+template <class T> SIMD Vec<T> positive_root(Vec<T> v) {
+#if defined(__AVX512F__)  // two Newton steps on the estimate are quicker than the divider
+    if constexpr (!Vec<T>::SINGLE) {
+        auto estimate = _mm512_maskz_rsqrt14_pd(0xff, v.raw);
+        auto root = v.raw * estimate, half = 0.5 * estimate;
+        auto error = 0.5 - root * half;
+        root += root * error;
+        half += half * error;
+        return {root + (v.raw - root * root) * half};
+    }
+#endif
+    return square_root(v);
+}
+
 // 1 / v to at least 14 bits: enough to rank candidates.
 template <class T> SIMD Vec<T> rough_reciprocal(Vec<T> v) {
 #if defined(__AVX512F__)

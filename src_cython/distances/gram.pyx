@@ -35,6 +35,11 @@ from fastml._compiled.simd cimport (
 )
 from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_width
 
+
+cdef extern from "simd.h" nogil:
+    Vec[T] positive_root[T](Vec[T])
+
+
 cdef enum:
     PANEL_BYTES = 1 << 20  # a packed panel should stay in the second-level cache
     SHALLOW = 32  # columns up to which a span of the panel stays in the first-level cache
@@ -221,7 +226,7 @@ cdef inline bint try_expansion(bint root, floating own, const floating* norms, c
         both = splat(own) + load(norms + j * step)
         distance = both - splat(<floating>2) * load(products + j * step)
         trusted &= less_bits(both * splat(share), distance)
-        put(out, j * step, width, square_root(distance) if root else distance)
+        put(out, j * step, width, positive_root(distance) if root else distance)
     return trusted == every_lane
 
 

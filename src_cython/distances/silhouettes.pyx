@@ -1,15 +1,16 @@
 """Each row's mean distance to its own cluster and to the nearest other, measuring every pair once.
 
-The rows are taken cluster by cluster and cut into bands. In round r, bands i and r - i meet. So no band is in two
-meetings of a round, and each meets the others in order: a row needs one running sum, however many clusters there
-are, and its bits do not depend on the threads.
+The rows are taken cluster by cluster and cut into bands. A thread takes the next band through its meetings with all the
+earlier ones, a step behind the thread before it. So every band meets the others in order: a row needs one running
+sum, however many clusters there are, and its bits do not depend on the threads.
 """
 
 import numpy as np
 
 from cython cimport floating
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
+from libcpp.atomic cimport atomic
 
 from fastml._compiled.enums cimport Formula
 from fastml._compiled.gram cimport (
@@ -27,8 +28,13 @@ from fastml._compiled.rows cimport RowSubset, Rows, find_origin, view_any_rows, 
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport Vec, ceil_div, lanes, load, load_first, padded, splat, store, total
 
+
+cdef extern from "<thread>" nogil:
+    void yield_core "std::this_thread::yield"()
+
+
 cdef enum:
-    BAND = 384  # rows: whole blocks and whole spans, and enough to repay packing them for each meeting
+    BAND = 384  # rows: whole blocks and whole spans, and enough to repay staging another band for them
 
 
 cdef struct Tally:
@@ -39,6 +45,8 @@ cdef struct Tally:
     double* running  # the summed distances to the part of a cluster that has been met
     double* own
     double* nearest
+    atomic[Py_ssize_t]* taken  # bands that a thread has begun
+    atomic[Py_ssize_t]* meetings  # that each band has finished
 
 
 cdef void close_cluster(const Tally* tally, Py_ssize_t cluster, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -98,16 +106,12 @@ cdef void credit(const Tally* tally, RowSubset takers, RowSubset met, const floa
         start = stop
 
 
-cdef void meet(const Tally* tally, Gram* gram, Py_ssize_t one, Py_ssize_t other, floating* values,
-               InterruptCheck interrupt) noexcept nogil:
+cdef void meet(const Tally* tally, Gram* gram, Py_ssize_t one, Py_ssize_t other, floating* values) noexcept nogil:
     cdef RowSubset rows = within(tally.order, one * BAND, BAND), columns = within(tally.order, other * BAND, BAND), met
     cdef Py_ssize_t panel, block, span
-    # About an origin in the band, the distances within a far and tight cluster do not cancel.
-    find_origin(gram.Y, columns, <floating*>gram.origin)
     for panel in range(ceil_div(columns.count, gram.capacity)):
-        if interrupt.stopped():
-            return
-        set_panel(gram, within(columns, panel * gram.capacity, gram.capacity), values)
+        if one == 0 or columns.count > gram.capacity:  # or the only panel is there already
+            set_panel(gram, within(columns, panel * gram.capacity, gram.capacity), values)
         for block in range(ceil_div(rows.count, BLOCK_ROWS)):
             set_block(gram, within(rows, block * BLOCK_ROWS, BLOCK_ROWS), values)
             for span in range(ceil_div(gram.panel.count, SPAN)):
@@ -118,19 +122,33 @@ cdef void meet(const Tally* tally, Gram* gram, Py_ssize_t one, Py_ssize_t other,
                     credit(tally, met, gram.block, values, False)
 
 
-cdef int run(const Tally* tally, const Rows* X, Kernel kernel, const floating* like, Arena arena) except -1:
-    cdef Py_ssize_t turn, one, first, stop, bands = ceil_div(X.n, BAND)
+cdef void work_through(const Tally* tally, Gram* gram, floating* origin, InterruptCheck interrupt) noexcept nogil:
+    cdef Py_ssize_t one, band = tally.taken.fetch_add(1)
+    gram.origin = origin
+    while band * BAND < tally.order.count:
+        # About an origin in the band, the distances within a far and tight cluster do not cancel.
+        find_origin(gram.Y, within(tally.order, band * BAND, BAND), origin)
+        for one in range(band + 1):
+            while not interrupt.stopped() and tally.meetings[one].load() < band and one < band:
+                yield_core()
+            if interrupt.stopped():
+                return
+            meet(tally, gram, one, band, <floating*>gram.values)
+            tally.meetings[one].store(band + 1)
+        band = tally.taken.fetch_add(1)
+
+
+cdef int run(Tally* tally, const Rows* X, Kernel kernel, const floating* like, Arena arena) except -1:
+    cdef Py_ssize_t bands = ceil_div(X.n, BAND), width = padded(like, X.d)
     cdef int thread, threads = team_size(entry_cycles(kernel, X, like) * X.n * X.n / 2, ceil_div(bands, 2))
     cdef Gram* grams = make_grams(threads, kernel, X, X, like, min(X.n, <Py_ssize_t>BAND), arena)
-    for thread in range(threads):
-        grams[thread].origin = arena.take(padded(like, X.d), sizeof(floating))
+    cdef floating* origins = <floating*>arena.take(threads * width, sizeof(floating))
+    tally.taken = <atomic[Py_ssize_t]*>arena.zeros(1 + bands, sizeof(atomic[Py_ssize_t]))
+    tally.meetings = tally.taken + 1
     cdef InterruptCheck interrupt = InterruptCheck()
-    for turn in range(2 * bands - 1):
-        first, stop = max(0, turn - bands + 1), turn // 2 + 1
-        for one in prange(first, stop, nogil=True, num_threads=threads, schedule="dynamic"):
-            meet(tally, grams + threadid(), one, turn - one, <floating*>grams[threadid()].values, interrupt)
-        interrupt.check()
-    return 0
+    for thread in prange(threads, nogil=True, num_threads=threads):
+        work_through(tally, grams + thread, origins + thread * width, interrupt)
+    return interrupt.check()
 
 
 def mean_distances(X, const Py_ssize_t[::1] order, const Py_ssize_t[::1] starts, bint squared):
@@ -148,7 +166,7 @@ def mean_distances(X, const Py_ssize_t[::1] order, const Py_ssize_t[::1] starts,
     cdef const Py_ssize_t[::1] cluster = np.arange(len(sizes)).repeat(sizes)
     cdef double[::1] running = np.zeros(rows.n), own = np.zeros(rows.n), nearest = np.full(rows.n, INFINITY)
     cdef Tally tally = Tally(RowSubset(&order[0], 0, rows.n), &starts[0], &cluster[0], &running[0], &own[0],
-                             &nearest[0])
+                             &nearest[0], NULL, NULL)
     cdef Kernel kernel = Kernel(Formula.SQUARED_DISTANCE if squared else Formula.DISTANCE, 0, 0, 0)
     if rows.single:
         run(&tally, &rows, kernel, <const float*>NULL, arena)
