@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from fastml._base import rules
@@ -108,7 +107,7 @@ def diagnose(
     shuffle : bool, default=True
         If False, the learning curve takes the first rows of each training fold.
     n_jobs : int, optional
-        Processes that share the fits.
+        As for :class:`fastml.model_selection.GridSearchCV`. fastml's models use every core without it.
     random_state : int or RandomState, default=0
 
     Returns
@@ -134,7 +133,7 @@ def diagnose(
     if not failure and not np.isfinite(_mean(own)).all():
         raise ValueError(f"The {trials.metric} is undefined on some fold. Give more rows, or fewer folds.")
     learning = trials.curve("training rows", sizes, trials.run([Trial(model, size) for size in sizes]))
-    varied = trials.run([Trial(clone(model).set_params(**{name: value})) for value in values])
+    varied = trials.run([Trial(model, settings={name: value}) for value in values])
     curve = trials.curve(name, values, varied) if len(values) else None
 
     reached = {f"{name}={_shown(value)}": _mean(folds)[1] for value, folds in zip(values, varied, strict=True)}
@@ -214,7 +213,7 @@ def _stalled(found: Diagnosis, model: Any, trials: Trials, own: list[Outcome]) -
         return None
     evidence = "The optimiser stopped before it had converged."
     if (limit := getattr(last, "max_iter", None) or 0) > 0:
-        (longer,) = trials.run([Trial(clone(model).set_params(**{f"{prefix}max_iter": PATIENCE * limit}))])
+        (longer,) = trials.run([Trial(model, settings={f"{prefix}max_iter": PATIENCE * limit})])
         gain = found.validation_error - _mean(longer)[1]
         gap = found.train_error - found.reachable_error
         stuck = any(one.unconverged for one in longer) and _matters(gap, found.train_error, found)

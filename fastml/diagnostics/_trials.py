@@ -1,25 +1,26 @@
 """Fitting copies of a model on folds of the data, and measuring their errors."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
-from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._base.folds import split
-from fastml._base.input.features import take_rows
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.input.targets import encode, real_targets
+from fastml._base.search.engine import Running, evaluate
 from fastml._base.stats.moments import column_spread
 from fastml._base.tables import Report, Table
 from fastml._typing import Array, Data, Seed
@@ -85,7 +86,8 @@ class Outcome(NamedTuple):
 class Trial(NamedTuple):
     model: Any
     rows: int | None = None  # of each training fold
-    change: Callable[[Data], Data] | None = None  # of X
+    change: Callable[[Data], Data] | None = None  # of X, row by row
+    settings: Mapping[str, Any] = {}  # for set_params
 
 
 def measurable_targets(y: Data, n: int, *, several: bool) -> Array:
@@ -180,38 +182,67 @@ class Trials:
                 train = train[order[(ranks / counts.repeat(counts)).argsort(kind="stable")]]
             self.folds[index] = train, test
 
-    def _error(self, model: Any, X: Data, y: Array) -> float:
-        """How far the score is below a perfect one."""
-        named = isinstance(self.scoring, str)
-        perfect = not self.scoring.startswith("neg_") if named else best_score(self.scorer, model, X, y)
-        return float(perfect - self.scorer(model, X, y))
-
-    def _attempt(self, trial: Trial, train: Array, test: Array) -> Outcome:
-        rows = train[: trial.rows]
-        change = trial.change or (lambda X: X)
-        X, y = take_rows(self.X, rows), self.y[rows]
-        X_held, y_held = self.held or (take_rows(self.X, test), self.y[test])
+    def _outcomes(self, trials: list[Trial], folds: list[tuple[Array, Any]]) -> list[list[Outcome]]:
+        """Of trials that differ only in their settings, and so share their work. Any failure is raised."""
+        model, rows, change, _ = trials[0]
+        X = self.X if change is None else change(self.X)
+        held = self.held if self.held is None or change is None else [change(self.held[0]), self.held[1]]
+        is_named = isinstance(self.scoring, str)
+        scorer = self.scorer if is_named else partial(_from_best, self.scorer)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            try:
-                model = clone(trial.model).fit(X := change(X), y)
-                errors = self._error(model, X, y), self._error(model, change(X_held), y_held)
-            except (ValueError, TypeError, AttributeError, ArithmeticError) as failure:
-                return Outcome(np.nan, np.nan, failure=failure)
-        last = last_step(model)[1]
-        limit = getattr(last, "max_iter", None) or 0
-        steps = getattr(last, "n_iter_", None)
-        spent = limit > 0 and steps is not None and np.max(steps) >= limit
-        return Outcome(*errors, bool(spent) or any(issubclass(one.category, ConvergenceWarning) for one in caught))
+            found = evaluate(
+                model,
+                [trial.settings for trial in trials],
+                X,
+                self.y,
+                [(train[:rows], test if held is None else train[:rows]) for train, test in folds],
+                self.scoring if is_named else scorer,
+                train_scores=held is None,
+                keep=partial(_inspect, scorer, held),
+                running=Running(self.n_jobs),
+            )
+        perfect = float(is_named and not self.scoring.startswith("neg_"))
+        spent, held_scores = np.moveaxis(np.array(found.kept, float), 2, 0)
+        scores = (found.train["score"], found.test["score"]) if held is None else (found.test["score"], held_scores)
+        train, validation = (perfect - np.array(scores)).tolist()
+        warned = len(trials) == 1 and any(issubclass(one.category, ConvergenceWarning) for one in caught)
+        unconverged = np.logical_or(spent, warned).tolist()
+        return [list(map(Outcome, *each)) for each in zip(train, validation, unconverged, strict=True)]
+
+    def _attempt(self, trials: list[Trial], folds: list[tuple[Array, Any]]) -> list[list[Outcome]]:
+        """After a failure the work is divided, until it is known which trials fail on which folds."""
+        try:
+            return self._outcomes(trials, folds)
+        except (ValueError, TypeError, AttributeError, ArithmeticError) as failure:
+            if len(trials) == len(folds) == 1:
+                return [[Outcome(np.nan, np.nan, failure=failure)]]
+        if len(trials) > 1:
+            return [self._attempt([trial], folds)[0] for trial in trials]
+        return [[self._attempt(trials, [fold])[0][0] for fold in folds]]
 
     def run(self, trials: list[Trial]) -> list[list[Outcome]]:
         """Each trial's outcome on each fold."""
-        found = Parallel(self.n_jobs)(delayed(self._attempt)(trial, *fold) for trial in trials for fold in self.folds)
-        return [found[at : at + len(self.folds)] for at in range(0, len(found), len(self.folds))]
+        groups = groupby(trials, lambda trial: (id(trial.model), trial.rows, trial.change))
+        return [outcomes for _, group in groups for outcomes in self._attempt(list(group), self.folds)]
 
     def curve(self, name: str, values: Data, outcomes: list[list[Outcome]]) -> Curve:
         errors = np.array([[one[:2] for one in folds] for folds in outcomes])
         settings = np.array(values) if all(map(np.isscalar, values)) else np.fromiter(values, object)
         return Curve(name, self.metric, settings, errors[:, :, 0], errors[:, :, 1])
+
+
+def _from_best(scorer: Callable[..., float], model: Any, X: Data, y: Array) -> float:
+    """The score, less that of a perfect model."""
+    return float(scorer(model, X, y) - best_score(scorer, model, X, y))
+
+
+def _inspect(scorer: Callable[..., float], held: list[Data] | None, model: Any) -> tuple[bool, float]:
+    """Whether it took every iteration that it was allowed, and its score on the validation set if there is one."""
+    last = last_step(model)[1]
+    limit = getattr(last, "max_iter", None) or 0
+    steps = getattr(last, "n_iter_", None)
+    is_spent = limit > 0 and steps is not None and np.max(steps) >= limit
+    return bool(is_spent), np.nan if held is None else scorer(model, *held)
 
 
 def failure_of(outcomes: list[Outcome]) -> Exception | None:

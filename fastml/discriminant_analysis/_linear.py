@@ -112,7 +112,10 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         -------
         self
         """
-        training = self._training(X, y, sample_weight, each=isinstance(self.shrinkage, str))
+        self._learn(self._training(self._read(X, y, sample_weight), each=isinstance(self.shrinkage, str)))
+        return self
+
+    def _estimate(self, training: Training) -> None:
         most = min(len(self.classes_) - 1, self.n_features_in_)
         if (self.n_components or 0) > most:
             raise ValueError(f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}.")
@@ -134,7 +137,6 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
             self._levels = np.diff(self._levels)
         self.coef_, self.intercept_ = coefficients, self._levels - coefficients @ self.xbar_
         self._fitted_intercept = self.intercept_.copy()
-        return self
 
     def _keeps_covariance(self) -> bool:
         return self.store_covariance or self.solver != "svd"
@@ -143,13 +145,15 @@ class LinearDiscriminantAnalysis(Discriminant, Projector):
         """The eigenvalues and eigenvectors of the pooled covariance of the standardised columns."""
         rows, moments, _ = training
         shares = moments.mass / moments.mass.sum() if self.solver == "svd" else self.priors_
-        rows = rows.map(_by_class, shares / moments.mass)
         cure = "Use solver='svd' with no shrinkage, or PCA first."
         require_memory(32.0 * rows.d**2, f"A covariance of {rows.d:,} columns", cure)
         if isinstance(self.shrinkage, str) or self.covariance_estimator is not None:
             covariance = np.einsum("k,kij->ij", shares, self._class_covariances(training))
         else:
-            covariance = rows.sweep(_pooled_scatter, moments.means)
+            if moments.scatter.shape[1] == rows.d:
+                covariance = np.einsum("k,kij->ij", shares / moments.mass, moments.scatter)
+            else:
+                covariance = rows.map(_by_class, shares / moments.mass).sweep(_pooled_scatter, moments.means)
             covariance = shrink(covariance, self.shrinkage or 0, np.ones(len(scale)))
         if self._keeps_covariance():
             self.covariance_ = covariance

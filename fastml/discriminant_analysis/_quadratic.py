@@ -97,7 +97,10 @@ class QuadraticDiscriminantAnalysis(Discriminant, GaussianClassifier):
         -------
         self
         """
-        training = self._training(X, y, sample_weight, each=True)
+        self._learn(self._training(self._read(X, y, sample_weight), each=True))
+        return self
+
+    def _estimate(self, training: Training) -> None:
         self._varying = training.moments.total_variances() > 0
         with serial_blas():
             covariances = (1 - self.reg_param) * self._class_covariances(training)
@@ -108,7 +111,6 @@ class QuadraticDiscriminantAnalysis(Discriminant, GaussianClassifier):
                 self.covariance_ = list(covariances.copy())
             diagonals(covariances)[:] += FLOOR * training.moments.units()
             self._whiteners = whiteners_of(covariances, "Set shrinkage or reg_param.")
-        return self
 
     def _spectra(self) -> tuple[Array, Array]:
         eigenvectors, singular_values, _ = svd(np.linalg.inv(self._whiteners).swapaxes(1, 2))

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fastml._base.chunks.sweep import add
 from fastml._base.folds import Fold
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.memory import require_memory
+from fastml._base.search.sharing import merged_summaries
 from fastml._base.stats.moments import finite_scatter, require_resolved
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Matrix
@@ -24,7 +26,7 @@ class Folds:
 
     def __init__(self, X: Matrix, y: Array, splits: list[Fold], intercept: bool, r2: bool) -> None:
         require_memory(
-            48.0 * len(splits) * X.shape[1] ** 2, "A Gram matrix for each fold", "Use fewer columns or folds."
+            64.0 * len(splits) * X.shape[1] ** 2, "A Gram matrix for each fold", "Use fewer columns or folds."
         )
         self.X = X
         self.splits = splits
@@ -34,15 +36,12 @@ class Folds:
         self.base = np.zeros((len(splits), X.shape[1]))
         self.added: list[int] = []
 
-        whole = self._gram(slice(None), self.y)
+        sets = [np.arange(len(y)), *(side for split in splits for side in split)]
+        merged = merged_summaries(sets, len(y), None, lambda rows: self._gram(rows, self.y), add, 0)
+        grams = np.array([merged(at) if merged else self._gram(rows, self.y) for at, rows in enumerate(sets)])
+        whole, trains, tests = grams[0], grams[1::2], grams[2::2]
         require_resolved(X, None, whole.diagonal()[:-2], each=True)
         require_resolved(y[:, None], None, whole.diagonal()[-2:-1])
-        tests = np.array([self._gram(split.test, self.y) for split in splits])
-        complements = [(np.bincount(np.concatenate(split), minlength=len(y)) == 1).all() for split in splits]
-        trains = [
-            whole - test if rest else self._gram(split.train, self.y)
-            for split, test, rest in zip(splits, tests, complements, strict=True)
-        ]
         self.lengths = np.sqrt(_about(whole[None], whole[-1:, :-1] / len(y) * intercept)[0].diagonal().clip(0))
         self.lengths[self.lengths == 0] = 1
 
@@ -55,10 +54,10 @@ class Folds:
             )
         self.perfect = float(r2)
         self.shares = self.lengths[-1] ** 2 / np.where(scored, totals, np.inf) / scored.sum()
-        self._standardise(np.array(trains), tests)
+        self._standardise(trains, tests)
         self.least_size = TIED * self.size  # what y's own rounding leaves is no reason to prefer a column
 
-    def _gram(self, rows: Array | slice, target: Array) -> Array:
+    def _gram(self, rows: Array, target: Array) -> Array:
         return finite_scatter(self.X[rows], target[rows][:, None], None, self.origin, np.zeros(1))
 
     def _standardise(self, trains: Array, tests: Array) -> None:

@@ -42,7 +42,7 @@ class LinearRegressor(MultiOutputMixin, Regressor, LinearModel):
         return Design(X, y.reshape(n, -1), sample_weights(sample_weight, n), bool(self.fit_intercept)), y.ndim == 1
 
     def _rows(
-        self, X: Data, y: Data, sample_weight: Data, *, fresh: bool = True, in_place: bool = False
+        self, X: Data, y: Data, sample_weight: Data = None, *, fresh: bool = True, in_place: bool = False
     ) -> tuple[Rows, bool]:
         """The rows, in memory or in chunks, and whether y is a vector."""
         unchunked = "solver='gd'" * (getattr(self, "solver", "") == "gd")

@@ -1,5 +1,6 @@
 """Generalised linear models."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -18,15 +19,16 @@ from fastml._base.models.scoring import Regressor, summed
 from fastml._base.stats.inference import FitStatistics, Summary, parameter_names, summarise
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.chunked_objective import objective_of
-from fastml._solvers.glm.families import half_deviance, inverse_link
+from fastml._solvers.glm.families import half_deviance, inverse_link, out_of_range
 from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
 from fastml._solvers.glm.minimize import solve
-from fastml._solvers.glm.newton import Control
-from fastml._solvers.glm.objective import BaseObjective, Penalty
+from fastml._solvers.glm.newton import Control, Fit
+from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
 from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
+from fastml.linear_model._sharing import SharesPath, scores_together
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
@@ -37,11 +39,8 @@ NULL_MODEL = Control("The null model", tol=1e-6, max_iter=100, solver="newton")
 
 
 def _check_range(y: Array, loss: Loss) -> None:
-    if loss.family == Family.BERNOULLI:
-        wrong = (y < 0) | (y > 1)
-        wanted = "between 0 and 1"
-    else:
-        wrong, wanted = (y <= 0, "> 0") if loss.shape >= 2 else ((y < 0) & (loss.shape >= 1), ">= 0")
+    wrong = out_of_range(y, loss)
+    wanted = "between 0 and 1" if loss.family == Family.BERNOULLI else "> 0" if loss.shape >= 2 else ">= 0"
     if wrong.any():
         raise ValueError(f"This family needs every y {wanted}, but row {wrong.argmax()} has {y[wrong.argmax()]:g}.")
 
@@ -62,7 +61,7 @@ def _without_columns(chunk: Chunk) -> Chunk:
     return chunk._replace(X=np.zeros((len(chunk.y), 1), chunk.X.dtype))
 
 
-class GeneralizedLinearModel(Regressor, LinearModel):
+class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
     """A model in which a link function of y's mean is linear in X.
 
     It minimises half the mean deviance plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
@@ -124,6 +123,7 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         "l1_ratio": rules.SHARE,
         "learning_rate": rules.POSITIVE,
     }
+    _data_parameters = ("family", "link", "power", "fit_intercept", "solver")
     # What the forms with fewer parameters have.
     link = "auto"
     l1_ratio = 0.0
@@ -178,6 +178,12 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         return Loss(Family.TWEEDIE, usual if self.link == "auto" else Link[self.link.upper()], power)
 
     def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[BaseObjective, Penalty]:
+        (objective,) = self._read_objectives(X, y, sample_weight, offset)
+        return objective, self._penalty(objective)
+
+    def _read_objectives(
+        self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None
+    ) -> list[BaseObjective]:
         loss = self._loss()
         rows = read_rows(self, X, y, sample_weight, offset).map(_with_targets_in_range, loss)
         self._single = all_single(rows, y)
@@ -185,8 +191,11 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         positive = np.average(objective.targets.y, weights=objective.targets.weights) > 0
         if loss.link != Link.LOGIT and (loss.shape or loss.link) and not positive:
             raise ValueError("This family and link model a positive mean, but the mean of y is not positive.")
+        return [objective]
+
+    def _penalty(self, objective: BaseObjective) -> Penalty:
         strength = self.alpha * objective.weight
-        return objective, Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))
+        return Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
@@ -205,9 +214,15 @@ class GeneralizedLinearModel(Regressor, LinearModel):
         self
         """
         start = warm_start_of(self)
-        objective, penalty = self._problem(X, y, sample_weight, offset)
+        objectives = self._read_objectives(X, y, sample_weight, offset)
         check_warm_start(start, 1, self.n_features_in_)
-        fit = solve(objective, penalty, control_of(self), start)
+        self._fit_objectives(objectives, None if start is None else [start])
+        return self
+
+    def _fit_objectives(self, objectives: list[BaseObjective], starts: Sequence[Array | Point] | None) -> list[Fit]:
+        (objective,) = objectives
+        penalty = self._penalty(objective)
+        fit = solve(objective, penalty, control_of(self), starts[0] if starts else None)
         W = objective.to_raw(fit.W)[0]
         self.coef_, self.intercept_ = W[:-1], W[-1]
         self.history_ = np.array(fit.history)
@@ -219,7 +234,20 @@ class GeneralizedLinearModel(Regressor, LinearModel):
                 "Some rows are separable from the rest, such as a group whose y is always 0, so without a penalty the "
                 "likelihood has no maximum and their coefficients grow without bound. Use alpha > 0."
             )
-        return self
+        return [fit]
+
+    def _ignores_start(self, penalty: Penalty) -> bool:
+        """Only some links make the cost convex."""
+        family, link, power, _ = self._loss()
+        is_convex = family == Family.BERNOULLI or (1 <= power <= 2 if link == Link.LOG else not (power or link))
+        return is_convex and super()._ignores_start(penalty)
+
+    @classmethod
+    def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:
+        if len(models) == 1 or models[0]._single:
+            return super()._answer_together(models, method, X)
+        pairs = zip(models, scores_together(models, X, narrow=False), strict=True)
+        return (inverse_link(scores, model._loss().link) for model, scores in pairs)
 
     @rowwise
     def predict(self, X: Data, offset: Data = None) -> Array:

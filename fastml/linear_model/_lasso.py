@@ -1,17 +1,22 @@
 """The lasso and the elastic net."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.input.sparsity import as_configured
-from fastml._solvers.glm.elastic_net import path, penalty_of
+from fastml._base.search.sharing import fit_each, fit_in_groups
+from fastml._solvers.glm.elastic_net import Path, penalty_of, uses_gram
 from fastml._solvers.glm.objective import Objective, Penalty
-from fastml._solvers.lstsq.iterative import target_objective
+from fastml._solvers.lstsq.normal_equations import Design
+from fastml._solvers.lstsq.tsqr import RFactor
 from fastml._typing import Data, Seed
-from fastml.linear_model._base import LinearRegressor, control_of
+from fastml.linear_model._base import control_of
+from fastml.linear_model._sharing import AMPLE_ITERATIONS, SharesMoments
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 SHARED_RULES = {
@@ -22,7 +27,7 @@ SHARED_RULES = {
 }
 
 
-class ElasticNet(LinearRegressor):
+class ElasticNet(SharesMoments):
     """Least squares with L1 and L2 penalties, solved exactly over growing working sets of columns.
 
     It minimises half the mean squared error plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
@@ -122,11 +127,14 @@ class ElasticNet(LinearRegressor):
         design = self._condensed(rows)[0]
         targets = design.Y.shape[1]
         check_warm_start(starts, targets, self.n_features_in_)
-        settings = np.array([self.alpha]), self.l1_ratio, self.positive, control_of(self)
-        points = [
-            next(path(target_objective(design, target), *settings, None if starts is None else starts[target]))
-            for target in range(targets)
-        ]
+        paths = [Path(design, target, 1, None if starts is None else starts[target]) for target in range(targets)]
+        self._follow(paths, design, flat)
+        return self
+
+    def _follow(self, paths: list[Path], design: Design, flat: bool) -> None:
+        """Go on along each target's path to this model's penalty, and set the fitted attributes."""
+        targets = len(paths)
+        points = [path.fit(self.alpha, self.l1_ratio, self.positive, control_of(self)) for path in paths]
         self._keep(
             design, np.array([point.coefficients for point in points]), flat_coef=targets == 1, flat_intercept=flat
         )
@@ -134,7 +142,31 @@ class ElasticNet(LinearRegressor):
         steps = [len(point.history) for point in points]
         gaps = np.array([point.gap for point in points])
         self.n_iter_, self.dual_gap_ = (steps[0], gaps[0]) if targets == 1 else (steps, gaps)
-        return self
+
+    @classmethod
+    def _use_moments(cls, models: Sequence[Self], columns: int) -> bool:
+        return uses_gram(columns, len(models))
+
+    @classmethod
+    def _fit_design(
+        cls, models: Sequence[Self], reader: Self, design: Design, r_factor: RFactor | None, flat: bool
+    ) -> Sequence[Self | Exception]:
+        """From the strongest penalty, whose answer is nearest zero."""
+
+        def new_paths(fits: int) -> list[Path]:
+            return [Path(design, target, fits) for target in range(design.Y.shape[1])]
+
+        def fit(group: list[Self]) -> Sequence[Self | Exception]:
+            paths = new_paths(len(models))
+
+            def follow(model: Self) -> None:
+                is_warm = model.alpha and model.max_iter >= AMPLE_ITERATIONS  # without a penalty, answers may tie
+                model._follow(paths if is_warm else new_paths(1), design, flat)
+
+            with serial_blas():
+                return fit_each(group, reader, follow, order=lambda model: -model.alpha)
+
+        return fit_in_groups(models, ["l1_ratio", "positive"], fit)
 
 
 class Lasso(ElasticNet):

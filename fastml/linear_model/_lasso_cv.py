@@ -1,21 +1,22 @@
 """The lasso and the elastic net, with the penalty chosen by cross-validation."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.folds import CrossValidated, Fold, split, training_weights
-from fastml._base.input.features import fit_features, row_blocks
+from fastml._base.folds import CrossValidated, split
+from fastml._base.input.features import fit_features
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import all_single
-from fastml._solvers.glm.elastic_net import path
-from fastml._solvers.glm.objective import SQUARED_ERROR, Objective
-from fastml._typing import Array, Data, Seed
+from fastml._base.search.engine import Running, evaluate
+from fastml._solvers.glm.elastic_net import Path
+from fastml._solvers.lstsq.iterative import target_objective
+from fastml._solvers.lstsq.normal_equations import Design
+from fastml._typing import Data, Seed
 from fastml.linear_model._base import LinearRegressor, control_of
-from fastml.linear_model._lasso import SHARED_RULES
+from fastml.linear_model._lasso import SHARED_RULES, ElasticNet
 from fastml.linear_model._lasso_path import ALPHAS, falling_alphas
 
 
@@ -32,7 +33,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
     cv : int, splitter or iterable, optional
         By default five folds.
     verbose : int, default=0
-        Show a progress bar for each fit.
+        Show the progress of the search, and of the last fit.
     fit_intercept : bool, default=True
     positive : bool, default=False
         Keep the coefficients at or above zero.
@@ -110,20 +111,6 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         tags.target_tags.multi_output = False
         return tags
 
-    def _fold_errors(self, objective: Objective, fold: Fold, alphas: Array, l1_ratio: float) -> Array:
-        X = objective.X
-        y = objective.y
-        training = replace(objective, weights=training_weights(objective.weights, fold.train, len(y)))
-        W = np.array(
-            [point.coefficients for point in path(training, alphas, l1_ratio, self.positive, control_of(self))]
-        )
-        weights = np.ones(len(fold.test)) if objective.weights is None else objective.weights[fold.test]
-        squares = np.zeros(len(alphas))
-        for block in row_blocks(len(fold.test), X.size // len(y) + len(alphas)):
-            rows = fold.test[block]
-            squares += weights[block] @ (X[rows] @ W[:, :-1].T + W[:, -1] - y[rows, None]) ** 2
-        return np.asarray(squares / weights.sum())
-
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
         """Choose the penalty, and fit all rows with it.
@@ -145,22 +132,41 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         self._single = all_single(X, y)
         y = real_targets(y, X.shape[0], several=False)
         weights = sample_weights(sample_weight, X.shape[0])
-        objective = Objective(X, y, weights, SQUARED_ERROR, bool(self.fit_intercept))
+        design = Design(X, y[:, None], weights, bool(self.fit_intercept))
+        objective = target_objective(design, 0)
         folds = split(self.cv, X, y, weights, self._route("fit", weights, params).splitter)
         ratios = np.ravel(self.l1_ratio).astype(float)
         grids = np.array([falling_alphas(objective, self.alphas, ratio, self.positive, self.eps) for ratio in ratios])
-        errors = np.array(
-            [
-                np.column_stack([self._fold_errors(objective, fold, grid, ratio) for fold in folds])
-                for ratio, grid in zip(ratios, grids, strict=True)
-            ]
+        model = ElasticNet(
+            fit_intercept=self.fit_intercept, max_iter=self.max_iter, tol=self.tol, positive=self.positive
         )
+        candidates = [
+            {"l1_ratio": ratio, "alpha": alpha}
+            for ratio, grid in zip(ratios.tolist(), grids.tolist(), strict=True)
+            for alpha in grid
+        ]
+        weighted = {} if weights is None else {"sample_weight": weights}
+        found = evaluate(
+            model,
+            candidates,
+            X,
+            y,
+            folds,
+            "neg_mean_squared_error",
+            fit_params=weighted,
+            score_params=weighted,
+            running=Running(verbose=self.verbose, label=type(self).__name__),
+        )
+        errors = -found.test["score"].reshape(*grids.shape, len(folds))
         i, j = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
         self.l1_ratio_ = float(ratios[i])
         self.alpha_ = float(grids[i, j])
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.mse_path_ = errors if len(ratios) > 1 else errors[0]
-        point = next(path(objective, np.array([self.alpha_]), self.l1_ratio_, self.positive, control_of(self)))
+        is_wide = X.shape[0] <= X.shape[1]  # then a path's shortcut serves even one fit
+        point = Path(design, 0, len(candidates) if is_wide else 1).fit(
+            self.alpha_, self.l1_ratio_, self.positive, control_of(self)
+        )
         W = point.coefficients
         self.coef_ = W[:-1]
         self.intercept_ = W[-1]

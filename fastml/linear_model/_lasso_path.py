@@ -7,9 +7,11 @@ import numpy as np
 from fastml._base import rules
 from fastml._base.input.features import as_matrix
 from fastml._base.input.targets import real_targets
-from fastml._solvers.glm.elastic_net import alpha_grid, path
+from fastml._solvers.glm.elastic_net import Path, alpha_grid
 from fastml._solvers.glm.newton import Control
-from fastml._solvers.glm.objective import SQUARED_ERROR, Objective
+from fastml._solvers.glm.objective import Objective
+from fastml._solvers.lstsq.iterative import target_objective
+from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Data
 
 ALPHAS = rules.integer(1) | rules.each(rules.NON_NEGATIVE)
@@ -85,10 +87,11 @@ def enet_path(
     ]:
         rule.check(name, value)
     X = as_matrix(X, finite=False)
-    objective = Objective(X, real_targets(y, X.shape[0], several=False), None, SQUARED_ERROR, False)
-    alphas = falling_alphas(objective, alphas, l1_ratio, positive, eps)
+    design = Design(X, real_targets(y, X.shape[0], several=False)[:, None], None, False)
+    alphas = falling_alphas(target_objective(design, 0), alphas, l1_ratio, positive, eps)
     start = None if coef_init is None else np.append(np.reshape(coef_init, X.shape[1]), 0.0)
-    points = list(path(objective, alphas, l1_ratio, positive, Control("enet_path", tol, max_iter, verbose), start))
+    path = Path(design, 0, len(alphas), start)
+    points = [path.fit(alpha, l1_ratio, positive, Control("enet_path", tol, max_iter, verbose)) for alpha in alphas]
     found = (
         alphas,
         np.array([point.coefficients[:-1] for point in points]).T,

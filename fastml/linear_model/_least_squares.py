@@ -14,7 +14,7 @@ from fastml._solvers.lstsq.fit_statistics import (
     stored_singular_values,
     stored_statistics,
 )
-from fastml._solvers.lstsq.least_squares import Solution, least_squares
+from fastml._solvers.lstsq.least_squares import ITERATIVE, Solution, least_squares
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
@@ -26,7 +26,6 @@ SHARED_RULES = {
     "max_iter": rules.NONE | rules.integer(1),
     "learning_rate": rules.POSITIVE,
 }
-ITERATIVE = ("newton", "lbfgs", "bfgs", "cg", "gd")
 
 
 class LinearRegression(StreamingRegressor):
@@ -126,8 +125,8 @@ class LinearRegression(StreamingRegressor):
 
     @property
     def singular_(self) -> Array:
-        if not hasattr(self, "rank_"):
-            raise AttributeError("singular_ exists only after a fit by a direct route.")
+        if not hasattr(self, "rank_") or "singular" not in self._statistics_state():
+            raise AttributeError("singular_ exists only after a fit by a direct route, and not in a batch.")
         return np.asarray(stored_singular_values(self._statistics_state()), np.float32 if self._single else float)
 
     def summary(self, level: float = 0.95, target: int = 0) -> Summary:

@@ -1,6 +1,6 @@
 """Logistic and softmax regression."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,11 +18,12 @@ from fastml._solvers.glm.chunked_objective import objective_of
 from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Fit
-from fastml._solvers.glm.objective import BaseObjective, Penalty
+from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
 from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
+from fastml.linear_model._sharing import SharesPath, scores_together
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 BERNOULLI = Loss(Family.BERNOULLI, Link.LOGIT)
@@ -45,13 +46,14 @@ class LogisticModel(LinearClassifier):
     class_weight: Mapping[Any, float] | str | None
     multi_class: str
     solver: str
+    _is_softmax = False  # even for two classes
 
     def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
         return read_rows(self, X, y, sample_weight)
 
     def _joint_objective(self, X: Data, y: Data, sample_weight: Data) -> BaseObjective:
         self.classes_, rows = labelled(self._read(X, y, sample_weight), self.class_weight)
-        binary = len(self.classes_) == 2
+        binary = len(self.classes_) == 2 and not self._is_softmax
         loss = BERNOULLI if binary else Loss(Family.MULTINOMIAL, Link.LOGIT)
         k = 1 if binary else len(self.classes_)
         scaling = self.intercept_scaling if self.solver == "liblinear" and self.fit_intercept else None
@@ -62,10 +64,6 @@ class LogisticModel(LinearClassifier):
             return [joint]
         return [joint.against_rest(label, BERNOULLI) for label in range(joint.outputs)]
 
-    def _solve(self, objectives: list[BaseObjective], penalty: Penalty, starts: Sequence[Any] | None) -> list[Fit]:
-        pairs = zip(objectives, starts or [None] * len(objectives), strict=True)
-        return [solve(objective, penalty, control_of(self), start) for objective, start in pairs]
-
     def _coefficients(self, objectives: list[BaseObjective], fits: list[Fit], penalty: Penalty) -> Array:
         W = np.vstack([objective.to_raw(fit.W) for objective, fit in zip(objectives, fits, strict=True)])
         if objectives[0].outputs > 1:  # a softmax ignores what its classes share, unless a penalty has settled that
@@ -73,8 +71,13 @@ class LogisticModel(LinearClassifier):
             W -= W.mean(axis=0) * (l1 + l2 == 0)
         return W
 
-    def _train(self, objectives: list[BaseObjective], penalty: Penalty, start: Array | None) -> list[Fit]:
-        fits = self._solve(objectives, penalty, None if start is None else np.split(start, len(objectives)))
+    def _train(
+        self, objectives: list[BaseObjective], penalty: Penalty, starts: Sequence[Array | Point] | None
+    ) -> list[Fit]:
+        fits = [
+            solve(objective, penalty, control_of(self), starts[index] if starts else None)
+            for index, objective in enumerate(objectives)
+        ]
         self._keep(self._coefficients(objectives, fits, penalty), objectives[0].layout.dtype)
         self.history_ = padded_history([fit.history for fit in fits])
         self.solver_ = fits[0].route
@@ -114,7 +117,7 @@ class LogisticModel(LinearClassifier):
         return linear_scores(self, X, narrow=True, answer=Answer.PROBABILITIES)
 
 
-class LogisticRegression(LogisticModel):
+class LogisticRegression(SharesPath, LogisticModel):
     """Logistic regression, or for several classes softmax regression. It reaches the optimum on unscaled columns.
 
     It minimises the summed log loss plus ``(l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2) / C``.
@@ -178,6 +181,7 @@ class LogisticRegression(LogisticModel):
         "l1_ratio": rules.SHARE,
         "warm_start": rules.FLAG,
     }
+    _data_parameters = ("fit_intercept", "intercept_scaling", "class_weight", "multi_class", "solver")
 
     def __init__(
         self,
@@ -236,11 +240,25 @@ class LogisticRegression(LogisticModel):
         """
         start = warm_start_of(self)
         joint = self._joint_objective(X, y, sample_weight)
-        penalty = penalty_of(self.C, self.l1_ratio)
         check_warm_start(start, joint.outputs, self.n_features_in_)
         objectives = self._objectives(joint)
-        fits = self._train(objectives, penalty, start)
+        self._fit_objectives(objectives, None if start is None else np.split(start, len(objectives)))
+        return self
+
+    def _read_objectives(self, X: Data, y: Data, sample_weight: Data = None) -> list[BaseObjective]:
+        return self._objectives(self._joint_objective(X, y, sample_weight))
+
+    def _penalty(self, objective: BaseObjective) -> Penalty:
+        return penalty_of(self.C, self.l1_ratio)
+
+    def _fit_objectives(self, objectives: list[BaseObjective], starts: Sequence[Array | Point] | None) -> list[Fit]:
+        penalty = self._penalty(objectives[0])
+        fits = self._train(objectives, penalty, starts)
         self.n_iter_ = np.array([len(fit.history) for fit in fits], np.int32)
+        self._keep_evidence(objectives, penalty, fits)
+        return fits
+
+    def _keep_evidence(self, objectives: list[BaseObjective], penalty: Penalty, fits: list[Fit]) -> None:
         statistics = fit_statistics(objectives[0], penalty, fits[0]) if len(fits) == 1 else ONE_AGAINST_REST
         self._evidence = statistics.to_state()
         if not any(penalty) and any(map(has_no_maximum, objectives, fits)):
@@ -248,7 +266,18 @@ class LogisticRegression(LogisticModel):
                 "The classes are separable, at least in part, so without a penalty the likelihood has no maximum and "
                 "the coefficients grow without bound. Use a finite C."
             )
-        return self
+
+    @classmethod
+    def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:
+        classes = models[0].classes_
+        is_binary = len(models[0].coef_) == 1
+        if len(models) > 1 and all(np.array_equal(model.classes_, classes) for model in models):
+            each = scores_together(models, X, narrow=method != "predict")
+            if method == "decision_function":
+                return each
+            if method == "predict":
+                return (classes.take(scores > 0 if is_binary else scores.argmax(axis=1)) for scores in each)
+        return super()._answer_together(models, method, X)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Standard errors, tests and confidence intervals, for a fit with ``C=np.inf``.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -11,34 +11,67 @@ from sklearn.metrics import check_scoring
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk, InMemory, Rows
 from fastml._base.estimator import fitting
-from fastml._base.folds import CrossValidated, Fold, mean_scores, metadata_of, split, training_weights
+from fastml._base.folds import CrossValidated, Fold, mean_scores, metadata_of, split
 from fastml._base.input.columns import take_columns
 from fastml._base.input.features import fit_features
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.targets import sample_weights
-from fastml._solvers.glm.objective import Objective
+from fastml._base.search.engine import Running, evaluate
+from fastml._base.stats.inference import NoStatistics
+from fastml._solvers.glm.newton import Fit
+from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._logistic import LogisticModel, LogisticRegression, penalty_of
 
+CANDIDATE = NoStatistics("it is only a candidate of a search.")
+SHARED_PARAMETERS = ("tol", "fit_intercept", "intercept_scaling", "solver", "max_iter", "multi_class", "learning_rate")
+LABEL_FREE_SCORES = ("accuracy", "balanced_accuracy", "neg_log_loss", "roc_auc")  # the same for codes as for labels
 UNSEEN_LOG_ODDS = 50  # log-odds against a class that a fold has not seen: beyond where the log loss clips a probability
 
 
 class FoldResults(NamedTuple):
-    """For each l1_ratio and each C."""
+    """For each fold, each l1_ratio and each C."""
 
     scores: Array
     iterations: Array
     coefficients: Array
 
 
-def _for_every_class(W: Array, seen: Array) -> Array:
-    """Coefficients for the classes that were seen, and for the others some that never predict them."""
-    if seen.all():
+class _PathModel(LogisticRegression):
+    """A candidate, which starts from the last whatever its solver, and needs no summary."""
+
+    def _ignores_start(self, penalty: Penalty) -> bool:
+        return True
+
+    def _keep_evidence(self, objectives: list[BaseObjective], penalty: Penalty, fits: list[Fit]) -> None:
+        self._evidence = CANDIDATE.to_state()
+
+
+class _SoftmaxPathModel(_PathModel):
+    """For data of more classes, so that the penalty means the same in a fold that has only two."""
+
+    _is_softmax = True
+
+
+def _for_every_class(model: LogisticRegression, count: int) -> Array:
+    """A fold's [w, b] for the codes that it has seen, and for the others some that never predict them."""
+    W = np.column_stack([model.coef_, model.intercept_])
+    if len(model.classes_) == count:
         return W
-    whole = np.tile(W.mean(axis=0), (len(seen), 1))
+    whole = np.tile(W.mean(axis=0), (count, 1))
     whole[:, -1] -= UNSEEN_LOG_ODDS
-    whole[seen] = W
+    whole[model.classes_] = W
     return whole
+
+
+def _score_by_label(
+    scorer: Callable[..., float], classes: Array, model: LogisticRegression, X: Data, codes: Array, **metadata: Any
+) -> float:
+    """The score of a model that was fitted to codes, as if it knew every class by its label."""
+    whole = copy(model)
+    whole._keep(_for_every_class(model, len(classes)), X.dtype)
+    whole.classes_ = classes
+    return _score(scorer, whole, X, classes[codes], metadata)
 
 
 def _score(scorer: Callable[..., float], model: Any, X: Data, y: Data, metadata: dict[str, Any]) -> float:
@@ -179,35 +212,33 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         self.multi_class = multi_class
         self.learning_rate = learning_rate
 
-    def _score_fold(self, joint: Objective, fold: Fold, metadata: dict[str, Any]) -> FoldResults:
-        """The scores, iterations and coefficients for every penalty."""
-        n = len(joint.y)
-        codes = joint.y.astype(int)
-        seen = np.bincount(codes[fold.train], minlength=len(self.classes_)) > 0
-        training = replace(joint, weights=training_weights(joint.weights, fold.train, n))
-        if not seen.all():  # the likelihood would have no maximum
-            training = replace(training, y=(seen.cumsum()[codes] - 1.0).clip(0), outputs=int(seen.sum()))
-        objectives = self._objectives(training)
-        candidate = LogisticRegression(multi_class=self.multi_class)
-        candidate.classes_ = self.classes_
-        candidate.n_features_in_ = self.n_features_in_
-        scorer = check_scoring(candidate, self.scoring)
-        held = joint.X[fold.test], self.classes_[codes[fold.test]], metadata_of(metadata, fold.test, n)
-        shape = len(self.l1_ratios_), len(self.Cs_)
-        scores = np.empty(shape)
-        steps = np.empty(shape, np.int32)
-        paths = np.empty((*shape, joint.outputs, joint.layout.d + 1))
-        for i, ratio in enumerate(self.l1_ratios_):
-            starts = None
-            for j in self.Cs_.argsort():  # from the strongest penalty, whose answer is nearest zero
-                penalty = penalty_of(self.Cs_[j], ratio)
-                fits = self._solve(objectives, penalty, starts)
-                starts = [fit.point for fit in fits]
-                steps[i, j] = max(len(fit.history) for fit in fits)
-                paths[i, j] = _for_every_class(self._coefficients(objectives, fits, penalty), seen)
-                candidate._keep(paths[i, j], joint.X.dtype)
-                scores[i, j] = _score(scorer, candidate, *held)
-        return FoldResults(scores, steps, paths)
+    def _search(self, joint: Objective, folds: list[Fold], metadata: dict[str, Any]) -> FoldResults:
+        """The candidates are fitted to the classes' codes, with the class weights among the rows' own."""
+        codes = joint.y.astype(np.intp)
+        count = len(self.classes_)
+        kind = _PathModel if count == 2 else _SoftmaxPathModel
+        model = kind(**{name: getattr(self, name) for name in SHARED_PARAMETERS})
+        is_complete = all(np.bincount(codes[rows], minlength=count).all() for fold in folds for rows in fold)
+        scoring = self.scoring
+        if not (scoring is None or (is_complete and isinstance(scoring, str) and scoring in LABEL_FREE_SCORES)):
+            scoring = partial(_score_by_label, check_scoring(model, scoring), self.classes_)
+        found = evaluate(
+            model,
+            [{"l1_ratio": ratio, "C": C} for ratio in self.l1_ratios_.tolist() for C in self.Cs_.tolist()],
+            joint.X,
+            codes,
+            folds,
+            scoring,
+            fit_params={} if joint.weights is None else {"sample_weight": joint.weights},
+            score_params=metadata,
+            keep=lambda fitted: (fitted.n_iter_.max(), _for_every_class(fitted, count)),
+            running=Running(verbose=self.verbose, label=type(self).__name__),
+        )
+        shape = len(folds), len(self.l1_ratios_), len(self.Cs_)
+        steps, paths = zip(*(kept for fold in zip(*found.kept, strict=True) for kept in fold), strict=True)
+        return FoldResults(
+            found.test["score"].T.reshape(shape), np.reshape(steps, shape), np.reshape(paths, shape + paths[0].shape)
+        )
 
     def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
         X = fit_features(self, X, finite=False)  # the folds need all rows at once
@@ -235,9 +266,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         self.Cs_ = np.logspace(-4, 4, self.Cs) if np.ndim(self.Cs) == 0 else np.array(self.Cs, float)
         self.l1_ratios_ = np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
         folds = split(self.cv, joint.X, joint.y, joint.weights, routed.splitter, classifier=True)
-        scores, steps, paths = map(
-            np.array, zip(*(self._score_fold(joint, fold, routed.scorer) for fold in folds), strict=True)
-        )
+        scores, steps, paths = self._search(joint, folds, routed.scorer)
 
         fold_scores = scores.reshape(len(folds), -1)
         best = np.full(len(folds), mean_scores(fold_scores).argmax())
@@ -253,7 +282,8 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         C = float(self.Cs_[Cs[chosen]].mean())
         ratio = float(self.l1_ratios_[ratios[chosen]].mean())
         if self.refit:
-            self._train(self._objectives(joint), penalty_of(C, ratio), W)
+            objectives = self._objectives(joint)
+            self._train(objectives, penalty_of(C, ratio), np.split(W, len(objectives)))
         else:
             self._keep(W, joint.X.dtype)
         self._keep_search(C, ratio, scores, steps, paths if self.fit_intercept else paths[..., :-1])

@@ -9,7 +9,8 @@ from sklearn.metrics import check_scoring
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.folds import CrossValidated, Routed, mean_scores, metadata_of, split
+from fastml._base.folds import CrossValidated, Routed, mean_scores, split
+from fastml._base.search.engine import evaluate
 from fastml._solvers.lstsq.least_squares import least_squares
 from fastml._solvers.lstsq.leave_one_out import leave_one_out
 from fastml._solvers.lstsq.normal_equations import Design
@@ -169,19 +170,16 @@ class RidgeCV(CrossValidated, LinearRegressor):
         )
 
     def _fold_scores(self, design: Design, alphas: Array, routed: Routed) -> Array:
-        """A fold's moments serve every penalty."""
         X, Y, weights = design.X, design.Y, design.weights
-        n, targets = Y.shape
-        model = Ridge(fit_intercept=self.fit_intercept)
-        scorer = check_scoring(self, self.scoring)
-        model.n_features_in_ = X.shape[1]
-        folds = split(self.cv, X, Y[:, 0] if targets == 1 else Y, weights, routed.splitter)
-        scores = np.empty((len(folds), len(alphas)))
-        for number, (train, test) in enumerate(folds):
-            fold = Design(X[train], Y[train], None if weights is None else weights[train], design.intercept)
-            held_out = X[test], Y[test], metadata_of(routed.scorer, test, n)
-            for index, alpha in enumerate(alphas):
-                coefficients = least_squares(fold, np.full(targets, alpha)).coefficients
-                model._keep(fold, coefficients, flat_coef=targets == 1, flat_intercept=targets == 1)
-                scores[number, index] = _score(scorer, model, *held_out)
-        return mean_scores(scores)[None]
+        y = Y[:, 0] if Y.shape[1] == 1 else Y
+        found = evaluate(
+            Ridge(fit_intercept=self.fit_intercept),
+            [{"alpha": alpha} for alpha in alphas.tolist()],
+            X,
+            y,
+            split(self.cv, X, y, weights, routed.splitter),
+            self.scoring,
+            fit_params={} if weights is None else {"sample_weight": weights},
+            score_params=routed.scorer,
+        )
+        return mean_scores(found.test["score"].T)[None]

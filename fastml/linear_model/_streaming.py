@@ -1,16 +1,19 @@
 """Exact ``partial_fit`` for least squares, from an R factor of the rows so far."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastml._base.estimator import fitting
-from fastml._solvers.lstsq.least_squares import Solution
+from fastml._base.search.sharing import fit_each
+from fastml._solvers.lstsq.least_squares import ITERATIVE, SMALL_GRAM, Solution
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._solvers.lstsq.tsqr import RFactor, Tally, r_factor_of
 from fastml._typing import Array, Data
-from fastml.linear_model._base import LinearRegressor
+from fastml.linear_model._sharing import SharesMoments
 
 MOST_KEPT = 512  # columns up to which fit keeps a summary of its rows: 2 MiB
 
@@ -43,7 +46,18 @@ class SeenRows(NamedTuple):
         return RFactor(Tally(*self.tally), self.mean, self.mean_error, self.matrix)
 
 
-class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
+def _summary(design: Design, r_factor: RFactor | None, intercept: bool, by_cholesky: bool) -> tuple[Any, ...] | None:
+    """What ``fit`` keeps for ``partial_fit``."""
+    if design.X.shape[1] > MOST_KEPT:
+        return None
+    if r_factor is None and by_cholesky:
+        return tuple(SeenRows.from_moments(design))
+    return tuple(SeenRows.from_r_factor("fit", intercept, r_factor or RFactor.of(design)))
+
+
+class StreamingRegressor(SharesMoments):
+    solver: str
+    _reads_in_place = True
     _seen: tuple[Any, ...] | None  # the fields of SeenRows
 
     def _from_format_1(self, state: dict[str, Any]) -> None:
@@ -71,14 +85,22 @@ class StreamingRegressor(LinearRegressor, metaclass=ABCMeta):
         """
         rows, flat = self._rows(X, y, sample_weight, in_place=True)
         design, r_factor = self._condensed(rows)
-        solution = self._solve(design, flat)
-        if rows.d > MOST_KEPT:
-            self._seen = None
-        elif r_factor is None and solution.route == "cholesky":
-            self._seen = tuple(SeenRows.from_moments(design))
-        else:
-            self._seen = tuple(SeenRows.from_r_factor("fit", bool(self.fit_intercept), r_factor or RFactor.of(design)))
+        self._finish(design, flat, partial(_summary, design, r_factor, bool(self.fit_intercept)))
         return self
+
+    def _finish(self, design: Design, flat: bool, summary: Callable[[bool], tuple[Any, ...] | None]) -> None:
+        self._seen = summary(self._solve(design, flat).route == "cholesky")
+
+    @classmethod
+    def _use_moments(cls, models: Sequence[Self], columns: int) -> bool:
+        return columns <= SMALL_GRAM and not any(model.solver in ITERATIVE for model in models)
+
+    @classmethod
+    def _fit_design(
+        cls, models: Sequence[Self], reader: Self, design: Design, r_factor: RFactor | None, flat: bool
+    ) -> Sequence[Self | Exception]:
+        summary = cache(partial(_summary, design, r_factor, bool(reader.fit_intercept)))
+        return fit_each(models, reader, lambda model: model._finish(design, flat, summary))
 
     @fitting
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

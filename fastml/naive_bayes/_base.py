@@ -1,28 +1,41 @@
 """What the naive Bayes classifiers share: a fit is a sum over rows, so a stream gives the same model."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastml._base import rules
 from fastml._base.chunks.reading import labelled, read_rows, rowwise, with_codes
-from fastml._base.chunks.sweep import Chunk, add
+from fastml._base.chunks.sweep import Chunk, Rows, add
 from fastml._base.estimator import fitting
 from fastml._base.input.targets import (
     check_stream,
     probabilities,
 )
 from fastml._base.models.generative import BayesClassifier
+from fastml._base.search.protocol import SharesWork
+from fastml._base.search.sharing import (
+    FitFold,
+    fit_each,
+    fit_in_groups,
+    has_every_class,
+    merged_summaries,
+    setting_of,
+    take_chunk,
+)
 from fastml._base.stats.gaussians import log_of
 from fastml._base.stats.moments import group_totals
 from fastml._typing import Array, Data, Matrix
 
 LEAST_LOG = float(np.log(np.finfo(float).tiny))  # stands in for log 0, so that a count of 0 times it is 0
 LEAST_ALPHA = 1e-10  # unless it is forced lower
+COUNTING_PARAMETERS = ("binarize", "min_categories")  # no other changes the summary of the rows
 
 
-class NaiveBayes(BayesClassifier):
+class NaiveBayes(SharesWork, BayesClassifier):
     class_count_: Array
 
     @abstractmethod
@@ -40,6 +53,48 @@ class NaiveBayes(BayesClassifier):
     def _merge(self, a: Any, b: Any) -> Any:
         return add(a, b)
 
+    def _read(self, X: Data, y: Data, sample_weight: Data = None, *, in_place: bool = True) -> Rows:
+        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, in_place=in_place), lone=True)
+        return rows
+
+    @classmethod
+    def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
+        def fit(group: list[Self]) -> Sequence[Self | Exception]:
+            reader = group[0]
+            summary = reader._read(X, y, **params).sweep(reader._count, merge=reader._merge)
+            return fit_each(group, reader, lambda model: model._set_parameters(summary))
+
+        return fit_in_groups(models, COUNTING_PARAMETERS, fit)
+
+    @classmethod
+    def _share_folds(
+        cls, models: Sequence[Self], X: Data, y: Data, trains: Sequence[Array], **params: Any
+    ) -> FitFold | None:
+        if len({setting_of(model, COUNTING_PARAMETERS) for model in models}) > 1:
+            return None
+        reader = copy(models[0])
+        whole = reader._read(X, y, in_place=False, **params).whole
+        count = len(reader.classes_)
+        if whole is None or not has_every_class(whole, trains, count):
+            return None
+        n, d = whole.X.shape
+        summary_of = merged_summaries(
+            trains,
+            n,
+            whole.weights,
+            lambda block: reader._count(take_chunk(whole, block)),
+            reader._merge,
+            count * d * n // max(whole.X.size, 1),
+        )
+        if summary_of is None:
+            return None
+
+        def fit(models: Sequence[Self], index: int) -> Sequence[Self | Exception]:
+            summary = summary_of(index)
+            return fit_each(models, reader, lambda model: model._set_parameters(summary))
+
+        return fit
+
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Estimate each class's prior, and each column's distribution within it.
@@ -54,8 +109,7 @@ class NaiveBayes(BayesClassifier):
         -------
         self
         """
-        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, in_place=True), lone=True)
-        self._set_parameters(rows.sweep(self._count, merge=self._merge))
+        self._set_parameters(self._read(X, y, sample_weight).sweep(self._count, merge=self._merge))
         return self
 
     @fitting

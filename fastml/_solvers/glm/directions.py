@@ -1,6 +1,7 @@
 """Three ways to a Newton step: by Cholesky's factorisation, by truncated conjugate gradients, and proximal Newton."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from fastml._solvers.glm.preconditioners import (
     sampled_scatter,
     shared_gram_solver,
 )
+from fastml._types.enums import Family
 from fastml._typing import Array
 
 ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the decrement
+MOST_EXPLAINED = 0.5  # of the labels' variance: a first step is stretched at most as if it explained this
 SHORT_SPARSE_ROW = 24  # stored values; up to here a whole Hessian costs less than sampling and the steps that it adds
 SAMPLED_PROGRESS = 0.5  # if the decrement falls by less than this factor, the sample is not good enough
 DAMPED = 0.1  # a step was damped if the cost fell by all its decrement, and as much remains, each to within this share
@@ -26,6 +29,7 @@ PRECONDITIONER_COLUMNS = 1024  # up to which a whole Gram matrix repays its cost
 FACTOR_VALUES = 2**23  # that the classes' own preconditioners may take, however small X is
 MOST_PRODUCTS = 500  # for one step
 TIGHT_TRUNCATION = 1e-3  # the truncation tolerance for a step that may be the last
+EXHAUSTED = 1e-18  # of the cost: a proximal step is solved until less is left to gain
 FIRST_COLUMNS = 128  # in a working set, which then doubles with the support
 MOST_UNKNOWNS = 4096  # in a working set, whose Hessian is held; a larger support is improved a part at a time
 
@@ -59,6 +63,16 @@ def _newton_step(
     return step if step.any() else -solve(gradient), count
 
 
+def _stretch(explained: float, variance: float) -> float:
+    """By how much to lengthen logistic regression's first step, which saves about one more.
+
+    From a constant, that step is the least-squares fit of the labels, and its decrement per row is the share of their
+    ``variance`` that is ``explained``. The linear discriminant is that fit over 1 - explained, and is far nearer the
+    optimum. With uneven classes the step overshoots for the rarer one, so the stretch fades with the variance.
+    """
+    return 1 / (1 - min(explained, MOST_EXPLAINED) * (4 * variance) ** 2)
+
+
 class Factorised:
     """On tall data the Hessian comes from rows drawn by their curvature, for as long as that serves.
 
@@ -71,17 +85,19 @@ class Factorised:
         self.l2 = objective.strengths(penalty)[1]
         n, d, size, _, dense = objective.layout
         self.rows = ROWS_PER_COLUMN * max(d, 20)
-        worthwhile = n > 4 * self.rows and (dense or size > SHORT_SPARSE_ROW * n)
+        worthwhile = n > 2 * self.rows and (dense or size > SHORT_SPARSE_ROW * n)
         self.sampling = worthwhile and objective.outputs == 1 and not objective.is_quadratic
         self.decrement = self.cost = np.inf
         self.damped = False
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
-        if self.sampling and isinstance(self.objective, Objective):
-            H = sampled_scatter(self.objective, point.curvatures[:, 0], self.rows)
+        objective = self.objective
+        if self.sampling and isinstance(objective, Objective):
+            form = partial(sampled_scatter, objective, point.curvatures[:, 0], self.rows)
         else:
             self.sampling = False  # only rows in memory can be sampled
-            H = self.objective.hessian(point)
+            form = partial(objective.hessian, point)
+        H = objective.nearby_hessian(point, form, sampled=self.sampling)
         missed = (H.diagonal() == 0) & (gradient.ravel() != 0)  # a column that only rare rows have
         H[np.diag_indices_from(H)] += np.tile(self.l2, len(gradient))
         factor = cholesky_solver(H)
@@ -106,6 +122,8 @@ class Factorised:
         linear = missed & (H.diagonal() == 0)
         if linear.any():  # the loss is linear along these, so any length will do for the line search to cut
             step.ravel()[linear] -= gradient.ravel()[linear] * (cost / inner(gradient, gradient))
+        if self.sampling and objective.loss.family == Family.BERNOULLI and not point.W[0, :-1].any():
+            step *= _stretch(decrement / objective.weight, point.curvatures.sum() / objective.weight)
         return Direction(step, -inner(gradient, step), not self.sampling)
 
 
@@ -219,7 +237,7 @@ class Proximal:
         flat = np.flatnonzero(H.diagonal() <= 0)
         H[flat, flat] = (abs(slopes[flat]) + np.tile(self.l1[own], k)[flat]) ** 2 / cost + 1e-300
         after = minimise_l1_quadratic(
-            H, slopes, before, np.tile(self.l1[own], k), np.tile(self.floor[own], k), 1e-18 * cost
+            H, slopes, before, np.tile(self.l1[own], k), np.tile(self.floor[own], k), EXHAUSTED * cost
         )
         step = np.zeros_like(W)
         step[:, own] = (after - before).reshape(k, -1)

@@ -6,7 +6,7 @@ column's offset never meets the solver; ``to_raw`` gives those for X itself.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,13 +15,17 @@ from fastml._backend import kernels
 from fastml._base.caching import cached_property
 from fastml._base.chunks.sweep import Merge, add
 from fastml._base.input.features import require_finite, row_blocks, to_dense
-from fastml._base.stats.moments import column_spread, finite_scatter, median_of, require_representable, sample_rows
+from fastml._base.search.rows import take_rows
+from fastml._base.stats.moments import column_spread, median_of, require_representable, sample_rows
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family, Link
 from fastml._typing import Array, Matrix
 
 SQUARED_ERROR = Loss(Family.TWEEDIE)
 JITTER = 1e-13  # added to a Hessian of unit diagonal, so that dependent columns share a step
+NEAR_CURVATURE = 1.25  # while no row's curvature has changed by this factor, nor has the Hessian in any direction
+COSTLY_HESSIAN = 2**21  # multiplications; fewer take less time than the rest of a step
+SLIGHT_MOVE = 0.1  # of a score; a solver need not know by how much less a step moves it
 SMALLEST = 1e-140  # the squares of smaller numbers, and of their differences, underflow
 
 
@@ -80,6 +84,12 @@ class Targets(NamedTuple):
     offset: Array | None
 
 
+class FormedHessian(NamedTuple):
+    sampled: bool
+    curvatures: Array
+    matrix: Array
+
+
 class BaseObjective(ABC):
     """What a solver may ask of a loss summed over rows, whether they are in memory or come in chunks."""
 
@@ -90,6 +100,7 @@ class BaseObjective(ABC):
     origin: Array
     layout: Layout
     targets: Targets
+    on_path = False  # whether many fits are to come, each near the last
 
     @abstractmethod
     def evaluate(self, W: Array) -> Point:
@@ -105,7 +116,10 @@ class BaseObjective(ABC):
 
     @abstractmethod
     def largest_move(self, step: Array) -> float:
-        """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms."""
+        """The most that a step changes any row's log-odds or log-mean; 0 where scores are not logarithms.
+
+        For a slight move it may be only a bound.
+        """
 
     @abstractmethod
     def curvature_spread(self, point: Point) -> tuple[float, Array, Array]:
@@ -193,6 +207,10 @@ class BaseObjective(ABC):
         if len(tiny) and not penalty.l2 and (self.total(_largest_values, tiny, merge=np.maximum) < SMALLEST).any():
             raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
 
+    def nearby_hessian(self, point: Point, form: Callable[[], Array], *, sampled: bool) -> Array:
+        """``form()``, or an earlier result of it that is sure to be near enough to steer by."""
+        return form()
+
     def cancels(self, point: Point) -> bool:
         """Whether the loss at this point is lost in rounding that a pass over the rows would avoid."""
         return False
@@ -217,6 +235,7 @@ class Objective(BaseObjective):
     outputs: int = 1
     offset: Array | None = None
     intercept_scaling: float | None = None
+    _formed: FormedHessian | None = field(default=None, init=False)
 
     @cached_property
     def origin(self) -> Array:
@@ -250,9 +269,17 @@ class Objective(BaseObjective):
             gradient[:, -1] = 0
         return Point(W, loss, gradient, curvatures)
 
+    @cached_property
+    def _reach(self) -> Array:
+        """A bound on the size of each column of Z."""
+        values = self.X if isinstance(self.X, np.ndarray) else self.X.data
+        return np.append(max(values.max(initial=0), -values.min(initial=0)) + abs(self.origin.astype(float)), 1)
+
     def largest_move(self, step: Array) -> float:
         if not self.is_logarithmic:
             return 0
+        if self.on_path and (bound := 2 * float((abs(step) @ self._reach).max())) < SLIGHT_MOVE:
+            return bound
         return kernels.glm.largest_move(self.X, self.origin, self.weights, step)
 
     def product(self, point: Point, V: Array) -> Array:
@@ -269,7 +296,7 @@ class Objective(BaseObjective):
             total = np.zeros((len(origin) + 1, len(origin) + 1))
             width = len(origin) if isinstance(self.X, np.ndarray) else self.X.nnz // len(self.y)
             for block in row_blocks(len(weights), width, max(2**19, 4 * total.size)):
-                X = self.X[block if rows is None else rows[block]]
+                X = self.X[block] if rows is None else take_rows(self.X, rows[block])
                 if columns is not None:
                     X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
                 total += _scatter(X, weights[block], origin)
@@ -292,6 +319,23 @@ class Objective(BaseObjective):
                 H[b, :, b] += block
         return H.reshape(k * width, k * width)
 
+    def nearby_hessian(self, point: Point, form: Callable[[], Array], *, sampled: bool) -> Array:
+        """A lone fit keeps only a sampled one, since exact ones give it its quadratic convergence."""
+        is_costly = self.layout.size**2 > COSTLY_HESSIAN * self.layout.n
+        if not (sampled or (self.on_path and is_costly)):
+            return form()
+        last = self._formed
+        now = point.curvatures
+        is_near = (
+            last is not None
+            and last.sampled == sampled
+            and (now <= NEAR_CURVATURE * last.curvatures).all()
+            and (last.curvatures <= NEAR_CURVATURE * now).all()
+        )
+        if last is None or not is_near:
+            last = self._formed = FormedHessian(sampled, now, form())
+        return last.matrix.copy()
+
     def typical_curvatures(self, point: Point) -> Array:
         """One for each row, whatever the class."""
         P = point.curvatures
@@ -313,15 +357,24 @@ def _largest_values(objective: Objective, columns: Array) -> Array:
 
 
 class GramObjective(Objective):
-    """Squared error on tall data: after one pass for the moments, nothing reads X again."""
+    """Squared error on tall data, from its moments: nothing reads X."""
 
-    @cached_property
-    def _moments(self) -> tuple[float, Array]:
-        """The targets' origin, and the scatter of [X, 1, y]."""
-        level = super().start()[0, -1:]
-        sums = finite_scatter(self.X, self.y[:, None], self.weights, self.origin, level)
-        order = [*range(len(self.origin)), -1, -2]
-        return level.item(), sums[np.ix_(order, order)]
+    def __init__(self, rows: Objective, weight: float, mean: Array, scatter: Array) -> None:
+        """The mean and the scatter are those of [X, y]."""
+        super().__init__(rows.X, rows.y, rows.weights, rows.loss, rows.intercept)
+        d = len(mean) - 1
+        self.weight = weight
+        self.origin = mean[:d]
+        sums = np.zeros((d + 2, d + 2))
+        places = np.append(np.arange(d), -1)
+        sums[np.ix_(places, places)] = scatter
+        sums[d, d] = weight
+        self._moments = float(mean[d]), sums  # the targets' origin, and the scatter of [X, 1, y]
+
+    def start(self) -> Array:
+        W = np.zeros((1, len(self.origin) + 1))
+        W[0, -1] = self._moments[0]
+        return W
 
     def cancels(self, point: Point) -> bool:
         """The fit may be very close, or large terms of its predictions may cancel each other."""

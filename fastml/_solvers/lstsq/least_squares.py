@@ -20,6 +20,7 @@ from fastml._typing import Array
 SMALL_GRAM = 1024  # columns up to which a Gram matrix is cheap, whatever the shape and storage
 SERIAL_SIZES = range(32, 2048)  # LAPACK would use threads here, and gain less than their spinning costs
 SMALL_MATRIX = 2**20  # values up to which a wide sparse matrix may be made dense
+ITERATIVE = ("newton", *TEXTBOOK_SOLVERS)
 DEFAULTS = Control("Least squares", 1e-6, 0)
 
 
@@ -42,7 +43,9 @@ def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
 
 
 def _solve_wide(design: Design, alphas: Array) -> Solution:
-    wide = WideDesign(design)
+    if design.wide is None:
+        design.wide = WideDesign(replace(design, X=to_dense(design.X)))
+    wide: WideDesign = design.wide
 
     def with_intercepts(W: Array) -> Array:
         return np.column_stack([W.T, wide.target_mean - wide.mean @ W])
@@ -85,11 +88,11 @@ def least_squares(design: Design, alphas: Array, *, positive: bool = False, cont
     n, d = design.X.shape
     dense = is_dense(design.X)
     control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
-    if control.solver in (*TEXTBOOK_SOLVERS, "newton"):
+    if control.solver in ITERATIVE:
         return _solve_iteratively(design, alphas, positive, control)
     if (n > d and dense) or (d <= SMALL_GRAM and (n > d or positive)):
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)
     if n <= d and not positive and (dense or n * d <= SMALL_MATRIX):
-        return _solve_wide(replace(design, X=to_dense(design.X)), alphas)
+        return _solve_wide(design, alphas)
     return _solve_iteratively(design, alphas, positive, control._replace(solver="auto"))

@@ -3,8 +3,8 @@
 Columns are centred and scaled to unit length first, so neither the route nor the rank depends on their units.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,7 +15,7 @@ from fastml._base.caching import cached_property
 from fastml._base.driver import warn
 from fastml._base.factorisations import interruptible, qr
 from fastml._base.input.features import row_blocks, to_dense
-from fastml._base.stats.moments import finite_scatter, median_of, require_resolved, sample_rows
+from fastml._base.stats.moments import finite_scatter, median_of, pairwise_update, require_resolved, sample_rows
 from fastml._typing import Array, Matrix
 
 EPSILON = float(np.finfo(float).eps)
@@ -52,6 +52,14 @@ class DesignMoments(NamedTuple):
     mean_error: Array  # what rounding took from it
     scatter: Array  # of [X, Y] about the mean
 
+    def merged(self, other: "DesignMoments") -> "DesignMoments":
+        gap = (other.mean - self.mean) + (other.mean_error - self.mean_error)
+        update = pairwise_update(self.weight, other.weight, gap)
+        shift = self.mean_error + update.shift
+        mean = self.mean + shift
+        scatter = self.scatter + other.scatter + update.gap_weight * np.outer(gap, gap)
+        return DesignMoments(self.weight + other.weight, mean, self.mean - mean + shift, scatter)
+
 
 class Center(NamedTuple):
     """What the rows were like before any centring."""
@@ -72,6 +80,7 @@ class Design:
     weights: Array | None
     intercept: bool
     rough: bool = False  # a float32 X may be multiplied in float32
+    wide: Any = field(default=None, init=False)  # the dual route's WideDesign, which then serves other penalties
 
     @cached_property
     def origins(self) -> tuple[Array, Array]:

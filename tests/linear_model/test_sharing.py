@@ -1,0 +1,207 @@
+"""Models that share a search's work must be those of separate fits, and must owe nothing to the test rows.
+
+The hooks are called directly, since a search would hide their failure by fitting each model alone.
+"""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import linear_model as peer
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import KFold, ParameterGrid, ShuffleSplit, TimeSeriesSplit
+
+from fastml._base.search.sharing import merged_summaries
+from fastml._solvers.glm import elastic_net
+from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from fastml.linear_model import (
+    ElasticNet,
+    ElasticNetCV,
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    TweedieRegressor,
+    _sharing,
+)
+from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+
+FAMILIES = {
+    "least squares": (LinearRegression(), {"positive": [False, True]}, "real"),
+    "ridge": (Ridge(), {"alpha": [10, 0, 1e3]}, "real"),
+    "ridge through zero": (Ridge(fit_intercept=False), {"alpha": [1, 100]}, "several"),
+    "lasso": (Lasso(), {"alpha": [0.01, 1, 0, 0.1], "positive": [False, True]}, "real"),
+    "net": (ElasticNet(), {"alpha": [0.01, 1], "l1_ratio": [0, 0.5]}, "several"),
+    "logistic": (LogisticRegression(class_weight="balanced"), {"C": [1, np.inf, 0.01], "l1_ratio": [0, 1]}, "binary"),
+    "softmax": (LogisticRegression(), {"C": [1, 0.01], "multi_class": ["ovr", "multinomial"]}, "classes"),
+    "poisson": (PoissonRegressor(), {"alpha": [0.01, 0, 1]}, "counts"),
+    "tweedie": (TweedieRegressor(), {"alpha": [0.01, 1], "power": [0, 1.5]}, "counts"),
+    "lda": (LinearDiscriminantAnalysis("lsqr"), {"shrinkage": [None, 0.3, "auto"]}, "classes"),
+    "qda": (QuadraticDiscriminantAnalysis(), {"reg_param": [0, 0.3], "priors": [None, [0.2, 0.3, 0.5]]}, "classes"),
+    "gaussian": (GaussianNB(), {"var_smoothing": [None, 0.1]}, "classes"),
+    "multinomial": (MultinomialNB(), {"alpha": [1, 50]}, "classes"),
+    "bernoulli": (BernoulliNB(binarize=1.5), {"alpha": [1, 50]}, "binary"),
+    "categorical": (CategoricalNB(), {"alpha": [1, 50]}, "classes"),
+}
+METHODS = ("predict", "predict_proba", "decision_function")
+
+
+def table(kind, n=600, d=5):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 4, (n, d)).astype(float)
+    signal = (X - 1.5) @ rng.normal(size=d) / np.sqrt(d) + rng.normal(size=n)
+    targets = {
+        "real": signal,
+        "several": np.column_stack([signal, X[:, 0] - signal]),
+        "binary": np.where(signal > 0.5, "yes", "no"),
+        "classes": np.digitize(signal, [-0.5, 0.5]),
+        "counts": rng.poisson(np.exp(signal / 2)).astype(float),
+    }
+    return X, targets[kind], rng.integers(0, 3, n).astype(float)
+
+
+def candidates(model, grid):
+    return [clone(model).set_params(**settings) for settings in ParameterGrid(grid)]
+
+
+def answer(model, X):
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def assert_as_alone(models, X, y, **params):
+    for model in models:
+        alone = clone(model).fit(X, y, **params)
+        assert vars(model).keys() == vars(alone).keys()
+        np.testing.assert_allclose(answer(pickle.loads(pickle.dumps(model)), X), answer(alone, X), atol=1e-6)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("container", [np.asarray, lambda X: pd.DataFrame(X).add_prefix("x"), sparse.csr_array])
+def test_fits_and_answers_together_are_those_of_separate_models(family, container):
+    model, grid, kind = FAMILIES[family]
+    X, y, weights = table(kind)
+    X = container(X)
+    models = candidates(model, grid)
+    assert list(type(model)._fit_together(models, X, y, sample_weight=weights)) == models
+    assert_as_alone(models, X, y, sample_weight=weights)
+    for method in (name for name in METHODS if hasattr(model, name)):
+        for one, found in zip(models, type(model)._answer_together(models, method, X), strict=True):
+            expected = getattr(one, method)(X)
+            assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+            assert (found == expected).all() or np.allclose(found, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_shared_folds_give_separate_fits_that_owe_nothing_to_the_test_rows(family, monkeypatch):
+    monkeypatch.setattr(_sharing, "MOST_COPIED", 0)
+    model, grid, kind = FAMILIES[family]
+    X, y, weights = table(kind)
+    trains, tests = zip(*KFold(4, shuffle=True, random_state=0).split(X), strict=True)
+
+    def second_fold(X, y):
+        fit = type(model)._share_folds(candidates(model, grid), X, y, trains, sample_weight=weights)
+        return fit(candidates(model, grid), 1)
+
+    models = second_fold(X, y)
+    assert_as_alone(models, X[trains[1]], y[trains[1]], sample_weight=weights[trains[1]])
+    other_X, other_y = X.copy(), y.copy()
+    other_X[tests[1]] = 50 - X[tests[1]]
+    other_y[tests[1]] = y[tests[1]][::-1]
+    for one, other in zip(models, second_fold(other_X, other_y), strict=True):
+        np.testing.assert_array_equal(answer(one, X), answer(other, X))
+
+
+def test_merged_moments_keep_their_digits_beside_an_offset_and_serve_summaries_and_streams():
+    X, y, _ = table("real")
+    X += 1e9
+    trains = [train for train, _ in KFold(3).split(X)]
+    (model,) = LinearRegression._share_folds([LinearRegression()], X, y, trains)([LinearRegression()], 0)
+    alone = LinearRegression().fit(X[200:], y[200:])
+    np.testing.assert_allclose(model.coef_, peer.LinearRegression().fit(X[200:] - 1e9, y[200:]).coef_, rtol=1e-11)
+    assert str(model.summary()) == str(alone.summary())
+    np.testing.assert_allclose(model.partial_fit(X[:200], y[:200]).coef_, alone.fit(X, y).coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("splitter", [KFold(5), TimeSeriesSplit(4), ShuffleSplit(3, random_state=0)])
+def test_a_merged_summary_holds_just_its_own_rows_and_each_row_is_read_once(splitter):
+    trains = [train for train, _ in splitter.split(np.arange(100))]
+    read = []
+
+    def summarise(rows):
+        read.extend(rows)
+        return rows
+
+    rows_of = merged_summaries(trains, 100, None, summarise, np.append, 1)
+    assert len(read) == len(set(read))
+    for index, train in enumerate(trains):
+        assert sorted(rows_of(index)) == sorted(train)
+
+
+def test_summaries_are_not_merged_for_repeated_rows_or_at_a_cost_in_memory():
+    trains = [train for train, _ in KFold(5).split(np.arange(100))]
+    assert merged_summaries([*trains, np.array([0, 0])], 100, None, len, np.add, 1) is None
+    assert merged_summaries(trains, 100, None, len, np.add, 50) is None
+
+
+def test_a_fold_that_lacks_a_class_is_not_shared():
+    X, y, _ = table("classes")
+    y[0] = 3
+    trains = [train for train, _ in KFold(4).split(X)]
+    for model in GaussianNB(), LinearDiscriminantAnalysis():
+        assert model._share_folds([model], X, y, trains) is None
+
+
+@pytest.mark.parametrize(
+    ("models", "kind"),
+    [
+        ([Ridge(1), Ridge([1, 2]), Ridge(3)], "real"),
+        ([LogisticRegression(C=C, l1_ratio=ratio, solver="lbfgs") for C, ratio in [(1, 0), (1, 1), (2, 0)]], "binary"),
+        ([GaussianNB(), GaussianNB(priors=[1]), GaussianNB(var_smoothing=1)], "binary"),
+    ],
+)
+def test_a_failing_candidate_spoils_no_other(models, kind):
+    X, y, _ = table(kind)
+    first, failure, last = type(models[0])._fit_together(models, X, y)
+    assert isinstance(failure, ValueError)
+    assert_as_alone([first, last], X, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("settings", [{"max_iter": 1}, {"solver": "gd"}])
+def test_a_fit_that_stops_early_takes_no_warm_start(settings):
+    X, y, _ = table("binary")
+    models = candidates(LogisticRegression(**settings), {"C": [0.1, 1, 10]})
+    assert_as_alone(LogisticRegression._fit_together(models, X, y), X, y)
+
+
+@pytest.mark.parametrize("shape", [(6000, 30), (20_000, 8)], ids=["exact", "sampled"])
+def test_a_path_that_reuses_hessians_reaches_each_optimum_in_fewer_steps(shape):
+    X, y, _ = table("binary", *shape)
+    grid = {"C": np.logspace(-3, 2, 6)}
+    models = LogisticRegression._fit_together(candidates(LogisticRegression(), grid), X, y)
+    assert models[-1].n_iter_ < clone(models[-1]).fit(X, y).n_iter_
+    for model in models:
+        exact = peer.LogisticRegression(C=model.C, solver="newton-cholesky", tol=1e-12).fit(X, y)
+        np.testing.assert_allclose(model.coef_, exact.coef_, atol=2e-5)
+
+
+@pytest.mark.parametrize("model", [Ridge(), ElasticNet(), ElasticNet(positive=True), ElasticNet(fit_intercept=False)])
+def test_wide_data(model, monkeypatch):
+    X, y, weights = table("real", 30, 200)
+    models = candidates(model, {"alpha": np.logspace(-3, 0, 8)})
+    with monkeypatch.context() as patch:
+        patch.delattr(elastic_net, "solve")  # the dual must reach every optimum by itself
+        assert type(model)._fit_together(models, X, y, sample_weight=weights) == models
+    assert_as_alone(models, X, y, sample_weight=weights)
+
+
+def test_a_wide_path_has_the_errors_that_coordinate_descent_converges_to():
+    X, y, _ = table("real", 24, 60)
+    settings = {"alphas": np.logspace(-2, 0, 5), "cv": 3}
+    expected = peer.ElasticNetCV(tol=1e-12, max_iter=100_000, **settings).fit(X, y)
+    found = ElasticNetCV(**settings).fit(X, y)
+    np.testing.assert_allclose(found.mse_path_, expected.mse_path_, rtol=1e-7)
+    np.testing.assert_allclose(found.coef_, expected.coef_, atol=1e-8)
