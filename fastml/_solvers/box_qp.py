@@ -6,6 +6,7 @@ rows near the margin if that is enough.
 """
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from itertools import tee
 from typing import NamedTuple
 
@@ -98,9 +99,13 @@ class Reuse:
         self.spread: Spread | None = None
         self.copies: dict[type, tuple[Matrix, Array]] = {}  # X and its origin, by precision
         self.table: Table | None = None
-        self.depths: Array = np.empty(0)  # how far inside the margin the last fit left each row
         self.last: list[tuple[Problem, Solved]] = []
-        self.support = 0  # the last fit's support vectors, in all its problems
+
+    def branch(self) -> "Reuse":
+        """For fits that run beside the others: they read the same table, but have no solution to start from."""
+        branch = copy(self)
+        branch.last = []
+        return branch
 
 
 class BoxQP:
@@ -128,6 +133,7 @@ class BoxQP:
             elif kernel.formula == Formula.SIGMOID:
                 self.roundings *= 1 + kernel.gamma * self.size
         self.reuse = reuse
+        self.ran_in_float32 = False
         reuse.copies[X.dtype.type] = X, self.origin
 
     def _in_precision(self, dtype: type) -> tuple[Matrix, Array]:
@@ -138,22 +144,21 @@ class BoxQP:
             self.reuse.copies[dtype] = X.astype(dtype, copy=False), np.zeros(X.shape[1], dtype)
         return self.reuse.copies[dtype]
 
-    def _table(self) -> Table | None:
-        """It is made once the fits to come would compute more rows than it has, if it fits its share of memory."""
-        reuse = self.reuse
+    def _repays_table(self, support: int) -> bool:
+        """Whether fits with so many support vectors would compute more rows than it has, and there is room for it."""
         n = self.X.shape[0]
-        repaid = ROWS_PER_SUPPORT_VECTOR * reuse.support * (reuse.fits_left + 1) > n
         costly = self.kernel.formula != Formula.PRECOMPUTED and self.X.size >= TABLE_COLUMNS * n
-        if reuse.table is None and repaid and costly and 4 * n * n * side_by_side_count() <= TABLE_BYTES:
-            X, origin = self._in_precision(np.float32)
-            formula = Formula.SQUARED_DISTANCE if self.kernel.formula == Formula.RBF else Formula.LINEAR
-            order = np.argsort(-reuse.depths, kind="stable")
-            X = X[order]
-            points = X - origin if formula == Formula.LINEAR and origin.any() else X
-            values = np.empty((n, n), np.float32)
-            kernels.pairwise.kernel_matrix(points, points, Kernel(formula), values)
-            reuse.table = Table(order.argsort(), X, values)
-        return reuse.table
+        repaid = ROWS_PER_SUPPORT_VECTOR * support * self.reuse.fits_left > n
+        return bool(self.ran_in_float32 and costly and repaid and 4 * n * n * side_by_side_count() <= TABLE_BYTES)
+
+    def _table(self, order: Array) -> Table:
+        X, origin = self._in_precision(np.float32)
+        X = X[order]
+        formula = Formula.SQUARED_DISTANCE if self.kernel.formula == Formula.RBF else Formula.LINEAR
+        points = X - origin if formula == Formula.LINEAR and origin.any() else X
+        values = np.empty((len(order), len(order)), np.float32)
+        kernels.pairwise.kernel_matrix(points, points, Kernel(formula), values)
+        return Table(order.argsort(), X, values)
 
     def _float32_may_do(self, problems: Problems) -> bool:
         if self.kernel.formula == Formula.PRECOMPUTED:
@@ -169,8 +174,8 @@ class BoxQP:
         settings = self.settings._replace(resolution=resolution, max_updates=self.settings.max_updates - spent)
         X, origin = self._in_precision(dtype)
         values = None
-        if dtype == np.float32 and (table := self._table()):
-            places, X, values = table
+        if dtype == np.float32 and self.reuse.table:
+            places, X, values = self.reuse.table
             problems = problems._replace(rows=places[problems.rows])
         with progress("SMO", None, self.verbose, measure="KKT gap") as report:
             beta, gradient, outcomes = kernels.smo.solve(X, origin, self.kernel, problems, settings, report, values)
@@ -211,6 +216,7 @@ class BoxQP:
         precise = True
         polished = None
         if self._float32_may_do(problems):
+            self.ran_in_float32 = True
             beta, gradient, outcomes = self._run(problems, np.float32, 0)
             _, gaps, _, noise, spent = outcomes.T
             precise = not ((gaps + noise <= self.settings.tol) | (spent >= self.settings.max_updates)).all()
@@ -251,7 +257,7 @@ class BoxQP:
         given, begun = tee(problems)
         starts = (warm_start(problem, *last[at]) if at in last else problem for at, problem in enumerate(begun))
         reuse.last = []
-        depths = np.full(self.X.shape[0], -np.inf)
+        depths = np.full(self.X.shape[0], -np.inf)  # how far inside the margin each row ends
         variables = support = 0
         for problem, solved in zip(given, self.solve(starts, epsilon=epsilon), strict=True):
             variables += len(solved.rows)
@@ -262,5 +268,5 @@ class BoxQP:
                 slopes = abs(solved.fitted + problem.linear)
                 np.maximum.at(depths, solved.rows, np.where(solved.beta != 0, slopes, -slopes))
             yield solved
-        reuse.depths = depths
-        reuse.support = support if reuse.fits_left else 0
+        if reuse.table is None and self._repays_table(support):
+            reuse.table = self._table(np.argsort(-depths, kind="stable"))

@@ -15,7 +15,7 @@ from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.input.targets import encode_labels, has_several_columns, real_targets
 from fastml._base.models.scoring import Classifier, Regressor
 from fastml._base.search.protocol import SharesWork, attempt
-from fastml._base.search.siblings import learned, siblings
+from fastml._base.search.siblings import adopt, learned, siblings
 from fastml._solvers.search import NestedSearch, edges
 from fastml._typing import Array, Data, Seed
 from fastml.neighbors._base import Neighbors
@@ -80,7 +80,7 @@ class Voters(SharesWork, Neighbors):
             results[id(first)] = fitted
             state = learned(first)
             for model in others:
-                vars(model).update(state)
+                adopt(model, state)
                 results[id(model)] = fitted if isinstance(fitted, Exception) else model
         return [results[id(model)] for model in models]
 
@@ -268,9 +268,10 @@ class KNeighborsRegressor(Regressor, Voters):
         return self._answer("predict", *self._neighbours(X))
 
     def _answer(self, method: str, distances: Array, found: Array) -> Array:
+        weights = self._weights(distances)
         if self.weights == "distance":  # rows that coincide with the query take all of the vote
             weights = np.divide(distances[:, :1], distances, out=np.ones(found.shape), where=distances > 0)
-        elif (weights := self._weights(distances)) is None:
+        elif weights is None:
             weights = np.ones(found.shape)
         shares = weights / weights.sum(axis=1, keepdims=True)
         return np.asarray(edges(found, shares, self.n_samples_fit_) @ self._targets)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels
-from fastml._backend.threads import check_cancelled
+from fastml._backend.threads import check_cancelled, side_by_side
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
@@ -23,7 +23,7 @@ from fastml._base.input.features import (
 )
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.protocol import SharesWork, attempt
-from fastml._base.search.siblings import learned, siblings, takes_only_weights
+from fastml._base.search.siblings import adopt, learned, siblings, takes_only_weights
 from fastml._base.stats.moments import Spread, column_spread, sample_rows
 from fastml._solvers.box_qp import BoxQP, Reuse, Solved
 from fastml._types.arguments import Kernel, SMOSettings
@@ -41,6 +41,7 @@ FORMULAS = {
 # Without max_iter, a problem gets this many pair updates: enough for C = 1,000 on scaled data, yet it never hangs.
 LEAST_UPDATE_LIMIT = 10_000_000
 UPDATES_PER_ROW = 5_000
+KERNEL_PARAMETERS = "gamma", "degree", "coef0"
 MOST_DECISIONS = 2**22  # values that are held at a time
 
 
@@ -225,19 +226,35 @@ class KernelMachine(SharesWork, Estimator):
             return super()._fit_together(models, X, y, **params)
         results: dict[int, Self | Exception] = {}
         for kind in siblings(models, "kernel"):
-            samples, matrix = kind[0]._training_data(X)
-            features = learned(kind[0])
-            reuse = Reuse()
-            reuse.fits_left = len(kind)
-            for path in siblings(kind, "gamma", "degree", "coef0"):
-                for step, model in enumerate(sorted(path, key=cls._looseness)):
-                    check_cancelled()
-                    reuse.fits_left -= 1
-                    if step == 0 or not model._ignores_its_start():
-                        reuse.last = []
-                    vars(model).update(features)
-                    results[id(model)] = attempt(model._fit, samples, matrix, y, params.get("sample_weight"), reuse)
+            results |= cls._fit_one_kind(kind, X, y, params.get("sample_weight"))
         return [results[id(model)] for model in models]
+
+    @classmethod
+    def _fit_one_kind(cls, models: list[Self], X: Data, y: Data, sample_weight: Data) -> dict[int, Self | Exception]:
+        """Each model's result, by its id. The first fit decides on the table, and then the kernels run side by side."""
+        samples, matrix = models[0]._training_data(X)
+        features = learned(models[0])
+        results: dict[int, Self | Exception] = {}
+
+        def fit(model: Self, reuse: Reuse, fits_left: int) -> None:
+            check_cancelled()
+            reuse.fits_left = fits_left
+            if not model._ignores_its_start():
+                reuse.last = []
+            adopt(model, features)
+            results[id(model)] = attempt(model._fit, samples, matrix, y, sample_weight, reuse)
+
+        def follow(task: tuple[list[Self], Reuse]) -> None:
+            path, reuse = task
+            for done, model in enumerate(path, 1):
+                fit(model, reuse, len(path) - done)
+
+        (first, *rest), *others = (sorted(path, key=cls._looseness) for path in siblings(models, *KERNEL_PARAMETERS))
+        reuse = Reuse()
+        fit(first, reuse, len(models) - 1)
+        tasks = [(rest, reuse), *((path, reuse.branch()) for path in others)]
+        side_by_side(follow, [task for task in reversed(tasks) if task[0]])  # a grid's last kernels are its slowest
+        return results
 
     @classmethod
     def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:

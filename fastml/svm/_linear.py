@@ -13,7 +13,7 @@ from fastml._base.input.features import fit_features
 from fastml._base.input.targets import sample_weights, weighted_classes
 from fastml._base.models.linear import LinearClassifier, one_against_rest, padded_history
 from fastml._base.search.protocol import SharesWork, attempt
-from fastml._base.search.siblings import learned, siblings, takes_only_weights
+from fastml._base.search.siblings import adopt, learned, siblings, takes_only_weights
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.linear_svm import Solution, row_squares, solve_svms
@@ -178,7 +178,7 @@ class LinearSVC(SharesWork, LinearClassifier):
             last = None
             for model in sorted(path, key=lambda model: model.C):
                 check_cancelled()
-                vars(model).update(features)
+                adopt(model, features)
                 solved = attempt(model._solve, objectives, squares, last)
                 if isinstance(solved, Exception):
                     errors[id(model)] = solved

@@ -1,7 +1,7 @@
 """The two things that SMO asks of a kernel matrix: a square block, and a combination of rows.
 
 Cached and recomputed values have the same bits and cached rows are summed in a fixed order, so a fit does not depend
-on how the cache is shared among threads.
+on how the cache is shared among threads. In a search, values come from a table (pair_table.pyx) in place of the tile.
 """
 
 from cython cimport floating

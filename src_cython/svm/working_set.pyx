@@ -25,6 +25,7 @@ from fastml._compiled.simd cimport (
 )
 
 cdef double LEAST_CURVATURE = 1e-12  # stands in for one that is zero or negative; a share of small kernel values
+cdef double KEPT_SHARE = 0.75  # of a working set, at most: free variables settle only beside each other
 cdef double ROUND_GAIN = 0.1  # a round ends at this share of its first gap: the other variables have gone stale by then
 
 
@@ -99,7 +100,7 @@ cdef inline void admit(WorkingSet* ws, const Dual* dual, Py_ssize_t i) noexcept 
 
 
 cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil:
-    """Keep the newest free members, up to half the set, and fill up with the worst violators from both ends.
+    """Keep the newest free members, up to a share of the set, and fill up with the worst violators from both ends.
 
     Returns how many of the active variables can gain at all.
     """
@@ -116,7 +117,7 @@ cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables activ
             admit(ws, dual, active.ids[position])
         return active.count
 
-    first = max(0, kept - ws.capacity // 2)
+    first = max(0, kept - <Py_ssize_t>(KEPT_SHARE * ws.capacity))
     for position in range(first, kept):
         admit(ws, dual, ws.ids[position])
 

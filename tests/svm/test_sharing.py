@@ -36,10 +36,10 @@ def table(rng):
 
 @pytest.fixture
 def tables_made(monkeypatch):
-    made = {}
+    made = []
     table = box_qp.BoxQP._table
-    monkeypatch.setattr(box_qp.BoxQP, "_table", lambda self: made.setdefault(id(found := table(self)), found))
-    return lambda: sum(found is not None for found in made.values())
+    monkeypatch.setattr(box_qp.BoxQP, "_table", lambda self, order: made.append(order) or table(self, order))
+    return made.__len__
 
 
 @pytest.mark.parametrize("storage", [np.asarray, np.float32, sparse.csr_array])
@@ -114,3 +114,31 @@ def test_linear_paths(wide, table, rng):
     X = sparse.random_array((341, 3000), density=0.01, rng=rng).tocsr() if wide else table[0]
     grid = {"C": [1, 0.1, 3], "loss": ["hinge", "squared_hinge"]}
     assert_as_separate(LinearSVC(tol=1e-7), grid, "decision_function", X, np.digitize(table[1], [0, 1.5]), 2e-3)
+
+
+def test_threads_change_no_bit(table):
+    X, y = table
+    answers = []
+    for threads in (1, 3):
+        with fastml.config(n_threads=threads):
+            models = SVC._fit_together(candidates(SVC(), {"C": [1, 100], "gamma": [0.01, 0.03, 0.1]}), X, y > 1)
+            answers.append(list(SVC._answer_together(models, "decision_function", X)))
+    assert_array_equal(*answers)
+
+
+@pytest.mark.parametrize("clearance", [box_qp.CLEARANCE, 0])
+def test_float64_on_the_rows_near_the_margin_settles_all_rows(clearance, monkeypatch, rng):
+    """Without clearance, rows that were left out come in, and the check must notice."""
+    monkeypatch.setattr(box_qp, "CLEARANCE", clearance)
+    polished = []
+    polish = box_qp.BoxQP._polish
+    monkeypatch.setattr(box_qp.BoxQP, "_polish", lambda *args: polished.append(polish(*args)) or polished[-1])
+    X = rng.normal(size=(1000, 4))
+    signs = np.sign(X[:, 0] + X[:, 1] ** 2 - 1 + rng.normal(size=1000) / 5)
+    model = SVC(C=3000, gamma=0.05).fit(X, signs)
+    assert [result is not None for result in polished] == [clearance > 0]
+    alpha = np.zeros(1000)
+    alpha[model.support_] = abs(model.dual_coef_[0])
+    margins = signs * model.decision_function(X)
+    assert margins[alpha < model.C].min() > 1 - model.tol
+    assert margins[alpha > 0].max() < 1 + model.tol

@@ -27,6 +27,11 @@ def learned(model: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(model).items() if name not in parameters}
 
 
+def adopt(model: Any, state: Mapping[str, Any]) -> None:
+    """Give a model what a sibling has ``learned``."""
+    vars(model).update(state)
+
+
 def takes_only_weights(y: Data, params: Mapping[str, Any]) -> bool:
     """Whether a fit is given at most ``sample_weight``, and no name of a column in place of a vector."""
     return params.keys() <= {"sample_weight"} and not any(isinstance(value, str) for value in (y, *params.values()))

@@ -1,4 +1,4 @@
-"""Exercises for kernel matrices and the SVM solver."""
+"""Exercises for kernel matrices, silhouettes and the SVM solvers."""
 
 import numpy as np
 
