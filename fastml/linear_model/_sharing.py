@@ -24,6 +24,7 @@ from fastml.linear_model._base import LinearRegressor
 
 SCORES_AT_ONCE = 2**21  # of several models, for the same rows: 16 MiB
 AMPLE_ITERATIONS = 50  # a lower max_iter may stop a fit early, and then its start would change its answer
+OVERFITTED = 1.5  # times its own cost: a model that loses more on further rows is no start for their fit
 MOST_COPIED = 2**24  # values of X; beyond it, a fold holds rows out by a weight of zero and copies none
 
 
@@ -61,6 +62,9 @@ class SharesPath(SharesWork, metaclass=ABCMeta):
 
     solver: str
     max_iter: int
+    coef_: Array
+    intercept_: Any
+    history_: Array
     _data_parameters: ClassVar[Sequence[str]]  # those that decide the objectives
 
     @abstractmethod
@@ -107,6 +111,27 @@ class SharesPath(SharesWork, metaclass=ABCMeta):
     ) -> FitFold | None:
         return by_weights(cls, X, y, trains, **params)
 
+    def _fit_from(self, earlier: Self, X: Data, y: Data, **params: Any) -> Self:
+        objectives = self._read_objectives(X, y, **params)
+        self._fit_objectives(objectives, self._starts_from(earlier, objectives))
+        return self
+
+    def _starts_from(self, earlier: Self, objectives: list[BaseObjective]) -> list[Point] | None:
+        """None unless the earlier coefficients suit these rows about as well as they did their own."""
+        first = objectives[0]
+        W = np.column_stack([np.atleast_2d(earlier.coef_), np.ravel(earlier.intercept_)])
+        if W.shape != (len(objectives) * first.outputs, first.layout.d + 1):
+            return None
+        if not self._ignores_start(self._penalty(first)):
+            return None
+        starts = [
+            objective.evaluate(objective.from_raw(part))
+            for objective, part in zip(objectives, np.split(W, len(objectives)), strict=True)
+        ]
+        loss = sum(start.loss for start in starts) / first.weight
+        is_finite = all(np.isfinite(start.gradient).all() for start in starts)
+        return starts if is_finite and loss <= OVERFITTED * earlier.history_[-1] else None
+
 
 class SharesMoments(SharesWork, LinearRegressor, metaclass=ABCMeta):
     """Squared error. One pass over the rows serves every penalty, and every fold."""
@@ -139,10 +164,9 @@ class SharesMoments(SharesWork, LinearRegressor, metaclass=ABCMeta):
     def _share_folds(
         cls, models: Sequence[Self], X: Data, y: Data, trains: Sequence[Array], **params: Any
     ) -> FitFold | None:
-        shape = getattr(X, "shape", ())
-        if len(shape) != 2 or len({setting_of(model, ["fit_intercept"]) for model in models}) > 1:
+        if getattr(X, "ndim", 0) != 2 or len({setting_of(model, ["fit_intercept"]) for model in models}) > 1:
             return None
-        n, d = shape
+        n, d = X.shape
         if min(map(len, trains)) <= 2 * d or not cls._use_moments(models, d):
             return by_weights(cls, X, y, trains, **params)
         reader = copy(models[0])

@@ -13,6 +13,7 @@ from sklearn import linear_model as peer
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, ParameterGrid, ShuffleSplit, TimeSeriesSplit
 
+from fastml._base.search import sharing
 from fastml._base.search.sharing import merged_summaries
 from fastml._solvers.glm import elastic_net
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -47,6 +48,11 @@ FAMILIES = {
     "categorical": (CategoricalNB(), {"alpha": [1, 50]}, "classes"),
 }
 METHODS = ("predict", "predict_proba", "decision_function")
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(sharing, "BLOCK_ROWS", 1)
 
 
 def table(kind, n=600, d=5):
@@ -175,6 +181,23 @@ def test_a_fit_that_stops_early_takes_no_warm_start(settings):
     X, y, _ = table("binary")
     models = candidates(LogisticRegression(**settings), {"C": [0.1, 1, 10]})
     assert_as_alone(LogisticRegression._fit_together(models, X, y), X, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (LogisticRegression(), "binary"),
+        (LogisticRegression(multi_class="ovr"), "classes"),
+        (PoissonRegressor(), "counts"),
+    ],
+)
+def test_a_learning_curve_starts_from_the_size_before(model, kind):
+    X, y, _ = table(kind)
+    warm = clone(model)._fit_from(clone(model).fit(X[:500], y[:500]), X, y)
+    assert_as_alone([warm], X, y)
+    assert warm.history_[0] < clone(model).fit(X, y).history_[0]
+    narrower = clone(model).fit(X[:500, :2], y[:500])
+    assert_as_alone([clone(model)._fit_from(narrower, X, y)], X, y)
 
 
 @pytest.mark.parametrize("shape", [(6000, 30), (20_000, 8)], ids=["exact", "sampled"])

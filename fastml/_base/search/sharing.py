@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastml._backend.threads import check_cancelled, side_by_side
+from fastml._backend.threads import check_cancelled
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.search.fold import grouped
 from fastml._base.search.origins import is_constant
@@ -21,6 +21,7 @@ FitFold = Callable[[Sequence[Any], int], Sequence[Any]]
 
 DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_", "_single")
 ROWS_PER_SUMMARY = 4  # a block's rows take this many times its summary's memory, which bounds that of them all
+BLOCK_ROWS = 512  # a smaller block is read again sooner than its summary is merged
 MOST_BLOCKS = 64  # a fold merges most of them, so the merges grow with the square of this
 LEAST_SAVING = 1.5  # if the sets together hold fewer than this many times the rows, merging saves too little
 
@@ -85,7 +86,7 @@ def merged_summaries(
             return None
         halves = 2 * blocks + (counts if weights is None else counts * (weights > 0))
         occupied = np.flatnonzero(np.bincount(halves))
-        if len(occupied) > min(MOST_BLOCKS, n // max(ROWS_PER_SUMMARY * summary_rows, 1)):
+        if len(occupied) > min(MOST_BLOCKS, n // max(ROWS_PER_SUMMARY * summary_rows, BLOCK_ROWS)):
             return None
         numbers = np.zeros(2 * len(members), np.intp)
         numbers[occupied] = np.arange(len(occupied))
@@ -95,6 +96,5 @@ def merged_summaries(
     used = np.flatnonzero(members.any(axis=1))
     if not members.any(axis=0).all() or (sizes @ members).sum() < LEAST_SAVING * sizes[used].sum():
         return None
-    found = side_by_side(lambda block: summarise(np.flatnonzero(blocks == block)), used.tolist())
-    summaries = dict(zip(used, found, strict=True))
+    summaries = {block: summarise(np.flatnonzero(blocks == block)) for block in used}
     return lambda index: reduce(merge, (summaries[block] for block in np.flatnonzero(members[:, index])))

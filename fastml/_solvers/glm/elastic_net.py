@@ -20,7 +20,7 @@ GRAM_COLUMNS = 200  # up to which a Gram matrix costs less than the passes of on
 PATH_GRAM_COLUMNS = 2048  # likewise, of a path
 DUAL_ROWS = 256  # up to which a step on the dual of a wide problem costs less than one over a working set
 DUAL_VALUES = 2**23  # of X, which the dual copies
-SMALL_VALUES = 2**18  # of X; with more, the dual's passes pay only once the support is large
+SMALL_VALUES = 2**18  # of X; with more, the dual's passes pay only once the support exceeds the rows
 
 
 class PathPoint(NamedTuple):
@@ -118,7 +118,7 @@ class Path:
             W[0, :-1] = minimise_l1_quadratic(H, slopes, w, np.full(d, penalty.l1), floor, EXHAUSTED * self.point.loss)
             return W
         fits_dual = penalty.l2 and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
-        if fits_dual and (n * d <= SMALL_VALUES or 2 * np.count_nonzero(w) > n):
+        if fits_dual and (n * d <= SMALL_VALUES or np.count_nonzero(w) > n):
             with serial_blas():
                 return self.objective.from_raw(self.dual.solve(penalty, w)[None])
         return None
