@@ -12,6 +12,7 @@ from fastml import (
     discriminant_analysis,
     ensemble,
     feature_selection,
+    grouped,
     hmm,
     impute,
     linear_model,
@@ -28,6 +29,7 @@ from fastml import (
     recommend,
     semi_supervised,
     svm,
+    tree,
 )
 from fastml._backend import ParityError, config, show_config
 from fastml._base.publishing import publish
@@ -36,8 +38,16 @@ from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
 from fastml.compose import ColumnTransformer, make_column_transformer
 from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from fastml.ensemble import AdaBoostClassifier
+from fastml.ensemble import (
+    AdaBoostClassifier,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    IsolationForest,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from fastml.feature_selection import StepwiseSelector
+from fastml.grouped import GroupedEstimator
 from fastml.hmm import CategoricalHMM, GaussianHMM
 from fastml.impute import SimpleImputer
 from fastml.linear_model import (
@@ -78,6 +88,7 @@ from fastml.preprocessing import (
 from fastml.recommend import CollaborativeFilter
 from fastml.semi_supervised import LabelPropagation, LabelSpreading
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = version("fastml")
 
@@ -92,8 +103,12 @@ __all__ = [
     "CategoricalNB",
     "CollaborativeFilter",
     "ColumnTransformer",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "ElasticNet",
     "ElasticNetCV",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "FactorAnalysis",
     "FastICA",
     "GammaRegressor",
@@ -103,6 +118,8 @@ __all__ = [
     "GaussianNB",
     "GeneralizedLinearModel",
     "GridSearchCV",
+    "GroupedEstimator",
+    "IsolationForest",
     "KMeans",
     "KMedians",
     "KNeighborsClassifier",
@@ -135,6 +152,8 @@ __all__ = [
     "PoissonRegressor",
     "PolynomialFeatures",
     "QuadraticDiscriminantAnalysis",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "RandomizedSearchCV",
     "Ridge",
     "RidgeCV",
@@ -156,6 +175,7 @@ __all__ = [
     "discriminant_analysis",
     "ensemble",
     "feature_selection",
+    "grouped",
     "hmm",
     "impute",
     "linear_model",
@@ -175,6 +195,7 @@ __all__ = [
     "semi_supervised",
     "show_config",
     "svm",
+    "tree",
 ]
 
 publish(__name__)

@@ -42,6 +42,8 @@ SETTINGS = {
     "LocallyWeightedRegression": [{}, {"span": 0.8}],
     "SpectralClustering": [{"n_clusters": 2}, {"n_clusters": 2, "gamma": 1}],
     "LabelPropagation": [{}, {"gamma": 1}],
+    **{name: [{"n_estimators": 5}] for name in ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]},
+    "IsolationForest": [{"n_estimators": 10, "contamination": 0.1}],
     "AdaBoostClassifier": [{"n_estimators": 5}],
     "StepwiseSelector": [{"n_features_to_select": 1, "cv": 2, "scoring": "neg_mean_squared_error"}],
     "MeanNormalizer": [{}, {"scale": "std", "ddof": 1}],
@@ -87,6 +89,7 @@ SETTINGS = {
     "OrdinalEncoder": [{"handle_unknown": "use_encoded_value", "unknown_value": -1}],
 }
 EXPORTS = {name: getattr(fastml, name) for name in fastml.__all__}
+del EXPORTS["GroupedEstimator"]  # the checks pass no groups, so tests/grouped runs them on a form that needs none
 ESTIMATORS = [
     member(**params)
     for name, member in EXPORTS.items()
@@ -101,6 +104,8 @@ def expected_failures(estimator):
         reason = "the check shuffles the weighted rows, so the same seed draws other starts"
     elif isinstance(estimator, fastml.SGDClassifier | fastml.SGDRegressor):
         reason = "a weighted row takes one long step, and repeated rows several short ones"
+    elif getattr(estimator, "bootstrap", False) or isinstance(estimator, fastml.IsolationForest):
+        reason = "the check shuffles the weighted rows, so the same seed draws other rows"
     elif getattr(estimator, "probability", False):
         reason = "repeated rows fall in different calibration folds, but a weighted row falls in one"
     elif type(estimator) is fastml.GeneralizedLinearModel and not estimator.alpha:

@@ -3,6 +3,7 @@
 from bench.workloads.classical import CLASSICAL
 from bench.workloads.core import HEADLINE, LINEAR, SPREAD
 from bench.workloads.estimators import ESTIMATORS
+from bench.workloads.groups import MANY
 from bench.workloads.probabilistic import PROBABILISTIC
 from bench.workloads.searches import SEARCHES
 from bench.workloads.tables import TABLES
@@ -15,6 +16,7 @@ GROUPS = {
     "classical": CLASSICAL,
     "tables": TABLES,
     "searches": SEARCHES,
+    "groups": MANY,
     "spread": SPREAD,
     "estimators": ESTIMATORS,
 }

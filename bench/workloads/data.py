@@ -122,6 +122,17 @@ def outcomes(n: int, d: int, kind: str) -> Data:
     )
 
 
+def shops(n: int, d: int, rows: int, kind: str) -> Data:
+    """A frame whose column "shop" puts its rows, in no order, into groups of about ``rows``. Their slopes differ."""
+    rng = np.random.default_rng(0)
+    count = max(n // rows, 1)
+    shop = rng.permutation(n) % count
+    X = rng.normal(size=(n, d))
+    y = np.einsum("ij,ij->i", X, rng.normal(size=(count, d))[shop]) / d**0.5 + rng.logistic(size=n)
+    frame = import_module("pandas").DataFrame(X, columns=[f"x{j}" for j in range(d)]).assign(shop=shop)
+    return Data(frame, (y > 0).astype(int) if kind == "binary" else y)
+
+
 def few_causes(n: int, d: int) -> Data:
     """The columns of ``regression``, of which one in a hundred moves the target."""
     X, rng = regression(n, d).X, np.random.default_rng(2)

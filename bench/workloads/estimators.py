@@ -64,6 +64,10 @@ def _ratings(n: int) -> Data:
     return Data(X[:n], y[:n])
 
 
+def _by_shop(fastml: Any) -> dict[str, Any]:
+    return {"estimator": fastml.LinearRegression(), "by": "shop"}
+
+
 def _strings(n: int) -> Data:
     return Data(data.customers(n).X[list(data.LEVELS)])
 
@@ -100,8 +104,12 @@ CASES = {
     "CategoricalNB": Case(_codes, 100_000),
     "CollaborativeFilter": Case(_ratings, 40_000),
     "ColumnTransformer": Case(data.customers, 200_000, _branches, "transform"),
+    "DecisionTreeClassifier": Case(_classes, 20_000),
+    "DecisionTreeRegressor": Case(_numbers, 20_000),
     "ElasticNet": Case(_numbers, 200_000, {"alpha": 0.01}),
     "ElasticNetCV": Case(_numbers, 20_000),
+    "ExtraTreesClassifier": Case(_classes, 10_000, {"n_estimators": 20}),
+    "ExtraTreesRegressor": Case(_numbers, 5000, {"n_estimators": 20}),
     "FactorAnalysis": Case(_numbers, 200_000, {"n_components": 5}, "transform"),
     "FastICA": Case(partial(data.mixed_sources, d=COLUMNS), 50_000, method="transform"),
     "GammaRegressor": Case(_positive, 100_000),
@@ -111,6 +119,8 @@ CASES = {
     "GaussianNB": Case(_classes, 200_000),
     "GeneralizedLinearModel": Case(_positive, 100_000, {"family": "poisson"}),
     "GridSearchCV": Case(_numbers, 50_000, _grid),
+    "GroupedEstimator": Case(partial(data.shops, d=5, rows=100, kind="real"), 200_000, _by_shop),
+    "IsolationForest": Case(_numbers, 100_000),
     "KMeans": Case(_classes, 50_000, {"n_clusters": 4}),
     "KMedians": Case(_classes, 5000, {"n_clusters": 4}),
     "KNeighborsClassifier": Case(_classes, 10_000),
@@ -144,6 +154,8 @@ CASES = {
     "PolynomialFeatures": Case(_numbers, 20_000, method="transform"),
     "QuadraticDiscriminantAnalysis": Case(_classes, 200_000),
     "RandomizedSearchCV": Case(_numbers, 50_000, _draws),
+    "RandomForestClassifier": Case(_classes, 10_000, {"n_estimators": 20}),
+    "RandomForestRegressor": Case(_numbers, 5000, {"n_estimators": 20}),
     "Ridge": Case(_numbers, 200_000),
     "RidgeCV": Case(_numbers, 100_000),
     "SGDClassifier": Case(_binary, 50_000, {"max_iter": 5, "tol": None}),

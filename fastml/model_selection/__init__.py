@@ -26,6 +26,7 @@ from sklearn.model_selection import (
 )
 
 from fastml._base.publishing import publish
+from fastml.model_selection._bootstrap import Bootstrap, bootstrap
 from fastml.model_selection._curves import learning_curve, validation_curve
 from fastml.model_selection._search import GridSearchCV, RandomizedSearchCV
 from fastml.model_selection._validation import cross_val_predict, cross_val_score, cross_validate
@@ -33,6 +34,7 @@ from fastml.model_selection._validation import cross_val_predict, cross_val_scor
 __all__ = [
     "BaseCrossValidator",
     "BaseShuffleSplit",
+    "Bootstrap",
     "GridSearchCV",
     "GroupKFold",
     "GroupShuffleSplit",
@@ -52,6 +54,7 @@ __all__ = [
     "StratifiedKFold",
     "StratifiedShuffleSplit",
     "TimeSeriesSplit",
+    "bootstrap",
     "check_cv",
     "check_scoring",
     "cross_val_predict",

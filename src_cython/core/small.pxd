@@ -6,15 +6,70 @@ from fastml._compiled.simd cimport dot
 from fastml._compiled.tile cimport by_columns, multiply
 
 
-cdef inline void add_products(const double* Z, Py_ssize_t count, Py_ssize_t width, Py_ssize_t stride,
-                              double* sums) noexcept nogil:
-    """Add the lower triangle of Z'Z, in bands of one tile's rows. Both matrices have this stride."""
+cdef struct Pivots:
+    # Of a Cholesky factorisation, each as a share of its diagonal entry. A column of zeros does not count.
+    double least
+    double product  # the determinant of the independent columns, at unit diagonal
+
+
+cdef inline void add_cross_products(const double* A, const double* B, Py_ssize_t count, Py_ssize_t width,
+                                    Py_ssize_t stride, double* sums) noexcept nogil:
+    """Add the lower triangle of A'B, in bands of one tile's rows. All three matrices have this stride."""
     cdef Py_ssize_t band, top = 0
     while top < width:
-        band = min(<Py_ssize_t>6, width - top)
-        multiply(band, top + band, count, by_columns(Z + top, stride), Z, stride, sums + top * stride, stride,
+        band = min(<Py_ssize_t>8, width - top)
+        multiply(band, top + band, count, by_columns(A + top, stride), B, stride, sums + top * stride, stride,
                  True, NULL)
         top += band
+
+
+cdef inline void add_products(const double* Z, Py_ssize_t count, Py_ssize_t width, Py_ssize_t stride,
+                              double* sums) noexcept nogil:
+    """Add the lower triangle of Z'Z."""
+    add_cross_products(Z, Z, count, width, stride, sums)
+
+
+cdef inline Pivots factorise(double* sums, Py_ssize_t size, Py_ssize_t stride, double negligible) noexcept nogil:
+    """Cholesky's factor replaces a lower triangle, with reciprocals on its diagonal.
+
+    A column whose pivot is a negligible share counts as dependent: it gets 0 there, and so in every solution.
+    """
+    cdef Py_ssize_t i, j
+    cdef double* row
+    cdef double pivot
+    cdef Pivots pivots = Pivots(1, 1)
+    for j in range(size):
+        row = sums + j * stride
+        pivot = row[j] - dot(row, row, j)
+        if row[j] != 0:
+            pivots.least = min(pivots.least, pivot / row[j])
+        if pivot > negligible * row[j]:
+            pivots.product *= pivot / row[j]
+            row[j] = 1 / sqrt(pivot)
+        else:
+            row[j] = 0
+        for i in range(j + 1, size):
+            sums[i * stride + j] = (sums[i * stride + j] - dot(sums + i * stride, row, j)) * row[j]
+    return pivots
+
+
+cdef inline void back_substitute(const double* factor, Py_ssize_t size, Py_ssize_t stride, double* b) noexcept nogil:
+    """x with L' x = b replaces b."""
+    cdef Py_ssize_t i, j
+    for j in range(size - 1, -1, -1):
+        b[j] *= factor[j * stride + j]
+        for i in range(j):
+            b[i] -= b[j] * factor[j * stride + i]
+
+
+cdef inline double solve_factorised(const double* factor, Py_ssize_t size, Py_ssize_t stride, double* b) noexcept nogil:
+    """x with L L' x = b replaces b, and b . x is returned."""
+    cdef Py_ssize_t j
+    for j in range(size):
+        b[j] = (b[j] - dot(<const double*>b, factor + j * stride, j)) * factor[j * stride + j]
+    cdef double explained = dot(b, b, size)
+    back_substitute(factor, size, stride, b)
+    return explained
 
 
 cdef inline double solve_bordered(double* sums, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
@@ -22,19 +77,6 @@ cdef inline double solve_bordered(double* sums, Py_ssize_t size, Py_ssize_t stri
 
     The coefficients replace the last row, and the least cost is returned. A column that others determine gets zero.
     """
-    cdef Py_ssize_t i, j
-    cdef double* row
     cdef double* last = sums + size * stride
-    cdef double pivot
-    for j in range(size):
-        row = sums + j * stride
-        pivot = row[j] - dot(row, row, j)
-        row[j] = 1 / sqrt(pivot) if pivot > 1e-14 * row[j] else 0
-        for i in range(j + 1, size + 1):
-            sums[i * stride + j] = (sums[i * stride + j] - dot(sums + i * stride, row, j)) * row[j]
-    pivot = last[size] - dot(last, last, size)
-    for j in range(size - 1, -1, -1):
-        last[j] *= sums[j * stride + j]
-        for i in range(j):
-            last[i] -= last[j] * sums[j * stride + i]
-    return pivot
+    factorise(sums, size, stride, 1e-14)
+    return last[size] - solve_factorised(sums, size, stride, last)

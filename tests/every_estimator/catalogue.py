@@ -11,9 +11,12 @@ from sklearn.model_selection import KFold
 import fastml
 
 NAMES = sorted(name for name, one in vars(fastml).items() if isinstance(one, type) and issubclass(one, BaseEstimator))
+NAMES.remove("GroupedEstimator")  # every call needs its groups, so tests/grouped has these tests
 METHODS = ["predict", "predict_proba", "decision_function", "transform", "score_samples", "kneighbors"]
 CENTERS = [[4.3, 2, 2, 2], [2, 4.1, 2, 2], [2, 2, 4.2, 2]]
 CATEGORICAL = {"CategoricalNB", "CategoricalHMM", "CollaborativeFilter", "OneHotEncoder", "OrdinalEncoder"}
+FORESTS = ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]
+TREES = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
 TIGHT = {"tol": 1e-9}
 
 
@@ -37,6 +40,7 @@ SETTINGS = {
     "SpectralClustering": {"n_clusters": 3},
     "LocallyWeightedRegression": {"span": 0.5},
     "CollaborativeFilter": {"n_factors": 2, "alpha": 3, "tol": 1e-13, "max_iter": 1000},
+    **{name: {"n_estimators": 3} for name in [*FORESTS, "IsolationForest"]},
     "AdaBoostClassifier": {"n_estimators": 8},
     "GridSearchCV": {"estimator": fastml.Ridge(), "param_grid": {"alpha": [0.1, 100]}, "cv": 2},
     "RandomizedSearchCV": {

@@ -9,6 +9,7 @@ import pickletools
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -26,6 +27,8 @@ CLASSES = {
 }
 SETTINGS = {
     "NonlinearRegression": {"function": operator.mul, "p0": [1]},
+    **{name: {"n_estimators": 3, "random_state": 0} for name in ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor", "IsolationForest"]},
+    **{name: {"random_state": 0} for name in ["DecisionTreeClassifier", "DecisionTreeRegressor"]},
     "FastICA": {"n_components": 2, "random_state": 0},
     "KernelPCA": {"n_components": 2, "kernel": "rbf"},
     "GaussianMixture": {"n_components": 2, "random_state": 0},
@@ -35,6 +38,7 @@ SETTINGS = {
     "NearestNeighbors": {"algorithm": "ivf"},
     "CollaborativeFilter": {"n_factors": 2, "random_state": 0},
     "StepwiseSelector": {"scoring": "neg_mean_squared_error"},
+    "GroupedEstimator": {"estimator": fastml.LogisticRegression(), "by": "shop"},
     "LinearSVC": {"C": 0.1},
     "SVC": {"probability": True},
     "MLPClassifier": {"hidden_layer_sizes": (5,), "tol": 0.01},
@@ -54,6 +58,8 @@ METHODS = ["predict", "predict_proba", "decision_function", "transform", "kneigh
 
 
 def features(name):
+    if name == "GroupedEstimator":
+        return pd.DataFrame(X, columns=list("abcd")).assign(shop=["north", "south"] * 25)
     if name == "CollaborativeFilter":
         return np.column_stack(np.divmod(np.arange(50), 7))
     if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM", "OneHotEncoder", "OrdinalEncoder"):

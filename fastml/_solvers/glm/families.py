@@ -17,6 +17,13 @@ def inverse_link(scores: Array, link: Link) -> Array:
     return np.asarray(np.exp(scores) if link == Link.LOG else expit(scores))
 
 
+def out_of_range(y: Array, loss: Loss) -> Array:
+    """Which targets the family cannot have."""
+    if loss.family == Family.BERNOULLI:
+        return (y < 0) | (y > 1)
+    return y <= 0 if loss.shape >= 2 else (y < 0) & (loss.shape >= 1)
+
+
 def half_deviance(y: Array, mean: Array, loss: Loss) -> Array:
     """For each row. The kernel's loss will not do, since it takes no mean and keeps Bernoulli's saturated term."""
     if loss.family == Family.BERNOULLI:

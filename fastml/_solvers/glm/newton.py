@@ -3,6 +3,8 @@
 It stops on the Newton decrement, as a share of the cost (Boyd and Vandenberghe, Convex Optimization, 9.5). Unlike the
 gradient's size, that does not depend on the columns' units, the target's unit or a class's rarity. Here ``decrement``
 always holds its square, g' H^-1 g, which near the optimum is twice the cost that is left to remove.
+
+The rules for stopping and for backtracking are the kernel ``stopping``, which the problems of a batch also follow.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,16 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._backend import serial_blas
+from fastml._backend import kernels, serial_blas
 from fastml._base.driver import Step, iterate, warn
 from fastml._solvers.glm.directions import Direction, Factorised, HessianFree, Proximal
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
 from fastml._typing import Array
 
-ARMIJO = 1e-4  # the Armijo constant: the share of the first-order decrease that a step must achieve
 MOST_TRIALS = 60  # in a line search; each at least halves the step
-ROUNDING = 1e-14  # of the first cost: a smaller decrease cannot be seen
-LONG_MOVE = 0.5  # of a score; towards an optimum at infinity, each Newton step moves one by at least 1
 SHORT_MOVE = 1e-6  # of a score; the decrease from less may be lost in the rounding of the loss's own terms
 STALLED = 1e-6  # of the cost: a line search that fails at a larger decrement has not failed from rounding
 SERIAL_BLAS_SIZE = 32  # coefficients, from which BLAS is kept to one thread so as not to compete with the kernels
@@ -99,7 +98,7 @@ class Newton:
         self.first_loss = start.loss
         self.current = Iterate(start, *self.cost_at(start))
         self.W = start.W  # the answer: the current point's, or a last step beyond it
-        self.noise = ROUNDING * self.current.cost  # the rounding error of a cost
+        self.noise = kernels.stopping.cost_noise(0, self.current.cost, False)  # the rounding error of a cost
         self.decrement = 0.0  # so that a start far out towards infinity is seen to be so
         self.runaway = False
 
@@ -128,14 +127,15 @@ class Newton:
         """Whether this step is the last, and whether it moves some row's score far although its decrement is small."""
         previous = self.decrement
         self.decrement = direction.decrement
-        small = self.decrement <= 2 * max(self.method.tolerance * self.current.cost, self.noise)
+        small = kernels.stopping.is_small(self.decrement, self.current.cost, self.method.tolerance, self.noise)
         if self.method.route == "proximal-newton" and not direction.exact:
             small = small and self.decrement <= self.noise  # it says nothing of columns outside the working set
-        moves_far = small and self.objective.largest_move(direction.step) > LONG_MOVE
-        # Decrements fall quadratically near a minimum, but only geometrically towards one at infinity.
-        self.runaway = moves_far and self.decrement > previous / 10
-        # A row whose score is moving far hides what else could be gained, until its curvature has faded.
-        return small and (not moves_far or self.decrement <= 10 * self.noise), moves_far
+        if not small:
+            self.runaway = False
+            return False, False
+        move = self.objective.largest_move(direction.step)
+        last, moves_far, self.runaway = kernels.stopping.judge_step(move, self.decrement, previous, self.noise)
+        return last, moves_far
 
     def _line_search(self, direction: Direction) -> Iterate:
         """Backtrack from the whole step until Armijo's condition holds, or else give the last trial."""
@@ -145,12 +145,9 @@ class Newton:
         for _ in range(MOST_TRIALS):
             point = self.objective.evaluate(self.current.point.W + length * step)
             trial = Iterate(point, *self.cost_at(point))
-            if trial.cost <= cost - ARMIJO * length * decrement + self.noise:
+            length = kernels.stopping.next_length(length, cost, trial.cost, decrement, self.noise)
+            if not length:
                 break
-            # Go to the minimum of the parabola through the two costs and the first slope, within safeguards.
-            predicted = decrement * length
-            shrink = predicted / (2 * (trial.cost - cost + predicted)) if np.isfinite(trial.cost) else 0
-            length *= min(max(shrink, 0.1), 0.5)
         return trial
 
     def _end_without_decrease(self, direction: Direction) -> None:
@@ -166,11 +163,7 @@ class Newton:
     def _accept(self, trial: Iterate) -> None:
         self.current = trial
         self.W = trial.point.W
-        scale = max(self.first_loss, trial.cost)  # a warm start's penalty may be vast, and leaves no rounding behind
-        if self.objective.is_quadratic:  # residuals are rounded, and only then squared
-            self.noise = ROUNDING / 10 * np.sqrt(scale) * np.sqrt(trial.cost)
-        else:
-            self.noise = ROUNDING * scale
+        self.noise = kernels.stopping.cost_noise(self.first_loss, trial.cost, self.objective.is_quadratic)
 
 
 def newton(objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> Fit:
