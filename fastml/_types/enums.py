@@ -19,6 +19,7 @@ class Family(IntEnum):
     SQUARED_HINGE = 2
     SMOOTH_HINGE = 3
     MULTINOMIAL = 4
+    PINBALL = 5
 
 
 class Link(IntEnum):
@@ -78,3 +79,13 @@ class Answer(IntEnum):
     EXPONENTIALS = 1
     PROBABILITIES = 2  # a softmax; of a lone score, the two classes' logistic probabilities
     BEST = 3  # the place of the highest; of a lone score, whether it is positive
+
+
+class Criterion(IntEnum):
+    """The impurity that a tree's splits lower."""
+
+    GINI = 0
+    ENTROPY = 1
+    SQUARED_ERROR = 2
+    POISSON = 3
+    ABSOLUTE_ERROR = 4

@@ -1,0 +1,1 @@
+from fastml.reference.exact import grow as grow

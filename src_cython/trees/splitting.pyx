@@ -1,0 +1,205 @@
+"""The best exact cut of one feature in one node.
+
+The running sums that `cuts` scores come from one of three sources. Codes in a narrow range are counted. Those of a few
+rows are compared, each with all. Others are sorted.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memset
+
+from fastml._compiled.cuts cimport (
+    Cuts,
+    Doubles,
+    Gain,
+    close_cuts,
+    find_means,
+    first_above,
+    keep_monotonic,
+    place_cuts,
+    score_cuts,
+)
+from fastml._compiled.enums cimport Criterion
+from fastml._compiled.growth cimport Split
+from fastml._compiled.impurity cimport Record, Summary, absolute_gains
+from fastml._compiled.lanes cimport gather_pairs, if_equal, load_integers, running_sum
+from fastml._compiled.runtime cimport Arena
+from fastml._compiled.simd cimport ceil_div, count_up, if_less, lanes, load, round_up, splat, store
+from fastml._compiled.sorting cimport SLACK, sort_codes
+
+
+cdef enum:
+    TABLE_ROOMS = 4  # the table of counted sums may be this many times as long as the other arrays
+    COPY_BITS = 2  # rows take turns among 4 copies of a level, so that one need not wait for the last one's sum
+    FEW_LEVELS = 16  # up to which that is worth it
+
+
+cdef int prepare_search(Search* search, const Summary* summary, Arena arena) except -1:
+    cdef Py_ssize_t room = round_up(summary.room + SLACK, 512) + 72  # so that the arrays use different cache sets
+    search.summary = summary
+    search.room = room
+    place_cuts(&search.cuts, <double*>arena.zeros(6 * room, sizeof(double)), room)
+    search.order = <int32_t*>arena.take(room, sizeof(int32_t))
+    search.ordered = <int32_t*>arena.zeros(room, sizeof(int32_t))
+    search.spare = <uint64_t*>arena.take(2 * room, sizeof(uint64_t))
+    search.table = <double*>arena.take(TABLE_ROOMS * room, sizeof(double))
+    search.labels = search.table
+    search.masses = search.table + room
+    return 0
+
+
+cdef inline void accumulate(const double* values, Py_ssize_t size, double* out) noexcept nogil:
+    cdef Py_ssize_t block, step = lanes(values)
+    cdef Doubles carried = splat(0.0)
+    for block in range(ceil_div(size, step)):
+        store(out + block * step, running_sum(load(values + block * step), &carried))
+
+
+cdef void count_records(Search* search, const Feature* feature, int copy_bits) noexcept nogil:
+    """A cut after each code from low to high. The table gets a row of sums for each channel."""
+    cdef const Summary* summary = search.summary
+    cdef Cuts* cuts = &search.cuts
+    cdef Py_ssize_t i, k, output, size = (feature.high - feature.low + 1) << copy_bits, stride = round_up(size, 8)
+    cdef Py_ssize_t step = lanes(search.table), count = feature.size
+    cdef int32_t* places = search.order
+    cdef int32_t* counts = search.ordered
+    cdef double* table = search.table
+    cdef double* weights = cuts.weights
+    cdef const int32_t* codes = feature.codes
+    cdef int32_t low = feature.low
+    cdef const Record* records
+    cdef Doubles carried = splat(0.0)
+    cuts.size = size
+    memset(table, 0, summary.n_channels * stride * sizeof(double))
+    memset(weights, 0, stride * sizeof(double))
+    memset(counts, 0, stride * sizeof(int32_t))
+    for i in range(count):
+        places[i] = (codes[i] - low) << copy_bits | <int32_t>i & ((1 << copy_bits) - 1)
+    for output in range(summary.outputs):
+        records = feature.records + output * summary.room
+        if summary.labelled:
+            for i in range(count):
+                table[<Py_ssize_t>records[i].value * stride + places[i]] += records[i].weight
+                counts[places[i]] += output == 0
+        elif output == 0:
+            for i in range(count):
+                k = places[i]
+                table[k] += records[i].value
+                weights[k] += records[i].weight
+                counts[k] += 1
+        else:
+            for i in range(count):
+                table[output * stride + places[i]] += records[i].value
+    if summary.labelled:
+        for k in range(summary.channel_starts[1]):
+            for i in range(stride // step):
+                store(weights + i * step, load(weights + i * step) + load(table + k * stride + i * step))
+    if feature.hidden:
+        counts[(feature.zero - low) << copy_bits] += feature.hidden
+    accumulate(weights, size, weights)
+    for i in range(stride // step):
+        store(cuts.counts + i * step, running_sum(load_integers(counts + i * step), &carried))
+    if copy_bits:
+        for i in range(size):
+            if (i + 1) & ((1 << copy_bits) - 1):
+                cuts.counts[i] = 0
+
+
+cdef inline void sort_records(Search* search, const Feature* feature) noexcept nogil:
+    """A cut after each record, in the order of their codes, unless the next one's is the same."""
+    cdef Cuts* cuts = &search.cuts
+    cdef Py_ssize_t block, at, step = lanes(search.table)
+    cdef Doubles codes, counts, zero = splat(0.0)
+    cuts.size = feature.size
+    sort_codes(feature.codes, feature.size, feature.low, feature.high, search.order, search.ordered, search.spare)
+    for block in range(ceil_div(feature.size, step)):
+        at = block * step
+        codes = load_integers(search.ordered + at)
+        counts = count_up(<double>(at + 1))
+        if feature.hidden:
+            counts = counts + if_less(codes, splat(<double>feature.zero), zero, splat(<double>feature.hidden))
+        store(cuts.counts + at, if_less(codes, load_integers(search.ordered + at + 1), counts, zero))
+    if feature.hidden:
+        close_cuts(cuts)
+
+
+cdef inline void gather_records(Search* search, const Record* records, bint labelled) noexcept nogil:
+    """One output's sorted records: their running weights, and their running sums or else their labels."""
+    cdef Cuts* cuts = &search.cuts
+    cdef Py_ssize_t block, at, step = lanes(search.table)
+    cdef Doubles weights, values, weight = splat(0.0), total = weight
+    for block in range(ceil_div(cuts.size, step)):
+        at = block * step
+        gather_pairs(<const double*>records, search.order + at, &weights, &values)
+        store(cuts.weights + at, running_sum(weights, &weight))
+        if labelled:
+            store(search.labels + at, values)
+            store(search.masses + at, weights)
+        else:
+            store(cuts.sums + at, running_sum(values, &total))
+
+
+cdef inline void sum_label(Search* search, double label) noexcept nogil:
+    cdef Py_ssize_t block, at, step = lanes(search.table)
+    cdef Doubles zero = splat(0.0), total = zero, weights
+    for block in range(ceil_div(search.cuts.size, step)):
+        at = block * step
+        weights = if_equal(load(search.labels + at), splat(label), load(search.masses + at), zero)
+        store(search.cuts.sums + at, running_sum(weights, &total))
+
+
+cdef inline double score_channel(Search* search, const Feature* feature, Py_ssize_t k) noexcept nogil:
+    cdef const Summary* summary = search.summary
+    cdef Cuts* cuts = &search.cuts
+    if feature.sign and k + 1 == summary.n_channels:
+        find_means(cuts, &search.limits, summary.channels[k].total, summary.offset, -INFINITY, INFINITY)
+        keep_monotonic(cuts, feature.sign, search.lower, search.upper)
+    if summary.criterion == Criterion.ENTROPY:
+        return score_cuts(Gain.ENTROPY, cuts, &search.limits, summary.channels[k], k > 0)
+    if summary.criterion == Criterion.POISSON:
+        return score_cuts(Gain.POISSON, cuts, &search.limits, summary.channels[k], k > 0)
+    return score_cuts(Gain.SQUARES, cuts, &search.limits, summary.channels[k], k > 0)
+
+
+cdef double score_medians(Search* search, const Feature* feature) noexcept nogil:
+    gather_records(search, feature.records, False)
+    absolute_gains(search.summary, search.order, &search.cuts)
+    if feature.sign:
+        keep_monotonic(&search.cuts, feature.sign, search.lower, search.upper)
+    return score_cuts(Gain.GIVEN, &search.cuts, &search.limits, search.summary.channels[0], False)
+
+
+cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept nogil:
+    """If a cut gains more than `split`, give that its gain, code and middle. Of tied cuts, the first is taken."""
+    cdef const Summary* summary = search.summary
+    cdef Cuts* cuts = &search.cuts
+    cdef Py_ssize_t k, output, span = feature.high - feature.low + 1
+    cdef int copy_bits = COPY_BITS if span <= FEW_LEVELS and feature.size >= 16 * span else 0
+    cdef bint medians = summary.criterion == Criterion.ABSOLUTE_ERROR
+    cdef bint counted = (span <= feature.size and not medians
+                         and round_up(span << copy_bits, 8) * summary.n_channels <= TABLE_ROOMS * search.room)
+    cdef double gain = -INFINITY
+    if counted:
+        count_records(search, feature, copy_bits)
+        for k in range(summary.n_channels):
+            accumulate(search.table + k * round_up(cuts.size, 8), cuts.size, cuts.sums)
+            gain = score_channel(search, feature, k)
+    elif medians:
+        sort_records(search, feature)
+        gain = score_medians(search, feature)
+    else:
+        sort_records(search, feature)
+        for output in range(summary.outputs):
+            gather_records(search, feature.records + output * summary.room, summary.labelled)
+            for k in range(summary.channel_starts[output], summary.channel_starts[output + 1]):
+                if summary.labelled:
+                    sum_label(search, k)
+                gain = score_channel(search, feature, k)
+    if not gain > split.gain + search.margin:
+        return False
+    k = first_above(cuts, gain - search.margin - 1e-15 * abs(gain))
+    split.gain = gain
+    split.code = feature.low + (k >> copy_bits) if counted else search.ordered[k]
+    if feature.sign:
+        split.middle = cuts.left_values[k] / 2 + cuts.right_values[k] / 2
+    return True
