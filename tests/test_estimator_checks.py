@@ -42,7 +42,10 @@ SETTINGS = {
     "LocallyWeightedRegression": [{}, {"span": 0.8}],
     "SpectralClustering": [{"n_clusters": 2}, {"n_clusters": 2, "gamma": 1}],
     "LabelPropagation": [{}, {"gamma": 1}],
-    **{name: [{"n_estimators": 5}] for name in ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]},
+    **{
+        name: [{"n_estimators": 5}]
+        for name in ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]
+    },
     "IsolationForest": [{"n_estimators": 10, "contamination": 0.1}],
     "AdaBoostClassifier": [{"n_estimators": 5}],
     "StepwiseSelector": [{"n_features_to_select": 1, "cv": 2, "scoring": "neg_mean_squared_error"}],

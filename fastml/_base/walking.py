@@ -71,6 +71,7 @@ class Walker:
         self.arrays = arrays
         self.n_features = n_features
         self._layouts: dict[str, Array] = {}  # by backend
+        self.views: dict[str, Any] = {}  # readable forms of these trees, which like the layout are never stored
 
     @cached_property
     def trees(self) -> Trees:

@@ -1,9 +1,20 @@
-"""Boosting."""
+"""Forests and boosting."""
 
 from fastml._base.publishing import publish
 from fastml.ensemble._adaboost import AdaBoostClassifier
+from fastml.ensemble._extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from fastml.ensemble._isolation import IsolationForest
+from fastml.ensemble._random_forest import RandomForestClassifier, RandomForestRegressor
 from fastml.ensemble._stumps import Stump
 
-__all__ = ["AdaBoostClassifier", "Stump"]
+__all__ = [
+    "AdaBoostClassifier",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "IsolationForest",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Stump",
+]
 
 publish(__name__)

@@ -1,47 +1,57 @@
 """AdaBoost."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import accuracy_score
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
-from fastml._base.estimator import Estimator, fitting
-from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.estimator import fitting
+from fastml._base.input.features import fit_features, known_features
 from fastml._base.input.targets import sample_weights, weighted_classes
 from fastml._base.models.scoring import Classifier
 from fastml._base.stats.moments import weighted_sum
+from fastml._base.walking import Walker
+from fastml._solvers.trees.grown import Grown, pruned
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.ensemble._stumps import SortedColumns, Stump
+from fastml.ensemble._stumps import Cut, SortedColumns, as_trees, first_best, stumps_of_format_1
+from fastml.tree import DecisionTreeClassifier
+from fastml.tree._base import SEEDS, GrownModel, Shared, Targets
 
 LEAST_WEIGHT = float(np.finfo(float).eps)  # a row that fell lower could give one learner an overwhelming vote
 MOST_ROWS = 2**31 - 1  # the sorted columns hold row numbers in 32 bits
 
+Learn = Callable[[Array], tuple[Any, Array]]  # from the rows' weights to a fitted learner and its class for each row
 
-class AdaBoostClassifier(Classifier, Estimator):
+
+class AdaBoostClassifier(Classifier, GrownModel):
     """Boosting under the exponential loss (SAMME): each weak learner attends to the rows that the others got wrong.
 
     Parameters
     ----------
     estimator : classifier, optional
-        The weak learner, whose ``fit`` must take ``sample_weight``. By default, a stump of least Gini impurity.
+        The weak learner, whose ``fit`` must take ``sample_weight``. By default, a stump:
+        ``DecisionTreeClassifier(max_depth=1)``. fastml's trees rank the columns only once, and take missing values.
     n_estimators : int, default=50
         The most learners. One that is perfect, or no better than chance, ends the fit.
     learning_rate : float, default=1.0
         Scales each learner's vote.
     random_state : int or RandomState, optional
-        Seeds a given learner. Of equally good stumps, the first column's is taken.
+        Seeds a given learner. Of equally good default stumps, the first column's is taken, unless values are missing.
 
     Attributes
     ----------
     estimators_ : list
-        The fitted learners. A stump has ``feature``, ``threshold``, ``below``, ``above`` and ``predict``.
+        The fitted learners.
+    estimator_ : classifier
+        The unfitted learner.
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
         Their votes and weighted errors; 0 and 1 after an early end.
     feature_importances_ : ndarray of shape (n_features,)
@@ -79,6 +89,18 @@ class AdaBoostClassifier(Classifier, Estimator):
         self.learning_rate = learning_rate
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = (
+            not isinstance(self.estimator, BaseEstimator) or get_tags(self.estimator).input_tags.allow_nan
+        )
+        return tags
+
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        if "_learners" in state and isinstance(state["_learners"][0], tuple):
+            grown = stumps_of_format_1(state["_learners"], state["n_classes_"])
+            state |= {"_trees": grown.trees._asdict(), "_statistics": list(grown[1:]), "_learners": []}
+
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the learners in turn.
@@ -93,7 +115,7 @@ class AdaBoostClassifier(Classifier, Estimator):
         -------
         self
         """
-        X = fit_features(self, X)
+        X = fit_features(self, X, finite=not get_tags(self).input_tags.allow_nan)
         if X.shape[0] > MOST_ROWS:
             raise ValueError(f"AdaBoostClassifier takes at most {MOST_ROWS:,} rows.")
         self.classes_, _, codes, weights = weighted_classes(
@@ -104,19 +126,18 @@ class AdaBoostClassifier(Classifier, Estimator):
         self.n_classes_ = k = len(self.classes_)
         codes = codes.astype(np.int32)
         weights = np.ones(len(codes)) if weights is None else weights
-        columns = SortedColumns(X) if self.estimator is None else None
-        random = check_random_state(self.random_state)
+        learn = self._tree_learner(X, codes) if self._grows_trees() else self._other_learner(X, codes)
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
-        self._learners: list[Any] = []
+        learners = []
         for turn in range(self.n_estimators):
             weights = (weights / weights.sum()).clip(LEAST_WEIGHT)
-            learner, answers = columns.best(codes, weights, k) if columns else self._learn(X, codes, weights, random)
+            learner, answers = learn(weights)
             wrong = answers != codes
             error = weighted_sum(weights * wrong, None)
             if turn and error >= (1 - 1 / k) * (1 - 1e-12):
                 break
-            self._learners.append(tuple(learner) if columns else learner)
+            learners.append(learner)
             if not 0 < error < (1 - 1 / k) * (1 - 1e-12):  # a first learner that is useless still gives the majority
                 self.estimator_weights_[turn] = 1
                 self.estimator_errors_[turn] = error
@@ -125,44 +146,99 @@ class AdaBoostClassifier(Classifier, Estimator):
             self.estimator_weights_[turn] = vote
             self.estimator_errors_[turn] = error
             weights *= np.where(wrong, 1, np.exp(-min(vote, 700)))
+        self._keep_learners(learners)
         return self
 
-    def _learn(self, X: Matrix, codes: Array, weights: Array, random: np.random.RandomState) -> tuple[Any, Array]:
-        learner = clone(self.estimator)
-        seeded = sorted(name for name in learner.get_params() if name.rpartition("__")[2] == "random_state")
-        learner.set_params(**{name: random.randint(2**31 - 1) for name in seeded})
-        learner.fit(X, self.classes_[codes], sample_weight=weights)
-        return learner, self.classes_.searchsorted(learner.predict(X))
+    def _unfitted_learner(self) -> Any:
+        return DecisionTreeClassifier(max_depth=1) if self.estimator is None else clone(self.estimator)
+
+    def _grows_trees(self) -> bool:
+        given = self.estimator
+        return given is None or (type(given) is DecisionTreeClassifier and given.class_weight is None)
+
+    def _tree_learner(self, X: Matrix, codes: Array) -> Learn:
+        if self.estimator is None and kernels.columns.all_finite(X.ravel() if isinstance(X, np.ndarray) else X.data):
+            columns = SortedColumns(X)
+            return lambda weights: columns.best(codes, weights, self.n_classes_)
+        tree = self._unfitted_learner()
+        tree._check_parameters()
+        tree.n_features_in_ = X.shape[1]
+        tree.n_outputs_ = 1
+        ranks = Shared().ranks(X)
+        random = check_random_state(self.random_state)
+
+        def learn(weights: Array) -> tuple[Grown, Array]:
+            seed = 0 if self.estimator is None else random.randint(SEEDS)
+            grown = pruned(
+                tree._grow_one(ranks, Targets(codes[:, None], weights, [self.n_classes_]), seed), tree.ccp_alpha
+            )
+            leaves = Walker(grown.trees._asdict(), X.shape[1]).leaves(X)[:, 0]
+            return grown, first_best(grown.trees.value).take(leaves)
+
+        return learn
+
+    def _other_learner(self, X: Matrix, codes: Array) -> Learn:
+        random = check_random_state(self.random_state)
+
+        def learn(weights: Array) -> tuple[Any, Array]:
+            learner = self._unfitted_learner()
+            seeded = sorted(name for name in learner.get_params() if name.rpartition("__")[2] == "random_state")
+            learner.set_params(**{name: random.randint(SEEDS) for name in seeded})
+            learner.fit(X, self.classes_[codes], sample_weight=weights)
+            return learner, self.classes_.searchsorted(learner.predict(X))
+
+        return learn
+
+    def _keep_learners(self, learners: list[Any]) -> None:
+        """Trees are joined, so that one walk goes through all; ``_learners`` is then empty."""
+        for name in ("_trees", "_statistics", "_walker"):
+            self.__dict__.pop(name, None)
+        self._learners = [] if self._grows_trees() else learners
+        if not self._learners:
+            self._keep(as_trees(learners) if isinstance(learners[0], Cut) else Grown.join(learners))
+
+    def _n_learners(self) -> int:
+        return len(self._learners) or len(self._all_trees().starts) - 1
+
+    def _read(self, X: Data) -> Matrix:
+        return known_features(self, X, finite=False, in_place=not vars(self).get("_learners"))
+
+    def _members(self) -> list[Any]:
+        outputs = ("classes_", "n_classes_")
+        learner = self._unfitted_learner() if self._grows_trees() else DecisionTreeClassifier()
+        return [clone(learner)._as_member(self, tree, outputs) for tree in self._grown().each()]
+
+    @property
+    def estimator_(self) -> Any:
+        check_is_fitted(self)
+        return self._unfitted_learner()
 
     @property
     def estimators_(self) -> list[Any]:
         check_is_fitted(self)
-        return [
-            Stump(*one[:2], *self.classes_[list(one[2:])]) if isinstance(one, tuple) else one for one in self._learners
-        ]
+        return list(self._learners or self._view("estimators_", self._members))
 
     @property
     def feature_importances_(self) -> Array:
-        check_is_fitted(self)
-        votes = self.estimator_weights_[: len(self._learners)] / self.estimator_weights_.sum()
-        if not isinstance(self._learners[0], tuple):
-            return np.asarray(votes @ [learner.feature_importances_ for learner in self._learners])
-        features, thresholds, _, _ = zip(*self._learners, strict=True)
-        return np.bincount(features, votes * np.isfinite(thresholds), self.n_features_in_)
+        learners = self.estimators_
+        votes = self.estimator_weights_[: len(learners)] / self.estimator_weights_.sum()
+        return np.asarray(votes @ [learner.feature_importances_ for learner in learners])
 
-    def _tally(self, X: Matrix, turns: slice) -> Array:
+    def _voter(self) -> Walker:
+        """The trees, in which each node gives its tree's vote to its class."""
+        trees = self._all_trees()
+        votes = self.estimator_weights_[: self._n_learners()].repeat(np.diff(trees.starts))
+        value = votes[:, None] * (first_best(trees.value)[:, None] == np.arange(self.n_classes_))
+        return Walker(trees._replace(value=value)._asdict(), self.n_features_in_)
+
+    def _tally(self, X: Matrix, first: int, last: int) -> Array:
         """These learners' votes for each class."""
-        learners = self._learners[turns]
-        votes = self.estimator_weights_[: len(self._learners)][turns]
+        if not self._learners:
+            return np.asarray(self._view("voter", self._voter).sums(X, first=first, last=last))
         one_hot = np.eye(self.n_classes_)
-        if not isinstance(learners[0], tuple):
-            answers = (self.classes_.searchsorted(learner.predict(X)) for learner in learners)
-            return np.asarray(sum(vote * one_hot[codes] for vote, codes in zip(votes, answers, strict=True)))
-        features, thresholds, below, above = map(np.array, zip(*learners, strict=True))
-        vote_changes = votes[:, None] * (one_hot[above] - one_hot[below])
-        blocks = row_blocks(X.shape[0], len(votes), 2**17)
-        tallies = np.vstack([(to_dense(X[rows][:, features]) > thresholds) @ vote_changes for rows in blocks])
-        return np.asarray(tallies + votes @ one_hot[below])
+        answers = (self.classes_.searchsorted(learner.predict(X)) for learner in self._learners[first:last])
+        pairs = zip(self.estimator_weights_[first:last], answers, strict=True)
+        return np.asarray(sum(vote * one_hot[codes] for vote, codes in pairs))
 
     def _scores(self, tallies: Array) -> Array:
         """A vote counts 1 for its class and -1 / (k - 1) for each other."""
@@ -170,13 +246,13 @@ class AdaBoostClassifier(Classifier, Estimator):
         return np.asarray((k * tallies / tallies.sum(axis=1, keepdims=True) - 1) / (k - 1))
 
     def _final(self, X: Data) -> Array:
-        return self._scores(self._tally(known_features(self, X), slice(None)))
+        return self._scores(self._tally(self._read(X), 0, self._n_learners()))
 
     def _staged(self, X: Data) -> Iterator[Array]:
-        X = known_features(self, X)
+        X = self._read(X)
         tallies = np.zeros(1)
-        for turn in range(len(self._learners)):
-            yield self._scores(tallies := tallies + self._tally(X, slice(turn, turn + 1)))
+        for turn in range(self._n_learners()):
+            yield self._scores(tallies := tallies + self._tally(X, turn, turn + 1))
 
     def _decisions(self, scores: Array) -> Array:
         return scores[:, 1] - scores[:, 0] if self.n_classes_ == 2 else scores

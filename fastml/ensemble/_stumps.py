@@ -1,18 +1,25 @@
-"""Decision stumps for changing weights, from columns that are sorted once."""
+"""Trees of depth one for changing weights.
 
+Every such tree splits the same rows, so the columns are sorted once. That is several times as fast as growing each.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.input.features import as_matrix, row_blocks, to_dense
+from fastml._solvers.trees.ensemble import numeric_trees
+from fastml._solvers.trees.grown import Grown
+from fastml._types.trees import LEAF
 from fastml._typing import Array, Data, Matrix
 
 TIED = 1e-9  # gains or weights within this share are equal, so that rounding does not choose between them
 
 
 class Stump(NamedTuple):
-    """One of AdaBoost's learners: ``above`` where ``X[:, feature] > threshold``, and ``below`` elsewhere."""
+    """A learner that release 0.2.0 gave: ``above`` where ``X[:, feature] > threshold``, and ``below`` elsewhere."""
 
     feature: int
     threshold: float
@@ -34,8 +41,42 @@ class Stump(NamedTuple):
         return np.array([self.below, self.above]).take(higher)
 
 
-def _first_best(values: Array) -> int:
-    return int((values >= values.max() * (1 - TIED)).argmax())
+def first_best(values: Array) -> Array:
+    """Along the last axis."""
+    return np.asarray((values >= values.max(axis=-1, keepdims=True) * (1 - TIED)).argmax(axis=-1))
+
+
+class Cut(NamedTuple):
+    feature: int
+    threshold: float  # infinite if nothing can be gained
+    sides: Array  # (2, n_classes): the weights below and above it
+    counts: tuple[int, int]  # of the rows
+
+
+def as_trees(cuts: Sequence[Cut]) -> Grown:
+    features, thresholds, sides, counts = map(np.array, zip(*cuts, strict=True))
+    split = thresholds[:, None] < np.inf
+    kept = split | [True, False, False]  # the root and its two leaves
+    inner = split & [True, False, False]
+    totals = np.hstack([sides.sum(axis=1, keepdims=True), sides])[kept]
+    weight = totals.sum(axis=1)
+    value = totals / weight[:, None]
+    trees = numeric_trees(
+        starts=np.append(0, kept.sum(axis=1).cumsum()),
+        feature=np.where(inner, features[:, None], LEAF)[kept],
+        left=np.where(inner, 1, LEAF)[kept],
+        threshold=np.where(inner, thresholds[:, None], 0)[kept],
+        missing_left=(inner & (counts[:, :1] > counts[:, 1:]))[kept],
+        value=value,
+    )
+    return Grown(trees, 1 - (value**2).sum(axis=1), np.column_stack([counts.sum(axis=1), counts])[kept], weight)
+
+
+def stumps_of_format_1(stumps: Sequence[tuple[int, float, int, int]], n_classes: int) -> Grown:
+    """They kept only each side's class. So a leaf has one row of that, and every split has an impurity of 1."""
+    classes = np.eye(n_classes)
+    grown = as_trees([Cut(feature, threshold, classes[sides], (1, 1)) for feature, threshold, *sides in stumps])
+    return grown._replace(impurity=(grown.trees.left != LEAF).astype(float))
 
 
 class SortedColumns:
@@ -69,13 +110,15 @@ class SortedColumns:
         self.starts = np.append(0, counts.cumsum())
         self.order = np.where(cuts & ((np.arange(len(rows)) + 1 - self.starts[runs[order]]) < n), ~rows, rows)
 
-    def best(self, codes: Array, weights: Array, count: int) -> tuple[Stump, Array]:
-        """The stump of least Gini impurity, with codes for its classes, and its answer for each row."""
+    def best(self, codes: Array, weights: Array, count: int) -> tuple[Cut, Array]:
+        """The cut of least Gini impurity, and its answer for each row."""
         shares = np.bincount(codes, weights, count)
         gains, sizes = kernels.stumps.best_cuts(self.starts, self.order, codes, weights, shares)
-        run = _first_best(gains)
+        run = int(first_best(gains))
         if not sizes[run]:
-            return Stump(0, np.inf, _first_best(shares), _first_best(shares)), np.full(len(codes), _first_best(shares))
+            return Cut(0, np.inf, np.array([shares, 0 * shares]), (len(codes), 0)), np.full(
+                len(codes), first_best(shares)
+            )
         dense = isinstance(self.X, np.ndarray)
         feature = run if dense else run // 2
         entry = ~self.order[self.starts[run] + sizes[run] - 1]
@@ -89,8 +132,8 @@ class SortedColumns:
         threshold = middle if middle < high else low  # between adjacent floats, the middle may round up
         higher = column > threshold
         sides = np.bincount(codes + count * higher, weights, 2 * count).reshape(2, count)
-        below, above = map(_first_best, sides)
-        return Stump(feature, float(threshold), below, above), np.where(higher, above, below)
+        above = int(np.count_nonzero(higher))
+        return Cut(feature, float(threshold), sides, (len(codes) - above, above)), first_best(sides).take(higher)
 
     def _row(self, run: int, place: int) -> int:
         entry = int(self.order[self.starts[run] + place])

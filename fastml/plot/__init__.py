@@ -9,12 +9,14 @@ from fastml.plot._images import image_grid
 from fastml.plot._paths import centroid_paths, cost_contours
 from fastml.plot._regions import decision_boundary, density_contours
 from fastml.plot._searches import search_scores
+from fastml.plot._tree import decision_tree
 
 __all__ = [
     "centroid_paths",
     "cost_contours",
     "cost_history",
     "decision_boundary",
+    "decision_tree",
     "density_contours",
     "image_grid",
     "learning_curve",

@@ -35,7 +35,7 @@ cdef enum:
     BLOCK = 128  # rows whose keys stay in the first-level cache, if there are a few dozen columns
     STRIP = 4 * TILE_VECTORS  # vectors of rows that take a test together, in half the registers
     ABREAST = 8  # steps that do not wait for each other, and so hide the time that a load takes
-    STEPS = 5  # taken between looks at whether a row has arrived
+    STEPS = 4  # taken between looks at whether a row has arrived
     MOST_BLOCKS = 32  # in a part, which goes through one tree after another so that a large tree is fetched once
     PART_KEYS = 1 << 16  # they stay in the second-level cache
     FEWEST_ROWS = 12  # fewer do not repay a block
@@ -65,9 +65,9 @@ cdef inline bint outside_set(const Node* node, const uint32_t* words, int64_t ke
 
 
 cdef inline uint32_t step_down(bint across_rows, bint gaps, bint has_sets, const Node* node, const uint32_t* words,
-                               const int64_t* keys, uint32_t walker) noexcept nogil:
-    cdef uint32_t slot = node.slot >> (not gaps)
-    cdef int64_t key = keys[<uint32_t>(slot * BLOCK + walker) if across_rows else slot]
+                               const int64_t* keys, size_t walker) noexcept nogil:
+    cdef uint32_t slot = node.slot if gaps else node.slot // 2
+    cdef int64_t key = keys[<size_t>slot * BLOCK + walker if across_rows else slot]
     if has_sets and node.left < 0:
         return ~node.left + outside_set(node, words, key)
     return node.left + (key > node.key)
@@ -78,11 +78,12 @@ cdef inline void descend(bint across_rows, bint gaps, bint has_sets, const Layou
     """Move each node in `reached` down to a leaf. They belong to a block's rows, or all to one row."""
     cdef const Node* nodes = layout.nodes
     cdef const uint32_t* words = layout.words
-    cdef uint32_t walkers[BLOCK + ABREAST]
+    cdef size_t walkers[BLOCK + ABREAST]
     cdef uint32_t places[BLOCK + ABREAST]
     cdef uint32_t at[ABREAST]
     cdef Py_ssize_t i, j, _step, remaining
-    cdef uint32_t walker, place
+    cdef size_t walker
+    cdef uint32_t place
     for i in range(count):
         walkers[i] = i
         places[i] = reached[i]
@@ -137,6 +138,10 @@ cdef inline void add_values(Py_ssize_t n_values, const double* value, const int3
             sums[i * stride + c] += value[reached[i] * n_values + c]
 
 
+cdef inline void keep_leaf(const Walk* walk, Py_ssize_t row, Py_ssize_t t, Py_ssize_t node) noexcept nogil:
+    walk.leaves[row * (walk.last - walk.first) + t - walk.first] = node - walk.layout.trees[t].root
+
+
 cdef void walk_block(const Walk* walk, Py_ssize_t t, const int64_t* keys, bint gaps, Py_ssize_t top,
                      Py_ssize_t count) noexcept nogil:
     cdef const Tree* tree = walk.layout.trees + t
@@ -154,15 +159,15 @@ cdef void walk_block(const Walk* walk, Py_ssize_t t, const int64_t* keys, bint g
             return
     for i in range(count):
         reached[i] = exits[lowest_bit64(open_exits[i])].node
-    if tree.whole:
-        pass
-    elif tree.has_sets or gaps:
+    if tree.has_sets:
         descend(True, gaps, True, &walk.layout, keys, reached, count)
-    else:
+    elif not tree.whole and gaps:
+        descend(True, True, False, &walk.layout, keys, reached, count)
+    elif not tree.whole:
         descend(True, False, False, &walk.layout, keys, reached, count)
     if sums == NULL:
         for i in range(count):
-            walk.leaves[(top + i) * (walk.last - walk.first) + t - walk.first] = reached[i] - tree.root
+            keep_leaf(walk, top + i, t, reached[i])
     elif walk.n_values == 1:
         add_values(1, walk.value, reached, count, sums, width)
     elif walk.n_values == 2:
@@ -229,7 +234,7 @@ cdef void walk_row(const Walk* walk, Py_ssize_t row, const int64_t* keys, bint g
             descend(False, gaps, False, &walk.layout, keys, reached, count)
         for i in range(count):
             if walk.sums == NULL:
-                walk.leaves[row * (walk.last - walk.first) + first + i - walk.first] = reached[i] - trees[first + i].root
+                keep_leaf(walk, row, first + i, reached[i])
                 continue
             add_values(walk.n_values, walk.value, reached + i, 1,
                        walk.sums + (row * walk.n_groups + group) * walk.n_values, 0)
@@ -322,8 +327,10 @@ def sums(trees, const int64_t[::1] layout, X, Py_ssize_t first, Py_ssize_t last,
     cdef Walk walk
     cdef const double[:, ::1] value = trees.value
     prepare(&walk, layout, X, first, last, arena)
-    if value.shape[0] != walk.layout.header.n_nodes or not len(start) >= value.shape[1] > 0 == len(start) % value.shape[1]:
-        raise ValueError("the values must match the nodes, and the start must be whole groups of values")
+    if value.shape[0] != walk.layout.header.n_nodes or value.shape[1] == 0:
+        raise ValueError("each node must have values")
+    if len(start) == 0 or len(start) % value.shape[1]:
+        raise ValueError("the start must be whole groups of values")
     cdef double[:, ::1] out = np.empty((walk.X.n, len(start)))
     walk.value = &value[0, 0]
     walk.n_values = value.shape[1]

@@ -8,7 +8,7 @@ from fastml._compiled.runtime cimport Arena
 
 cdef enum:
     MOST_TESTS = 63  # a word has a bit for each exit
-    DEEP_TESTS = 23  # in the crown of a larger tree: further down, a test serves too few rows to beat single steps
+    DEEP_TESTS = 47  # in the crown of a larger tree: further down, a test serves too few rows to beat single steps
 
 
 cdef struct Crown:
@@ -57,7 +57,8 @@ cdef void choose_crown(Crown* crown, const Node* nodes, Py_ssize_t root, const i
         open_exit(crown, best, nodes[crown.exits[best]].left)
 
 
-cdef void write_crown(const Layout* layout, Tree* tree, const int32_t* sizes, const double[:, ::1] value) noexcept nogil:
+cdef void write_crown(const Layout* layout, Tree* tree, const int32_t* sizes,
+                      const double[:, ::1] value) noexcept nogil:
     cdef Crown crown
     cdef Py_ssize_t i, node
     cdef uint64_t on_the_left

@@ -6,6 +6,7 @@ from sklearn import ensemble
 from sklearn.datasets import load_breast_cancer
 from sklearn.tree import DecisionTreeClassifier
 
+import fastml
 from fastml import AdaBoostClassifier
 
 
@@ -30,6 +31,22 @@ def test_it_is_scikit_learns(params, cuts, storage, rows):
         assert_allclose(list(getattr(ours, method)(storage(X))), list(getattr(peer, method)(X)), atol=1e-12)
     assert_allclose(list(ours.staged_score(X, y)), list(peer.staged_score(X, y)))
     assert_array_equal(ours.estimators_[3].predict(X), peer.estimators_[3].predict(X))
+
+
+@pytest.mark.parametrize(("depth", "gaps"), [(None, False), (None, True), (1, False), (3, True)])
+def test_the_learners_are_trees_with_scikit_learns_nodes(depth, gaps, rows, rng):
+    X, y = rows[0], np.digitize(rows[1], [-1, 1])
+    X[rng.random(X.shape) < 0.1 * gaps] = np.nan
+    learner = depth and fastml.DecisionTreeClassifier(max_depth=depth, min_samples_leaf=20)
+    model = AdaBoostClassifier(learner, n_estimators=4, random_state=0).fit(X, y, rows[2])
+    weights, votes = rows[2], np.zeros((500, 3))
+    for found, vote in zip(model.estimators_, model.estimator_weights_, strict=True):
+        peer = DecisionTreeClassifier(**found.get_params()).fit(X, y, weights / weights.sum())
+        for name in ["feature", "threshold", "value", "impurity", "n_node_samples", "weighted_n_node_samples"]:
+            assert_allclose(getattr(found.tree_, name), getattr(peer.tree_, name), atol=1e-12)
+        weights = weights * np.exp(vote * (peer.predict(X) != y))
+        votes[np.arange(500), peer.predict(X)] += vote
+    assert_array_equal(model.predict(X), votes.argmax(axis=1))
 
 
 def test_the_exponential_loss_is_the_product_of_the_normalisers(rows):

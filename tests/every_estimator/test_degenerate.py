@@ -18,6 +18,7 @@ SEE_CONSTANTS = {
     *["MultinomialNB", "BernoulliNB", "CategoricalNB", "CategoricalHMM", "CollaborativeFilter", "LinearSVC"],
     *["SVC", "SVR", "OneClassSVM", "SGDClassifier", "SGDRegressor", "Perceptron", "MLPClassifier", "MLPRegressor"],
     *["KMeans", "KMedians", "MiniBatchKMeans", "GaussianMixture"],
+    *["RandomForestClassifier", "RandomForestRegressor", "IsolationForest"],  # it changes which features a seed draws
 }
 PREDICTORS = [name for name in NAMES if hasattr(make(name), "predict")]
 CLOSE = {"rtol": 2e-3, "atol": 2e-3}

@@ -9,17 +9,18 @@ from sklearn.utils.validation import has_fit_parameter
 
 import fastml
 from fastml._compiled import runtime
-from tests.every_estimator.catalogue import NAMES, answers, data, fit, make
+from tests.every_estimator.catalogue import FORESTS, NAMES, TREES, answers, data, fit, make
 
-# Their batches, folds, starts or sequences go by the rows' places.
+# Their batches, folds, starts, resamples or sequences go by the rows' places.
 BY_PLACE = {
     *["SGDClassifier", "SGDRegressor", "Perceptron", "MLPClassifier", "MLPRegressor", "MiniBatchKMeans"],
     *["LassoCV", "ElasticNetCV", "LogisticRegressionCV", "StepwiseSelector", "SpectralClustering"],
-    *["GaussianHMM", "CategoricalHMM"],
+    *["GaussianHMM", "CategoricalHMM", "RandomForestClassifier", "RandomForestRegressor", "IsolationForest"],
 }
 ANY_UNITS = {
     *["LinearRegression", "GeneralizedLinearModel", "LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"],
     *["GaussianNB", "AdaBoostClassifier", "MeanNormalizer", "StandardScaler", "MinMaxScaler", "Pipeline"],
+    *[*TREES, *FORESTS, "IsolationForest"],
 }
 ANY_OFFSET = ANY_UNITS | {
     *["Ridge", "RidgeCV", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV", "BayesianRidge", "LogisticRegression"],

@@ -27,7 +27,16 @@ CLASSES = {
 }
 SETTINGS = {
     "NonlinearRegression": {"function": operator.mul, "p0": [1]},
-    **{name: {"n_estimators": 3, "random_state": 0} for name in ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor", "IsolationForest"]},
+    **{
+        name: {"n_estimators": 3, "random_state": 0}
+        for name in [
+            "ExtraTreesClassifier",
+            "ExtraTreesRegressor",
+            "RandomForestClassifier",
+            "RandomForestRegressor",
+            "IsolationForest",
+        ]
+    },
     **{name: {"random_state": 0} for name in ["DecisionTreeClassifier", "DecisionTreeRegressor"]},
     "FastICA": {"n_components": 2, "random_state": 0},
     "KernelPCA": {"n_components": 2, "kernel": "rbf"},

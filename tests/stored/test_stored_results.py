@@ -49,7 +49,8 @@ def make_results():
         *(itemsets, itemsets[0], rules, rules[0]),
         diagnostics.learning_rate_sweep(fastml.LinearRegression(solver="gd", max_iter=5), X, y, [0.01]),
         fastml.LinearRegression().fit(X, y).summary(),
-        fastml.AdaBoostClassifier(n_estimators=1).fit(X, y).estimators_[0],
+        fastml.ensemble.Stump(0, 0.5, 0, 1),
+        fastml.DecisionTreeClassifier().fit(X, y).tree_,
         fastml.GaussianHMM(random_state=0).fit(X).monitor_,
         fastml.ParityError("a message"),
         mdp.value_iteration([[[1]]], [1]),
@@ -62,6 +63,8 @@ def contents(result):
     """All that it says, in built-in types and arrays."""
     if is_dataclass(result):
         return contents(asdict(result))
+    if isinstance(result, fastml.tree.Tree):
+        return contents(result.__getstate__())
     if isinstance(result, dict):
         return {name: contents(value) for name, value in result.items()}
     if isinstance(result, Sequence) and not isinstance(result, str):

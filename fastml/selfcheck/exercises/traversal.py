@@ -63,3 +63,17 @@ def _(case: Case) -> None:
 def _(case: Case) -> None:
     for walk in _walks(case, 1 + case.k % 2):
         kernels.traversal.leaves(*walk)
+
+
+@exercises("subtrees.preorder")
+def _(case: Case) -> None:
+    kernels.subtrees.preorder(_tree(case, case.n, 1).left)
+
+
+@exercises("subtrees.weakest_links")
+def _(case: Case) -> None:
+    left = _tree(case, min(case.n, SPLITS[-1]), 1).left
+    risk = case.random.random(len(left))
+    for node in np.flatnonzero(left != LEAF)[::-1]:
+        risk[node] += risk[left[node]] + risk[left[node] + 1]
+    kernels.subtrees.weakest_links(left, risk)

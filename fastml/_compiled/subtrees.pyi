@@ -1,0 +1,2 @@
+from fastml.reference.subtrees import preorder as preorder
+from fastml.reference.subtrees import weakest_links as weakest_links

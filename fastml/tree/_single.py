@@ -1,0 +1,117 @@
+"""What a single tree adds to the shared fit: its nodes, its paths and its pruning."""
+
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Bunch, check_random_state
+
+from fastml._base.chunks.reading import rowwise
+from fastml._solvers.trees.grown import Grown, pruned, pruning_path
+from fastml._types.growth import Ranks
+from fastml._typing import Array, Data, Seed
+from fastml.tree._base import SEEDS, ExactTrees, GrownModel, Shared, Targets
+from fastml.tree._structure import Tree
+
+
+class SingleTree(ExactTrees):
+    splitter: str
+    random_state: Seed
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data, shared: Shared) -> Self:
+        X, targets = self._training(X, y, sample_weight)
+        setting = self._setting()
+        if setting not in shared.grown:
+            seed = check_random_state(self.random_state).randint(SEEDS)
+            shared.grown[setting] = self._grow_one(shared.ranks(X), targets, seed), np.array([seed])
+        return self._adopt(pruned(shared.grown[setting][0], self.ccp_alpha))
+
+    def _grow_one(self, ranks: Ranks, targets: Targets, seed: int) -> Grown:
+        return self._grow(ranks, targets, self.splitter == "random", np.array([seed]), lambda _: targets.weights)
+
+    def _adopt(self, tree: Grown) -> Self:
+        self._keep(tree)
+        self._best_first = self.max_leaf_nodes is not None
+        self.max_features_ = self._features_tried()
+        return self
+
+    def _structure(self) -> Tree:
+        n_classes = np.broadcast_to(getattr(self, "n_classes_", 1), self.n_outputs_).tolist()
+        return Tree(self._walker, self._grown(), n_classes, self._best_first)
+
+    @property
+    def tree_(self) -> Tree:
+        tree: Tree = self._view("tree_", self._structure)
+        return tree
+
+    def get_depth(self) -> int:
+        """The most splits between the root and a leaf.
+
+        Returns
+        -------
+        int
+        """
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+        """
+        return self.tree_.n_leaves
+
+    @rowwise
+    def apply(self, X: Data) -> Array:
+        """The number in ``tree_`` of each row's leaf.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self.tree_._apply(self._read(X))
+
+    def decision_path(self, X: Data) -> sparse.csr_matrix:
+        """A 1 for each node of ``tree_`` through which a row goes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        sparse matrix of shape (n_samples, n_nodes)
+        """
+        return self.tree_._paths_to(self.tree_._apply(self._read(X)))
+
+    def cost_complexity_pruning_path(self, X: Data, y: Data, sample_weight: Data = None) -> Bunch:
+        """The steps by which pruning takes a tree of this data down to its root. This estimator stays as it is.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        Bunch
+            ``ccp_alphas`` has the ``ccp_alpha`` of each step, and ``impurities`` the leaves' total impurity after it.
+        """
+        whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = pruning_path(whole._grown())
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def _as_member(self, ensemble: GrownModel, tree: Grown, names: tuple[str, ...]) -> Self:
+        """Become one of an ensemble's trees, and take these of its attributes."""
+        self.n_features_in_ = ensemble.n_features_in_
+        self.n_outputs_ = 1
+        for name in names:
+            setattr(self, name, getattr(ensemble, name))
+        return self._adopt(tree)

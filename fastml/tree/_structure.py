@@ -1,0 +1,132 @@
+"""One fitted tree, in scikit-learn's arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml._backend import kernels
+from fastml._base.input.features import as_matrix
+from fastml._base.walking import Walker
+from fastml._solvers.trees.grown import Grown
+from fastml._types.trees import LEAF
+from fastml._typing import Array, Data, Matrix
+
+UNDEFINED = -2  # a leaf's feature and threshold
+
+
+def _fixed(values: Array, dtype: Any) -> Array:
+    """Read-only, since a change here would not reach the model."""
+    values = values.astype(dtype, copy=False)
+    values.flags.writeable = False
+    return values
+
+
+class Tree:
+    """The nodes of a fitted tree, as read-only arrays. A tree estimator's ``tree_`` is one.
+
+    Node 0 is the root. Nodes are numbered in preorder or, with ``max_leaf_nodes``, in the order of their growth.
+
+    Attributes
+    ----------
+    children_left, children_right : ndarray of shape (node_count,)
+        -1 in a leaf.
+    feature, threshold : ndarray of shape (node_count,)
+        A row goes left if ``x[feature] <= threshold``. Both are -2 in a leaf.
+    missing_go_to_left : ndarray of shape (node_count,)
+    value : ndarray of shape (node_count, n_outputs, max_n_classes)
+        The classes' shares of the node's weight, or its prediction.
+    impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
+    node_count, n_leaves, max_depth, n_features, n_outputs, max_n_classes : int
+    n_classes : ndarray of shape (n_outputs,)
+
+    Examples
+    --------
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[0], [1], [3]], [0, 0, 1]).tree_
+    >>> tree.children_left, tree.threshold
+    (array([ 1, -1, -1]), array([ 2., -2., -2.]))
+    """
+
+    def __init__(self, walker: Walker, grown: Grown, n_classes: Sequence[int], best_first: bool) -> None:
+        trees = grown.trees
+        self._walker = walker
+        self.node_count = len(trees.left)
+        self._numbers = np.arange(self.node_count) if best_first else kernels.subtrees.preorder(trees.left)
+        order = self._numbers.argsort()
+        left = trees.left[order]
+        leaf = left == LEAF
+        self.children_left = _fixed(np.where(leaf, LEAF, self._numbers[left]), np.intp)
+        self.children_right = _fixed(np.where(leaf, LEAF, self._numbers[left + 1]), np.intp)
+        self.feature = _fixed(np.where(leaf, UNDEFINED, trees.feature[order]), np.intp)
+        self.threshold = _fixed(np.where(leaf, UNDEFINED, trees.threshold[order]), float)
+        self.missing_go_to_left = _fixed(~leaf & (trees.missing_left[order] != 0), np.uint8)
+        self.impurity = _fixed(grown.impurity[order], float)
+        self.n_node_samples = _fixed(grown.n_samples[order], np.intp)
+        self.weighted_n_node_samples = _fixed(grown.weight[order], float)
+        self.n_classes = np.array(n_classes, np.intp)
+        self.n_outputs = len(n_classes)
+        self.max_n_classes = max(n_classes)
+        self.value = _fixed(trees.value[order].reshape(-1, self.n_outputs, self.max_n_classes), float)
+        self._depths = walker.depths()[order]
+        self.max_depth = int(self._depths.max())
+        self.n_leaves = int(leaf.sum())
+        self.n_features = walker.n_features
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_walker": self._walker.arrays}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _walker=Walker(state["_walker"], state["n_features"]))
+
+    def apply(self, X: Data) -> Array:
+        """The number of each row's leaf.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._apply(as_matrix(X, finite=False, in_place=True))
+
+    def _apply(self, X: Matrix) -> Array:
+        return np.asarray(self._numbers[self._walker.leaves(X)[:, 0]])
+
+    def decision_path(self, X: Data) -> sparse.csr_matrix:
+        """A 1 for each node through which a row goes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        sparse matrix of shape (n_samples, node_count)
+        """
+        return self._paths_to(self.apply(X))
+
+    def _paths_to(self, nodes: Array) -> sparse.csr_matrix:
+        splits = np.flatnonzero(self.children_left != LEAF)
+        parents = np.zeros(self.node_count, np.intp)
+        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
+        starts = np.append(0, (self._depths[nodes] + 1).cumsum())
+        visited = np.zeros(starts[-1], np.intp)
+        places = starts[1:] - 1
+        while len(nodes):  # from the leaves up
+            visited[places] = nodes
+            places = places[nodes > 0] - 1
+            nodes = parents[nodes[nodes > 0]]
+        return sparse.csr_matrix((np.ones_like(visited), visited, starts), (len(starts) - 1, self.node_count))
+
+    def compute_node_depths(self) -> Array:
+        """The number of nodes on the path to each, so that the root has 1.
+
+        Returns
+        -------
+        ndarray of shape (node_count,)
+        """
+        return self._depths.astype(np.intp) + 1
