@@ -181,7 +181,7 @@ class GroupedEstimator(MetaEstimatorMixin, Estimator):
             if fits.classes is not None:
                 self.classes_ = fits.classes
         elif self._models and is_classifier(self._template):
-            classes = [getattr(model, "classes_", None) for model in self._models.values()]
+            classes: list[Any] = [getattr(model, "classes_", None) for model in self._models.values()]
             if all(isinstance(own, np.ndarray) and own.ndim == 1 for own in classes):
                 self.classes_ = np.unique(np.concatenate(classes))
 
@@ -407,7 +407,7 @@ class GroupedEstimator(MetaEstimatorMixin, Estimator):
             names = [f"x{j}" for j in range(coef.shape[-1])]
         index = pd.Index(self.groups_, name=self._column or "group", tupleize_cols=False)
         if coef.ndim == 3:
-            labelled = hasattr(self, "classes_")
+            labelled = len(getattr(self, "classes_", [])) == coef.shape[1]
             outputs = pd.Index(self.classes_, name="class") if labelled else pd.RangeIndex(coef.shape[1], name="target")
             index = pd.MultiIndex.from_product([index, outputs])
         values = np.column_stack([intercept.ravel(), coef.reshape(len(index), -1)])

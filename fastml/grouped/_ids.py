@@ -62,7 +62,7 @@ def ids_to_fit(ids: Data, n: int) -> Factors:
 
 def as_keys(ids: Array) -> list[Any]:
     """``tolist`` would turn fine dates into integers."""
-    return list(ids) if ids.dtype.kind in "mM" else ids.tolist()  # type: ignore[no-any-return]
+    return list(ids) if ids.dtype.kind in "mM" else ids.tolist()
 
 
 def index_of(ids: Array) -> dict[Any, int]:

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from fastml._backend import kernels
 from fastml._base.input.features import as_matrix, require_finite, to_dense
+from fastml._base.input.frames import is_instance
 from fastml._base.input.targets import class_weights, encode_labels, per_row
 from fastml._base.models.linear import affine_scores, all_single
 from fastml._base.stats.inference import NoStatistics
@@ -29,7 +30,8 @@ from fastml.linear_model._glm import (
     TweedieRegressor,
 )
 from fastml.linear_model._lasso import ElasticNet, Lasso
-from fastml.linear_model._least_squares import ITERATIVE, LinearRegression, Ridge
+from  import ITERATIVE
+from fastml.linear_model._least_squares import LinearRegression, Ridge
 from fastml.linear_model._logistic import BERNOULLI, LogisticRegression, penalty_of
 
 GLMS = (GeneralizedLinearModel, PoissonRegressor, GammaRegressor, TweedieRegressor)
@@ -65,7 +67,9 @@ def _cost_of(model: Any) -> LinearCost | None:
 
 def _floats(values: Data, n: int, most_dimensions: int = 1) -> Array:
     """They may be NaN or infinite, which spoils only the problems that have those rows."""
-    array = np.asarray(values)
+    array = np.full(n, values) if np.isscalar(values) else np.asarray(values)
+    if array.dtype == object and is_instance(values, "pandas", "Series") and values.dtype.kind in "biuf":
+        array = values.to_numpy(float, na_value=np.nan)
     if array.dtype.kind not in "biuf" or np.ma.is_masked(values) or not 0 < array.ndim <= most_dimensions:
         raise ValueError("These are not plain numbers.")
     if len(array) != n or not array.size:
@@ -94,6 +98,8 @@ class LinearFits(NamedTuple):
     def like(cls, model: Any, count: int, classes: Array | None) -> Self:
         """An empty table for ``count`` models like this one, of any class. An AttributeError if it has no ``coef_``."""
         outputs, width = coefficients_of(model).shape
+        if classes is not None and outputs not in (1, len(model.classes_)):  # as for pairs of classes
+            classes = None
         if classes is not None:
             outputs = len(classes) if len(classes) > 2 else 1
         zeros = np.zeros(count, np.int32)
@@ -103,7 +109,7 @@ class LinearFits(NamedTuple):
         """Enter a model that was fitted alone."""
         W = coefficients_of(model)
         if self.classes is None or len(self.classes) <= 2:
-            self.W[index] = W
+            self.W[index] = W.reshape(self.W.shape[1:])  # so that no other shape is broadcast
             return
         self.W[index] = np.append(np.zeros(W.shape[1] - 1), -np.inf)
         self.W[index, self.classes.searchsorted(model.classes_)] = W if len(W) > 1 else np.vstack([0 * W, W])
@@ -257,7 +263,7 @@ def _read(estimator: Any, cost: LinearCost, X: Matrix, y: Data, params: Mapping[
         return LinearBatch(
             cost, X, codes.astype(float)[None], weights, both, None, classes, True, X.dtype == np.float32
         )
-    targets = _floats(y, n, 1 if type(estimator) in GLMS else 2)
+    targets = _floats(None if np.isscalar(y) else y, n, 1 if type(estimator) in GLMS else 2)
     if type(estimator) in GLMS:
         targets = np.where(out_of_range(targets, cost.loss), np.nan, targets)
     Y = np.ascontiguousarray(targets.reshape(n, -1).T)

@@ -116,14 +116,15 @@ class Bootstrap(Report):
             columns = getattr(self.estimator, "feature_names_in_", [])
             if len(columns) != self.coef.shape[-1] or not hasattr(self.estimator, "coef_"):
                 columns = [f"x{j}" for j in range(self.coef.shape[-1])]
-            labels = getattr(self.estimator, "classes_", range(len(estimates)))
+            labels = getattr(self.estimator, "classes_", [])
+            labels = labels if len(labels) == len(estimates) else range(len(estimates))
             for output in range(len(estimates)):
                 prefix = f"{labels[output]}: " * (len(estimates) > 1)
                 for j, name in enumerate(["intercept", *columns], -1):
                     yield prefix + name, estimates[output, j], values[:, output, j]
         for name, scores in self.scores.items() if isinstance(self.scores, dict) else [("score", self.scores)]:
             if scores is not None and not np.isnan(scores).all():
-                yield f"out-of-bag {name}", np.nanmean(scores), scores
+                yield f"out-of-bag {name}", float(np.nanmean(scores)), scores
 
     def _parts(self) -> Iterable[Table | str]:
         head = ["", "estimate", "std error", f"{(1 - self.level) / 2:.1%}", f"{(1 + self.level) / 2:.1%}"]
@@ -145,15 +146,15 @@ class _Resampling:
         self.samples = samples
         self.separate = SeparateFits(estimator, samples)
         self.batch = linear_batch(estimator, samples.X, samples.y, samples.params)
-        self.score_params = [name for name in ("sample_weight", "offset") if name in samples.params]
+        classes = getattr(whole, "classes_", None) if is_classifier(whole) else None
+        if self.batch is not None and classes is not None and len(classes) != self.batch.cost.classes:
+            self.batch = None  # it has a row for a class without any weight, which the whole fit lacks
+        self.score_params: list[str] = [name for name in ("sample_weight", "offset") if name in samples.params]
         given = {name: samples.params[name] for name in self.score_params}
         self.scorers = {name: Scorer(whole, scoring, given) for name, scoring in scorings.items()}
         self.scores = {name: np.full(count, np.nan) for name in scorings}
         self.table = None
-        classes = getattr(whole, "classes_", None) if is_classifier(whole) else None
-        if self.batch is not None and self.batch.classes is not None:
-            classes = self.batch.classes
-        if not isinstance(attempt(coefficients_of, whole), AttributeError):
+        if not isinstance(attempt(coefficients_of, whole), AttributeError | ValueError):
             self.table = LinearFits.like(whole, count, classes)
 
     def run(self, first: int, counts: Array) -> None:
@@ -166,9 +167,8 @@ class _Resampling:
     def _run_batch(self, batch: LinearBatch, first: int, counts: Array) -> Array:
         """Gives the resamples that it declines."""
         assert self.table is not None
-        start = coefficients_of(self.whole)
         problems = Problems(np.arange(len(counts) + 1) * self.samples.n, None, counts.ravel())
-        fits = batch.fit(problems, start if start.shape == self.table.W.shape[1:] else None)
+        fits = batch.fit(problems, coefficients_of(self.whole))
         self.table.W[first : first + len(counts)] = fits.W
         others = {}
         for name, scorer in self.scorers.items():

@@ -103,7 +103,7 @@ def _newton_step(problem: _Problem, W: Array) -> tuple[Array, bool]:
     return w.reshape(W.shape) - W, bool(unique)
 
 
-def _newton(problem: _Problem) -> tuple[Array, int] | None:
+def _newton(problem: _Problem, history: Array) -> tuple[Array, int] | None:
     """The optimum and the steps to it, or None if there is no single one to be found."""
     model, link = problem.model, problem.model.loss.link
     W = np.zeros((len(problem.classes) if model.classes and len(problem.classes) > 2 else 1, problem.Z.shape[1]))
@@ -118,11 +118,15 @@ def _newton(problem: _Problem) -> tuple[Array, int] | None:
         if not np.isfinite(cost):
             return None
         step, unique = _newton_step(problem, W)
-        if abs(problem.Z @ step.T).max() <= 1e-8 * (1 + abs(problem.Z @ W.T).max()):
-            return (W + step, iteration) if unique else None
-        while not problem.terms(W + step)[0] <= cost + 1e-13 * abs(cost):
+        if not np.isfinite(step).all():
+            return None
+        last = abs(problem.Z @ step.T).max() <= 1e-8 * (1 + abs(problem.Z @ W.T).max())
+        while not last and not problem.terms(W + step)[0] <= cost + 1e-13 * abs(cost):
             step /= 2
         W = W + step
+        history[iteration - 1] = problem.terms(W)[0] / problem.weights.sum()
+        if last:
+            return (W, iteration) if unique else None
     return None
 
 
@@ -151,11 +155,14 @@ def _same_costs(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
             cost = problem.terms(wanted)[0]
             slack = (1e-9 + 10 * given.model.tolerance) * cost + 1e-12 * problem.weights @ (1 + problem.y**2)
             yield Claim("cost", max(problem.terms(found)[0], cost), cost, slack)
+            if given.history is not None and not given.model.closed_form:
+                last = compiled.history[b, compiled.result[1][b] - 1]
+                yield Claim("last cost in the history", last * problem.weights.sum(), cost, slack)
             if given.model.closed_form:
                 yield Claim("coefficients", found, wanted, 1e-6 * abs(wanted).max() + 1e-12)
 
 
-@twin(_same_costs)
+@twin(_same_costs, writes="history")
 def fit_linear(
     X: Matrix,
     y: Array,
@@ -165,11 +172,13 @@ def fit_linear(
     model: LinearCost,
     start: Array | None,
     most_rows: int,
+    history: Array | None = None,
 ) -> tuple[Array, Array, Array]:
     """Minimise the model's cost on each problem's rows. Returns W (problems, outputs, d + 1), iterations and ranks.
 
     A problem that is declined, as one of over ``most_rows`` is, has 0 iterations and NaN. A class that a problem lacks
     has the intercept -inf. A rank holds only without a penalty. ``start`` is a hint, which changes no optimum.
+    ``history`` gets the cost per unit of weight after each of Newton's iterations.
     """
     count = len(problems.starts) - 1
     W = np.full((count, model.classes if model.classes > 2 else 1, X.shape[1] + 1), np.nan)
@@ -177,7 +186,8 @@ def fit_linear(
     given = Run(X=X, y=y, weights=weights, offset=offset, problems=problems, model=model, most_rows=most_rows)
     with np.errstate(all="ignore"):
         for b, problem in enumerate(_problems(given)):
-            if problem is not None and (found := (_least_squares if model.closed_form else _newton)(problem)):
+            costs = np.empty(model.max_iter) if history is None else history[b]
+            if problem and (found := _least_squares(problem) if model.closed_form else _newton(problem, costs)):
                 W[b] = _for_all_classes(problem, found[0])
                 varying = problem.Z[:, :-1].any(axis=0).sum()
                 iterations[b], ranks[b] = (1, found[1]) if model.closed_form else (found[1], varying)

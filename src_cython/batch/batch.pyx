@@ -101,11 +101,11 @@ cdef int read_model(Shared* shared, object model) except -1:
 
 
 def fit_linear(X, const double[::1] y, const double[::1] weights, const double[::1] offset, problems, model,
-               const double[:, ::1] start, Py_ssize_t most_rows):
+               const double[:, ::1] start, Py_ssize_t most_rows, double[:, ::1] history=None):
     """Minimise the model's cost on each problem's rows. Returns W (problems, outputs, d + 1), iterations and ranks.
 
     A problem that is declined, as one of over `most_rows` is, has 0 iterations and NaN. A class that a problem lacks
-    has the intercept -inf.
+    has the intercept -inf. `history` gets the cost per unit of weight after each of Newton's iterations.
     """
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
@@ -123,6 +123,7 @@ def fit_linear(X, const double[::1] y, const double[::1] weights, const double[:
     if (len(y) != n or (weights is not None and len(weights) != n) or (offset is not None and len(offset) != n)
             or starts[0] != 0 or sizes.min() < 1 or (sizes.max() > n if rows is None else len(rows) != entries)
             or (counts is not None and len(counts) != entries)
+            or (history is not None and (len(history) != count or history.shape[1] != shared.max_iter))
             or (start is not None and (len(start) != shared.outputs or start.shape[1] != shared.width))):
         raise ValueError("the vectors, the problems and the start must match X")
     shared.start = NULL
@@ -149,6 +150,8 @@ def fit_linear(X, const double[::1] y, const double[::1] weights, const double[:
         if interrupt.stopped():
             continue
         for b in range(task * per_task, min(count, (task + 1) * per_task)):
+            if history is not None:
+                worker.solver.history = &history[b, 0]
             iterations[b] = fit_one(worker, &listing, b, most_rows, &W[b, 0, 0])
             ranks[b] = worker.solver.rank if iterations[b] else 0
     interrupt.check()

@@ -220,6 +220,12 @@ cdef double line_search(Solver* solver, Problem* problem, double cost, double de
     return INFINITY
 
 
+cdef inline Py_ssize_t record(Solver* solver, Problem* problem, Py_ssize_t iteration, double cost) noexcept nogil:
+    if solver.history != NULL:
+        solver.history[iteration - 1] = cost / problem.weight
+    return iteration
+
+
 cdef Py_ssize_t newton(Solver* solver, Problem* problem) noexcept nogil:
     cdef const Shared* shared = problem.shared
     cdef Link link = shared.loss.link
@@ -252,7 +258,7 @@ cdef Py_ssize_t newton(Solver* solver, Problem* problem) noexcept nogil:
         if not isfinite(decrement):
             return 0
         if cost <= noise:
-            return iteration
+            return record(solver, problem, iteration, cost)
         converged = is_small(decrement, cost, shared.tolerance, noise)
         moves_far = False
         if converged and logarithmic:
@@ -263,10 +269,11 @@ cdef Py_ssize_t newton(Solver* solver, Problem* problem) noexcept nogil:
         if converged and (quadratic or (logarithmic and not moves_far)):
             for j in range(problem.unknowns):
                 solver.W[j] += solver.step[j]
-            return iteration
+            return record(solver, problem, iteration, cost - max(decrement, 0.0) / 2)
         trial = line_search(solver, problem, cost, decrement, noise)
         if not trial < cost + (noise if converged else 0):
             return 0
+        record(solver, problem, iteration, trial)
         if converged:
             return iteration
         cost = trial

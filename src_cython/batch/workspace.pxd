@@ -26,6 +26,7 @@ cdef struct Solver:
     double* floor
     double* H
     double* factor
+    double* history  # the cost per unit of weight after each iteration, or NULL if it is not wanted
     Py_ssize_t rank
 
 

@@ -1,6 +1,7 @@
 """The families that run as one batch give each group what a fit to its rows alone gives."""
 
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 import fastml
 from fastml import GroupedEstimator
+from fastml._solvers.glm import batch_of_one, newton
 
 MODELS = {
     "least squares": (fastml.LinearRegression(), "real"),
@@ -51,10 +53,15 @@ def table(rng, kind, sizes=SIZES, d=5):
     return X + 3, y, groups
 
 
+def without_batches():
+    """A small single fit is otherwise a batch of one, and no independent check."""
+    return patch.object(batch_of_one, "MOST_VALUES", 0)
+
+
 def assert_as_alone(grouped, X, y, groups, tolerance=1e-7, **params):
     for group in set(grouped.groups_) - set(grouped.failures_):
         rows = groups == group
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), without_batches():
             alone = clone(grouped.estimator).fit(X[rows], y[rows], **{key: one[rows] for key, one in params.items()})
         taken = grouped.estimator_for(group)
         assert_allclose(taken.coef_, alone.coef_, tolerance, tolerance, strict=True)
@@ -167,3 +174,16 @@ def test_the_backends_and_the_threads_agree(name, rng):
             found.append(GroupedEstimator(estimator).fit(X, y, groups).coef_)
     assert_array_equal(found[0], found[1])
     assert_allclose(found[0], found[2], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["lasso", "logistic", "class weights", "softmax", "poisson", "tweedie"])
+def test_a_small_fit_is_a_batch_of_one_with_the_same_steps(name, rng):
+    estimator, kind = MODELS[name]
+    X, y, _ = table(rng, kind)
+    with patch.object(newton, "Newton", None):
+        small = clone(estimator).fit(X, y)
+    with without_batches():
+        stepped = clone(estimator).fit(X, y)
+    assert_allclose(small.coef_, stepped.coef_, atol=1e-9)
+    first = -1 if getattr(estimator, "l1_ratio", 0) else 0  # the early working sets leave columns out
+    assert_allclose(small.history_[first:], stepped.history_[first:], 1e-9, strict=True)

@@ -15,6 +15,7 @@ import numpy as np
 
 from fastml._backend import kernels, serial_blas
 from fastml._base.driver import Step, iterate, warn
+from fastml._solvers.glm.batch_of_one import fit_small
 from fastml._solvers.glm.directions import Direction, Factorised, HessianFree, Proximal
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
 from fastml._typing import Array
@@ -167,6 +168,11 @@ class Newton:
 
 
 def newton(objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> Fit:
+    proximal = bool(penalty.l1 or penalty.positive)
+    plain = not control.verbose and (proximal or control.solver != "newton-cg")
+    if plain and (small := fit_small(objective, penalty, start, control.tol**2, control.max_iter)):
+        W, history = small
+        return Fit(W, objective.evaluate(W), history, "proximal-newton" if proximal else "newton")
     state = Newton(objective, penalty, start, control)
     cure = None if control.quiet else CURE
     with serial_blas() if start.W.size >= SERIAL_BLAS_SIZE else nullcontext():

@@ -32,7 +32,9 @@ def _(case: Case) -> None:
         y = case.random.integers(cost.classes or 5, size=case.n).astype(float)
         offset = case.random.normal(size=case.n) if cost.loss.link == Link.LOG else None
         weights = case.weights() if at % 2 else None
-        kernels.batch.fit_linear(X, y, weights, offset, groups if (at + case.d) % 3 else resample, cost, None, case.n)
+        problems = groups if (at + case.d) % 3 else resample
+        history = np.zeros((len(problems.starts) - 1, cost.max_iter)) if at % 3 else None
+        kernels.batch.fit_linear(X, y, weights, offset, problems, cost, None, case.n, history)
 
 
 @exercises("row_sets.rank_integers")
