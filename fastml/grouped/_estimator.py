@@ -19,8 +19,8 @@ from fastml._base.estimator import Estimator, all_or_nothing
 from fastml._base.input.columns import VECTORS, features_of, remember_columns, take_columns
 from fastml._base.input.features import known_features
 from fastml._base.input.names import record_names
+from fastml._base.models.separate_fits import Samples, SeparateFits
 from fastml._base.search.protocol import attempt
-from fastml._base.search.separate import Samples, SeparateFits
 from fastml._types.batch import Problems
 from fastml._typing import Array, Data
 from fastml.grouped._answers import for_all_classes, joined, with_gaps

@@ -20,6 +20,7 @@ from fastml._base.stats.inference import NoStatistics
 from fastml._solvers.glm.families import inverse_link, out_of_range
 from fastml._solvers.glm.objective import SQUARED_ERROR
 from fastml._solvers.lstsq.fit_statistics import LeastSquaresStatistics
+from fastml._solvers.lstsq.least_squares import ITERATIVE
 from fastml._types.batch import LinearCost, Problems
 from fastml._types.enums import Answer, Link
 from fastml._typing import Array, Data, Matrix
@@ -30,7 +31,6 @@ from fastml.linear_model._glm import (
     TweedieRegressor,
 )
 from fastml.linear_model._lasso import ElasticNet, Lasso
-from  import ITERATIVE
 from fastml.linear_model._least_squares import LinearRegression, Ridge
 from fastml.linear_model._logistic import BERNOULLI, LogisticRegression, penalty_of
 

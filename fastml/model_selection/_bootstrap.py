@@ -14,10 +14,10 @@ from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.input.columns import VECTORS, take_columns
 from fastml._base.input.features import row_blocks
+from fastml._base.models.separate_fits import Samples, SeparateFits
 from fastml._base.search.metrics import Truth, accuracy, r2
 from fastml._base.search.protocol import attempt
 from fastml._base.search.scoring import Scorer, named_scorings
-from fastml._base.search.separate import Samples, SeparateFits
 from fastml._base.tables import Report, Table
 from fastml._types.batch import Problems
 from fastml._typing import Array, Data, Seed
