@@ -64,7 +64,7 @@ class Forest(ExactTrees):
         kept = [self._grown()] if warm else []
         old_seeds = self._seeds if warm else np.empty(0, int)
         X, targets = self._more_training(X, y, sample_weight) if warm else self._training(X, y, sample_weight)
-        setting = self._setting()
+        setting = shared.setting(self)
         seeds = further_seeds(self.random_state, len(old_seeds), self.n_estimators)
         self._plan_draws(targets)
         if setting in shared.grown:  # a search fits the largest forest first

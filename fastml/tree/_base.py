@@ -72,9 +72,16 @@ class Targets(NamedTuple):
 class Shared:
     """What fits on the same rows have in common: the ranks, and the trees that have grown under each setting."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, alone: bool = True) -> None:
+        self.alone = alone
         self._ranks: Ranks | None = None
         self.grown: dict[bytes, tuple[Grown, Array]] = {}  # with their seeds
+
+    def setting(self, model: TreeModel) -> bytes:
+        """The key of a model's trees in ``grown``. A lone model needs none, so its parameters need not pickle."""
+        if self.alone:
+            return b""
+        return pickle.dumps({name: value for name, value in model.get_params().items() if name not in AFTER_GROWTH})
 
     def ranks(self, X: Matrix) -> Ranks:
         if self._ranks is None:
@@ -151,7 +158,7 @@ class ExactTrees(SharesWork, GrownModel):
     def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
         if len(models) == 1 or set(params) - {"sample_weight"} or isinstance(y, str):
             return super()._fit_together(models, X, y, **params)
-        shared = Shared()
+        shared = Shared(alone=False)
         fit = all_or_nothing(cls._fit)
         fitted = {}
         for model in sorted(models, key=lambda model: -getattr(model, "n_estimators", 1)):
@@ -203,9 +210,6 @@ class ExactTrees(SharesWork, GrownModel):
             random_thresholds=random_thresholds,
             monotonic=self._monotonic(targets),
         )
-
-    def _setting(self) -> bytes:
-        return pickle.dumps({name: value for name, value in self.get_params().items() if name not in AFTER_GROWTH})
 
     def _grow(
         self,

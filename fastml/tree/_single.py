@@ -21,7 +21,7 @@ class SingleTree(ExactTrees):
 
     def _fit(self, X: Data, y: Data, sample_weight: Data, shared: Shared) -> Self:
         X, targets = self._training(X, y, sample_weight)
-        setting = self._setting()
+        setting = shared.setting(self)
         if setting not in shared.grown:
             seed = check_random_state(self.random_state).randint(SEEDS)
             shared.grown[setting] = self._grow_one(shared.ranks(X), targets, seed), np.array([seed])

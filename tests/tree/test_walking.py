@@ -109,3 +109,9 @@ def test_a_corrupt_stored_tree_is_an_error(name, spoil, rng):
     for use in (lambda: opened.predict(X), lambda: opened.estimators_, lambda: opened.feature_importances_):
         with pytest.raises(ValueError, match="trees are corrupt"):
             use()
+
+
+@pytest.mark.parametrize("which", [0, -2, 2**31 - 1])
+def test_a_set_that_does_not_exist_is_an_error(which):
+    with pytest.raises(ValueError, match="set does not exist"):
+        goes_right(stump(0)._replace(category_set=np.int32([which, -1, -1])), [0])

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml._backend.threads import thread_map
 from fastml._base.walking import DTYPES, Walker
 from fastml._types.trees import NO_SET, Trees
 from fastml._typing import Array, Matrix
+
+THREADED_BYTES = 2**22  # less is copied sooner than threads start
 
 
 def numeric_trees(starts: Any, feature: Any, left: Any, threshold: Any, missing_left: Any, value: Any) -> Trees:
@@ -16,11 +19,17 @@ def numeric_trees(starts: Any, feature: Any, left: Any, threshold: Any, missing_
     return Trees(*map(np.ascontiguousarray, given, DTYPES.values()))
 
 
+def end_to_end(parts: Sequence[Sequence[Array]]) -> list[Array]:
+    """The parts' first arrays joined, then their second ones, and so on."""
+    large = sum(array.nbytes for part in parts for array in part) > THREADED_BYTES
+    return thread_map(np.concatenate, list(zip(*parts, strict=True)), None if large else 1)
+
+
 def join(parts: Sequence[Trees]) -> Trees:
     """All their trees, in order."""
     if len(parts) == 1:
         return parts[0]
-    arrays = dict(zip(Trees._fields, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    arrays = dict(zip(Trees._fields, end_to_end(parts), strict=True))
     for name in ("starts", "set_starts"):
         sizes = np.concatenate([np.diff(getattr(part, name)) for part in parts])
         arrays[name] = np.append(0, sizes.cumsum())

@@ -27,8 +27,7 @@ class Grown(NamedTuple):
     def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        trees, *statistics = zip(*parts, strict=True)
-        return cls(ensemble.join(trees), *map(np.concatenate, statistics))
+        return cls(ensemble.join([part.trees for part in parts]), *ensemble.end_to_end([part[1:] for part in parts]))
 
     def select(self, first: int, last: int) -> "Grown":
         nodes = slice(self.trees.starts[first], self.trees.starts[last])
