@@ -120,6 +120,8 @@ CASES = {
     "GeneralizedLinearModel": Case(_positive, 100_000, {"family": "poisson"}),
     "GridSearchCV": Case(_numbers, 50_000, _grid),
     "GroupedEstimator": Case(partial(data.shops, d=5, rows=100, kind="real"), 200_000, _by_shop),
+    "HistGradientBoostingClassifier": Case(_binary, 50_000, {"max_iter": 20, "early_stopping": False}),
+    "HistGradientBoostingRegressor": Case(_numbers, 50_000, {"max_iter": 20, "early_stopping": False}),
     "IsolationForest": Case(_numbers, 100_000),
     "KMeans": Case(_classes, 50_000, {"n_clusters": 4}),
     "KMedians": Case(_classes, 5000, {"n_clusters": 4}),

@@ -1,17 +1,18 @@
 """What ``kernels`` offers outside a ``config`` block: the compiled modules, typed by their stubs."""
 
+from fastml._compiled import active_set as active_set
 from fastml._compiled import affine as affine
 from fastml._compiled import answers as answers
 from fastml._compiled import assignment as assignment
 from fastml._compiled import backprop as backprop
 from fastml._compiled import batch as batch
 from fastml._compiled import binning as binning
+from fastml._compiled import boosting as boosting
 from fastml._compiled import centers as centers
 from fastml._compiled import chains as chains
 from fastml._compiled import column_maps as column_maps
 from fastml._compiled import columns as columns
 from fastml._compiled import densities as densities
-from fastml._compiled import descent as descent
 from fastml._compiled import dictionary as dictionary
 from fastml._compiled import exact as exact
 from fastml._compiled import frames as frames
@@ -19,12 +20,15 @@ from fastml._compiled import glm as glm
 from fastml._compiled import graphs as graphs
 from fastml._compiled import information as information
 from fastml._compiled import itemsets as itemsets
+from fastml._compiled import kdtree as kdtree
 from fastml._compiled import lapack as lapack
 from fastml._compiled import linear_dual as linear_dual
 from fastml._compiled import local as local
 from fastml._compiled import medians as medians
+from fastml._compiled import minkowski as minkowski
 from fastml._compiled import mixtures as mixtures
 from fastml._compiled import moments as moments
+from fastml._compiled import net_dual as net_dual
 from fastml._compiled import nonnegative as nonnegative
 from fastml._compiled import online as online
 from fastml._compiled import pairwise as pairwise

@@ -63,8 +63,10 @@ class Bins(NamedTuple):
 class BoostingRules(NamedTuple):
     learning_rate: float
     l2: float
-    min_hessian: float  # The least that a leaf may have.
+    hessian_unit: float = 1  # What one row's Hessian may come to. The limits on a leaf and a category are in this unit.
+    feature_share: float = 1  # Of the features that a node may use, those that it draws.
     interactions: Array | None = None  # (groups, d) uint8: a branch uses the features of one group.
+    branch_features: int | None = None  # The most features that a branch may use.
 
 
 class BoostedTrees(NamedTuple):

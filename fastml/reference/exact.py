@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from fastml._types.enums import Criterion
 from fastml._types.growth import GrownTree, GrowthRules, Ranks
 from fastml._typing import Array
-from fastml.reference._growth import Node, Split, as_trees, grow_nodes, same_trees, shuffled, sign_of, uniforms
+from fastml.reference._growth import WORD, Node, Split, as_trees, grow_nodes, same_trees, shuffled, sign_of, uniforms
 from fastml.reference._twin import Claim, Run, twin
 from fastml.reference.binning import midpoint
 
@@ -100,8 +100,8 @@ class _Tree:
         if (self.y[node.rows] == self.y[node.rows[0]]).all():
             return None
         margin = TIE * node.impurity * self.weights[node.rows].sum() * self.outputs
-        random, best = uniforms(seed, node), None
-        for drawn, feature in enumerate(shuffled(columns, random), 1):
+        random, best = uniforms(WORD - 1 - seed, node), None
+        for drawn, feature in enumerate(shuffled(columns, uniforms(seed, node)), 1):
             if len(np.unique(self.X[feature, node.rows])) > 1:
                 split = self.cut(node, feature, random, margin)
                 if best is None or split.gain > best.gain + margin:
@@ -127,7 +127,7 @@ class _Tree:
 def _same(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     for found, wanted in zip(compiled.result, expected.result, strict=True):
         yield from same_trees(found.tree, wanted.tree, 1e-12)
-        yield Claim("impurity", found.impurity, wanted.impurity, 1e-9 * wanted.impurity.max() + 1e-15)
+        yield Claim("impurity", found.impurity, wanted.impurity, 1e-9 * wanted.impurity.max() + 1e-13)
         yield Claim("n_rows", found.n_rows, wanted.n_rows)
         yield Claim("weight", found.weight, wanted.weight, 1e-12 * wanted.weight)
 

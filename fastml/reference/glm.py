@@ -39,6 +39,9 @@ def terms(loss: Loss, z: Array, y: Array) -> tuple[Array, Array, Array]:
     gap = np.maximum(0, 1 - sign * z)
     if loss.family == Family.BERNOULLI:
         return np.logaddexp(0, z) - y * z, expit(z) - y, expit(z) * expit(-z)
+    if loss.family == Family.PINBALL:
+        slope = (y < z) - loss.shape
+        return slope * (z - y), slope, np.ones_like(z)
     if loss.family == Family.SQUARED_HINGE:
         return gap**2, -2 * sign * gap, 2.0 * (gap > 0)
     if loss.family == Family.SMOOTH_HINGE:

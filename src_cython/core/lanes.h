@@ -120,16 +120,24 @@ SIMD void unpack_bins(const Bin* bins, Bin extra, int bits, Vec<double>* sums, V
 
 // ---- compression
 
-// Of `count` rows, at most 16, write to `left` those whose side is 1 and to `right` the others; return how many went left.
+// Of `count` rows, at most 64, write to `left` those whose side is 1 and to `right` the others; return how
+// many went left. All loads come first, since a processor may let none pass a store whose address it lacks.
 SIMD std::ptrdiff_t deal_rows(const int32_t* rows, const uint8_t* sides, std::ptrdiff_t count, int32_t* left, int32_t* right) {
 #if defined(__AVX512F__)
-    unsigned present = (1u << count) - 1;
-    __m512i values = _mm512_maskz_loadu_epi32(present, rows);
-    __m128i flags = _mm_maskz_loadu_epi8(present, sides);
-    unsigned chosen = _mm_test_epi8_mask(flags, flags), lefts = __builtin_popcount(chosen);
-    _mm512_mask_storeu_epi32(left, (1u << lefts) - 1, _mm512_maskz_compress_epi32(chosen, values));
-    _mm512_mask_storeu_epi32(right, present >> lefts, _mm512_maskz_compress_epi32(~chosen, values));
-    return lefts;
+    constexpr int VECTORS = 4;
+    uint64_t present = count == 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
+    __m512i flags = _mm512_maskz_loadu_epi8(present, sides), values[VECTORS];
+    uint64_t chosen = _mm512_test_epi8_mask(flags, flags);
+    for (int v = 0; v < VECTORS; v++) values[v] = _mm512_maskz_loadu_epi32(present >> 16 * v, rows + 16 * v);
+    auto append = [](int32_t*& to, uint16_t bits, __m512i from) {
+        _mm512_mask_storeu_epi32(to, (1u << __builtin_popcount(bits)) - 1, _mm512_maskz_compress_epi32(bits, from));
+        to += __builtin_popcount(bits);
+    };
+    for (int v = 0; v < VECTORS; v++) {
+        append(left, chosen >> 16 * v, values[v]);
+        append(right, (present & ~chosen) >> 16 * v, values[v]);
+    }
+    return __builtin_popcountll(chosen);
 #else
     std::ptrdiff_t lefts = 0;
     for (std::ptrdiff_t i = 0; i < count; i++) {

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY
 
 from fastml._compiled.enums cimport Family, Link
+from fastml._compiled.lanes cimport if_equal
 from fastml._compiled.simd cimport (
     Vec,
     absolute,
@@ -48,6 +49,13 @@ cdef inline void hinge(Loss loss, Doubles z, Doubles y, Terms* out) noexcept nog
         out.value = share * (gap - splat(0.5) * width * share)
         out.slope = zero - sign * share
         out.curvature = if_less(zero, gap, if_less(share, one, one / width, zero), zero)
+
+
+cdef inline void pinball(Loss loss, Doubles z, Doubles y, Terms* out) noexcept nogil:
+    """The loss that the quantile `loss.shape` minimises. It has no curvature, so 1 stands in."""
+    out.slope = if_less(y, z, splat(1 - loss.shape), splat(-loss.shape))
+    out.value = out.slope * (z - y)
+    out.curvature = splat(1.0)
 
 
 cdef inline void tweedie(Loss loss, Doubles z, Doubles y, Terms* out) noexcept nogil:
@@ -102,10 +110,41 @@ cdef double apply_loss(Loss loss, Py_ssize_t count, double* scores, const double
             bernoulli(z, target, &terms)
         elif loss.family == Family.TWEEDIE:
             tweedie(loss, z, target, &terms)
+        elif loss.family == Family.PINBALL:
+            pinball(loss, z, target, &terms)
         else:
             hinge(loss, z, target, &terms)
         # A row without weight is absent, even where its loss overflows.
         sums = sums + if_less(zero, weight, weight * terms.value, zero)
         store_first(scores + at, if_less(zero, weight, weight * terms.slope, zero), size)
         store_first(curvatures + at, if_less(zero, weight, weight * terms.curvature, zero), size)
+    return total(sums)
+
+
+cdef double apply_softmax(Py_ssize_t classes, Py_ssize_t count, double* scores, const double* y, const double* weights,
+                          double* curvatures) noexcept nogil:
+    """`apply_loss` for the multinomial loss, on (classes, count) scores. The curvatures are the Hessian's diagonal."""
+    cdef Py_ssize_t j, k, at, size, step = lanes(y)
+    cdef Doubles zero = splat(0.0), one = splat(1.0), sums = zero, z, target, weight, highest, normaliser, own, share
+    cdef double[8] ones = [1, 1, 1, 1, 1, 1, 1, 1]
+    for j in range(ceil_div(count, step)):
+        at = j * step
+        size = min(step, count - at)
+        target = load_first(y + at, size)
+        weight = load_first(&ones[0], size) if weights == NULL else load_first(weights + at, size)
+        highest = splat(<double>-INFINITY)
+        normaliser = own = zero
+        for k in range(classes):
+            highest = maximum(highest, load_first(scores + k * count + at, size))
+        for k in range(classes):
+            z = load_first(scores + k * count + at, size) - highest
+            own = if_equal(target, splat(<double>k), z, own)
+            share = exponential(z)
+            normaliser = normaliser + share
+            store_first(scores + k * count + at, share, size)
+        sums = sums + weight * (logarithm(normaliser) - own)
+        for k in range(classes):
+            share = load_first(scores + k * count + at, size) / normaliser
+            store_first(scores + k * count + at, weight * if_equal(target, splat(<double>k), share - one, share), size)
+            store_first(curvatures + k * count + at, weight * share * (one - share), size)
     return total(sums)

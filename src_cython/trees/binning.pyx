@@ -7,17 +7,19 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from fastml._compiled.frames cimport Column, Frame, cast_stretch, view_frame
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.simd cimport ceil_div, round_up
+from fastml._compiled.simd cimport CACHE_LINE, ceil_div, prefetch, round_up
 from fastml._compiled.sorting cimport SLACK, sort_values
 
 
 cdef enum:
-    SEARCHES = 8  # that take turns
+    SEARCHES = 64  # that take turns
+    AHEAD = 32  # sampled rows by which the prefetches lead
     STRETCH = 512  # values of a column that are cast at once
     NEIGHBOURS = 8  # columns that go to one thread, since they may share cache lines
 
@@ -34,6 +36,8 @@ cdef void read_sample(const Column* column, Sample sample, floating* out) noexce
         cast_stretch(column, 0, sample.count, out)
     else:
         for i in range(sample.count):
+            if column.count == 1:
+                prefetch(column.chunks.values + sample.rows[min(i + AHEAD, sample.count - 1)] * column.chunks.stride)
             cast_stretch(column, sample.rows[i], 1, out + i)
 
 
@@ -43,15 +47,16 @@ cdef Py_ssize_t find_levels(const Column* column, Sample sample, floating* value
     cdef Py_ssize_t i, count = 0, size = 0
     cdef floating value
     read_sample(column, sample, values)
-    for i in range(sample.count):
+    for i in range(sample.count):  # NaN becomes infinity, so that it is sorted beyond `count`
         value = values[i]
-        values[count] = value
+        values[i] = value if value == value else INFINITY
         count += value == value
-    sort_values(values, count)
+    sort_values(values, sample.count)
     for i in range(count):
-        levels[size] = values[i]
-        masses[size] = i + 1
-        size += i + 1 == count or values[i] != values[i + 1]
+        if i + 1 == count or values[i] != values[i + 1]:
+            levels[size] = values[i]
+            masses[size] = i + 1
+            size += 1
     return size
 
 
@@ -140,10 +145,7 @@ cdef void encode_stretch(const Column* column, Py_ssize_t first, Py_ssize_t coun
     cdef Py_ssize_t[STRETCH] found
     cdef Py_ssize_t i
     cast_stretch(column, first, count, &values[0])
-    for i in range(count, round_up(count, SEARCHES)):
-        values[i] = 0
-    for i in range(ceil_div(count, SEARCHES)):
-        count_below(edges, size, &values[i * SEARCHES], &found[i * SEARCHES], SEARCHES)
+    count_below(edges, size, values, found, count)
     for i in range(count):
         out[i] = <code_t>(found[i] if values[i] == values[i] else missing)
 
@@ -174,7 +176,8 @@ def encode(X, const double[::1] edges, const Py_ssize_t[::1] starts, const Py_ss
 def by_rows(const uint8_t[:, ::1] codes):
     """The transpose, with each row padded by zeros to a multiple of 8 bytes."""
     cdef Py_ssize_t block, i, j, d = codes.shape[0], n = codes.shape[1], width = round_up(d, 8)
-    result = np.zeros((n, width), np.uint8)
+    memory = np.zeros(n * width + CACHE_LINE, np.uint8)
+    result = memory[-memory.ctypes.data % CACHE_LINE:][:n * width].reshape(n, width)  # so that fewer rows span two lines
     cdef uint8_t[:, ::1] out = result
     for block in prange(ceil_div(n, STRETCH), nogil=True, num_threads=team_size(2.0 * n * d, ceil_div(n, STRETCH))):
         for j in range(d):

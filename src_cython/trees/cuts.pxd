@@ -72,8 +72,7 @@ cdef inline Doubles divergence(Doubles found, Doubles expected) noexcept nogil:
     return found * logarithm(maximum(maximum(found, tiny) / maximum(expected, tiny), tiny))
 
 
-cdef inline double score_cuts(Gain kind, Cuts* cuts, const Limits* limits, Channel channel,
-                              bint adding) noexcept nogil:
+cdef inline double score_cuts(Gain kind, Cuts cuts, Limits limits, Channel channel, bint adding) noexcept nogil:
     """Write or add one channel's gains, with -inf for a cut that is not allowed, and return the greatest."""
     cdef Py_ssize_t block, at, step = lanes(cuts.gains)
     cdef Doubles never = splat(<double>-INFINITY), best = never, l2 = splat(limits.l2), mean = splat(channel.mean)
@@ -82,7 +81,7 @@ cdef inline double score_cuts(Gain kind, Cuts* cuts, const Limits* limits, Chann
         at = block * step
         counts = load(cuts.counts + at)
         left_weight = load(cuts.weights + at)
-        other_weight = right_weight(limits, left_weight)
+        other_weight = right_weight(&limits, left_weight)
         left = load(cuts.sums + at)
         if kind == Gain.SQUARES:
             left = left - mean * left_weight
@@ -136,13 +135,13 @@ cdef inline void find_means(Cuts* cuts, const Limits* limits, double total, doub
         store(cuts.right_values + at, minimum(maximum(right + splat(offset), splat(lower)), splat(upper)))
 
 
-cdef inline void keep_monotonic(Cuts* cuts, int sign, double lower, double upper) noexcept nogil:
-    """Forbid the cuts whose values go against `sign` or leave the bounds."""
+cdef inline void keep_monotonic(Cuts* cuts, int sign, double lower, double upper, double slack) noexcept nogil:
+    """Forbid the cuts whose values go against `sign` or leave the bounds, by more than `slack`."""
     cdef Py_ssize_t block, at, step = lanes(cuts.gains)
-    cdef Doubles zero = splat(0.0), counts, low, high
+    cdef Doubles low, high, excess
     for block in range(ceil_div(cuts.size, step)):
         at = block * step
         low = load((cuts.left_values if sign > 0 else cuts.right_values) + at)
         high = load((cuts.right_values if sign > 0 else cuts.left_values) + at)
-        counts = if_less(high, low, zero, load(cuts.counts + at))
-        store(cuts.counts + at, if_less(low, splat(lower), zero, if_less(splat(upper), high, zero, counts)))
+        excess = maximum(low - high, maximum(splat(lower) - low, high - splat(upper)))
+        store(cuts.counts + at, if_less(splat(slack), excess, splat(0.0), load(cuts.counts + at)))

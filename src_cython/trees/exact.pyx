@@ -4,16 +4,17 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from fastml._compiled.binning cimport code_t, count_below, midpoint
 from fastml._compiled.cuts cimport Limits
 from fastml._compiled.enums cimport Criterion
-from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, node_seed, uniform
+from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, first_from, node_seed, uniform
 from fastml._compiled.impurity cimport Record, Summary, prepare_summary, summarise
-from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.runtime cimport Arena, InterruptCheck, nap, team_size
+from fastml._compiled.simd cimport prefetch
 from fastml._compiled.sorting cimport SLACK, bit_length
 from fastml._compiled.splitting cimport Feature, Search, improve, prepare_search
 
@@ -21,6 +22,8 @@ from fastml._types.growth import GrownTree
 from fastml._types.trees import Trees
 
 cdef double TIE = 1e-11  # gains that differ by less than this share of the node's impurity are tied
+cdef double ROUNDING = 1e-14  # of a side's value, as a share of the targets' size
+cdef Py_ssize_t FEW_ROWS = 48  # up to which a second loop, in vectors, costs more than it saves
 cdef Py_ssize_t LISTEN_ROWS = 1 << 14  # from this many rows on, a node listens for Ctrl-C between features
 
 
@@ -35,39 +38,37 @@ cdef struct Ranks:
     int32_t zero  # the code of a value that is not stored
 
 
-cdef inline void copy_codes(const code_t* codes, const int32_t* places, Py_ssize_t count, Feature* out) noexcept nogil:
+cdef inline void copy_codes(const code_t* codes, Py_ssize_t ahead, const int32_t* places, Py_ssize_t count,
+                            Feature* out) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t code, low = INT32_MAX, high = 0
     cdef int32_t* copies = out.codes
-    for i in range(count):
-        code = codes[places[i]]
-        copies[i] = code
-        low = min(low, code)
-        high = max(high, code)
+    if count <= FEW_ROWS:
+        for i in range(count):
+            prefetch(codes + ahead + places[i])
+            code = copies[i] = codes[places[i]]
+            low = min(low, code)
+            high = max(high, code)
+    else:
+        for i in range(count):
+            prefetch(codes + ahead + places[i])
+            copies[i] = codes[places[i]]
+        for i in range(count):
+            low = min(low, copies[i])
+            high = max(high, copies[i])
     out.size = count
     out.low, out.high = low, high
 
 
-cdef void gather_codes(const Ranks* ranks, Py_ssize_t first, const int32_t* places, Py_ssize_t count,
+cdef void gather_codes(const Ranks* ranks, Py_ssize_t first, Py_ssize_t ahead, const int32_t* places, Py_ssize_t count,
                        Feature* out) noexcept nogil:
+    """The codes at these places after `first`. Those `ahead` of them are fetched meanwhile."""
     if ranks.width == 1:
-        copy_codes(<const uint8_t*>ranks.codes + first, places, count, out)
+        copy_codes(<const uint8_t*>ranks.codes + first, ahead, places, count, out)
     elif ranks.width == 2:
-        copy_codes(<const uint16_t*>ranks.codes + first, places, count, out)
+        copy_codes(<const uint16_t*>ranks.codes + first, ahead, places, count, out)
     else:
-        copy_codes(<const uint32_t*>ranks.codes + first, places, count, out)
-
-
-cdef inline Py_ssize_t first_from(const int32_t* rising, Py_ssize_t start, Py_ssize_t stop,
-                                  int32_t wanted) noexcept nogil:
-    cdef Py_ssize_t middle
-    while start < stop:
-        middle = (start + stop) // 2
-        if rising[middle] < wanted:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
+        copy_codes(<const uint32_t*>ranks.codes + first, ahead, places, count, out)
 
 
 cdef inline void replace_code(Feature* feature, int32_t old, int32_t new) noexcept nogil:
@@ -142,13 +143,16 @@ cdef class ExactGrower(Grower):
 
     cdef void plant(self, const double* weights, uint64_t seed, const int32_t* columns,
                     Py_ssize_t n_columns) noexcept nogil:
-        cdef Py_ssize_t i, count = 0
+        cdef Py_ssize_t i, k, count = 0, outputs = self.summary.outputs
+        for k in range(outputs):
+            for i in range(self.ranks.n):
+                self.summary.samples[k * self.summary.room + i] = Record(weights[i], self.summary.y[i * outputs + k])
+        cdef int32_t* rows = self.rows[0]
         for i in range(self.ranks.n):
-            self.rows[0][count] = i
+            rows[count] = i
             count += weights[i] > 0
         memcpy(self.candidates, columns, n_columns * sizeof(int32_t))
         self.n_candidates = n_columns
-        self.summary.weights = weights
         self.seed = seed
         self.grow(count)
 
@@ -196,7 +200,7 @@ cdef class ExactGrower(Grower):
         feature.size += summary.n_channels
         feature.hidden = count - feature.size
 
-    cdef void read(self, const Node* node, Py_ssize_t j, bint compact) noexcept nogil:
+    cdef void read(self, const Node* node, Py_ssize_t j, Py_ssize_t following, bint compact) noexcept nogil:
         """Fill `feature` with the node's codes in column j. Unless `compact`, there is one for each row, in order."""
         cdef const int32_t* rows = self.rows[node.depth % 2] + node.start
         cdef Feature* feature = &self.feature
@@ -205,10 +209,10 @@ cdef class ExactGrower(Grower):
         feature.hidden = 0
         feature.sign = self.monotonic[j]
         if self.ranks.indptr == NULL:
-            gather_codes(&self.ranks, j * self.ranks.n, rows, node.count, feature)
+            gather_codes(&self.ranks, j * self.ranks.n, (following - j) * self.ranks.n, rows, node.count, feature)
             return
         found = self.find_entries(rows, node.count, j)
-        gather_codes(&self.ranks, self.ranks.indptr[j], self.entries, found, feature)
+        gather_codes(&self.ranks, self.ranks.indptr[j], 0, self.entries, found, feature)
         if found == node.count:
             return
         feature.zero = self.ranks.zero
@@ -280,7 +284,7 @@ cdef class ExactGrower(Grower):
         cdef const Summary* summary = &self.summary
         cdef Split split = Split(-INFINITY, 0, 0, -1, 0, Missing.UNSEEN)
         cdef double perfect = summary.weight * summary.impurity / summary.unit, root_weight = self.weights[0]
-        cdef uint64_t state = node_seed(self.seed, node)
+        cdef uint64_t state = node_seed(self.seed, node), threshold_state = node_seed(~self.seed, node)
         cdef Py_ssize_t j, drawn = 0
         cdef bint varies = False
         cdef int32_t missing
@@ -288,24 +292,29 @@ cdef class ExactGrower(Grower):
         self.search.limits = Limits(node.count, summary.weight, self.min_leaf,
                                     self.min_weight_share * root_weight * (1 - TIE), 0)
         self.search.lower, self.search.upper = node.lower, node.upper
+        if self.constrained:
+            self.search.slack = ROUNDING * (1 if summary.classes else abs(self.values[node - self.nodes]) + (
+                sqrt(summary.impurity) if summary.criterion == Criterion.SQUARED_ERROR else summary.impurity))
         self.search.margin = TIE * max(perfect, 0.0) + 1e-300
         self.note_positions(node)
+        self.swaps[0] = draw_next(self.candidates, 0, self.n_candidates, &state)  # each is drawn a turn early
         while drawn < self.n_candidates and (drawn < self.max_features or not varies):
-            self.swaps[drawn] = draw_next(self.candidates, drawn, self.n_candidates, &state)
             j = self.candidates[drawn]
             drawn += 1
-            self.read(node, j, True)
+            if drawn < self.n_candidates:
+                self.swaps[drawn] = draw_next(self.candidates, drawn, self.n_candidates, &state)
+            self.read(node, j, self.candidates[drawn] if drawn < min(self.max_features, self.n_candidates) else j, True)
             if self.feature.low == self.feature.high:
                 continue
             varies = True
             levels = self.levels_of(j, &missing)
             if self.random_thresholds:
-                self.try_random_cut(j, levels, missing, &state, &split)
+                self.try_random_cut(j, levels, missing, &threshold_state, &split)
             else:
                 self.try_all_cuts(j, missing, &split)
             if split.gain + self.search.margin >= perfect or (node.count >= LISTEN_ROWS and self.interrupt.stopped()):
                 break
-        for j in range(drawn - 1, -1, -1):
+        for j in range(min(drawn, self.n_candidates - 1), -1, -1):
             self.candidates[j], self.candidates[self.swaps[j]] = self.candidates[self.swaps[j]], self.candidates[j]
         split.gain = max(split.gain, 0.0) * summary.unit / (summary.outputs * root_weight)
         if split.feature >= 0 and split.gain >= self.min_decrease * (1 - TIE):
@@ -333,7 +342,7 @@ cdef class ExactGrower(Grower):
         cdef int32_t missing, following
         cdef const double* levels = self.levels_of(node.split.feature, &missing)
         self.note_positions(node)
-        self.read(node, node.split.feature, False)
+        self.read(node, node.split.feature, node.split.feature, False)
         if not self.random_thresholds:
             following = lowest_above(&self.feature, node.split.code)
             node.split.threshold = INFINITY
@@ -406,11 +415,17 @@ def grow(ranks, const double[:, ::1] y, Py_ssize_t classes, const double[:, ::1]
     if columns is None:
         columns = np.arange(view.d, dtype=np.int32)[None]
     cdef const int32_t* allowed = &columns[0, 0]
-    for t in prange(trees, nogil=True, num_threads=threads, schedule="dynamic"):
-        if not interrupt.stopped():
-            (<ExactGrower>team[threadid()]).plant(&weights[t, 0], seeds[t],
-                                                  allowed + t * stride, n_columns)
+    cdef Py_ssize_t* finished = <Py_ssize_t*>arena.zeros(1, sizeof(Py_ssize_t))
+    # Each thread ends with a task of waiting, so that the caller's goes on listening for Ctrl-C.
+    for t in prange(trees + threads, nogil=True, num_threads=threads, schedule="dynamic"):
+        while t >= trees and finished[0] < trees and not interrupt.stopped():
+            nap()
+        if t < trees and not interrupt.stopped():
+            (<ExactGrower>team[threadid()]).plant(&weights[t, 0], seeds[t], allowed + t * stride, n_columns)
             with gil:
-                grown[t] = (<ExactGrower>team[threadid()]).harvest()
+                try:
+                    grown[t] = (<ExactGrower>team[threadid()]).harvest()
+                finally:
+                    finished[0] += 1
     interrupt.check()
     return grown

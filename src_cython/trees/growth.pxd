@@ -73,3 +73,16 @@ cdef inline int32_t draw_next(int32_t* items, Py_ssize_t drawn, Py_ssize_t size,
     cdef int32_t place = drawn + <Py_ssize_t>(uniform(state) * (size - drawn))
     items[drawn], items[place] = items[place], items[drawn]
     return place
+
+
+cdef inline Py_ssize_t first_from(const int32_t* rising, Py_ssize_t start, Py_ssize_t stop,
+                                  int32_t wanted) noexcept nogil:
+    """The first place in this range whose row is not below `wanted`, or else `stop`."""
+    cdef Py_ssize_t middle
+    while start < stop:
+        middle = (start + stop) // 2
+        if rising[middle] < wanted:
+            start = middle + 1
+        else:
+            stop = middle
+    return start

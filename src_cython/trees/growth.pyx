@@ -17,7 +17,7 @@ from fastml._compiled.sweep cimport MOST_PARTS, part_start
 
 
 cdef enum:
-    DEALT = 16  # rows that `deal_rows` takes
+    DEALT = 64  # rows that `deal_rows` takes
     LISTEN_EVERY = 256  # splits of nodes with fewer rows than this pass between looks at the clock
 
 
@@ -55,12 +55,12 @@ cdef class Grower:
         self.max_depth = min(rules.max_depth or n, n)
         self.max_features = min(rules.max_features or d, d)
         self.best_first = rules.max_leaf_nodes is not None
-        self.max_leaves = min(rules.max_leaf_nodes or n, n // self.min_leaf, 1 << min(self.max_depth, 30))
+        self.max_leaves = min(min(rules.max_leaf_nodes or n, n), n // self.min_leaf, 1 << min(self.max_depth, 30))
         self.capacity = 2 * self.max_leaves - 1
         self.nodes = <Node*>self.arena.take(self.capacity, sizeof(Node))
         self.waiting = <int32_t*>self.arena.take(self.max_leaves, sizeof(int32_t))
-        self.rows[0] = <int32_t*>self.arena.take(n + SLACK, sizeof(int32_t))
-        self.rows[1] = <int32_t*>self.arena.take(n + SLACK, sizeof(int32_t))
+        self.rows[0] = <int32_t*>self.arena.zeros(n + SLACK, sizeof(int32_t))
+        self.rows[1] = <int32_t*>self.arena.zeros(n + SLACK, sizeof(int32_t))
         self.sides = <uint8_t*>self.arena.take(n + SLACK, 1)
         cdef int8_t* signs = <int8_t*>self.arena.zeros(d, 1)
         if rules.monotonic is not None:
@@ -183,6 +183,6 @@ cdef class Grower:
                 node = self.nodes + i
                 left[i] = node.left
                 feature[i] = node.split.feature | node.left >> 31  # -1 in a leaf
-                threshold[i] = node.split.threshold
+                threshold[i] = node.split.threshold if node.left >= 0 else 0
                 missing_left[i] = (node.left >= 0) & (node.split.missing == Missing.LEFT)
         return arrays

@@ -14,7 +14,7 @@ cdef struct Summary:
     # The targets, which every node shares.
     Criterion criterion
     const double* y  # (n, outputs)
-    const double* weights
+    Record* samples  # each row's weight and plain target, side by side
     Py_ssize_t outputs, classes  # the most that an output has, or 0 for regression
     Py_ssize_t room  # between two outputs' records
     # One node.

@@ -17,6 +17,7 @@ cdef int prepare_summary(Summary* summary, Py_ssize_t n, Arena arena) except -1:
     cdef Py_ssize_t outputs = summary.outputs
     summary.room = n + SLACK
     summary.records = <Record*>arena.take(outputs * summary.room, sizeof(Record))
+    summary.samples = <Record*>arena.take(outputs * summary.room, sizeof(Record))
     summary.channels = <Channel*>arena.take(outputs * max(1, summary.classes), sizeof(Channel))
     summary.channel_starts = <int32_t*>arena.take(outputs + 1, sizeof(int32_t))
     summary.slots = <int32_t*>arena.take(summary.classes, sizeof(int32_t))
@@ -30,10 +31,17 @@ cdef int prepare_summary(Summary* summary, Py_ssize_t n, Arena arena) except -1:
 cdef void summarise_classes(Summary* summary, Record* records, Py_ssize_t count, double* shares) noexcept nogil:
     """Each class that occurs gets a channel. Gini's criterion on two is the squared error of one's indicator."""
     cdef Py_ssize_t i, k, last = 0, first = summary.n_channels
-    cdef double weight = 0, others
-    memset(shares, 0, summary.classes * sizeof(double))
-    for i in range(count):
-        shares[<Py_ssize_t>records[i].value] += records[i].weight
+    cdef double weight = 0, zeros = 0, ones = 0
+    cdef double[2] centred
+    if summary.classes == 2:  # sums in registers do not wait for each other's stores
+        for i in range(count):
+            zeros += records[i].weight * (1 - records[i].value)
+            ones += records[i].weight * records[i].value
+        shares[0], shares[1] = zeros, ones
+    else:
+        memset(shares, 0, summary.classes * sizeof(double))
+        for i in range(count):
+            shares[<Py_ssize_t>records[i].value] += records[i].weight
     for k in range(summary.classes):
         weight += shares[k]
     for k in range(summary.classes):
@@ -54,10 +62,10 @@ cdef void summarise_classes(Summary* summary, Record* records, Py_ssize_t count,
     if summary.pure and summary.outputs == 1:
         return
     if summary.criterion == Criterion.GINI and summary.outputs == 1 and summary.n_channels == 2:
-        others = summary.channels[0].mean
+        centred[0], centred[1] = -shares[last], summary.channels[0].mean
         summary.offset = shares[last]
         for i in range(count):
-            records[i].value = records[i].weight * (others if records[i].value == last else -summary.offset)
+            records[i].value = records[i].weight * centred[<Py_ssize_t>records[i].value == last]
         summary.channels[0] = Channel(0, 0)
         summary.n_channels = 1
         summary.labelled = False
@@ -156,15 +164,16 @@ cdef void summarise(Summary* summary, const int32_t* rows, Py_ssize_t count, dou
     """Describe the node with these rows, and write its value: each output's class shares, mean or median."""
     cdef Py_ssize_t i, output, outputs = summary.outputs
     cdef Record* records
+    cdef const Record* samples
     summary.impurity = summary.offset = summary.n_channels = 0
     summary.unit = 1 / M_LN2 if summary.criterion == Criterion.ENTROPY else 1
     summary.pure = True
     summary.labelled = summary.classes > 0
     for output in range(outputs):
         records = summary.records + output * summary.room
+        samples = summary.samples + output * summary.room
         for i in range(count):
-            records[i].weight = summary.weights[rows[i]]
-            records[i].value = summary.y[rows[i] * outputs + output]
+            records[i] = samples[rows[i]]
         summary.channel_starts[output] = summary.n_channels
         if summary.classes:
             summarise_classes(summary, records, count, values + output * summary.classes)

@@ -11,7 +11,7 @@ cdef struct Feature:
     int32_t* codes
     const Record* records
     Py_ssize_t size
-    int32_t low, high  # no code lies outside these
+    int32_t low, high  # the lowest and the highest
     Py_ssize_t hidden  # rows that have the code `zero` but no record of their own
     int32_t zero
     int sign  # of its monotonic constraint
@@ -21,6 +21,7 @@ cdef struct Search:
     const Summary* summary
     Limits limits
     double lower, upper  # of the node's value
+    double slack  # values that differ by less are equal
     double margin  # gains that differ by less are tied
     Cuts cuts
     int32_t* order

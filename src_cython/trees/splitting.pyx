@@ -24,14 +24,17 @@ from fastml._compiled.growth cimport Split
 from fastml._compiled.impurity cimport Record, Summary, absolute_gains
 from fastml._compiled.lanes cimport gather_pairs, if_equal, load_integers, running_sum
 from fastml._compiled.runtime cimport Arena
-from fastml._compiled.simd cimport ceil_div, count_up, if_less, lanes, load, round_up, splat, store
+from fastml._compiled.simd cimport ceil_div, count_up, if_less, lanes, less_bits, load, lowest_bit, round_up, splat, store
 from fastml._compiled.sorting cimport SLACK, sort_codes
 
 
 cdef enum:
     TABLE_ROOMS = 4  # the table of counted sums may be this many times as long as the other arrays
+    COUNTED_SPAN = 2  # codes are counted if their range is at most this many times their number
     COPY_BITS = 2  # rows take turns among 4 copies of a level, so that one need not wait for the last one's sum
     FEW_LEVELS = 16  # up to which that is worth it
+    COMPARED = 2  # vectors of codes, up to which comparing each with all beats sorting them
+    TOGETHER = 8  # records that are counted in one step
 
 
 cdef int prepare_search(Search* search, const Summary* summary, Arena arena) except -1:
@@ -55,54 +58,75 @@ cdef inline void accumulate(const double* values, Py_ssize_t size, double* out) 
         store(out + block * step, running_sum(load(values + block * step), &carried))
 
 
+cdef inline void add_records(const Record* records, const int32_t* places, int count, bint labelled, double* table,
+                             Py_ssize_t stride, double* weights) noexcept nogil:
+    """Every address comes first, since a processor may let no load pass a store whose address it lacks."""
+    cdef int i
+    cdef Py_ssize_t[TOGETHER] cells
+    for i in range(count):
+        cells[i] = places[i] + (<Py_ssize_t>records[i].value * stride if labelled else 0)
+    for i in range(count):
+        table[cells[i]] += records[i].weight if labelled else records[i].value
+        if not labelled:
+            weights[cells[i]] += records[i].weight
+
+
+cdef inline void add_output(const Record* records, const int32_t* places, Py_ssize_t count, bint labelled,
+                            double* table, Py_ssize_t stride, double* weights) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count // TOGETHER):
+        add_records(records + i * TOGETHER, places + i * TOGETHER, TOGETHER, labelled, table, stride, weights)
+    for i in range(count // TOGETHER * TOGETHER, count):
+        add_records(records + i, places + i, 1, labelled, table, stride, weights)
+
+
+cdef void count_rows(Search* search, const Feature* feature, int copy_bits) noexcept nogil:
+    """The rows left of each counted cut. If a leaf needs just one, any cut before the highest code will do."""
+    cdef Py_ssize_t i, size = search.cuts.size, step = lanes(search.table)
+    cdef double* counts = search.cuts.counts
+    cdef Doubles zero = splat(0.0)
+    if search.limits.min_count == 1:
+        for i in range(ceil_div(size, step)):
+            store(counts + i * step, if_less(count_up(<double>(i * step)), splat(size - 1.0), splat(1.0), zero))
+    else:
+        memset(counts, 0, round_up(size, step) * sizeof(double))
+        for i in range(feature.size):
+            counts[search.order[i]] += 1
+        if feature.hidden:
+            counts[(feature.zero - feature.low) << copy_bits] += feature.hidden
+        accumulate(counts, size, counts)
+    for i in range(size if copy_bits else 0):
+        if (i + 1) & ((1 << copy_bits) - 1):
+            counts[i] = 0
+
+
 cdef void count_records(Search* search, const Feature* feature, int copy_bits) noexcept nogil:
     """A cut after each code from low to high. The table gets a row of sums for each channel."""
     cdef const Summary* summary = search.summary
-    cdef Cuts* cuts = &search.cuts
     cdef Py_ssize_t i, k, output, size = (feature.high - feature.low + 1) << copy_bits, stride = round_up(size, 8)
     cdef Py_ssize_t step = lanes(search.table), count = feature.size
     cdef int32_t* places = search.order
-    cdef int32_t* counts = search.ordered
     cdef double* table = search.table
-    cdef double* weights = cuts.weights
+    cdef double* weights = search.cuts.weights
     cdef const int32_t* codes = feature.codes
     cdef int32_t low = feature.low
     cdef const Record* records
-    cdef Doubles carried = splat(0.0)
-    cuts.size = size
+    search.cuts.size = size
     memset(table, 0, summary.n_channels * stride * sizeof(double))
-    memset(weights, 0, stride * sizeof(double))
-    memset(counts, 0, stride * sizeof(int32_t))
     for i in range(count):
         places[i] = (codes[i] - low) << copy_bits | <int32_t>i & ((1 << copy_bits) - 1)
     for output in range(summary.outputs):
         records = feature.records + output * summary.room
+        memset(weights, 0, stride * sizeof(double))
         if summary.labelled:
-            for i in range(count):
-                table[<Py_ssize_t>records[i].value * stride + places[i]] += records[i].weight
-                counts[places[i]] += output == 0
-        elif output == 0:
-            for i in range(count):
-                k = places[i]
-                table[k] += records[i].value
-                weights[k] += records[i].weight
-                counts[k] += 1
+            add_output(records, places, count, True, table, stride, weights)
         else:
-            for i in range(count):
-                table[output * stride + places[i]] += records[i].value
-    if summary.labelled:
-        for k in range(summary.channel_starts[1]):
-            for i in range(stride // step):
-                store(weights + i * step, load(weights + i * step) + load(table + k * stride + i * step))
-    if feature.hidden:
-        counts[(feature.zero - low) << copy_bits] += feature.hidden
+            add_output(records, places, count, False, table + output * stride, stride, weights)
+    for k in range(summary.channel_starts[1] if summary.labelled else 0):
+        for i in range(stride // step):
+            store(weights + i * step, load(weights + i * step) + load(table + k * stride + i * step))
     accumulate(weights, size, weights)
-    for i in range(stride // step):
-        store(cuts.counts + i * step, running_sum(load_integers(counts + i * step), &carried))
-    if copy_bits:
-        for i in range(size):
-            if (i + 1) & ((1 << copy_bits) - 1):
-                cuts.counts[i] = 0
+    count_rows(search, feature, copy_bits)
 
 
 cdef inline void sort_records(Search* search, const Feature* feature) noexcept nogil:
@@ -125,16 +149,17 @@ cdef inline void sort_records(Search* search, const Feature* feature) noexcept n
 
 cdef inline void gather_records(Search* search, const Record* records, bint labelled) noexcept nogil:
     """One output's sorted records: their running weights, and their running sums or else their labels."""
-    cdef Cuts* cuts = &search.cuts
+    cdef Search own = search[0]
+    cdef Cuts* cuts = &own.cuts
     cdef Py_ssize_t block, at, step = lanes(search.table)
     cdef Doubles weights, values, weight = splat(0.0), total = weight
     for block in range(ceil_div(cuts.size, step)):
         at = block * step
-        gather_pairs(<const double*>records, search.order + at, &weights, &values)
+        gather_pairs(<const double*>records, own.order + at, &weights, &values)
         store(cuts.weights + at, running_sum(weights, &weight))
         if labelled:
-            store(search.labels + at, values)
-            store(search.masses + at, weights)
+            store(own.labels + at, values)
+            store(own.masses + at, weights)
         else:
             store(cuts.sums + at, running_sum(values, &total))
 
@@ -148,25 +173,65 @@ cdef inline void sum_label(Search* search, double label) noexcept nogil:
         store(search.cuts.sums + at, running_sum(weights, &total))
 
 
+cdef inline void compare_records(Cuts* cuts, const Feature* feature, const Record* records, double label,
+                                 int vectors) noexcept nogil:
+    """A cut after each record's code, in no order. The sums are of one label's weights, unless that is -1."""
+    cdef Py_ssize_t i, step = lanes(cuts.sums)
+    cdef int v
+    cdef Doubles zero = splat(0.0), code, weight, value
+    cdef Doubles[COMPARED] codes, counts, weights, sums
+    for v in range(vectors):
+        codes[v] = load_integers(feature.codes + v * step)
+        counts[v] = weights[v] = sums[v] = zero
+    for i in range(feature.size):
+        code = splat(<double>feature.codes[i])
+        weight = splat(records[i].weight)
+        value = splat(records[i].value)
+        if label >= 0:
+            value = if_equal(value, splat(label), weight, zero)
+        for v in range(vectors):
+            counts[v] = if_less(codes[v], code, counts[v], counts[v] + splat(1.0))
+            weights[v] = if_less(codes[v], code, weights[v], weights[v] + weight)
+            sums[v] = if_less(codes[v], code, sums[v], sums[v] + value)
+    for v in range(vectors):
+        store(cuts.counts + v * step, if_less(count_up(<double>(v * step)), splat(<double>feature.size), counts[v], zero))
+        store(cuts.weights + v * step, weights[v])
+        store(cuts.sums + v * step, sums[v])
+    cuts.size = feature.size
+
+
+cdef inline Py_ssize_t lowest_above(Cuts* cuts, const int32_t* codes, double gain) noexcept nogil:
+    """Of the compared cuts that gain more than this, the one with the lowest code."""
+    cdef Py_ssize_t at, best, step = lanes(cuts.gains)
+    cdef unsigned bits = 0
+    for at in range(ceil_div(cuts.size, step)):
+        bits |= less_bits(splat(gain), load(cuts.gains + at * step)) << at * step
+    best = lowest_bit(bits)
+    while bits & (bits - 1):
+        bits &= bits - 1
+        best = lowest_bit(bits) if codes[lowest_bit(bits)] < codes[best] else best
+    return best
+
+
 cdef inline double score_channel(Search* search, const Feature* feature, Py_ssize_t k) noexcept nogil:
     cdef const Summary* summary = search.summary
     cdef Cuts* cuts = &search.cuts
     if feature.sign and k + 1 == summary.n_channels:
         find_means(cuts, &search.limits, summary.channels[k].total, summary.offset, -INFINITY, INFINITY)
-        keep_monotonic(cuts, feature.sign, search.lower, search.upper)
+        keep_monotonic(cuts, feature.sign, search.lower, search.upper, search.slack)
     if summary.criterion == Criterion.ENTROPY:
-        return score_cuts(Gain.ENTROPY, cuts, &search.limits, summary.channels[k], k > 0)
+        return score_cuts(Gain.ENTROPY, cuts[0], search.limits, summary.channels[k], k > 0)
     if summary.criterion == Criterion.POISSON:
-        return score_cuts(Gain.POISSON, cuts, &search.limits, summary.channels[k], k > 0)
-    return score_cuts(Gain.SQUARES, cuts, &search.limits, summary.channels[k], k > 0)
+        return score_cuts(Gain.POISSON, cuts[0], search.limits, summary.channels[k], k > 0)
+    return score_cuts(Gain.SQUARES, cuts[0], search.limits, summary.channels[k], k > 0)
 
 
 cdef double score_medians(Search* search, const Feature* feature) noexcept nogil:
     gather_records(search, feature.records, False)
     absolute_gains(search.summary, search.order, &search.cuts)
     if feature.sign:
-        keep_monotonic(&search.cuts, feature.sign, search.lower, search.upper)
-    return score_cuts(Gain.GIVEN, &search.cuts, &search.limits, search.summary.channels[0], False)
+        keep_monotonic(&search.cuts, feature.sign, search.lower, search.upper, search.slack)
+    return score_cuts(Gain.GIVEN, search.cuts, search.limits, search.summary.channels[0], False)
 
 
 cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept nogil:
@@ -176,10 +241,19 @@ cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept
     cdef Py_ssize_t k, output, span = feature.high - feature.low + 1
     cdef int copy_bits = COPY_BITS if span <= FEW_LEVELS and feature.size >= 16 * span else 0
     cdef bint medians = summary.criterion == Criterion.ABSOLUTE_ERROR
-    cdef bint counted = (span <= feature.size and not medians
+    cdef bint compared = (feature.size <= COMPARED * lanes(cuts.sums) and summary.outputs == 1
+                          and not medians and not feature.hidden)
+    cdef bint counted = (round_up(span << copy_bits, 8) <= summary.room and span * (1 + summary.n_channels // 3) <= COUNTED_SPAN * feature.size and not medians and not compared
                          and round_up(span << copy_bits, 8) * summary.n_channels <= TABLE_ROOMS * search.room)
     cdef double gain = -INFINITY
-    if counted:
+    if compared:
+        for k in range(summary.n_channels):
+            if feature.size <= lanes(cuts.sums):
+                compare_records(cuts, feature, feature.records, k if summary.labelled else -1, 1)
+            else:
+                compare_records(cuts, feature, feature.records, k if summary.labelled else -1, COMPARED)
+            gain = score_channel(search, feature, k)
+    elif counted:
         count_records(search, feature, copy_bits)
         for k in range(summary.n_channels):
             accumulate(search.table + k * round_up(cuts.size, 8), cuts.size, cuts.sums)
@@ -197,9 +271,10 @@ cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept
                 gain = score_channel(search, feature, k)
     if not gain > split.gain + search.margin:
         return False
-    k = first_above(cuts, gain - search.margin - 1e-15 * abs(gain))
     split.gain = gain
-    split.code = feature.low + (k >> copy_bits) if counted else search.ordered[k]
+    gain -= search.margin + 1e-15 * abs(gain)
+    k = lowest_above(cuts, feature.codes, gain) if compared else first_above(cuts, gain)
+    split.code = feature.codes[k] if compared else feature.low + (k >> copy_bits) if counted else search.ordered[k]
     if feature.sign:
         split.middle = cuts.left_values[k] / 2 + cuts.right_values[k] / 2
     return True

@@ -41,6 +41,10 @@ SETTINGS = {
     "LocallyWeightedRegression": {"span": 0.5},
     "CollaborativeFilter": {"n_factors": 2, "alpha": 3, "tol": 1e-13, "max_iter": 1000},
     **{name: {"n_estimators": 3} for name in [*FORESTS, "IsolationForest"]},
+    **{
+        f"HistGradientBoosting{kind}": {"max_iter": 5, "min_samples_leaf": 1, "max_depth": 2}
+        for kind in ["Classifier", "Regressor"]
+    },
     "AdaBoostClassifier": {"n_estimators": 8},
     "GridSearchCV": {"estimator": fastml.Ridge(), "param_grid": {"alpha": [0.1, 100]}, "cv": 2},
     "RandomizedSearchCV": {

@@ -15,10 +15,10 @@ TREES_PER_THREAD = 8  # With these, little time is lost in waiting for a batch's
 SAFE_EXPONENT = 100  # Products of a few numbers within 2**100 of 1 neither overflow nor underflow.
 
 
-def safe_unit(largest: float) -> float:
+def safe_unit(largest: float, safe_exponent: int = SAFE_EXPONENT) -> float:
     """A power of two by which to divide numbers of this size, which rounds nothing. It is 1 unless they are extreme."""
     exponent = int(np.frexp(largest)[1])
-    return 1.0 if abs(exponent) < SAFE_EXPONENT else float(np.ldexp(1.0, exponent - 1))
+    return 1.0 if abs(exponent) < safe_exponent else float(np.ldexp(1.0, exponent - 1))
 
 
 def grow_trees(
