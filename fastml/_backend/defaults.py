@@ -12,6 +12,7 @@ from fastml._compiled import centers as centers
 from fastml._compiled import chains as chains
 from fastml._compiled import column_maps as column_maps
 from fastml._compiled import columns as columns
+from fastml._compiled import csr as csr
 from fastml._compiled import densities as densities
 from fastml._compiled import dictionary as dictionary
 from fastml._compiled import exact as exact

@@ -1,20 +1,20 @@
 """The lasso and the elastic net."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.input.sparsity import as_configured
 from fastml._base.search.sharing import fit_each, fit_in_groups
-from fastml._solvers.glm.elastic_net import Path, penalty_of, uses_gram
+from fastml._solvers.glm.elastic_net import Path, PathPoint, penalty_of, uses_gram
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._solvers.lstsq.tsqr import RFactor
-from fastml._typing import Data, Seed
+from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
 from fastml.linear_model._sharing import AMPLE_ITERATIONS, SharesMoments
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
@@ -40,7 +40,7 @@ class ElasticNet(SharesMoments):
     positive : bool, default=False
         Keep the coefficients at or above zero.
     max_iter : int, default=1000
-        The most working sets. Each is solved exactly, so a fit needs about ten.
+        The most working sets. Each is solved exactly, so a fit needs about ten, or one if it holds every column.
     tol : float, default=1e-4
         Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost.
     precompute, copy_X, selection, random_state
@@ -106,7 +106,7 @@ class ElasticNet(SharesMoments):
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         objective = self._one_target(X, y, sample_weight)
-        return objective, penalty_of(objective, self.alpha, self.l1_ratio)
+        return objective, penalty_of(objective.weight, self.alpha, self.l1_ratio)
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -127,14 +127,23 @@ class ElasticNet(SharesMoments):
         design = self._condensed(rows)[0]
         targets = design.Y.shape[1]
         check_warm_start(starts, targets, self.n_features_in_)
-        paths = [Path(design, target, 1, None if starts is None else starts[target]) for target in range(targets)]
-        self._follow(paths, design, flat)
+        self._keep_points(self._path(design, [self.alpha], 1, starts)[0], design, flat)
         return self
 
-    def _follow(self, paths: list[Path], design: Design, flat: bool) -> None:
-        """Go on along each target's path to this model's penalty, and set the fitted attributes."""
-        targets = len(paths)
-        points = [path.fit(self.alpha, self.l1_ratio, self.positive, control_of(self)) for path in paths]
+    def _path(
+        self, design: Design, alphas: list[float], fits: int, starts: Array | None = None
+    ) -> list[tuple[PathPoint, ...]]:
+        """For each of these falling penalties, each target's answer. ``fits`` is how many the design will serve."""
+        paths = []
+        for target in range(design.Y.shape[1]):
+            start = None if starts is None else starts[target]
+            path = Path(design, target, np.array(alphas, float), self.l1_ratio, self.positive, start)
+            paths.append(path.follow(control_of(self), fits))
+        return list(zip(*paths, strict=True))
+
+    def _keep_points(self, points: Sequence[PathPoint], design: Design, flat: bool) -> None:
+        """Set the fitted attributes, from each target's answer."""
+        targets = len(points)
         self._keep(
             design, np.array([point.coefficients for point in points]), flat_coef=targets == 1, flat_intercept=flat
         )
@@ -153,20 +162,20 @@ class ElasticNet(SharesMoments):
     ) -> Sequence[Self | Exception]:
         """From the strongest penalty, whose answer is nearest zero."""
 
-        def new_paths(fits: int) -> list[Path]:
-            return [Path(design, target, fits) for target in range(design.Y.shape[1])]
-
         def fit(group: list[Self]) -> Sequence[Self | Exception]:
-            paths = new_paths(len(models))
+            @cache
+            def shared() -> dict[float, tuple[PathPoint, ...]]:
+                alphas = sorted({model.alpha for model in group if model.alpha}, reverse=True)
+                return dict(zip(alphas, group[0]._path(design, alphas, len(models)), strict=True))
 
             def follow(model: Self) -> None:
                 is_warm = model.alpha and model.max_iter >= AMPLE_ITERATIONS  # without a penalty, answers may tie
-                model._follow(paths if is_warm else new_paths(1), design, flat)
+                points = shared()[model.alpha] if is_warm else model._path(design, [model.alpha], 1)[0]
+                model._keep_points(points, design, flat)
 
-            with serial_blas():
-                return fit_each(group, reader, follow, order=lambda model: -model.alpha)
+            return fit_each(group, reader, follow)
 
-        return fit_in_groups(models, ["l1_ratio", "positive"], fit)
+        return fit_in_groups(models, ["l1_ratio", "positive", "tol", "max_iter"], fit)
 
 
 class Lasso(ElasticNet):

@@ -38,7 +38,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
     positive : bool, default=False
         Keep the coefficients at or above zero.
     max_iter : int, default=1000
-        The most working sets. Each is solved exactly, so a fit needs about ten.
+        The most working sets. Each is solved exactly, so a fit needs about ten, or one if it holds every column.
     tol : float, default=1e-4
         Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost.
     precompute, copy_X, selection, random_state, n_jobs
@@ -164,9 +164,8 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.mse_path_ = errors if len(ratios) > 1 else errors[0]
         is_wide = X.shape[0] <= X.shape[1]  # then a path's shortcut serves even one fit
-        point = Path(design, 0, len(candidates) if is_wide else 1).fit(
-            self.alpha_, self.l1_ratio_, self.positive, control_of(self)
-        )
+        path = Path(design, 0, grids[i, j : j + 1], self.l1_ratio_, self.positive)
+        point = path.follow(control_of(self), len(candidates) if is_wide else 1)[0]
         W = point.coefficients
         self.coef_ = W[:-1]
         self.intercept_ = W[-1]

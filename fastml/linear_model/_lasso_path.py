@@ -90,8 +90,8 @@ def enet_path(
     design = Design(X, real_targets(y, X.shape[0], several=False)[:, None], None, False)
     alphas = falling_alphas(target_objective(design, 0), alphas, l1_ratio, positive, eps)
     start = None if coef_init is None else np.append(np.reshape(coef_init, X.shape[1]), 0.0)
-    path = Path(design, 0, len(alphas), start)
-    points = [path.fit(alpha, l1_ratio, positive, Control("enet_path", tol, max_iter, verbose)) for alpha in alphas]
+    path = Path(design, 0, alphas, l1_ratio, positive, start)
+    points = path.follow(Control("enet_path", tol, max_iter, verbose), len(alphas))
     found = (
         alphas,
         np.array([point.coefficients[:-1] for point in points]).T,

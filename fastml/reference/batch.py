@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from fastml._types.batch import LinearCost, Problems
 from fastml._types.enums import Family, Link
 from fastml._typing import Array, Matrix
-from fastml.reference import descent, glm
+from fastml.reference import active_set, glm
 from fastml.reference._twin import Claim, Run, dense, twin, weights_or_ones
 
 
@@ -93,7 +93,7 @@ def _newton_step(problem: _Problem, W: Array) -> tuple[Array, bool]:
     w = W.ravel().copy()
     if problem.model.l1 or problem.model.positive:
         floor = np.where(is_slope & problem.model.positive, 0, -np.inf)
-        descent.sweep_coordinates(H + np.diag(H.diagonal() == 0), l1, floor, w, gradient, 300, 1e-18 * cost)
+        active_set.sweep_coordinates(H + np.diag(H.diagonal() == 0), l1, floor, w, gradient, 300, 1e-18 * cost)
         if problem.model.l1:
             free &= (w != 0) | ~is_slope
     else:

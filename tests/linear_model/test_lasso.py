@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn import linear_model as peer
 
 from fastml import ElasticNet, Lasso, LinearRegression, linear_model
+from fastml._solvers.glm import elastic_net
 
 TIGHT = {"tol": 1e-12, "max_iter": 1_000_000}
 
@@ -78,6 +79,36 @@ def test_paths_agree_with_scikit_learn(name, shape, rng):
     assert_allclose(alphas[0] * (1 if name == "lasso_path" else 0.5), abs(y @ X).max() / len(y))
     assert_allclose(coefs, getattr(peer, name)(X, y, alphas=alphas, **TIGHT)[1], atol=1e-6)
     assert gaps.max() < 1e-6
+
+
+@pytest.mark.parametrize("storage", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "l1_ratio"),
+    [((300, 120), 1), ((300, 120), 0.5), ((60, 900), 1), ((60, 900), 0.2), ((60, 4500), 0.2)],
+    ids=["gram", "gram-net", "screened", "dual", "screened-then-dual"],
+)
+def test_a_path_meets_the_optimality_conditions_without_newton(shape, l1_ratio, positive, storage, rng, monkeypatch):
+    X, y = draw(rng, *shape)
+    X = np.float32(X - 2).astype(float)
+    X[:, 20:40] = X[:, :20]
+    X[:, 40] = 0
+    monkeypatch.delattr(elastic_net, "solve")
+    alphas, W, gaps = linear_model.enet_path(storage(X), y, l1_ratio=l1_ratio, alphas=25, positive=positive)
+    pulls = (X.T @ (y[:, None] - X @ W) / len(y) / alphas - (1 - l1_ratio) * W) / l1_ratio
+    assert_allclose(pulls[W != 0], np.sign(W[W != 0]), atol=1e-6)
+    assert (pulls if positive else abs(pulls)).max() < 1 + 1e-6
+    assert (W.min() == 0) == positive
+    assert gaps.max() < 1e-7
+
+
+def test_a_path_goes_on_where_the_moments_cannot(rng):
+    X = rng.normal(size=(50, 4))
+    w = np.array([3.0, -2, 1, 0.5])
+    alphas = np.array([1e-2, 1e-12, 0])
+    _, W, _, steps = linear_model.lasso_path(X, X @ w, alphas=alphas, return_n_iter=True)
+    assert_allclose(W, w[:, None] - np.outer(np.linalg.solve(X.T @ X / 50, np.sign(w)), alphas), rtol=1e-13)
+    assert len(steps) == 3
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])

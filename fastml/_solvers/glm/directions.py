@@ -166,40 +166,6 @@ class HessianFree:
         return Direction(step, -inner(gradient, step), False)
 
 
-def minimise_l1_quadratic(H: Array, gradient: Array, w: Array, l1: Array, floor: Array, enough: float) -> Array:
-    """Coordinate descent finds the signs; given those, the optimum solves a linear system, however correlated H is."""
-    w = w.copy()
-    gradient = gradient.copy()
-    kinked = (l1 > 0) | (floor == 0)  # not differentiable at zero
-    crossing = np.zeros(1, bool)
-    for _ in range(100 + 20 * len(w)):
-        if not crossing.any():  # otherwise it would bring back what the last step has just dropped
-            kernels.descent.sweep_coordinates(H, l1, floor, w, gradient, 10 + len(w) // 20, enough)
-        support = np.flatnonzero((w != 0) | ~kinked)
-        if not len(support):
-            if not crossing.any():
-                break
-            crossing[:] = False
-            continue
-        rows = H[support]
-        now = w[support]
-        slopes = gradient[support] + l1[support] * np.sign(now)
-        step = -cholesky_solver(rows[:, support])(slopes[None])[0]
-        crossing = kinked[support] & (np.sign(now) * (now + step) < 0)
-        if crossing.any():  # stop them all at zero if that lowers the cost, or else stop at the first
-            clipped = np.where(crossing, -now, step)
-            if slopes @ clipped + clipped @ rows[:, support] @ clipped / 2 >= 0:
-                shares = np.where(crossing, -now / np.where(crossing, step, 1), np.inf)
-                clipped = np.where(shares == shares.min(), -now, shares.min() * step)
-            step = clipped
-        w[support] += step
-        gradient += step @ rows
-        excess = np.where(floor == 0, -gradient, abs(gradient)) - l1
-        if not crossing.any() and ((excess.clip(0) / np.sqrt(H.diagonal())) ** 2)[w == 0].sum() <= enough:
-            break
-    return w
-
-
 class Proximal:
     """Proximal Newton, over a working set: the support, and the columns that most violate the KKT conditions."""
 
@@ -236,7 +202,7 @@ class Proximal:
         before = W[:, own].ravel()
         flat = np.flatnonzero(H.diagonal() <= 0)
         H[flat, flat] = (abs(slopes[flat]) + np.tile(self.l1[own], k)[flat]) ** 2 / cost + 1e-300
-        after = minimise_l1_quadratic(
+        after = kernels.active_set.minimise_l1_quadratic(
             H, slopes, before, np.tile(self.l1[own], k), np.tile(self.floor[own], k), EXHAUSTED * cost
         )
         step = np.zeros_like(W)

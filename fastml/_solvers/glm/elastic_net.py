@@ -1,16 +1,19 @@
-"""Squared error with the elastic-net penalty, for one strength or a falling path of them."""
+"""Squared error with the elastic-net penalty, for one strength or a falling path of them.
 
+Exact compiled methods take a path as far as they can: over the Gram matrix of tall data, or else over screened columns
+and then on the dual. Proximal Newton, which reads the rows themselves, takes whatever is left.
+"""
+
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml._backend import serial_blas
-from fastml._base.caching import cached_property
-from fastml._solvers.glm.directions import EXHAUSTED, FIRST_COLUMNS, minimise_l1_quadratic
+from fastml._backend import kernels, serial_blas
 from fastml._solvers.glm.minimize import solve
-from fastml._solvers.glm.newton import Control, cost_of
-from fastml._solvers.glm.objective import GramObjective, Objective, Penalty, Point
-from fastml._solvers.glm.wide_net import WideNet
+from fastml._solvers.glm.newton import SERIAL_BLAS_SIZE, Control
+from fastml._solvers.glm.objective import Objective, Penalty, Point
+from fastml._solvers.glm.screening import Stretch, by_gram, by_screening, with_intercepts
 from fastml._solvers.lstsq.iterative import target_objective
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._solvers.lstsq.wide import WideDesign
@@ -29,8 +32,8 @@ class PathPoint(NamedTuple):
     history: list[float]
 
 
-def penalty_of(objective: Objective, alpha: float, l1_ratio: float, positive: bool = False) -> Penalty:
-    return Penalty(objective.weight * alpha * l1_ratio, objective.weight * alpha * (1 - l1_ratio), positive)
+def penalty_of(weight: float, alpha: float, l1_ratio: float, positive: bool = False) -> Penalty:
+    return Penalty(weight * alpha * l1_ratio, weight * alpha * (1 - l1_ratio), positive)
 
 
 def alpha_grid(objective: Objective, l1_ratio: float, positive: bool, count: int, eps: float) -> Array:
@@ -43,21 +46,12 @@ def alpha_grid(objective: Objective, l1_ratio: float, positive: bool, count: int
 
 
 def duality_gap(point: Point, penalty: Penalty, decrement: float) -> float:
-    """The dual point is the residual, shrunk until it is feasible.
-
-    Without a penalty no shrinking makes it so, but half the squared Newton decrement is then a quadratic's own gap.
-    """
-    w = point.W[0, :-1]
-    slopes = point.gradient[0, :-1] + penalty.l2 * point.W[0, :-1]
-    violations = np.maximum(-slopes, 0) if penalty.positive else abs(slopes)
+    """Without a penalty no dual point is feasible, but half the squared Newton decrement is a quadratic's own gap."""
     if not penalty.l1 and not penalty.l2:
         return min(max(decrement, 0) / 2, point.loss)
-    if not penalty.l1:  # the cost is strongly convex
-        violations = np.where(w > 0, slopes, violations)
-        return float(violations @ violations / (2 * penalty.l2))
-    share = penalty.l1 / max(penalty.l1, violations.max())
+    w = point.W[0, :-1]
     smooth = point.loss + (penalty.l2 / 2 * w) @ w
-    return max(0, float((1 - share) ** 2 * smooth + penalty.l1 * abs(w).sum() + share * (w * slopes).sum()))
+    return kernels.active_set.duality_gap(w, point.gradient[0, :-1] + penalty.l2 * w, smooth, *penalty)
 
 
 def uses_gram(columns: int, fits: int) -> bool:
@@ -66,71 +60,61 @@ def uses_gram(columns: int, fits: int) -> bool:
 
 
 class Path:
-    """Fits of one target, each of which starts from the one before. ``fits`` is how many the design will serve."""
+    """The fits of one target, each of which starts from the one before. A route goes on from the last point."""
 
-    def __init__(self, design: Design, target: int, fits: int, start: Array | None = None) -> None:
-        n, d = design.X.shape
-        self.plain = self.objective = target_objective(design, target)
-        if d < n and uses_gram(d, fits):
-            weight, mean, _, scatter = design.moments
-            own = np.append(np.arange(d), d + target)
-            self.objective = GramObjective(self.plain, weight, mean[own], scatter[np.ix_(own, own)])
-        self.point = self.objective.first_point(None if start is None else self.objective.from_raw(start[None]))
+    def __init__(
+        self, design: Design, target: int, alphas: Array, l1_ratio: float, positive: bool, start: Array | None = None
+    ) -> None:
         self.design = design
         self.target = target
-        self.is_long = fits > 1
+        self.weight = float(len(design.Y) if design.weights is None else design.weights.sum())
+        self.unit = penalty_of(self.weight, 1, l1_ratio, positive)
+        self.alphas = alphas  # those that are still to come
+        self.last = np.zeros(design.X.shape[1] + 1) if start is None else np.array(start, float)  # [w, b]
+        if positive:
+            self.last[:-1] = self.last[:-1].clip(0)
+        self.points: list[PathPoint] = []
 
-    @cached_property
-    def dual(self) -> WideNet:
-        return WideNet(WideDesign(self.design), self.target)
-
-    def fit(self, alpha: float, l1_ratio: float, positive: bool, control: Control) -> PathPoint:
-        penalty = penalty_of(self.objective, alpha, l1_ratio, positive)
-        if positive and (self.point.W[0, :-1] < 0).any():
-            start = self.objective.to_raw(self.point.W)
-            start[0, :-1] = start[0, :-1].clip(0)
-            self.point = self.objective.first_point(self.objective.from_raw(start))
-        if self.is_long and (found := self._proved(self._shortcut(penalty), penalty, control)):
-            return found
-        if self.objective is not self.plain:
-            control = control._replace(solver="newton")
-        fit = solve(self.objective, penalty, control, self.point)
-        if self.objective.cancels(fit.point):
-            start = self.objective.to_raw(fit.W)
-            self.objective = self.plain
-            fit = solve(self.objective, penalty, control, start)
-        self.point = fit.point if (fit.point.W == fit.W).all() else self.objective.evaluate(fit.W)
-        gap = duality_gap(self.point, penalty, fit.decrement)
-        return PathPoint(self.objective.to_raw(fit.W)[0], gap / self.objective.weight, fit.history)
-
-    def _shortcut(self, penalty: Penalty) -> Array | None:
-        """W from one solve over all the columns, where the problem is small enough in either direction."""
+    def follow(self, control: Control, fits: int) -> list[PathPoint]:
+        """``fits`` is how many the design will serve."""
         n, d = self.design.X.shape
-        W = self.point.W
-        w = W[0, :-1]
-        if self.objective is not self.plain and d <= FIRST_COLUMNS and (penalty.l1 or penalty.l2):
-            H = self.design.moments.scatter[:d, :d].copy()
-            squares = H.diagonal().clip(0) + penalty.l2
-            np.fill_diagonal(H, np.where(squares > 0, squares, 1))
-            slopes = self.point.gradient[0, :-1] + penalty.l2 * w
-            floor = np.full(d, 0 if penalty.positive else -np.inf, float)
-            W = self.objective.start()
-            W[0, :-1] = minimise_l1_quadratic(H, slopes, w, np.full(d, penalty.l1), floor, EXHAUSTED * self.point.loss)
-            return W
-        fits_dual = penalty.l2 and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
-        if fits_dual and (n * d <= SMALL_VALUES or np.count_nonzero(w) > n):
-            with serial_blas():
-                return self.objective.from_raw(self.dual.solve(penalty, w)[None])
-        return None
+        with serial_blas() if d >= SERIAL_BLAS_SIZE else nullcontext():
+            if d < n and uses_gram(d, fits):
+                self._keep(by_gram(self.design, self.target, self.last[:-1], self.alphas, self.unit))
+            elif fits > 1:
+                self._follow_wide()
+        if len(self.alphas):
+            self._follow_by_newton(control)
+        return self.points
 
-    def _proved(self, W: Array | None, penalty: Penalty, control: Control) -> PathPoint | None:
-        """Move there, if the duality gap shows that it is the optimum."""
-        if W is None:
-            return None
-        point = self.objective.evaluate(W)
-        cost = cost_of(self.objective, penalty)(point)[0]
-        gap = duality_gap(point, penalty, np.inf)
-        if not gap <= control.tol**2 * cost or self.objective.cancels(point):
-            return None
-        self.point = point
-        return PathPoint(self.objective.to_raw(W)[0], gap / self.objective.weight, [cost / self.objective.weight])
+    def _keep(self, stretch: Stretch) -> None:
+        W, costs, gaps = stretch
+        for row, cost, gap in zip(W, costs.tolist(), gaps.tolist(), strict=True):
+            self.points.append(PathPoint(row, gap / self.weight, [cost / self.weight]))
+            self.last = row
+        self.alphas = self.alphas[len(W) :]
+
+    def _follow_wide(self) -> None:
+        n, d = self.design.X.shape
+        objective = target_objective(self.design, self.target)
+        suits_dual = self.unit.l2 > 0 and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
+        if self.unit.l1 and not (suits_dual and n * d <= SMALL_VALUES):
+            for stretch in by_screening(objective, self.last[:-1], self.alphas, self.unit, n if suits_dual else d):
+                self._keep(stretch)
+        if suits_dual and len(self.alphas):
+            objective.require_finite_features()
+            wide = WideDesign(self.design)
+            columns = np.ascontiguousarray(wide.columns(slice(None)).T, float)
+            y = np.ascontiguousarray(wide.targets[:, self.target])
+            W, costs, gaps = kernels.net_dual.follow_path(columns, y, self.last[:-1], self.alphas, *self.unit)
+            self._keep((with_intercepts(W, wide.mean, wide.target_mean[self.target]), costs, gaps))
+
+    def _follow_by_newton(self, control: Control) -> None:
+        objective = target_objective(self.design, self.target)
+        point = objective.first_point(objective.from_raw(self.last[None]) if self.last[:-1].any() else None)
+        for alpha in self.alphas:
+            penalty = self.unit._replace(l1=alpha * self.unit.l1, l2=alpha * self.unit.l2)
+            fit = solve(objective, penalty, control, point)
+            point = fit.point if (fit.point.W == fit.W).all() else objective.evaluate(fit.W)
+            gap = duality_gap(point, penalty, fit.decrement)
+            self.points.append(PathPoint(objective.to_raw(fit.W)[0], gap / self.weight, fit.history))

@@ -158,7 +158,7 @@ class Newton:
             self.W = point.W + direction.step
             return
         stalled = direction.decrement > STALLED * cost + 100 * self.noise
-        if stalled and not self.control.quiet and not self.objective.cancels(point):
+        if stalled and not self.control.quiet:
             warn(f"{self.control.label} stalled before the optimum, which may lie at the edge of the loss's domain.")
 
     def _accept(self, trial: Iterate) -> None:

@@ -211,10 +211,6 @@ class BaseObjective(ABC):
         """``form()``, or an earlier result of it that is sure to be near enough to steer by."""
         return form()
 
-    def cancels(self, point: Point) -> bool:
-        """Whether the loss at this point is lost in rounding that a pass over the rows would avoid."""
-        return False
-
     def column_scales(self, point: Point, l2: Array) -> tuple[Array, Array]:
         """A centre for each column that decouples it from the intercept, and then the Hessian's diagonal."""
         weight, mean, variance = self.curvature_spread(point)
@@ -354,43 +350,3 @@ def _scatter(X: Matrix, weights: Array, origin: Array) -> Array:
 
 def _largest_values(objective: Objective, columns: Array) -> Array:
     return np.ravel(to_dense(abs(objective.X[:, columns]).max(axis=0))).astype(float)
-
-
-class GramObjective(Objective):
-    """Squared error on tall data, from its moments: nothing reads X."""
-
-    def __init__(self, rows: Objective, weight: float, mean: Array, scatter: Array) -> None:
-        """The mean and the scatter are those of [X, y]."""
-        super().__init__(rows.X, rows.y, rows.weights, rows.loss, rows.intercept)
-        d = len(mean) - 1
-        self.weight = weight
-        self.origin = mean[:d]
-        sums = np.zeros((d + 2, d + 2))
-        places = np.append(np.arange(d), -1)
-        sums[np.ix_(places, places)] = scatter
-        sums[d, d] = weight
-        self._moments = float(mean[d]), sums  # the targets' origin, and the scatter of [X, 1, y]
-
-    def start(self) -> Array:
-        W = np.zeros((1, len(self.origin) + 1))
-        W[0, -1] = self._moments[0]
-        return W
-
-    def cancels(self, point: Point) -> bool:
-        """The fit may be very close, or large terms of its predictions may cancel each other."""
-        squares = self._moments[1].diagonal()
-        terms = abs(point.W[0, :-1]) @ np.sqrt(squares[:-2])
-        return bool(point.loss < max(1e-7 * squares[-1], 1e-9 * terms**2))
-
-    def evaluate(self, W: Array, scores: Array | None = None) -> Point:
-        level, sums = self._moments
-        errors = np.append(W[0, :-1], [W[0, -1] - level, -1])
-        gradient = sums @ errors
-        gradient[-2] *= self.intercept
-        return Point(W, float(np.maximum(errors @ gradient, 0)) / 2, gradient[None, :-1], np.empty((0, 1)))
-
-    def hessian(self, point: Point, columns: Array | None = None) -> Array:
-        wanted = np.append(np.arange(len(self.origin)) if columns is None else columns, len(self.origin))
-        H: Array = self._moments[1][np.ix_(wanted, wanted)]
-        H[-1] = H[:, -1] = H[-1] * self.intercept
-        return H

@@ -5,6 +5,7 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._types.arguments import Loss, OnlineSettings
 from fastml._types.enums import Aggression, Family, Link, RowLoss
+from fastml._typing import Array
 from fastml.selfcheck.exercises._case import Case, exercises
 
 
@@ -39,11 +40,41 @@ def _(case: Case) -> None:
         kernels.glm.largest_move(case.matrix(), case.origin(), weights, case.random.normal(size=(k, case.d + 1)))
 
 
-@exercises("descent.sweep_coordinates")
+@exercises("active_set.minimise_l1_quadratic")
 def _(case: Case) -> None:
-    w, gradient, l1 = *case.random.normal(size=(2, case.d)), case.random.random(case.d)
+    gradient = 3 * case.random.normal(size=case.d)
     floor = case.random.choice([0, -np.inf], case.d)
-    kernels.descent.sweep_coordinates(case.positive_definite(), l1, floor, w, 3 * gradient, 3, 1e-20)
+    start = np.maximum(case.origin(), floor)
+    l1 = case.random.choice([0, 0.5, 2], case.d)
+    kernels.active_set.minimise_l1_quadratic(case.positive_definite(), gradient, start, l1, floor, 1e-20)
+
+
+@exercises("active_set.duality_gap")
+def _(case: Case) -> None:
+    w, slopes = case.origin().astype(float), case.random.normal(size=case.d)
+    for l1, positive in [(0.5, False), (0.5, True), (0, False), (0, True)]:
+        kernels.active_set.duality_gap(abs(w) if positive else w, slopes, 10.0 * case.d, l1, 1, positive)
+
+
+def _short_path(case: Case) -> tuple[Array, Array, Array]:
+    """The transpose of [Z, y], a start, and falling penalties that end with none."""
+    d = min(case.d, 40)
+    stacked = case.random.normal(size=(d + 1, min(case.n, 70)))
+    alphas = abs(stacked[:d] @ stacked[d]).max() * np.array([0.6, 0.5, 0.1, 0])
+    return stacked, case.origin()[:d].astype(float), alphas
+
+
+@exercises("active_set.follow_path")
+def _(case: Case) -> None:
+    stacked, start, alphas = _short_path(case)
+    l2 = 0.5 * case.sparse
+    kernels.active_set.follow_path(stacked @ stacked.T, len(start), start, alphas, 1, l2, case.k % 2 == 0)
+
+
+@exercises("net_dual.follow_path")
+def _(case: Case) -> None:
+    stacked, start, alphas = _short_path(case)
+    kernels.net_dual.follow_path(stacked[:-1], stacked[-1], start, alphas, 0.8, 0.2, case.k % 2 == 0)
 
 
 @exercises("online.epoch")

@@ -1,1 +1,0 @@
-from fastml.reference.descent import sweep_coordinates as sweep_coordinates

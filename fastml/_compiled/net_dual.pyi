@@ -1,0 +1,1 @@
+from fastml.reference.net_dual import follow_path as follow_path
