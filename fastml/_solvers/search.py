@@ -1,16 +1,14 @@
 """Nearest rows: by a k-d tree in few dimensions, by the fused tile in many, or within a few k-means cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from fastml._backend import kernels, thread_limit, thread_map
-from fastml._base.factorisations import interruptible
+from fastml._backend import kernels, thread_map
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats.moments import grouped, require_representable
 from fastml._solvers.kmeans.lloyd import Lloyd
@@ -18,9 +16,15 @@ from fastml._solvers.kmeans.partitions import nearest_labels
 from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Matrix
 
-TREE_COLUMNS = 7  # with more, a tree visits so many leaves that measuring every row is quicker
-TREE_ROWS = 1000  # and so it is with fewer rows
-THREADED_QUERIES = 500  # fewer do not repay starting the tree's threads
+TREE_COLUMNS = 8  # with more, a tree may visit so many leaves that measuring every row is quicker
+TREE_ROWS = 1000  # fewer are scanned in microseconds
+TRIAL_COLUMNS = 15  # up to which real rows often lie near a few directions, so that a tree is worth trying
+TRIAL_ROWS = 5000  # with fewer, even a good tree saves little
+TRIAL_QUERIES = 16
+TRIAL_COUNT = 8  # neighbours, as is usual
+VISITED_SHARE = 1 / 12  # of the leaves, at which a tree costs about as much as a scan
+USUAL_POWERS = 1, 2, np.inf  # of a Minkowski distance; under any other, differences may underflow unnoticed
+LARGEST_RADII = {4: 1e18, 8: 1e150}  # whose squares are in range, by a float's bytes
 ROWS_PER_CELL = 64  # that train the cells' centres
 CELL_STEPS = 10  # of Lloyd's algorithm; the cells need only be compact, not optimal
 FEWEST_SCANNED = 3  # the kernel measures fewer queries in another way, which may round otherwise
@@ -70,14 +74,26 @@ class Cells(NamedTuple):
         return cls(centers, starts, numbers, X[numbers])
 
     def scan(self, queries: Matrix, count: int, probes: int) -> tuple[Array, Array]:
-        blocks = (
-            [queries] if isinstance(queries, np.ndarray) else [queries[rows] for rows in row_blocks(*queries.shape)]
+        cells = np.vstack(
+            [scan(block, self.centers, min(probes, len(self.centers)))[1] for block in _dense_blocks(queries)]
         )
-        cells = np.vstack([scan(block, self.centers, min(probes, len(self.centers)))[1] for block in blocks])
         squares, found = _in_cells(queries, self.rows, count, self.starts, cells)
         if (short := found[:, -1] < 0).any():  # their cells hold too few rows
             squares[short], found[short] = scan(queries[short], self.rows, count)
         return squares, self.numbers[found]
+
+
+def _tree_if_quicker(X: Matrix, power: float) -> tuple[Array, Array] | None:
+    """The leaves and boxes of a k-d tree, unless a scan would beat it."""
+    n, d = X.shape
+    if n < (TREE_ROWS if d <= TREE_COLUMNS else TRIAL_ROWS) or d > TRIAL_COLUMNS:
+        return None
+    X = _dense_rows(X)
+    tree = kernels.kdtree.build(X)
+    if d <= TREE_COLUMNS:
+        return tree
+    queries = _dense_rows(X[:: n // TRIAL_QUERIES], float)
+    return tree if kernels.kdtree.visited_share(queries, *tree, power, TRIAL_COUNT) < VISITED_SHARE else None
 
 
 class Search:
@@ -88,37 +104,48 @@ class Search:
         self.metric = metric
         self.keywords = keywords or {}
         self.arguments = (X, metric, keywords, tree)
-        tree = X.shape[1] <= TREE_COLUMNS and X.shape[0] >= TREE_ROWS if tree is None else tree
-        self.tree: Any = None
-        if tree and isinstance(metric, Real):
-            self.tree = interruptible(KDTree)(to_dense(X), 16, balanced_tree=False)
+        self.tree = None
+        if isinstance(metric, Real) and tree is not False:
+            self.tree = kernels.kdtree.build(_dense_rows(X)) if tree else _tree_if_quicker(X, float(metric))
 
     def nearest(self, queries: Matrix, count: int) -> tuple[Array, Array]:
         """Distances and row numbers, nearest first."""
         if self.metric in (2, "sqeuclidean"):
             require_measurable(queries, self.X)
-        if self.tree is None and self.metric == 2:
+        if self.tree is not None:
+            distances, found = kernels.kdtree.nearest(_dense_rows(queries, float), *self.tree, self.metric, count)
+        elif self.metric == 2:
             squares, found = scan(queries, self.X, count)
             return distances_of(squares, self.X), found
-        distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
-        if self.tree is None:
+        elif isinstance(self.metric, Real) and isinstance(self.X, np.ndarray):
+            blocks = [kernels.minkowski.nearest(block, self.X, self.metric, count) for block in _dense_blocks(queries)]
+            distances, found = blocks[0] if len(blocks) == 1 else map(np.vstack, zip(*blocks, strict=True))
+        else:
+            distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
 
             def measure(rows: slice) -> None:
                 distances[rows], found[rows] = self._measure(queries[rows], count)
 
             thread_map(measure, row_blocks(queries.shape[0], self.X.shape[0]))
-        else:
-            workers = thread_limit() if queries.shape[0] >= THREADED_QUERIES else 1
-            order = self.tree.indices if queries is self.X else slice(None)  # neighbours in turn share the cache
-            distances[order], found[order] = interruptible(self.tree.query, 2**16)(
-                to_dense(queries)[order], range(1, count + 1), 0, self.metric, workers=workers
-            )
         if isinstance(self.metric, Real):
             require_representable(distances[:, -1].max(), np.float64)
-            if self.metric not in (1, 2, np.inf):
+            if self.metric not in USUAL_POWERS:
                 tied = distances[:, -1] == 0
                 self._require_equal(queries[tied], found[tied, -1])
         return distances, found
+
+    def searches_within(self, queries: Matrix, radius: float) -> bool:
+        """Whether ``within`` can answer. It leaves out a row whose square overflows, so the radius's must not."""
+        dense = self.tree is not None or (isinstance(self.X, np.ndarray) and isinstance(queries, np.ndarray))
+        return dense and self.metric in USUAL_POWERS and radius < LARGEST_RADII[self.X.dtype.itemsize]
+
+    def within(self, queries: Matrix, radius: float) -> tuple[Array, Array, Array]:
+        """The distances and row numbers of all queries in turn, nearest first, and where each query's start."""
+        if self.metric == 2:
+            require_measurable(queries, self.X)
+        if self.tree is None:
+            return kernels.minkowski.within(_dense_rows(queries), self.X, self.metric, radius)
+        return kernels.kdtree.within(_dense_rows(queries, float), *self.tree, self.metric, radius)
 
     def _require_equal(self, queries: Matrix, rows: Array) -> None:
         """Refuse a distance of zero between rows that differ: a high power can underflow in ordinary units."""
@@ -179,6 +206,15 @@ class NestedSearch:
                 distances[tied], found[tied] = self.nearest(np.flatnonzero(tied), count)
             self.last = count, distances, found
         return self.last[1:]
+
+
+def _dense_rows(X: Matrix, dtype: Any = None) -> Array:
+    return np.ascontiguousarray(to_dense(X), dtype)
+
+
+def _dense_blocks(X: Matrix) -> Iterator[Array]:
+    """A sparse X is made dense only a part at a time."""
+    return (_dense_rows(X[rows]) for rows in ([slice(None)] if isinstance(X, np.ndarray) else row_blocks(*X.shape)))
 
 
 def _points(X: Matrix, metric: Any) -> Array:

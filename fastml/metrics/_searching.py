@@ -8,7 +8,7 @@ from fastml._solvers.search import Search
 
 
 class Searching(Estimator):
-    """A stored model holds only the search's arguments, since a tree's layout belongs to one release of SciPy."""
+    """A stored model holds only the search's arguments, so that a later release is free to lay out its tree anew."""
 
     _search: Search
 

@@ -1,7 +1,7 @@
 """Neighbour search on its own."""
 
 from collections.abc import Callable, Mapping
-from itertools import pairwise, starmap
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,10 +28,11 @@ class NearestNeighbors(Neighbors):
     algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf"}, default="auto"
         "ivf" is approximate: it groups a copy of the rows into k-means cells, and looks only in those nearest to a
         query. The others are exact: either "tree" is a k-d tree, "brute" is a scan of all rows, and "auto" takes the
-        tree for up to 7 columns.
+        tree for up to 8 columns, or for up to 15 if a few trial queries pass over most of its leaves.
     metric : str or callable, default="minkowski"
-        "euclidean" and "cosine" have the fast scan. The cosine distance is 1 less the cosine, and 1 for a row of zeros.
-        SciPy measures "manhattan", "chebyshev", "sqeuclidean", "hamming", "jaccard", "dice", "correlation", "canberra",
+        "minkowski", "euclidean", "manhattan", "chebyshev" and "cosine" have fast scans. The cosine distance is 1 less
+        the cosine, and 1 for a row of zeros.
+        SciPy measures "sqeuclidean", "hamming", "jaccard", "dice", "correlation", "canberra",
         "braycurtis" or a function of two rows. With "precomputed", X holds distances to the fitted rows.
         "jaccard" and "dice" compare which columns are not zero. A constant row's "correlation" distance is 1.
     p : float, default=2
@@ -108,27 +109,42 @@ class NearestNeighbors(Neighbors):
         self._index(X)
         return self
 
-    def _within(self, X: Data, radius: float | None) -> tuple[Array, Array]:
-        """Ask for four times as many neighbours, for the queries whose last is still within the radius."""
+    def _within(self, X: Data, radius: float | None) -> tuple[Array, Array, Array]:
+        """The distances and row numbers of all queries in turn, and where each query's start."""
         radius = self.radius if radius is None else radius
         self._rules["radius"].check("radius", radius)
         queries, zero_rows = self._queries(X)
+        reach = radius if zero_rows is None else np.sqrt(2 * radius) * (1 + 1e-12)  # between rows of length 1
+        if self._cells is not None or not self._search.searches_within(queries, reach):
+            distances, found, starts = self._within_by_counts(queries, zero_rows, radius)
+        else:
+            distances, found, starts = self._search.within(queries, reach)
+            if zero_rows is not None:
+                distances = np.where(zero_rows.repeat(np.diff(starts)), 1, distances**2 / 2)
+                distances, found, starts = _select(distances, found, starts, distances <= radius)
+        if X is None:
+            return _select(distances, found, starts, found != np.arange(len(starts) - 1).repeat(np.diff(starts)))
+        return distances, found, starts
+
+    def _within_by_counts(self, queries: Matrix, zero_rows: Array | None, radius: float) -> tuple[Array, Array, Array]:
+        """Ask for four times as many neighbours, for the queries whose last is still within the radius."""
         pending = np.arange(queries.shape[0])
         count = FIRST_COUNT
-        distances, indices = np.empty((2, len(pending)), object)
+        settled = []
         while len(pending):
             count = min(count, self.n_samples_fit_)
             unsettled = []
             for rows in (pending[block] for block in row_blocks(len(pending), count, values=2**22)):
                 lengths, found = self._nearest(queries[rows], None if zero_rows is None else zero_rows[rows], count)
-                kept = (lengths <= radius) & (found != (rows[:, None] if X is None else -1))
-                spans = list(starmap(slice, pairwise([0, *kept.sum(axis=1).cumsum().tolist()])))
-                for out, values in ((distances, lengths), (indices, found)):
-                    out[rows] = np.fromiter(map(values[kept].__getitem__, spans), object)
-                unsettled.append(rows[(lengths[:, -1] <= radius) & (count < self.n_samples_fit_)])
+                again = (lengths[:, -1] <= radius) & (count < self.n_samples_fit_)
+                kept = (lengths <= radius) & ~again[:, None]
+                settled.append((rows.repeat(kept.sum(axis=1)), lengths[kept], found[kept]))
+                unsettled.append(rows[again])
             pending = np.concatenate(unsettled)
             count = 4 * count
-        return distances, indices
+        owners, distances, found = map(np.concatenate, zip(*settled, strict=True))
+        order = owners.argsort(kind="stable")
+        return distances[order], found[order], owners[order].searchsorted(np.arange(queries.shape[0] + 1))
 
     def radius_neighbors(
         self, X: Data = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
@@ -150,8 +166,8 @@ class NearestNeighbors(Neighbors):
             If ``return_distance``.
         indices : ndarray of n_queries arrays
         """
-        distances, indices = self._within(X, radius)
-        return (distances, indices) if return_distance else indices
+        distances, found, starts = self._within(X, radius)
+        return (_ragged(distances, starts), _ragged(found, starts)) if return_distance else _ragged(found, starts)
 
     def radius_neighbors_graph(
         self, X: Data = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
@@ -170,9 +186,15 @@ class NearestNeighbors(Neighbors):
         CSR matrix of shape (n_queries, n_samples_fit_)
         """
         MODE.check("mode", mode)
-        distances, indices = self._within(X, radius)
-        starts = np.cumsum([0, *map(len, indices)])
-        values = np.concatenate(distances) if mode == "distance" else np.ones(starts[-1])
-        return as_configured(
-            sparse.csr_array((values, np.concatenate(indices), starts), (len(indices), self.n_samples_fit_))
-        )
+        distances, found, starts = self._within(X, radius)
+        values = distances if mode == "distance" else np.ones(len(found))
+        return as_configured(sparse.csr_array((values, found, starts), (len(starts) - 1, self.n_samples_fit_)))
+
+
+def _select(distances: Array, found: Array, starts: Array, kept: Array) -> tuple[Array, Array, Array]:
+    return distances[kept], found[kept], starts - np.flatnonzero(~kept).searchsorted(starts)
+
+
+def _ragged(values: Array, starts: Array) -> Array:
+    """An array of each query's array."""
+    return np.fromiter([values[start:stop] for start, stop in pairwise(starts.tolist())], object, len(starts) - 1)

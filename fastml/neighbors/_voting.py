@@ -15,7 +15,7 @@ from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.input.targets import encode_labels, has_several_columns, real_targets
 from fastml._base.models.scoring import Classifier, Regressor
 from fastml._base.search.protocol import SharesWork, attempt
-from fastml._base.search.siblings import adopt, learned, siblings
+from fastml._base.search.sharing import adopt, learned, siblings
 from fastml._solvers.search import NestedSearch, edges
 from fastml._typing import Array, Data, Seed
 from fastml.neighbors._base import Neighbors

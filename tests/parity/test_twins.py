@@ -13,7 +13,7 @@ from fastml._backend.dispatch import COMPILED
 from fastml._backend.parity import twins_in
 from fastml.selfcheck.exercises import EXERCISES, Case
 
-SUPPORT = {"runtime", "_cyutility"}  # they compute nothing
+SUPPORT = {"runtime", "found", "_cyutility"}  # only kernels call them
 KERNELS = {
     f"{info.name}.{name}": function
     for info in pkgutil.iter_modules(_compiled.__path__)

@@ -1,0 +1,61 @@
+"""Exercises for the searches by a Minkowski distance: the k-d tree and the scan."""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._typing import Array
+from fastml.selfcheck.exercises._case import Case, exercises
+
+POWERS = 1, 2, np.inf
+
+
+def _rows(case: Case, count: int) -> Array:
+    """In two distant groups, and with ties if the case is sparse."""
+    X: Array = case._replace(sparse=False).matrix(count, far=True)
+    return X.round() if case.sparse else X
+
+
+def _tree_and_queries(case: Case) -> tuple[Array, Array, Array]:
+    """The queries, the leaves and the boxes."""
+    narrow = case._replace(d=1 + case.d % 7)
+    return _rows(narrow, min(case.k, 40)).astype(float), *kernels.kdtree.build(_rows(narrow, case.n))
+
+
+@exercises("kdtree.build")
+def _(case: Case) -> None:
+    kernels.kdtree.build(_rows(case, case.n))
+
+
+@exercises("kdtree.nearest")
+def _(case: Case) -> None:
+    arguments = _tree_and_queries(case)
+    for power in (*POWERS, 3 - case.n % 2 / 2):
+        kernels.kdtree.nearest(*arguments, power, case.k)
+
+
+@exercises("kdtree.visited_share")
+def _(case: Case) -> None:
+    queries, leaves, boxes = _tree_and_queries(case)
+    kernels.kdtree.visited_share(queries + 0.5, leaves, boxes, POWERS[case.n % 2], case.k)
+
+
+@exercises("kdtree.within")
+def _(case: Case) -> None:
+    arguments = _tree_and_queries(case)
+    for power in POWERS:
+        kernels.kdtree.within(*arguments, power, 2)
+
+
+@exercises("minkowski.nearest")
+def _(case: Case) -> None:
+    queries, X = _rows(case, case.k + 4), _rows(case, case.n)
+    for power in (*POWERS, 3 - case.n % 2 / 2):
+        kernels.minkowski.nearest(queries.astype(float) if case.n % 2 else queries, X, power, case.k)
+
+
+@exercises("minkowski.within")
+def _(case: Case) -> None:
+    queries, X = _rows(case, case.k + 4), _rows(case, case.n)
+    for power in POWERS:
+        radius = 1.2 * case.d ** (1 / power) if power < np.inf else 3
+        kernels.minkowski.within(queries.astype(float) if case.n % 2 else queries, X, power, radius)
