@@ -72,6 +72,12 @@ def warm_start(problem: Problem, last: Problem, solved: Solved) -> Problem:
     return problem._replace(beta=beta)
 
 
+def _fixes_intercept(problem: Problem, beta: Array) -> bool:
+    """Whether a coefficient is clearly free. If none is, a range of intercepts is optimal, and the start picks one."""
+    room = np.minimum(abs(beta), np.minimum(beta - problem.lower, problem.upper - beta))
+    return bool(room.max() > SUM_ROUNDING * abs(beta).sum())
+
+
 def _clearances(problems: Problems, beta: Array, gradient: Array, intercepts: Array) -> Array:
     """How far each zero coefficient's slope is from making it move; 0 for the others, and for those that are fixed."""
     slopes = gradient + intercepts.repeat(np.diff(problems.starts))
@@ -259,7 +265,9 @@ class BoxQP:
         reuse.last = []
         depths = np.full(self.X.shape[0], -np.inf)  # how far inside the margin each row ends
         variables = support = 0
-        for problem, solved in zip(given, self.solve(starts, epsilon=epsilon), strict=True):
+        for at, (problem, solved) in enumerate(zip(given, self.solve(starts, epsilon=epsilon), strict=True)):
+            if at in last and not _fixes_intercept(problem, solved.beta):
+                (solved,) = self.solve([problem], epsilon=epsilon)
             variables += len(solved.rows)
             support += int(np.count_nonzero(solved.beta))
             if reuse.fits_left and variables <= BATCH_VARIABLES:

@@ -13,6 +13,7 @@ from fastml._base.input.targets import sample_weights
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.protocol import SharesWork
 from fastml._base.search.rows import count_cells
+from fastml._base.search.sharing import AMPLE_ITERATIONS as AMPLE_ITERATIONS
 from fastml._base.search.sharing import FitFold, fit_each, fit_in_groups, merged_summaries, setting_of, take_chunk
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS
 from fastml._solvers.glm.newton import Fit
@@ -23,7 +24,6 @@ from fastml._typing import Array, Data
 from fastml.linear_model._base import LinearRegressor
 
 SCORES_AT_ONCE = 2**21  # of several models, for the same rows: 16 MiB
-AMPLE_ITERATIONS = 50  # a lower max_iter may stop a fit early, and then its start would change its answer
 OVERFITTED = 1.5  # times its own cost: a model that loses more on further rows is no start for their fit
 MOST_COPIED = 2**24  # values of X; beyond it, a fold holds rows out by a weight of zero and copies none
 

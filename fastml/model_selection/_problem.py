@@ -7,7 +7,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
+from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastml._base import rules
@@ -109,6 +109,7 @@ class Problem:
             fit_params=self.fit_params,
             params_by_scorer=self.score_params,
             codes=self.codes,
+            random=check_random_state(None),
             running=running,
             **options,
         )

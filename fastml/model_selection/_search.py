@@ -14,6 +14,7 @@ from fastml._base.driver import warn
 from fastml._base.estimator import Estimator, all_or_nothing
 from fastml._base.input.columns import remember_columns, take_columns
 from fastml._base.search.engine import Running
+from fastml._base.search.origins import library
 from fastml._base.search.plan import Settings
 from fastml._base.search.scoring import Scorer, named_scorings
 from fastml._typing import Data
@@ -47,7 +48,7 @@ class _Search(Derived):
         self
         """
         self._forget()
-        if any("callback" in name for name in vars(self)):  # they watch separate fits
+        if self._needs_parents_loop():
             super().fit(X, y, **params)
             return self
         scorings = named_scorings(self.estimator, self.scoring)
@@ -92,6 +93,11 @@ class _Search(Derived):
         """
         X, vectors = take_columns(X, y=y)
         return super().score(X, vectors["y"], **params)
+
+    def _needs_parents_loop(self) -> bool:
+        """Callbacks watch separate fits, and a subclass's ``_run_search`` is scikit-learn's hook into that loop."""
+        has_schedule = any("_run_search" in vars(kind) and library(kind) != "sklearn" for kind in type(self).__mro__)
+        return has_schedule or any("callback" in name for name in vars(self))
 
     def _scorers(self) -> Any:
         scorings = named_scorings(self.estimator, self.scoring)

@@ -23,7 +23,7 @@ from fastml._base.input.features import (
 )
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.protocol import SharesWork, attempt
-from fastml._base.search.siblings import adopt, learned, siblings, takes_only_weights
+from fastml._base.search.sharing import adopt, learned, siblings, takes_only_weights
 from fastml._base.stats.moments import Spread, column_spread, sample_rows
 from fastml._solvers.box_qp import BoxQP, Reuse, Solved
 from fastml._types.arguments import Kernel, SMOSettings

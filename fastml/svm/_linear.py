@@ -13,7 +13,7 @@ from fastml._base.input.features import fit_features
 from fastml._base.input.targets import sample_weights, weighted_classes
 from fastml._base.models.linear import LinearClassifier, one_against_rest, padded_history
 from fastml._base.search.protocol import SharesWork, attempt
-from fastml._base.search.siblings import adopt, learned, siblings, takes_only_weights
+from fastml._base.search.sharing import AMPLE_ITERATIONS, adopt, learned, siblings, takes_only_weights
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.linear_svm import Solution, row_squares, solve_svms
@@ -175,11 +175,12 @@ class LinearSVC(SharesWork, LinearClassifier):
             objectives, _ = path[0]._problems(X, y, params.get("sample_weight"))
             squares = row_squares(objectives[0])
             features = learned(path[0])
-            last = None
+            last: list[Solution] | None = None
             for model in sorted(path, key=lambda model: model.C):
                 check_cancelled()
                 adopt(model, features)
-                solved = attempt(model._solve, objectives, squares, last)
+                start = last if model.max_iter >= AMPLE_ITERATIONS else None
+                solved = attempt(model._solve, objectives, squares, start)
                 if isinstance(solved, Exception):
                     errors[id(model)] = solved
                 else:  # a fit that max_iter cuts short would pass its head start on

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
@@ -10,13 +11,16 @@ from sklearn import tree
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import check_random_state
 
 import fastml
 from fastml._backend import kernels, thread_limit
 from fastml._backend.threads import check_cancelled, side_by_side, side_by_side_count, thread_map
 from fastml._base.search import fold, pacing, schedule
 from fastml._base.search.engine import evaluate
+from fastml._base.search.plan import Step
 from fastml._base.search.protocol import SharesWork
 from fastml.model_selection import GridSearchCV, cross_validate, learning_curve
 
@@ -255,3 +259,52 @@ def test_an_interrupt_ends_the_other_threads():
     with pytest.raises(KeyboardInterrupt):
         thread_map(task, range(2), 2)
     assert ended.wait(5)
+
+
+def test_unseeded_models_repeat_after_a_global_seed_in_any_order_of_work(monkeypatch):
+    model = fastml.make_pipeline(fastml.KMeans(9, n_init=1), fastml.SGDRegressor(max_iter=2, tol=None))
+    shared = check_random_state(None)
+    state = shared.get_state()
+
+    def scores():
+        found = cross_validate(model, X, Y, cv=[(np.arange(40), np.arange(40, 60))] * 3, return_estimator=True)
+        assert all(step.random_state is None for each in found["estimator"] for step in each)
+        return found["test_score"].tolist()
+
+    first = scores()
+    assert len({*first, *scores()}) == 6
+    monkeypatch.setattr(pacing.Pace, "run", lambda self, function, items, *_: [*map(function, items[::-1])][::-1])
+    shared.set_state(state)
+    assert scores() == first
+
+
+def test_a_splitter_that_draws_from_the_global_generator_keeps_a_model_off_threads():
+    splitters = [KFold(), KFold(shuffle=True, random_state=0), KFold(shuffle=True), ShuffleSplit()]
+    assert [Step(None, fastml.LassoCV(cv=cv)).is_ours for cv in splitters] == [True, True, False, False]
+
+
+def test_no_trial_follows_one_whose_threads_waited(monkeypatch):
+    trials = []
+    clock = iter([0, 1, 1, 9, 9, 10])
+    monkeypatch.setattr(pacing, "perf_counter", lambda: next(clock))
+    monkeypatch.setattr(pacing, "side_by_side", lambda _, items, width: trials.append(items) or [(1, 3, 8), (2, 3, 8)])
+    pace = pacing.Pace(folds=2)
+    assert pace.run(abs, range(4), 2) == pace.run(abs, range(4), 2) == [0, 1, 2, 3]
+    assert trials == [range(1, 3)]
+
+
+@pytest.mark.parametrize(("spin", "limits"), [(np.inf, 6), (0, 2)], ids=["short", "long"])
+def test_only_a_short_foreign_step_keeps_blas_serial(spin, limits, monkeypatch):
+    monkeypatch.setattr(fold, "SPIN_SECONDS", spin)
+    monkeypatch.setattr(fold, "serial_blas", lambda: CALLS.update(["serial"]) or nullcontext())
+    cross_validate(make_pipeline(Shift(), fastml.GaussianNB()), X, Y, cv=3)
+    assert CALLS["serial"] == limits  # a fit and a transform for each fold, until a fit proves long
+
+
+def test_a_subclass_may_schedule_its_own_candidates():
+    class Doubling(GridSearchCV):
+        def _run_search(self, evaluate_candidates):
+            (first,) = evaluate_candidates([{"alpha": 3}])["params"]
+            evaluate_candidates([{"alpha": 2 * first["alpha"]}])
+
+    assert Doubling(fastml.Ridge(), {}).fit(X, Y).cv_results_["params"] == [{"alpha": 3}, {"alpha": 6}]

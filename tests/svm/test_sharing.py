@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import ParameterGrid
 
 import fastml
@@ -142,3 +143,18 @@ def test_float64_on_the_rows_near_the_margin_settles_all_rows(clearance, monkeyp
     margins = signs * model.decision_function(X)
     assert margins[alpha < model.C].min() > 1 - model.tol
     assert margins[alpha > 0].max() < 1 + model.tol
+
+
+@pytest.mark.parametrize("rows", [40, 46, 58, 76])
+def test_an_intercept_that_no_free_coefficient_fixes_is_that_of_a_separate_fit(rows):
+    X, y = load_breast_cancer(return_X_y=True)
+    X = fastml.StandardScaler().fit_transform(X)[:rows]
+    models = candidates(SVC(class_weight="balanced"), {"C": [0.003, 0.01, 0.03]})
+    for model in SVC._fit_together(models, X, y[:rows]):
+        assert_allclose(model.intercept_, clone(model).fit(X, y[:rows]).intercept_, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_linear_fit_that_is_cut_short_gets_no_head_start(table):
+    X, y = table
+    assert_as_separate(LinearSVC(), {"max_iter": [1000, 1]}, "decision_function", X, y > 1, 1e-6)

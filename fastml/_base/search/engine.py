@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from fastml._base.driver import warn
 from fastml._base.input.lazy import is_dask
 from fastml._base.input.targets import encode_labels
 from fastml._base.search import schedule, text
-from fastml._base.search.fold import Job, Outcome, grouped
+from fastml._base.search.fold import SEEDS, Job, Outcome, grouped
 from fastml._base.search.origins import parts
 from fastml._base.search.plan import Plan, Settings
 from fastml._base.search.protocol import attempt
@@ -60,19 +61,21 @@ def evaluate(
     train_scores: bool = False,
     keep: Callable[[Any], Any] | None = None,
     codes: Array | None = None,
+    random: np.random.RandomState | None = None,
     running: Running = Running(),  # noqa: B008
 ) -> Evaluation:
     """Score the estimator with each candidate's parameters on each fold, which is a pair of training and test rows.
 
     The metadata is for all the rows. Every scorer gets ``score_params``, and its own entry of ``params_by_scorer``.
     ``keep`` says what to keep of each fitted estimator. ``codes`` are ``label_codes(y)``, if they are known already.
+    ``random`` seeds our models that have no seed, which otherwise draw from the global generator as their threads run.
     """
     scorers = {
         name: Scorer(estimator, one, {**(score_params or {}), **(params_by_scorer or {}).get(name, {})})
         for name, one in named_scorings(estimator, scoring).items()
     }
     plan = Plan(estimator, candidates, fit_params or {})
-    job = Job(plan, X, y, scorers, error_score == "raise", train_scores, keep)
+    job = Job(plan, X, y, scorers, error_score == "raise", train_scores, keep, seed=_seed(plan, random))
     if _ignores_label_names(job) and (codes := label_codes(y) if codes is None else codes) is not None:
         job.y = codes
     table = _outcomes(job, folds, running)
@@ -101,8 +104,15 @@ def answer_folds(
     estimator: Any, X: Data, y: Data, folds: Iterable[Any], method: str, fit_params: Settings, running: Running
 ) -> list[tuple[Any, Any]]:
     """For each fold, what ``method`` gives for the test rows, and the classes that the model knew."""
-    job = Job(Plan(estimator, [{}], fit_params), X, y, {}, raises=True, method=method)
+    plan = Plan(estimator, [{}], fit_params)
+    job = Job(plan, X, y, {}, raises=True, method=method, seed=_seed(plan, check_random_state(None)))
     return [outcome.kept for outcome in _outcomes(job, folds, running)[0]]
+
+
+def _seed(plan: Plan, random: np.random.RandomState | None) -> int | None:
+    if random is None or not any(step.needs_seed for step in plan.steps()):
+        return None
+    return int(random.randint(SEEDS, dtype=np.uint32))
 
 
 def label_codes(y: Data) -> Array | None:

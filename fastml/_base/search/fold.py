@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -9,21 +10,26 @@ from numbers import Number
 from time import perf_counter
 from traceback import format_exception
 from typing import Any, NamedTuple, TypeVar
+from zlib import crc32
 
 import numpy as np
 
-from fastml._backend.threads import check_cancelled, thread_limit
+from fastml._backend.threads import check_cancelled, serial_blas, thread_limit
 from fastml._base.caching import cached_property
+from fastml._base.input.lazy import is_dask
 from fastml._base.search.metrics import Truth
-from fastml._base.search.pacing import paced
+from fastml._base.search.pacing import Pace
 from fastml._base.search.plan import Plan, Step
 from fastml._base.search.protocol import attempt
-from fastml._base.search.rows import count_rows, metadata_of, private_copy, take_block, take_rows
+from fastml._base.search.rows import count_cells, count_rows, metadata_of, private_copy, take_block, take_rows
 from fastml._base.search.scoring import Answering, Answers, Scorer
 from fastml._typing import Array, Data
 
 MOST_TOGETHER = 128  # models that a family gets at once, which bounds the memory of their fitted state
 FEWEST_SPREAD = 4  # fewer branches than this are too uneven to run side by side
+SEEDS = 2**32  # a RandomState takes those below this
+SPIN_SECONDS = 0.1  # for which BLAS's idle threads hold the cores after a call, so that no shorter step gains by them
+FEW_CELLS = 1 << 20  # a step on fewer values than this is expected to be that short
 
 Item = TypeVar("Item")
 Scores = dict[str | None, float | str]  # by the scorer's name; a string tells why there is none
@@ -51,6 +57,8 @@ class Job:
     train_scores: bool = False
     keep: Callable[[Any], Any] | None = None
     method: str | None = None  # whose answer for the test rows is kept, with the model's classes
+    seed: int | None = None  # from which our models that have no random_state get theirs
+    has_long_step: bool = False  # whether a transformer has taken over SPIN_SECONDS
     shared_fits: dict[type, SharedFit] = field(default_factory=dict)
 
     @property
@@ -125,16 +133,16 @@ class _Stage(NamedTuple):
 
 
 class FoldWork:
-    """``lock`` is held around the scorers that are not ours. ``spreads`` lets candidates run side by side."""
+    """``lock`` is held around the scorers that are not ours. A ``pace`` lets candidates run side by side."""
 
-    def __init__(self, job: Job, index: int, fold: Sequence[Array], *, pairwise: bool, lock: Any, spreads: bool):
+    def __init__(self, job: Job, index: int, fold: Sequence[Array], *, pairwise: bool, lock: Any, pace: Pace | None):
         train, test = fold
         columns = train if pairwise else None
         self.job = job
         self.paths = job.plan.paths
         self.index = index
         self.lock = lock
-        self.spreads = spreads
+        self.pace = pace
         self.training = _Side(job, train, columns)
         self.sides = [_Side(job, test, columns), *[self.training] * job.train_scores]
         self.series: Series | None = None
@@ -154,8 +162,8 @@ class FoldWork:
     def _each(
         self, work: Callable[[list[int]], Iterable[list[Outcome]]], groups: list[list[int]]
     ) -> Iterator[list[Outcome]]:
-        if self.spreads and len(groups) >= FEWEST_SPREAD and thread_limit() > 1:
-            return chain.from_iterable(paced(lambda group: list(work(group)), groups, thread_limit()))
+        if self.pace and len(groups) >= FEWEST_SPREAD and thread_limit() > 1:
+            return chain.from_iterable(self.pace.within_fold(lambda group: list(work(group)), groups, thread_limit()))
         return chain.from_iterable(map(work, groups))
 
     def _descend(self, candidates: list[int], stage: _Stage) -> Iterator[list[Outcome]]:
@@ -174,6 +182,21 @@ class FoldWork:
     def _input(self, step: Step, values: Data) -> Data:
         return private_copy(values) if step.may_write and self.is_shared else values
 
+    @contextmanager
+    def _fresh(self, steps: list[Step]) -> Iterator[list[Any]]:
+        """Models to fit. One without a seed borrows the fold's, since threads take global draws in no fixed order."""
+        models = [step.fresh() for step in steps]
+        borrowers = []
+        if self.job.seed is not None and any(step.needs_seed for step in steps):
+            place = crc32(f"{self.job.seed} {self.index} {steps[0].name}".encode())
+            for step, model in zip(steps, models, strict=True):
+                for number, part in enumerate(step.unseeded(model)):
+                    part.random_state = (place + number) % SEEDS
+                    borrowers.append(part)
+        yield models
+        for part in borrowers:
+            part.random_state = None
+
     def _branch(self, candidates: list[int], stage: _Stage) -> Iterable[list[Outcome]]:
         """Fit the next transformer of candidates that agree up to it, and go on from its output."""
         check_cancelled()
@@ -181,19 +204,27 @@ class FoldWork:
         if step.is_skipped:
             return self._descend(candidates, stage._replace(fitted=(*stage.fitted, step.prototype)))
         start = perf_counter()
-        transformer = step.fresh()
-        training = attempt(self._fit_transform, step, transformer, stage.training)
+        with self._fresh([step]) as (transformer,), self._blas_for(step, candidates):
+            training = attempt(self._fit_transform, step, transformer, stage.training)
         fitted = perf_counter()
         fit_time = stage.fit_time + (fitted - start) / len(candidates)
         if isinstance(training, Exception):
             reason = self._reason(training)
             return [[Outcome(candidate, fit_time, fit_error=reason) for candidate in candidates]]
-        scored = [
-            training if step.is_ours and X is stage.training else attempt(self._transform, step, transformer, X)
-            for X in stage.scored
-        ]
+        with self._blas_for(step, candidates):
+            scored = [
+                training if step.is_ours and X is stage.training else attempt(self._transform, step, transformer, X)
+                for X in stage.scored
+            ]
+        self.job.has_long_step |= not step.is_ours and fitted - start > SPIN_SECONDS
         score_time = stage.score_time + (perf_counter() - fitted) / len(candidates)
         return self._descend(candidates, _Stage((*stage.fitted, transformer), training, scored, fit_time, score_time))
+
+    def _blas_for(self, step: Step, candidates: list[int]) -> AbstractContextManager[None]:
+        """Another library's short step must not leave BLAS's threads spinning on the cores that our model needs."""
+        if step.is_ours or self.job.has_long_step or not any(self.paths[one][-1].is_ours for one in candidates):
+            return nullcontext()
+        return serial_blas() if not is_dask(self.job.X) and count_cells(self.job.X) < FEW_CELLS else nullcontext()
 
     def _fit_transform(self, step: Step, transformer: Any, X: Data) -> Data:
         y = self._input(step, self.training.y)
@@ -225,17 +256,19 @@ class FoldWork:
 
     def _fit(self, steps: list[Step], X: Data) -> list[Any]:
         """Each step's fitted model, or its error."""
-        if steps[0].shares_work and not isinstance(results := attempt(self._fit_together, steps, X), Exception):
-            return results
+        if steps[0].shares_work:
+            with self._fresh(steps) as models:
+                results = attempt(self._fit_together, steps[0], models, X)
+            if not isinstance(results, Exception):
+                return results
         return [attempt(self._fit_alone, step, X) for step in steps]
 
-    def _fit_together(self, steps: list[Step], X: Data) -> list[Any]:
-        models = [step.fresh() for step in steps]
+    def _fit_together(self, step: Step, models: list[Any], X: Data) -> list[Any]:
         family = type(models[0])
         if family in self.job.shared_fits:
             return list(self.job.shared_fits[family](models, self.index))
         X = self.training.X if X is None else X
-        params = steps[0].own(self.training.fit_params)
+        params = step.own(self.training.fit_params)
         if self.series is None:
             return list(family._fit_together(models, X, self.training.y, **params))
         (model,) = models
@@ -245,9 +278,9 @@ class FoldWork:
 
     def _fit_alone(self, step: Step, X: Data) -> Any:
         check_cancelled()
-        model = step.fresh()
         X = self.training.X if X is None else X
-        model.fit(self._input(step, X), *self._targets(step, self.training), **step.own(self.training.fit_params))
+        with self._fresh([step]) as (model,):
+            model.fit(self._input(step, X), *self._targets(step, self.training), **step.own(self.training.fit_params))
         return model
 
     def _targets(self, step: Step, side: _Side) -> list[Data]:
@@ -321,13 +354,13 @@ def _as_number(score: Any, scorer: Any) -> float:
 
 
 def run_fold(
-    job: Job, index: int, fold: Sequence[Array], candidates: list[int], lock: Any = None, *, spreads: bool = False
+    job: Job, index: int, fold: Sequence[Array], candidates: list[int], lock: Any = None, *, pace: Pace | None = None
 ) -> Iterator[list[Outcome]]:
     """The candidates' outcomes, in batches and in any order. The work is done as they are asked for."""
     paths = job.plan.paths
     for group in grouped(candidates, lambda candidate: paths[candidate][0].is_pairwise):
         pairwise = paths[group[0]][0].is_pairwise
-        work = FoldWork(job, index, fold, pairwise=pairwise, lock=lock or threading.Lock(), spreads=spreads)
+        work = FoldWork(job, index, fold, pairwise=pairwise, lock=lock or threading.Lock(), pace=pace)
         yield from work.outcomes(group)
 
 
@@ -336,6 +369,6 @@ def run_series(job: Job, folds: dict[int, Sequence[Array]], lock: Any) -> Iterat
     *_, (train, _) = folds.values()
     series = Series(train)
     for index, fold in folds.items():
-        work = FoldWork(job, index, fold, pairwise=False, lock=lock, spreads=False)
+        work = FoldWork(job, index, fold, pairwise=False, lock=lock, pace=None)
         work.continue_series(series)
         yield from ((index, outcomes) for outcomes in work.outcomes([0]))

@@ -51,5 +51,10 @@ def libraries(value: Any) -> set[str]:
 def _is_inert(part: Any) -> bool:
     if isinstance(part, _DATA) or is_constant(part):
         return True
-    is_splitter = library(type(part)) == "sklearn" and hasattr(part, "get_n_splits")
-    return is_splitter or type(part) in (list, tuple, set, frozenset, dict, Pipeline, make_column_selector)
+    if library(type(part)) == "sklearn" and hasattr(part, "get_n_splits"):  # a splitter may use the global generator
+        return not (is_unseeded(part) and getattr(part, "shuffle", True))
+    return type(part) in (list, tuple, set, frozenset, dict, Pipeline, make_column_selector)
+
+
+def is_unseeded(part: Any) -> bool:
+    return getattr(part, "random_state", 0) is None

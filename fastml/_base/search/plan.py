@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from fastml._base.caching import cached_property
 from fastml._base.estimator import Estimator
-from fastml._base.search.origins import is_constant, libraries, library, parts
+from fastml._base.search.origins import is_constant, is_unseeded, libraries, library, parts
 from fastml._base.search.protocol import SharesWork, attempt
 
 Settings = Mapping[str, Any]
@@ -59,7 +59,8 @@ class Step:
         self.is_ours = self.libraries <= {"fastml"}
         self.shares_work = _shares_work(type(prototype)) and _is_sound(prototype)
         self.takes_a_start = self.shares_work and type(prototype)._fit_from is not SharesWork._fit_from
-        inner = [prototype] if self.is_flat else parts(prototype)
+        inner = [prototype] if self.is_flat else list(parts(prototype))
+        self.needs_seed = self.is_ours and any(isinstance(part, Estimator) and is_unseeded(part) for part in inner)
         self.may_write = not self.is_ours or any(not getattr(part, "copy", True) for part in inner)
 
     @cached_property
@@ -68,6 +69,13 @@ class Step:
 
     def fresh(self) -> Any:
         return _shallow_copy(self.prototype) if self.is_flat else _cloned(self.base, self.settings)
+
+    def unseeded(self, model: Any) -> list[Any]:
+        """The estimators of ours, in a ``fresh`` model, that would draw from NumPy's global generator."""
+        if not self.needs_seed:
+            return []
+        inner = [model] if self.is_flat else parts(model)
+        return [part for part in inner if isinstance(part, Estimator) and is_unseeded(part)]
 
     def own(self, params: Settings) -> dict[str, Any]:
         """Its share of the arguments of a fit."""

@@ -20,7 +20,7 @@ from fastml._backend import config, kernels
 from fastml._backend.threads import thread_limit
 from fastml._base.input.lazy import is_dask
 from fastml._base.search.fold import Job, Outcome, grouped, run_fold, run_series
-from fastml._base.search.pacing import paced
+from fastml._base.search.pacing import Pace
 from fastml._base.search.protocol import attempt
 from fastml._base.search.rows import CELL_BYTES, count_cells
 from fastml._typing import Array
@@ -78,19 +78,20 @@ def _sharing_folds(job: Job, folds: Folds, candidates: list[int]) -> Job:
 
 def _on_threads(job: Job, folds: Folds, pending: Pending, record: Record, width: int) -> None:
     lock = threading.Lock()
-    has_room = width == thread_limit()
+    pace = Pace(len(pending))
+    inner_pace = pace if width == thread_limit() else None
 
     def work(task: list[int]) -> None:
         first = task[0]
         if len(task) == 1:
-            for outcomes in run_fold(job, first, folds[first], pending[first], lock, spreads=has_room):
+            for outcomes in run_fold(job, first, folds[first], pending[first], lock, pace=inner_pace):
                 record(first, outcomes)
         else:
             for index, outcomes in run_series(job, {index: folds[index] for index in task}, lock):
                 record(index, outcomes)
 
     tasks = _series(job, folds) or [[index] for index in pending]
-    paced(work, tasks, width)
+    pace.run(work, tasks, width)
 
 
 def _series(job: Job, folds: Folds) -> list[list[int]] | None:

@@ -1,7 +1,7 @@
 """What families use to share work: groups of like candidates, and summaries of folds merged from those of blocks."""
 
 import pickle
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -13,13 +13,14 @@ from fastml._base.search.fold import grouped
 from fastml._base.search.origins import is_constant
 from fastml._base.search.protocol import attempt
 from fastml._base.search.rows import take_rows
-from fastml._typing import Array
+from fastml._typing import Array, Data
 
 Model = TypeVar("Model")
 Summary = TypeVar("Summary")
 FitFold = Callable[[Sequence[Any], int], Sequence[Any]]
 
 DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_", "_single")
+AMPLE_ITERATIONS = 50  # a lower max_iter may stop a fit early, and then its start would change its answer
 ROWS_PER_SUMMARY = 4  # a block's rows take this many times its summary's memory, which bounds that of them all
 BLOCK_ROWS = 512  # a smaller block is read again sooner than its summary is merged
 MOST_BLOCKS = 64  # a fold merges most of them, so the merges grow with the square of this
@@ -39,6 +40,36 @@ def setting_of(model: Any, names: Iterable[str]) -> Hashable:
     """Equal for models that agree in these parameters, or that lack them."""
     values = (getattr(model, name, None) for name in names)
     return tuple(value if is_constant(value) else pickle.dumps(value) for value in values)
+
+
+def siblings(models: Iterable[Model], *names: str) -> list[list[Model]]:
+    """The models, in groups within which these attributes are equal."""
+    groups: list[tuple[list[Any], list[Model]]] = []
+    for model in models:
+        values = [getattr(model, name) for name in names]
+        for known, group in groups:
+            if known == values:
+                group.append(model)
+                break
+        else:
+            groups.append((values, [model]))
+    return [group for _, group in groups]
+
+
+def learned(model: Any) -> dict[str, Any]:
+    """What a model has recorded so far, beside its parameters. Its siblings can take that over."""
+    parameters = model.get_params(deep=False)
+    return {name: value for name, value in vars(model).items() if name not in parameters}
+
+
+def adopt(model: Any, state: Mapping[str, Any]) -> None:
+    """Give a model what a sibling has ``learned``."""
+    vars(model).update(state)
+
+
+def takes_only_weights(y: Data, params: Mapping[str, Any]) -> bool:
+    """Whether a fit is given at most ``sample_weight``, and no name of a column in place of a vector."""
+    return params.keys() <= {"sample_weight"} and not any(isinstance(value, str) for value in (y, *params.values()))
 
 
 def fit_in_groups(
