@@ -61,3 +61,14 @@ def test_coefficients_that_are_set_by_hand():
     model.coef_ = np.ones(3)
     with pytest.raises(ValueError, match="must match"):
         model.predict([[1, 1]])
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("width", [12, 400])
+def test_the_order_of_a_sparse_rows_entries_changes_nothing(width, repeats, rng):
+    columns = np.concatenate([rng.permutation(width)[: width - 2] for _ in range(20)]) // (1 + repeats)
+    X = sparse.csr_array((rng.normal(size=len(columns)), columns.copy(), np.arange(21) * (width - 2)), (20, width))
+    y = rng.normal(size=20)
+    expected = fastml.Ridge().fit(X.toarray(), y).predict(X.toarray())
+    assert_allclose(fastml.Ridge().fit(X, y).predict(X), expected, atol=1e-8)
+    assert (X.indices == columns).all()

@@ -16,7 +16,7 @@ from fastml._base.input.dates import refuse_dates
 from fastml._base.input.frames import is_arrow, is_frame, read_columns, readable_numbers
 from fastml._base.input.lazy import is_dask, refuse_dask, refuse_lazy_polars
 from fastml._base.input.names import check_names, has_fitted_columns, record_names
-from fastml._base.input.sparsity import check_sparse_indices, checked_wrapper
+from fastml._base.input.sparsity import check_sparse_indices, checked_csr, in_canonical_order
 from fastml._typing import Array, Data, Matrix
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -37,14 +37,7 @@ def _is_plain_csr(X: Data) -> bool:
 def _canonical(X: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
-    X = checked_wrapper(X, sparse.csr_array)
-    parts = X.data, X.indices, X.indptr
-    if not all(part.flags.c_contiguous and part.flags.aligned for part in parts):
-        X = X.copy()
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+    return in_canonical_order(checked_csr(X))
 
 
 def _is_real_array(X: Data) -> bool:
@@ -164,14 +157,22 @@ def fit_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place
     return matrix
 
 
+def _has_fitted_width(estimator: Estimator, X: Data) -> bool:
+    """Whether X, which has no names, needs no other check against the fit."""
+    state = vars(estimator)
+    return X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state
+
+
+def summed_features(estimator: Estimator, X: Data) -> Matrix:
+    """For one pass that sums each row's products and checks them, and so takes sparse entries in any order."""
+    if _is_plain_csr(X) and _has_fitted_width(estimator, X):
+        return checked_csr(X)
+    return known_features(estimator, X, finite=False, in_place=True)
+
+
 def known_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place: bool = False) -> Matrix:
     """Features for a fitted estimator. An array of the fitted width, or a frame of its names, takes a short path."""
-    state = vars(estimator)
-    if (
-        (_is_plain(X) or _is_plain_csr(X))
-        and X.shape[1] == state.get("n_features_in_")
-        and "feature_names_in_" not in state
-    ):
+    if (_is_plain(X) or _is_real_array(X) or _is_plain_csr(X)) and _has_fitted_width(estimator, X):
         return as_matrix(X, finite=finite, in_place=in_place)
     if has_fitted_columns(estimator, X):
         return as_matrix(X, finite=finite, in_place=in_place)

@@ -7,7 +7,7 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator
-from fastml._base.input.features import known_features, require_finite
+from fastml._base.input.features import require_finite, summed_features
 from fastml._base.models.scoring import Classifier
 from fastml._types.enums import Answer
 from fastml._typing import Array, Data, Matrix
@@ -38,7 +38,7 @@ def linear_scores(model: Any, X: Data, *, narrow: bool = False, answer: Answer =
 
     They are float64; or with ``narrow``, float32 if both X and all that the model came from are.
     """
-    X = known_features(model, X, finite=False, in_place=True)
+    X = summed_features(model, X)
     single = narrow and model._single and X.dtype == np.float32
     return affine_scores(X, model.coef_, model.intercept_, single=single, answer=answer)
 

@@ -1,0 +1,2 @@
+from fastml.reference.csr import examine as examine
+from fastml.reference.csr import sorted_rows as sorted_rows
