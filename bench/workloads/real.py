@@ -1,0 +1,97 @@
+"""Real tables for the survey: scikit-learn's bundled sets, and slices of those in ``$FASTML_TEST_DATA/real``."""
+
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import minmax_scale
+
+from bench.workloads.data import Data
+
+
+def _path(name: str) -> Path:
+    if not os.environ.get("FASTML_TEST_DATA"):
+        raise FileNotFoundError("FASTML_TEST_DATA does not name the folder of reference data")
+    return Path(os.environ["FASTML_TEST_DATA"], "real", name)
+
+
+def _read(name: str, **options: Any) -> Any:
+    return import_module("pandas").read_csv(_path(name), **options)
+
+
+def _scaled(X: Any, y: Any) -> Data:
+    """Columns from 0 to 1, which suit gradient steps and models of counts alike."""
+    return Data(np.ascontiguousarray(minmax_scale(X)), np.asarray(y))
+
+
+def _bundled(load: Callable[..., Any], step: int = 1) -> Data:
+    X, y = load(return_X_y=True)
+    return _scaled(X[::step], y[::step])
+
+
+def _spam() -> Data:
+    """Spambase (Hopkins, Reeber, Forman and Suermondt; UCI)."""
+    table = _read("spambase.csv.gz")
+    return _scaled(table.drop(columns="type"), (table["type"] == "spam").astype(int))
+
+
+def _housing() -> Data:
+    """California housing (Pace and Barry; StatLib), with prices in units of $100,000."""
+    table = _read("cal_housing.data.gz", header=None).to_numpy()
+    return _scaled(table[:, :-1], table[:, -1] / 1e5)
+
+
+def _mnist() -> Data:
+    """A hundred MNIST images (LeCun, Cortes and Burges)."""
+    table = _read("mnist_5k.csv.gz", header=None, skiprows=lambda row: row % 50).to_numpy()
+    return Data(np.ascontiguousarray(table[:, :-1] / 255), table[:, -1])
+
+
+def _sms() -> Data:
+    """TF-IDF of the SMS Spam Collection (Almeida and Gómez Hidalgo; UCI)."""
+    table = _read("sms.tsv.gz", sep="\t", header=None, quoting=3)
+    return Data(TfidfVectorizer().fit_transform(table[1]), (table[0] == "spam").to_numpy(int))
+
+
+def _adult() -> Data:
+    """The strings of the Adult census table (Becker and Kohavi; UCI)."""
+    table = _read("adult.data.gz", header=None, skipinitialspace=True, nrows=5000).add_prefix("x")
+    return Data(table.select_dtypes(exclude="number"))
+
+
+def _levels() -> Data:
+    X, y = datasets.load_digits(return_X_y=True)
+    return Data(X.astype(int), y)
+
+
+def _symbols(rows: int) -> Data:
+    """The digits' ink in reading order, in 17 levels."""
+    return Data(_levels().X.reshape(-1, 1)[:rows])
+
+
+TABLES: dict[str, Callable[[], Data]] = {
+    "ten": partial(_bundled, datasets.load_iris, 15),  # 10 x 4
+    "iris": partial(_bundled, datasets.load_iris),  # 150 x 4
+    "diabetes": partial(_bundled, datasets.load_diabetes),  # 442 x 10
+    "cancer": partial(_bundled, datasets.load_breast_cancer),  # 569 x 30
+    "digits": partial(_bundled, datasets.load_digits),  # 1,797 x 64
+    "levels": _levels,  # the same, as integers
+    "phrase": partial(_symbols, 200),
+    "symbols": partial(_symbols, 5000),
+    "spam": _spam,  # 4,601 x 57
+    "housing": _housing,  # 20,640 x 8
+    "mnist": _mnist,  # 100 x 784
+    "sms": _sms,  # 5,574 x 8,713, sparse
+    "adult": _adult,  # 5,000 x 9, a frame
+}
+
+
+@cache
+def table(name: str) -> Data:
+    return TABLES[name]()
