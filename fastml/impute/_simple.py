@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import impute
 
 from fastml._base.estimator import fitting
@@ -21,7 +22,7 @@ from fastml._base.maps.passes import PLAIN_NUMBERS, apply_map, describe
 from fastml._base.maps.steps import MapStep, contents
 from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
 from fastml._types.frames import Column
-from fastml._typing import Array, Data
+from fastml._typing import Array, Data, Matrix
 
 AVERAGES = ("mean", "median")  # the strategies that make integers float64
 CHOICES = ("most_frequent", "constant")  # those that keep X's type, and take strings
@@ -30,7 +31,25 @@ CHOICES = ("most_frequent", "constant")  # those that keep X's type, and take st
 def _median(column: Column) -> float:
     values = column.to_numpy()
     observed = values[~np.isnan(values)].astype(float, copy=False)
-    return float(np.median(observed, overwrite_input=True)) if len(observed) else np.nan
+    if not len(observed):
+        return np.nan
+    middle = len(observed) // 2
+    observed.partition(middle)  # NumPy selects one place with vectors, and np.median's several without
+    return float(observed[middle] if len(observed) % 2 else (observed[:middle].max() + observed[middle]) / 2)
+
+
+def _two_rows(statistics: Array, complete: Array, dtype: np.dtype[Any]) -> Array:
+    """They have these statistics, and gaps in the columns that are not complete."""
+    return np.array([statistics, np.where(complete, statistics, np.nan)], dtype)
+
+
+def _sparse_means(X: Matrix) -> tuple[Array, Array]:
+    """Each column's mean, and whether it has no gaps."""
+    n, d = X.shape
+    gaps = np.isnan(X.data)
+    counts = n - np.bincount(X.indices[gaps], minlength=d)
+    sums = np.bincount(X.indices, np.where(gaps, 0, X.data), d)
+    return sums / np.where(counts > 0, counts, np.nan), counts == n
 
 
 def _mode(factors: Factors) -> Any:
@@ -137,7 +156,7 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
-        stand_in = None if table is None else self._stand_in(X, table)
+        stand_in = self._sparse_stand_in(X) if table is None else self._stand_in(X, table)
         self._on_objects = stand_in is not None and stand_in.dtype == object
         if stand_in is None:
             super().fit(self._expendable(X))
@@ -176,7 +195,14 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         else:
             self._require_numbers(X)
             return None
-        return np.array([statistics, np.where(complete, statistics, np.nan)], dtype)
+        return _two_rows(statistics, complete, dtype)
+
+    def _sparse_stand_in(self, X: Data) -> Array | None:
+        """The same for a sparse matrix's means, which scikit-learn would take column by column in Python."""
+        if not (sparse.issparse(X) and X.dtype == np.float64 and self.strategy == "mean" and self._gaps_are_nan()):
+            return None
+        matrix = as_matrix(X, finite=False)
+        return None if np.isinf(matrix.data).any() else _two_rows(*_sparse_means(matrix), X.dtype)
 
     def _summarise(self, table: Table, numbers: Numbers) -> tuple[Array, Array]:
         """Each column's statistic, and whether it has no gaps."""

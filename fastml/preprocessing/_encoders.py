@@ -4,13 +4,14 @@ import re
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import preprocessing
 from sklearn.base import TransformerMixin
 
 from fastml._base.estimator import fitting
 from fastml._base.input.categories import EXACT_INTEGERS, Factors, would_round
 from fastml._base.input.columns import features_of
-from fastml._base.input.features import row_blocks
+from fastml._base.input.features import as_matrix, row_blocks
 from fastml._base.input.frames import is_pandas
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.names import record_names
@@ -18,9 +19,10 @@ from fastml._base.maps.column_map import ColumnMap, Lookup
 from fastml._base.maps.passes import apply_map
 from fastml._base.maps.steps import MapStep, contents
 from fastml._base.maps.table import Table, is_table, table_of
-from fastml._typing import Array, Data
+from fastml._typing import Array, Data, Matrix
 
 SEARCH_BLOCK = 2**12  # rows looked through at a time for a row of each category; the first block usually has all
+FEW_NUMBERS = 1000  # in a column, which scikit-learn sorts in less time than it takes to make a stand-in
 HASHED_KINDS = "biufOUST"  # of NumPy's types; dates are left to scikit-learn, since equal ones may differ in unit
 
 
@@ -54,6 +56,24 @@ def _stand_in(X: Data, columns: list[Factors], *, whole: bool) -> Data:
     for column, (values, _, codes) in zip(array.T, columns, strict=True):
         column[:] = values[codes] if whole else np.resize(values, n)
     return array
+
+
+def _repays_hashing(X: Array) -> bool:
+    if X.dtype.kind in "iuf" and X.dtype.isnative:
+        return len(X) > FEW_NUMBERS
+    return X.dtype.kind in HASHED_KINDS
+
+
+def _hot_places(X: Matrix, widths: Array) -> Array | None:
+    """(groups, n): where each row's entry is in each group of columns, or -1. None unless X is one-hot."""
+    n = X.shape[0]
+    if X.shape[1] != widths.sum() or not (X.data > 0).all():
+        return None
+    groups = np.arange(len(widths)).repeat(widths)
+    within = np.arange(X.shape[1]) - (widths.cumsum() - widths)[groups]
+    places = np.full(len(widths) * n, -1)
+    places[(n * groups).take(X.indices) + np.arange(n).repeat(np.diff(X.indptr))] = within.take(X.indices)
+    return places.reshape(-1, n) if np.count_nonzero(places >= 0) == X.nnz else None
 
 
 def _is_nan(value: Any) -> bool:
@@ -136,7 +156,7 @@ class Encoder(TransformerMixin, MapStep):
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
-        if table is None or (isinstance(X, np.ndarray) and X.dtype.kind not in HASHED_KINDS):
+        if table is None or (isinstance(X, np.ndarray) and not _repays_hashing(X)):
             self._fit_parent(X, table)
             return
         try:
@@ -232,6 +252,42 @@ class OneHotEncoder(Encoder, preprocessing.OneHotEncoder):
            [1., 0.],
            [0., 1.]])
     """
+
+    def inverse_transform(self, X: Data) -> Array:
+        """The categories that these rows encode.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_encoded_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Where a feature's columns are all zero, it has the dropped category, or else None.
+        """
+        self._require_fitted()
+        grouped = any(rare is not None for rare in getattr(self, "infrequent_categories_", ()))
+        out = self._decoded(as_matrix(X)) if sparse.issparse(X) and not grouped else None
+        return np.asarray(super().inverse_transform(X)) if out is None else out
+
+    def _decoded(self, X: Matrix) -> Array | None:
+        """None if the rows are not such as ``transform`` gives."""
+        dropped = [None] * len(self.categories_) if self.drop_idx_ is None else list(self.drop_idx_)
+        has_drop = np.array([at is not None for at in dropped])
+        places = _hot_places(X, np.array([len(values) for values in self.categories_]) - has_drop)
+        if places is None:
+            return None
+        unknown = (places < 0) & ~has_drop[:, None]
+        if unknown.any() and self.handle_unknown == "error":
+            return None
+        out = np.empty(places.shape, np.result_type(*(values.dtype for values in self.categories_)))
+        for column, values, at, place in zip(out, self.categories_, dropped, places, strict=True):
+            dropped_last = values if at is None else np.append(np.delete(values, at), values[at : at + 1])
+            column[:] = dropped_last[place]
+        if unknown.any():
+            out = out.astype(object)
+            out[unknown] = None
+        return np.ascontiguousarray(out.T)
 
     def _settings(self) -> Any:
         dropped = None if self.drop_idx_ is None else list(self.drop_idx_)

@@ -100,3 +100,31 @@ def test_a_refit_with_other_counts_changes_the_map():
     model = OrdinalEncoder(min_frequency=2)
     assert model.fit_transform(np.array([[1], [1], [2]])).ravel().tolist() == [0, 0, 1]
     assert model.fit_transform(np.array([[1], [2], [2]])).ravel().tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("drop", [None, "first", "if_binary"])
+@pytest.mark.parametrize("dtype", [int, float, str, object])
+@pytest.mark.filterwarnings("ignore:Found unknown categories")
+def test_sparse_rows_are_decoded_as_scikit_learn_decodes_them(drop, dtype, rng):
+    X = rng.integers([1, 2, 5], size=(40, 3)).astype(dtype)
+    ours, theirs = (
+        kind(drop=drop, handle_unknown="ignore").fit(X) for kind in (OneHotEncoder, preprocessing.OneHotEncoder)
+    )
+    known = theirs.transform(X)
+    unknown = theirs.transform(rng.integers(7, size=(40, 3)).astype(dtype))
+    for rows in (known, unknown, known.tocsc(), known + 2 * known[::-1], -known):
+        found, expected = ours.inverse_transform(rows), theirs.inverse_transform(rows)
+        assert found.dtype == expected.dtype
+        assert found.tolist() == expected.tolist()
+
+
+def test_a_row_of_zeros_is_not_decoded_where_unknown_categories_are_errors():
+    encoder = OneHotEncoder().fit([[0], [1]])
+    with pytest.raises(ValueError, match="all zeros"):
+        encoder.inverse_transform(0 * encoder.transform([[1]])[:, [0, 0]])
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_long_array_of_numbers_is_encoded_as_a_short_one(dtype, rng):
+    X = rng.integers(6, size=(1500, 2)).astype(dtype)
+    assert_acts_as(OneHotEncoder(), preprocessing.OneHotEncoder(), X, X[:9])
