@@ -160,6 +160,11 @@ class FactorAnalysis(LowRankGaussian):
                     best = other
         return best
 
+    def _covariance(self) -> Array:
+        matrix: Array = self.components_.T @ np.array(self.components_)  # a copy, or NumPy mirrors a triangle slowly
+        matrix.flat[:: len(matrix) + 1] += self.noise_variance_
+        return matrix
+
     def _low_rank_model(self) -> LowRankModel:
         noise = np.sqrt(self.noise_variance_)
         _, singular_values, directions = svd(self.components_ / noise, full_matrices=False)
@@ -234,6 +239,8 @@ class _Problem:
     def _spectrum(self, noise: Array, count: int) -> tuple[Array, Array]:
         """The largest variances in units of the noise, and their directions. Those beyond the rows' rank are zero."""
         values, directions = self.eigenpairs(np.sqrt(noise * self.units), count)
+        if len(values) == count:
+            return values, directions
         missing = (0, count - len(values))
         return np.pad(values, missing), np.pad(directions, (missing, (0, 0)))
 
@@ -284,11 +291,12 @@ class _Problem:
         free = self.varying & ((factors.log_noise > np.log(LEAST_NOISE)) | (gradient > 0))
         directions = factors.directions[:, free]
         step = np.zeros_like(gradient)
+        size = directions.shape[1]
         for damping in DAMPINGS:
-            if free.sum() <= MOST_COUPLED:
-                information = (np.eye(free.sum()) - directions.T @ directions) ** 2
-                information[np.diag_indices_from(information)] *= 1 + damping
-                step[free] = solve(information + 1e-14 * np.eye(free.sum()), gradient[free])
+            if size <= MOST_COUPLED:
+                information = (np.eye(size) - directions.T @ directions) ** 2
+                information.flat[:: size + 1] = information.diagonal() * (1 + damping) + 1e-14
+                step[free] = solve(information, gradient[free])
             else:
                 step[free] = gradient[free] / ((1 + damping) * (1 - (directions**2).sum(axis=0)) ** 2 + 1e-14)
             yield np.log1p(step.clip(-0.95, 20))

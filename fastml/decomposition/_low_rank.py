@@ -24,10 +24,12 @@ class LowRankModel(NamedTuple):
     def covariance(self, power: int) -> Array:
         """The covariance or, with a power of -1, its inverse."""
         k, d = self.directions.shape
-        inner = self.directions.T * self.variances**power @ self.directions + (k < d) * (
-            np.eye(d) - self.directions.T @ self.directions
-        )
-        return np.asarray(inner * np.outer(self.noise, self.noise) ** power)
+        units = self.noise**power
+        scaled = self.directions * units
+        across = float(k < d)  # the variance in the other directions, if there are any
+        matrix: Array = (scaled.T * (self.variances**power - across)) @ scaled
+        matrix.flat[:: d + 1] += across * units**2
+        return matrix
 
 
 class LowRankGaussian(Projector, metaclass=ABCMeta):
@@ -35,6 +37,9 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
 
     @abstractmethod
     def _low_rank_model(self) -> LowRankModel: ...
+
+    def _covariance(self) -> Array:
+        return self._low_rank_model().covariance(1)
 
     def get_covariance(self) -> Array:
         """The model's covariance: that of its components, plus the noise.
@@ -44,7 +49,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         ndarray of shape (n_features, n_features)
         """
         check_is_fitted(self)
-        return self._low_rank_model().covariance(1)
+        return self._covariance()
 
     def get_precision(self) -> Array:
         """The inverse of the model's covariance.

@@ -176,7 +176,11 @@ class BayesianRidge(LinearRegressor):
         self._keep(
             design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
         )
-        self.sigma_ = cholesky_solver(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d)) / self.alpha_
+        if len(factor.R) == d:
+            self.sigma_ = factor.inverse()
+        else:  # the penalty is lost in the rounding of dependent columns
+            self.sigma_ = cholesky_solver(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d))
+        self.sigma_ /= self.alpha_
         self.X_offset_, self.X_scale_ = design.moments.mean[:d].copy(), np.ones(d)
         return self
 

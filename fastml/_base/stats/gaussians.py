@@ -174,6 +174,11 @@ def draw(means: Array, covariances: Array, codes: Array, random: np.random.Rando
     """A row from Gaussian codes[i] for each i."""
     X = random.standard_normal((len(codes), means.shape[1]))
     for rows, mean, covariance in zip(members(codes, len(means)), means, covariances, strict=True):
-        noise = X[rows] * np.sqrt(covariance) if len(covariance) == 1 else X[rows] @ np.linalg.cholesky(covariance).T
-        X[rows] = mean + noise
+        is_run = len(rows) and rows[-1] - rows[0] == len(rows) - 1  # as a mixture's are, which then need no copy
+        place = slice(rows[0], rows[-1] + 1) if is_run else rows
+        if len(covariance) == 1:
+            X[place] *= np.sqrt(covariance)
+        else:
+            X[place] = X[place] @ np.linalg.cholesky(covariance).T
+        X[place] += mean
     return X

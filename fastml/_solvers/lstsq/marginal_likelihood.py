@@ -10,8 +10,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from fastml._base.factorisations import svd
-from fastml._solvers.lstsq import normal_equations
-from fastml._solvers.lstsq.normal_equations import Design, factorise, residual_squares
+from fastml._solvers.lstsq.normal_equations import Design, basic_solution, factorise, residual_squares
 from fastml._typing import Array
 
 VAGUE = 1e-6  # a default prior's rate, as a share of the variance that it concerns
@@ -51,7 +50,7 @@ class Spectrum(NamedTuple):
     def of(cls, design: Design) -> "Spectrum":
         factor = factorise(design, 0)
         U, singular_values, _ = svd(factor.root(), full_matrices=False)
-        unexplained = residual_squares(design, factor, 0, normal_equations.solve(design, factor, 0, 0, False))
+        unexplained = residual_squares(design, factor, 0, basic_solution(design, factor, 0, 0, False))
         return cls(design.moments.weight, singular_values**2, (U.T @ factor.projected[:, 0]) ** 2, unexplained)
 
     @property

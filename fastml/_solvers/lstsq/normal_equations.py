@@ -160,6 +160,18 @@ class Factor(NamedTuple):
         root[:, self.order] = np.hstack([self.R, self.rest]) * self.scale[self.order]
         return root
 
+    def inverse(self) -> Array:
+        """The inverse of the Gram matrix with the penalty. All columns must be independent."""
+        upper = np.triu(lapack.dpotri(self.R)[0])
+        inverse: Array = upper + upper.T
+        np.fill_diagonal(inverse, upper.diagonal())
+        if (np.diff(self.order) < 0).any():
+            places = self.order.argsort()
+            inverse = inverse[np.ix_(places, places)]
+        inverse /= self.scale
+        inverse /= self.scale[:, None]
+        return inverse
+
     def null_space(self) -> Array:
         """For each dependent column, the combination of columns that cancels it."""
         shares = triangular_solve(self.R, self.rest)
@@ -306,8 +318,8 @@ def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients
         previous = size
 
 
-def solve(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
-    """[w, b] for one target. Among equally good answers, the w of least norm."""
+def basic_solution(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
+    """[w, b] for one target. Without ``positive``, w is zero in the dependent columns."""
     n, d = design.X.shape
     means = design.moments.mean
     mean = means[:d]
@@ -332,8 +344,14 @@ def solve(design: Design, factor: Factor, alpha: float, target: int, positive: b
     cancelled = np.linalg.norm(mean * w) / max(abs(coefficients[-1]), spread, np.finfo(float).tiny)
     if n * d < FREE_REFINEMENT or EPSILON * max(1, float(cancelled)) > WANTED_ERROR * factor.reciprocal_condition:
         _refine(design, factor, alpha, np.ascontiguousarray(design.Y[:, target]), coefficients)
+    return coefficients
 
-    if factor.rest.size:  # the answer of least norm has no component in the null space
+
+def solve(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
+    """[w, b] for one target. Among equally good answers, the w of least norm."""
+    coefficients = basic_solution(design, factor, alpha, target, positive)
+    if factor.rest.size and not positive:  # the answer of least norm has no component in the null space
+        mean = design.moments.mean[: design.X.shape[1]]
         null = factor.null_space()
         null /= np.linalg.norm(null, axis=0)
         excess = null @ interruptible(np.linalg.lstsq)(null, coefficients[:-1])[0]
