@@ -9,13 +9,13 @@ import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange
-from libc.math cimport exp, fabs, log1p, pow
+from libc.math cimport exp, fabs, log1p, pow, sqrt
 from libc.stdint cimport int32_t
 
 from fastml._compiled.enums cimport Aggression, RowLoss
 from fastml._compiled.rows cimport Rows, or_null, prefetch_row, view_rows
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.simd cimport Vec, lanes, load, load_double, prefetch, round_up, splat, total
+from fastml._compiled.simd cimport Vec, lanes, load, load_double, prefetch, round_up, splat, store, total
 
 cdef double SMALLEST_SCALE = 1e-4  # below it, the sum of the weights would lose digits
 
@@ -120,13 +120,25 @@ cdef inline double squared_norm(const floating* x, Py_ssize_t count) noexcept no
 
 cdef inline void add_row(double* v, double factor, const floating* x, const int32_t* columns,
                          Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
+    """It stores in the pieces that `product` loads, so that the next step need not wait for the cache."""
+    cdef Py_ssize_t j, step = lanes(v), whole = count // step
     if columns == NULL:
-        for j in range(count):
+        for j in range(whole):
+            store(v + j * step, load(v + j * step) + splat(factor) * load_double(x + j * step))
+        for j in range(whole * step, count):
             v[j] += factor * x[j]
     else:
         for j in range(count):
             v[columns[j]] += factor * x[j]
+
+
+cdef inline double decay(double time, double power) noexcept nogil:
+    """`pow` takes as long as the rest of a short row's step, so the usual schedules go without it."""
+    if power == 1:
+        return time
+    if power == 0.5:
+        return sqrt(time)
+    return sqrt(sqrt(time)) if power == 0.25 else pow(time, power)
 
 
 cdef double train_output(const Job* job, double label, double class_weight, Weights w, const floating* X,
@@ -164,7 +176,7 @@ cdef double train_output(const Job* job, double label, double class_weight, Weig
         losses += weight * loss
         rate = job.rate
         if job.power:
-            rate /= job.delay + time if job.power == 1 else pow(job.delay + time, job.power)
+            rate /= decay(job.delay + time, job.power)
         move = -rate * slope * weight
         if job.aggression != Aggression.NONE and loss > 0:
             norm = squared_norm(x, count)
