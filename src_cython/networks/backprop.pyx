@@ -50,6 +50,7 @@ cdef enum:
     BAND = 48  # rows of weights that one task updates
     CHUNK = 512  # rows whose activations are held at once; a larger batch sums its chunks in float64
     PREDICT_ROWS = 96  # that one thread takes through all the layers at a time
+    NEAR_BYTES = 1 << 18  # so many weights stay in the second-level cache, with the optimiser's state
 
 
 cdef struct Band:
@@ -148,7 +149,8 @@ cdef void band_gradient(const Trainer* trainer, const Band* band, Py_ssize_t row
     if layer.below.activations != NULL:
         multiply(band.count, layer.size, rows,
                  by_columns(<const floating*>layer.below.activations + band.top, layer.below.stride), deltas,
-                 layer.stride, gradient, layer.stride, False, &ahead)
+                 layer.stride, gradient, layer.stride, False,
+                 trainer.net.upcoming if trainer.net.upcoming != NULL else &ahead)
         return
     memset(gradient, 0, band.count * layer.stride * sizeof(floating))
     for i in range(trainer.entry_starts[band.top // BAND], trainer.entry_starts[band.top // BAND + 1]):
@@ -241,6 +243,14 @@ cdef void pass_bands(const Trainer* trainer, Py_ssize_t rows, bint last, int thr
     restore_denormals(previous)
 
 
+cdef void expect_rows(Network* net, RowSubset rows, const floating* values) noexcept nogil:
+    """Have a batch fetched during the one before. Shuffled rows would keep a small network waiting."""
+    cdef Py_ssize_t i
+    for i in range(rows.count):
+        net.upcoming[i] = ahead_of(values + chosen(rows, i) * net.X.d, net.X.d,
+                                   net.upcoming + i + 1 if i + 1 < rows.count else NULL)
+
+
 cdef double take_step(Trainer* trainer, RowSubset batch, floating* scratch, InterruptCheck interrupt) noexcept nogil:
     """One update from a batch. Returns the weighted sum of its losses plus the penalty, before the update."""
     cdef Py_ssize_t i, index, chunks = ceil_div(batch.count, CHUNK)
@@ -292,7 +302,10 @@ def train(X, const floating[:, ::1] Y, const double[::1] weights, const Py_ssize
     trainer.first_decay, trainer.second_decay = optimizer.first_decay, optimizer.second_decay
     trainer.epsilon = optimizer.epsilon
     trainer.second = arena.zeros(trainer.net.length, sizeof(floating))
+    if trainer.threads == 1 and trainer.net.X.columns == NULL and trainer.net.length * sizeof(floating) <= NEAR_BYTES:
+        trainer.net.upcoming = <Ahead*>arena.zeros(size, sizeof(Ahead))
     cdef double loss = 0, rate = optimizer.rate
+    cdef RowSubset shuffled = RowSubset(&order[0], 0, order.shape[0])
     with nogil:
         pad_parameters(&trainer.net, &state[0, 0], <floating*>trainer.first)
         pad_parameters(&trainer.net, &state[1, 0], <floating*>trainer.second)
@@ -301,8 +314,10 @@ def train(X, const floating[:, ::1] Y, const double[::1] weights, const Py_ssize
             trainer.rate = rate
             if trainer.method == Method.ADAM:
                 trainer.rate *= sqrt(1 - pow(trainer.second_decay, steps)) / (1 - pow(trainer.first_decay, steps))
-            loss += take_step(&trainer, within(RowSubset(&order[0], 0, order.shape[0]), batch * size, size),
-                              <floating*>trainer.scratch, interrupt)
+            if trainer.net.upcoming != NULL:
+                expect_rows(&trainer.net, within(shuffled, (batch + 1) * size, size),
+                            <const floating*>trainer.net.X.values)
+            loss += take_step(&trainer, within(shuffled, batch * size, size), <floating*>trainer.scratch, interrupt)
         unpad_parameters(&trainer.net, <const floating*>trainer.net.parameters, &parameters[0])
         unpad_parameters(&trainer.net, <const floating*>trainer.first, &state[0, 0])
         unpad_parameters(&trainer.net, <const floating*>trainer.second, &state[1, 0])

@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t
 from fastml._compiled.enums cimport Activation
 from fastml._compiled.rows cimport RowSubset, Rows
 from fastml._compiled.runtime cimport Arena
+from fastml._compiled.tile cimport Ahead
 
 
 cdef struct Layer:
@@ -28,6 +29,7 @@ cdef struct Network:
     const void* Y  # (n, outputs), or (n, 1) class indices under softmax
     const double* weights
     double* losses  # for each row of the activations
+    Ahead* upcoming  # the next batch's rows, which the products fetch in place of weights; or NULL
     double dropout
     uint32_t seed
 

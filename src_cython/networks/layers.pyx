@@ -41,6 +41,7 @@ cdef int make_network(Network* net, X, architecture, const floating[::1] paramet
     view_rows(&net.X, X, like, arena.blocks)
     net.depth = len(sizes) - 1
     net.length = 0
+    net.upcoming = NULL
     net.dropout = dropout
     net.hidden, net.output = <Activation><int>hidden, <Activation><int>output
     net.layers = <Layer*>arena.zeros(len(sizes), sizeof(Layer))
@@ -186,7 +187,7 @@ cdef void propagate(const Network* net, RowSubset rows, Py_ssize_t top, const fl
         else:
             ahead = ahead_of(weights, (layer.below.size + 1) * stride, NULL)
             multiply(rows.count, layer.size, layer.below.size + 1, by_rows(inputs, layer.below.stride), weights, stride,
-                     values, stride, False, &ahead)
+                     values, stride, False, net.upcoming if net.upcoming != NULL else &ahead)
         if index == net.depth:
             return
         for i in range(rows.count):
