@@ -39,11 +39,14 @@ from fastml._compiled import ratings as ratings
 from fastml._compiled import residuals as residuals
 from fastml._compiled import row_sets as row_sets
 from fastml._compiled import seeding as seeding
+from fastml._compiled import selection as selection
 from fastml._compiled import silhouettes as silhouettes
 from fastml._compiled import smo as smo
+from fastml._compiled import sparse_scan as sparse_scan
 from fastml._compiled import stopping as stopping
 from fastml._compiled import stumps as stumps
 from fastml._compiled import subtrees as subtrees
+from fastml._compiled import tallies as tallies
 from fastml._compiled import topk as topk
 from fastml._compiled import traversal as traversal
 from fastml._compiled import tree_layout as tree_layout

@@ -1,4 +1,4 @@
-"""Nearest rows: by a k-d tree in few dimensions, by the fused tile in many, or within a few k-means cells."""
+"""Nearest rows: by a k-d tree in few dimensions, by a scan in many, or within a few k-means cells."""
 
 from collections.abc import Callable, Iterator
 from numbers import Real
@@ -117,6 +117,10 @@ class Search:
         elif self.metric == 2:
             squares, found = scan(queries, self.X, count)
             return distances_of(squares, self.X), found
+        elif self.metric == "sqeuclidean":
+            distances, found = scan(queries.astype(float, copy=False), self.X, count)
+        elif self.metric == 1 and not isinstance(self.X, np.ndarray):
+            distances, found = kernels.sparse_scan.nearest(csr_array(queries), self.X, count)
         elif isinstance(self.metric, Real) and isinstance(self.X, np.ndarray):
             blocks = [kernels.minkowski.nearest(block, self.X, self.metric, count) for block in _dense_blocks(queries)]
             distances, found = blocks[0] if len(blocks) == 1 else map(np.vstack, zip(*blocks, strict=True))
@@ -127,11 +131,11 @@ class Search:
                 distances[rows], found[rows] = self._measure(queries[rows], count)
 
             thread_map(measure, row_blocks(queries.shape[0], self.X.shape[0]))
-        if isinstance(self.metric, Real):
+        if isinstance(self.metric, Real) or self.metric == "sqeuclidean":
             require_representable(distances[:, -1].max(), np.float64)
-            if self.metric not in USUAL_POWERS:
-                tied = distances[:, -1] == 0
-                self._require_equal(queries[tied], found[tied, -1])
+        if isinstance(self.metric, Real) and self.metric not in USUAL_POWERS:
+            tied = distances[:, -1] == 0
+            self._require_equal(queries[tied], found[tied, -1])
         return distances, found
 
     def searches_within(self, queries: Matrix, radius: float) -> bool:
@@ -160,7 +164,7 @@ class Search:
         metric = self.metric
         keywords = self.keywords
         if isinstance(metric, Real):
-            metric, keywords = ("cityblock", {}) if metric == 1 else ("minkowski", {"p": metric})
+            metric, keywords = "minkowski", {"p": metric}
         blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
         queries = _points(queries, metric)
         distances = np.hstack([cdist(queries, _points(self.X[rows], metric), metric, **keywords) for rows in blocks])
@@ -228,8 +232,7 @@ def _points(X: Matrix, metric: Any) -> Array:
 def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:
     """Each row's ``count`` least entries, in order, and their columns. Entries not stored count as infinite."""
     if isinstance(distances, np.ndarray):
-        found = distances.argpartition(count - 1, axis=1)[:, :count]
-        found = np.take_along_axis(found, np.take_along_axis(distances, found, 1).argsort(axis=1), 1)
+        found = kernels.selection.least_columns(np.ascontiguousarray(distances), count)
         return np.take_along_axis(distances, found, 1), found
     sizes = np.diff(distances.indptr)
     if sizes.min() < count:

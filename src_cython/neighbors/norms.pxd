@@ -19,7 +19,7 @@ cdef inline Vec[double] raised(Vec[double] sizes, double power) noexcept nogil:
     cdef Vec[double] product = sizes
     cdef Py_ssize_t i
     if power <= MULTIPLIED_POWER and power == <int>power:
-        for i in range(<int>power - 1):
+        for _ in range(<int>power - 1):
             product = product * sizes
         return absolute(product)
     store(&each[0], sizes)

@@ -78,3 +78,13 @@ def test_in_a_dozen_columns_a_tree_is_kept_only_if_it_prunes(directions, has_tre
     search = Search(X)
     assert (search.tree is not None) == has_tree
     assert_allclose(search.nearest(X[:9], 4)[0], np.sort(cdist(X[:9], X))[:, :4])
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "sqeuclidean"])
+def test_sparse_rows_beside_a_value_that_swamps_their_differences(metric, storage, rng):
+    X = rng.normal(size=(200, 30)) * (rng.random((200, 30)) < 0.2)
+    X[::2, 4] = 1e17
+    X[5] = 0
+    model = NearestNeighbors(metric=metric).fit(sparse.csr_array(X))
+    assert_allclose(model.kneighbors(storage(X[:21]))[0], np.sort(cdist(X[:21], X, metric))[:, :5])

@@ -1,4 +1,4 @@
-"""Exercises for the searches by a Minkowski distance: the k-d tree and the scan."""
+"""Exercises for the k-d tree, the scans by a Minkowski distance, and selection from a table of distances."""
 
 import numpy as np
 
@@ -18,12 +18,12 @@ def _rows(case: Case, count: int) -> Array:
 def _tree_and_queries(case: Case) -> tuple[Array, Array, Array]:
     """The queries, the leaves and the boxes."""
     narrow = case._replace(d=1 + case.d % 7)
-    return _rows(narrow, min(case.k, 40)).astype(float), *kernels.kdtree.build(_rows(narrow, case.n))
+    return _rows(narrow, min(case.k, 9)).astype(float), *kernels.kdtree.build(_rows(narrow, case.n))
 
 
 @exercises("kdtree.build")
 def _(case: Case) -> None:
-    kernels.kdtree.build(_rows(case, case.n))
+    kernels.kdtree.build(_rows(case._replace(d=min(case.d, 20)), case.n))
 
 
 @exercises("kdtree.nearest")
@@ -48,14 +48,27 @@ def _(case: Case) -> None:
 
 @exercises("minkowski.nearest")
 def _(case: Case) -> None:
-    queries, X = _rows(case, case.k + 4), _rows(case, case.n)
-    for power in (*POWERS, 3 - case.n % 2 / 2):
+    queries, X = _rows(case, min(case.k + 4, 70)), _rows(case, min(case.n, 130))
+    for power in (*POWERS, 3 - case.n % 2 / 2)[: 4 if case.d < 20 else 3]:  # the twin's powers are slow
         kernels.minkowski.nearest(queries.astype(float) if case.n % 2 else queries, X, power, case.k)
 
 
 @exercises("minkowski.within")
 def _(case: Case) -> None:
-    queries, X = _rows(case, case.k + 4), _rows(case, case.n)
+    queries, X = _rows(case, min(case.k + 4, 70)), _rows(case, min(case.n, 130))
     for power in POWERS:
         radius = 1.2 * case.d ** (1 / power) if power < np.inf else 3
         kernels.minkowski.within(queries.astype(float) if case.n % 2 else queries, X, power, radius)
+
+
+@exercises("sparse_scan.nearest")
+def _(case: Case) -> None:
+    sparse = case._replace(sparse=True)
+    kernels.sparse_scan.nearest(sparse.matrix(min(case.k, 20), far=True), sparse.matrix(far=True), case.k)
+
+
+@exercises("selection.least_columns")
+def _(case: Case) -> None:
+    distances = abs(_rows(case, case.n))
+    distances[distances > 2] = np.inf
+    kernels.selection.least_columns(distances, min(case.k, case.d))

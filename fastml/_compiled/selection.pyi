@@ -1,0 +1,1 @@
+from fastml.reference.selection import least_columns as least_columns

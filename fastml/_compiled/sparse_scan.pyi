@@ -1,0 +1,1 @@
+from fastml.reference.sparse_scan import nearest as nearest
