@@ -96,6 +96,22 @@ template <class T> SIMD Vec<double> load_double(const T* from) {
     return {__builtin_convertvector(*(const Narrow*)from, Vec<double>::Raw)};
 }
 
+// One vector, of the precision of `like`, from 32-bit integers.
+template <class T> SIMD Vec<T> load_integers(const int32_t* from, const T* /* like */) {
+    typedef int32_t Words __attribute__((vector_size(Vec<T>::LANES * 4), aligned(4)));
+#if defined(__AVX512F__)  // GCC converts the generic form in two halves
+    if constexpr (!Vec<T>::SINGLE) return {_mm512_maskz_cvtepi32_pd(0xff, (__m256i) * (const Words*)from)};
+#endif
+    return {__builtin_convertvector(*(const Words*)from, typename Vec<T>::Raw)};
+}
+
+// Lanes that hold whole numbers, to integers of at most 32 bits. Those that are narrower keep the low bits.
+template <class I, class T> SIMD void store_integers(I* to, Vec<T> v) {
+    typedef int32_t Words __attribute__((vector_size(Vec<T>::LANES * 4)));
+    typedef I Narrow __attribute__((vector_size(Vec<T>::LANES * sizeof(I)), aligned(sizeof(I))));
+    *(Narrow*)to = __builtin_convertvector(__builtin_convertvector(v.raw, Words), Narrow);
+}
+
 // ---- comparisons
 
 template <class T> SIMD Vec<T> if_less(Vec<T> a, Vec<T> b, Vec<T> yes, Vec<T> no) {
@@ -342,6 +358,58 @@ template <class T> SIMD Vec<T> logarithm(Vec<T> v) {
     typename V::Raw series{};
     for (int k = V::SINGLE ? 9 : 21; k > 0; k -= 2) series = series * (s * s) + T(2.0 / k);
     return {__builtin_convertvector(e, typename V::Raw) * T(1 / LOG2_E) + s * series + v.raw * 0};  // NaN stays NaN
+}
+
+// ---- products of bytes
+
+#define BYTE_TILE_ROWS 6
+
+// Whether `byte_tile` runs four times as fast as float32 here. Not every processor with AVX-512 has VNNI.
+SIMD bool has_byte_products() {
+#if defined(__AVX512F__)
+    return __builtin_cpu_supports("avx512vnni");
+#else
+    return false;
+#endif
+}
+
+// C[i, j] = starts[i] + the product of row i of A and column j of B, for as many columns as a register tile of T has.
+// A row of A is `words` groups of four bytes, and B is (words, columns, 4). Call it only if `has_byte_products`.
+template <class T>
+#if defined(__AVX512F__)
+__attribute__((target("avx512vnni")))
+#endif
+void byte_tile(const int8_t* A, const int32_t* starts, const uint8_t* B, std::ptrdiff_t words, int32_t* C,
+               const T* /* like */) {
+    constexpr int ROWS = BYTE_TILE_ROWS, COLUMNS = TILE_VECTORS * Vec<T>::LANES;
+#if defined(__AVX512F__)
+    constexpr int VECTORS = COLUMNS / 16;
+    __v16si sums[ROWS * VECTORS];  // as __m512i, GCC would copy each one at every step
+#pragma GCC unroll 24
+    for (int at = 0; at < ROWS * VECTORS; at++) sums[at] = (__v16si)_mm512_set1_epi32(starts[at / VECTORS]);
+    const int8_t* end = A + 4 * words;
+    do {
+#pragma GCC unroll 24
+        for (int at = 0; at < ROWS * VECTORS; at++) {
+            int32_t left;
+            std::memcpy(&left, A + at / VECTORS * 4 * words, 4);
+            __m512i right = _mm512_loadu_si512(B + at % VECTORS * 64);
+            sums[at] = (__v16si)_mm512_dpbusd_epi32((__m512i)sums[at], right, _mm512_set1_epi32(left));
+        }
+        A += 4;
+        B += 4 * COLUMNS;
+    } while (A != end);
+#pragma GCC unroll 24
+    for (int at = 0; at < ROWS * VECTORS; at++) _mm512_storeu_si512(C + 16 * at, (__m512i)sums[at]);
+#else
+    for (int i = 0; i < ROWS; i++)
+        for (int j = 0; j < COLUMNS; j++) {
+            int32_t sum = starts[i];
+            for (std::ptrdiff_t at = 0; at < 4 * words; at++)
+                sum += A[4 * words * i + at] * B[4 * (at / 4 * COLUMNS + j) + at % 4];
+            C[i * COLUMNS + j] = sum;
+        }
+#endif
 }
 
 // ---- denormals, which cost an x86 processor about a hundred cycles each

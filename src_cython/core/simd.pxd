@@ -6,13 +6,14 @@ rejects the explicit `load[floating](pointer)`. The build makes `inline` binding
 
 from cython cimport floating
 from libc.math cimport INFINITY, log
-from libc.stdint cimport int32_t
+from libc.stdint cimport int8_t, int32_t, uint8_t
 
 
 cdef extern from "simd.h" nogil:
     enum:
         VECTOR_BYTES
         TILE_VECTORS
+        BYTE_TILE_ROWS
     const double LOG2_E
 
     cppclass Vec[T]:
@@ -27,8 +28,10 @@ cdef extern from "simd.h" nogil:
     Vec[T] load[T](const T*)
     Vec[T] load_first[T](const T*, Py_ssize_t)
     Vec[double] load_double[T](const T*)
+    Vec[T] load_integers[T](const int32_t*, const T*)
     void store[T](T*, Vec[T])
     void store_first[T](T*, Vec[T], Py_ssize_t)
+    void store_integers[I, T](I*, Vec[T])
     void prefetch(const void*)
 
     Vec[T] if_less[T](Vec[T], Vec[T], Vec[T], Vec[T])
@@ -46,6 +49,7 @@ cdef extern from "simd.h" nogil:
 
     Vec[T] absolute[T](Vec[T])
     Vec[T] square_root[T](Vec[T])
+    Vec[T] positive_root[T](Vec[T])
     Vec[T] rough_reciprocal[T](Vec[T])
     Vec[T] over_root[T](Vec[T], Vec[T], Vec[T])
     Vec[double] product_error(Vec[double], Vec[double], Vec[double])
@@ -53,6 +57,9 @@ cdef extern from "simd.h" nogil:
     Vec[T] exponential[T](Vec[T])
     Vec[T] hyperbolic_tangent[T](Vec[T])
     Vec[T] logarithm[T](Vec[T])
+
+    bint has_byte_products()
+    void byte_tile[T](const int8_t*, const int32_t*, const uint8_t*, Py_ssize_t, int32_t*, const T*)
 
     unsigned flush_denormals()  # restore before any parallel region: a new OpenMP thread would keep the mode for good
     void restore_denormals(unsigned)

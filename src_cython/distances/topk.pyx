@@ -1,4 +1,7 @@
-"""Each query's nearest rows. Queries lie across the lanes, rows stream past them, and each query keeps a heap."""
+"""Each query's nearest rows. Queries lie across the lanes, rows stream past them, and each query keeps a heap.
+
+A large search of every row goes by shortlists instead, for as long as rounded distances rule out nearly all rows.
+"""
 
 import numpy as np
 
@@ -8,7 +11,6 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 from libcpp.algorithm cimport sort
-from libcpp.utility cimport pair
 
 from fastml._compiled.enums cimport Formula
 from fastml._compiled.gram cimport (
@@ -26,6 +28,7 @@ from fastml._compiled.gram cimport (
 )
 from fastml._compiled.rows cimport RowSubset, Rows, chosen, dense_distance, find_origin, view_any_rows, within
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.shortlists cimport Found, Sieve, make_sieves, sift, worth_sifting
 from fastml._compiled.simd cimport (
     Vec,
     ceil_div,
@@ -37,8 +40,6 @@ from fastml._compiled.simd cimport (
     round_up,
     splat,
 )
-
-ctypedef pair[double, Py_ssize_t] Found  # a squared distance, and a row
 
 cdef enum:
     PANEL = 256  # queries that meet a block of rows together
@@ -55,12 +56,17 @@ cdef struct Search:
     Py_ssize_t* indices
 
 
+cdef inline bint is_farther(const Found* a, double distance, Py_ssize_t row) noexcept nogil:
+    """Of rows that tie, the later counts as farther, so that every way of searching keeps the same ones."""
+    return (a.first > distance) | ((a.first == distance) & (a.second > row))
+
+
 cdef inline double replace_farthest(Found* heap, Py_ssize_t k, double distance, Py_ssize_t row) noexcept nogil:
     """Replace the root of the max-heap, which is the farthest row, and return the distance that is then farthest."""
     cdef Py_ssize_t at = 0, child = 1
     while child < k:
-        child += heap[min(child + 1, k - 1)].first > heap[child].first
-        if heap[child].first <= distance:
+        child += is_farther(heap + min(child + 1, k - 1), heap[child].first, heap[child].second)
+        if not is_farther(heap + child, distance, row):
             break
         heap[at] = heap[child]
         at = child
@@ -127,6 +133,8 @@ cdef void scan(const Search* search, Gram* gram, RowSubset queries, RowSubset ro
     cdef const floating* query
     cdef Found* heap
     cdef double distance
+    if rows.count == 0:
+        return
     # With one cell, all the queries of a call go the same way, so that a near-tie does not depend on a query's place.
     if (queries.count if search.cells > 1 else search.queries.n) <= FEW and search.rows.columns == NULL:
         for i in range(queries.count):
@@ -165,22 +173,25 @@ cdef void list_visitors(const Search* search, Py_ssize_t top, Py_ssize_t count, 
         ends[probes[i]] += 1
 
 
-cdef void search_chunk(const Search* search, Py_ssize_t top, Gram* gram, Found* found, Py_ssize_t* ends,
+cdef void search_chunk(const Search* search, Py_ssize_t top, Gram* gram, Sieve* sieve, Found* found, Py_ssize_t* ends,
                        floating* values, InterruptCheck interrupt) noexcept nogil:
-    cdef Py_ssize_t i, cell, first = 0, k = search.k, count = min(search.chunk, search.queries.n - top)
+    cdef Py_ssize_t i, cell, first = 0, sifted = 0, k = search.k, count = min(search.chunk, search.queries.n - top)
     cdef Py_ssize_t* visitors = ends + search.cells + 1
     cdef RowSubset rows
     for i in range(count * k):
         found[i].first, found[i].second = INFINITY, -1
+    if sieve != NULL:
+        sifted = sift(sieve, RowSubset(NULL, top, count), <const floating*>gram.origin, found, interrupt)
     list_visitors(search, top, count, ends, visitors)
     for cell in range(search.cells):
         rows = RowSubset(NULL, search.cell_starts[cell], search.cell_starts[cell + 1] - search.cell_starts[cell])
+        rows = within(rows, sifted, rows.count)
         while first < ends[cell] and not interrupt.stopped():
             i = min(gram.capacity, ends[cell] - first)
             scan(search, gram, RowSubset(visitors, first, i), rows, found - top * k, values, interrupt)
             first += i
     for i in range(count * k):
-        if found[i].second >= 0:
+        if found[i].second >= 0 and sifted < search.rows.n:
             found[i].first = direct_distance(gram, found[i].second, top + i // k, values)
     for i in range(count):
         sort(found + i * k, found + (i + 1) * k)
@@ -203,10 +214,16 @@ cdef int run(Search* search, const floating* like, Arena arena) except -1:
     cdef Py_ssize_t kept = search.chunk * search.k, listed = search.cells + 1 + search.chunk * search.probe_count
     cdef Found* found = <Found*>arena.take(threads * kept, sizeof(Found))
     cdef Py_ssize_t* lists = <Py_ssize_t*>arena.take(threads * listed, sizeof(Py_ssize_t))
+    cdef Sieve* sieves = NULL
+    cdef bint everywhere = search.cells == search.probe_count == 1 and (
+        search.cell_starts[1] - search.cell_starts[0] == search.rows.n)
+    if everywhere and worth_sifting(&search.rows, &search.queries, search.k):
+        sieves = make_sieves(threads, &search.rows, &search.queries, origin, search.chunk, search.k, arena)
     cdef InterruptCheck interrupt = InterruptCheck()
     for chunk in prange(ceil_div(n, search.chunk), nogil=True, num_threads=threads, schedule="dynamic"):
-        search_chunk(search, chunk * search.chunk, grams + threadid(), found + threadid() * kept,
-                     lists + threadid() * listed, <floating*>grams[threadid()].values, interrupt)
+        search_chunk(search, chunk * search.chunk, grams + threadid(), sieves + threadid() if sieves else NULL,
+                     found + threadid() * kept, lists + threadid() * listed, <floating*>grams[threadid()].values,
+                     interrupt)
     return interrupt.check()
 
 

@@ -7,6 +7,9 @@ measured against all centres in the register tile.
 
 A single lower bound falls by the largest drift, and a few fast centres usually drift ten times as far as the slow rest.
 So a row whose bounds cross only on their account is first measured against the fast centres alone.
+
+With many centres and columns, a panel is scored in bytes. That widens its bounds by the rounding, and leaves more near
+ties to be settled by direct differences, but gives the same labels.
 """
 
 import numpy as np
@@ -21,6 +24,7 @@ from libc.string cimport memcpy
 from fastml._compiled.rows cimport (
     RowSubset,
     Rows,
+    dense_distance,
     distance_to_point,
     find_origin,
     pack_lanes,
@@ -30,6 +34,7 @@ from fastml._compiled.rows cimport (
     view_rows,
 )
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.screening cimport Coded, Strip, can_screen, coded_products, encode, make_strips, set_strip
 from fastml._compiled.simd cimport (
     CACHE_LINE,
     MOST_LANES,
@@ -67,6 +72,14 @@ cdef enum:
     GRID = 8  # centres whose running minima stay in registers
     FAST_FROM = 48  # centres; with fewer, packing a row twice costs more than measuring the fast ones first saves
     FAST_SHARE = 8  # one centre in this many counts as fast
+    ALIKE_TERMS = 1024  # of a sum may all round the same way, as equal columns do; more are taken to round at random
+    CODED_COLUMNS = 128  # with fewer, rounding a row to bytes and settling its ties cost more than the products save
+    CODED_CENTERS = 64  # likewise
+    CODED_VALUES = 40000  # likewise, in all the centres
+    CODED_SPEEDUP = 5  # of a panel that is scored in bytes
+    CODED_SPACING = 16  # radii of the rounding between neighbouring centres; with fewer, bounds from bytes skip nothing
+    SPACING_PROBES = 8  # centres whose nearest neighbours are found, to judge that
+    TIED_SHARE = 16  # when bytes leave one centre in so many tied, exact products are quicker
 
 
 cdef struct Search:
@@ -85,12 +98,25 @@ cdef struct Search:
     const Search* fast  # the same search among the centres that drifted farthest, or NULL
     const void* fast_labels
     double excess_drift  # the largest drift of any centre, less the largest of a slow one
+    const Search* coded  # the same search with the centres rounded to bytes, or NULL
+    Coded codes
+    double radius  # the most that the rounding moved a centre
 
 
 cdef inline double distance(const Search* search, Py_ssize_t row, Py_ssize_t center, const floating* like,
                             Py_ssize_t upcoming) noexcept nogil:
     cdef const floating* point = <const floating*>search.centers.values + center * search.centers.d
     return sqrt(distance_to_point(&search.X, row, point, search.norms[center], upcoming))
+
+
+cdef inline double distance_before(const Search* search, Py_ssize_t row, Py_ssize_t center, const floating* like,
+                                   Py_ssize_t following) noexcept nogil:
+    """`distance`, while the following centre is fetched: many long ones do not fit the second-level cache."""
+    cdef const floating* centers = <const floating*>search.centers.values
+    if search.X.columns != NULL:
+        return distance(search, row, center, like, row)
+    return sqrt(dense_distance(<const floating*>search.X.values + row * search.X.d, centers + center * search.centers.d,
+                               search.X.d, centers + following * search.centers.d))
 
 
 cdef void score_panel(const Search* search, RowSubset rows, floating* norms, floating* scores, floating* scratch,
@@ -107,22 +133,40 @@ cdef void score_panel(const Search* search, RowSubset rows, floating* norms, flo
     multiply(k, rows.count, search.X.d, by_rows(centers, search.stride), scratch, wide, scores, wide, False, ahead)
 
 
-cdef Py_ssize_t break_tie(const Search* search, Py_ssize_t row, const floating* scores, floating limit) noexcept nogil:
-    """The nearest, by direct differences, of the centres whose score is not clearly above `limit`."""
-    cdef Py_ssize_t j, label = 0, wide = strip_width(scores)
-    cdef double found, best = INFINITY
+cdef bint break_ties(const Search* search, const Py_ssize_t* rows, unsigned doubtful, const floating* scores,
+                     Vec[floating] limits, Py_ssize_t budget, floating* labels) noexcept nogil:
+    """Label each doubtful lane with the nearest, by direct differences, of the centres not clearly above its limit.
+
+    Gives up, and returns False, rather than measure more than `budget` distances.
+    """
+    cdef const floating* half_norms = <const floating*>search.half_norms
+    cdef Py_ssize_t i, j, wide = strip_width(scores)
+    cdef double found
+    cdef double best[MOST_LANES]
+    cdef unsigned tied
+    for i in range(lanes(scores)):
+        best[i] = INFINITY
+        if doubtful >> i & 1:
+            labels[i] = 0
     for j in range(search.centers.n):
-        if not (<const floating*>search.half_norms)[j] - scores[j * wide] > limit:
-            found = distance(search, row, j, scores, row)
-            if found < best:
-                best, label = found, j
-    return label
+        tied = doubtful & ~less_bits(limits, splat(<floating>half_norms[j]) - load(scores + j * wide))
+        while tied:
+            i = lowest_bit(tied)
+            tied &= tied - 1
+            budget -= 1
+            if budget < 0:
+                return False
+            found = distance(search, rows[i], j, scores, rows[i])
+            if found < best[i]:
+                best[i], labels[i] = found, j
+    return True
 
 
 cdef inline Vec[floating] lower_bound_of(const Search* search, Vec[floating] norm, Vec[floating] score,
                                          const floating* like) noexcept nogil:
     """A lower bound on the distance that gave this score."""
-    cdef Vec[floating] two = splat(<floating>2), rounding = splat(<floating>search.rounding)
+    cdef Vec[floating] two = splat(<floating>2)
+    cdef Vec[floating] rounding = splat(<floating>(2 * search.rounding))  # a squared distance is twice a score
     score = (norm + two * score) * (splat(<floating>1) - two * rounding) - splat(<floating>3) * rounding * norm
     return square_root(maximum(score, splat(<floating>0)))
 
@@ -160,9 +204,12 @@ cdef inline void rank_grid(const floating* half_norms, const floating* scores, P
     leader[0] = leader[0] + column
 
 
-cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, const floating* norms,
-                      const floating* scores, floating* minima) noexcept nogil:
-    """Label one vector of rows from their scores |c|^2 / 2 - x.c, and set their bounds."""
+cdef bint label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, const floating* norms,
+                      const floating* radii, const floating* scores, floating* minima) noexcept nogil:
+    """Label one vector of rows from their scores |c|^2 / 2 - x.c, and set their bounds.
+
+    Rows that were rounded to bytes have `radii`. If that leaves too many ties, nothing is set, and the result is False.
+    """
     cdef const floating* half_norms = <const floating*>search.half_norms
     cdef Py_ssize_t group, j, i, step = lanes(scores), wide = strip_width(scores), groups = search.groups
     cdef Py_ssize_t k = search.centers.n, lines = k // GRID if groups == 1 and k >= 3 * GRID else 0
@@ -182,33 +229,39 @@ cdef void label_lanes(const Search* search, const Py_ssize_t* rows, Py_ssize_t c
         second = minimum(minimum(maximum(first, best), runner_up), second)
         best = minimum(first, best)
 
-    # A centre at distance r from x has |c|^2 <= 2|x|^2 + 2r^2, which bounds the error of a squared distance.
+    # A centre at distance r from x has |c|^2 <= 2|x|^2 + 2r^2, which bounds the error of a score.
     cdef Vec[floating] norm = load(norms), rounding = splat(<floating>search.rounding)
     cdef Vec[floating] error = rounding * (splat(<floating>3) * norm + two * maximum(zero, norm + two * best))
-    cdef unsigned doubtful = ~less_bits(best + error, second) & ((1 << count) - 1)
+    cdef Vec[floating] limit = best + error  # no centre with a higher score can be the nearest
+    cdef Vec[floating] upper = square_root(norm + two * limit), slack = zero
+    cdef Py_ssize_t budget = count * k
+    if radii != NULL:
+        slack = load(radii) + splat(<floating>search.radius)
+        upper = upper + slack
+        limit = limit + two * slack * upper  # the score at a distance of upper + slack
+        budget = step * (2 + k // TIED_SHARE)
+    cdef unsigned doubtful = ~less_bits(limit, second) & ((1 << count) - 1)
     cdef floating labels[MOST_LANES]
     cdef floating bounds[MOST_LANES]
     store(labels, label)
-    store(bounds, best + error)
-    while doubtful:
-        i = lowest_bit(doubtful)
-        doubtful &= doubtful - 1
-        labels[i] = break_tie(search, rows[i], scores + i, bounds[i])
+    if doubtful and not break_ties(search, rows, doubtful, scores, limit, budget, &labels[0]):
+        return False
     for i in range(count):
         search.labels[rows[i]] = <int32_t>labels[i]
     if search.upper == NULL:
-        return
+        return True
 
-    store(bounds, square_root(norm + two * (best + error)))
+    store(bounds, upper)
     for i in range(count):
         (<floating*>search.upper)[rows[i]] = bounds[i]
     for group in range(groups):
         first = load(minima + 2 * group * step)
         # Leave out the row's own centre, unless a near tie hides which that is.
-        score = if_less(best, first, first, if_less(best + error, second, load(minima + (2 * group + 1) * step), first))
-        store(bounds, lower_bound_of(search, norm, score, scores))
+        score = if_less(best, first, first, if_less(limit, second, load(minima + (2 * group + 1) * step), first))
+        store(bounds, lower_bound_of(search, norm, score, scores) - slack)
         for i in range(count):
             (<floating*>search.lower)[rows[i] * groups + group] = bounds[i]
+    return True
 
 
 cdef inline Ahead rows_ahead(const Search* search, const Py_ssize_t* rows, Py_ssize_t count,
@@ -238,8 +291,25 @@ cdef void label_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t co
             prefetch(ahead.start + line * CACHE_LINE)
         for group in range(ceil_div(size, step)):
             first = group * step
-            label_lanes(search, rows + panel * wide + first, min(step, size - first), scratch + first, scores + first,
-                        rest)
+            label_lanes(search, rows + panel * wide + first, min(step, size - first), scratch + first,
+                        <const floating*>NULL, scores + first, rest)
+
+
+cdef Py_ssize_t label_coded_rows(const Search* search, const Py_ssize_t* rows, Py_ssize_t count, Strip* strip,
+                                 floating* scores) noexcept nogil:
+    """`label_rows` in bytes. Returns how many rows it labelled: all, unless it met too many ties."""
+    cdef Py_ssize_t vector, first, lane, k = search.centers.n, wide = strip_width(scores), step = lanes(scores)
+    for vector in range(ceil_div(count, step)):
+        first = vector * step
+        lane = first % wide
+        if lane == 0:  # a panel's scores serve several vectors of rows
+            set_strip(strip, &search.X, RowSubset(rows, first, min(wide, count - first)),
+                      <const floating*>search.origin)
+            coded_products(&search.codes, 0, k, strip, scores)
+        if not label_lanes(search, rows + first, min(step, count - first), <const floating*>strip.rows.norms + lane,
+                           <const floating*>strip.rows.radii + lane, scores + lane, scores + k * wide):
+            return first
+    return count
 
 
 cdef Py_ssize_t tighten_lower_bounds(const Search* search, Py_ssize_t* rows, Py_ssize_t count,
@@ -346,7 +416,7 @@ cdef Py_ssize_t screen(const Search* search, Py_ssize_t start, Py_ssize_t stop, 
 cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower, Py_ssize_t* doubts,
                           Py_ssize_t upcoming) noexcept nogil:
     """Tighten the row's upper bound and measure the groups still in doubt, unless the tile would do it sooner."""
-    cdef Py_ssize_t group, i, j, count = 0, own = search.labels[row], label = own, step = lanes(lower)
+    cdef Py_ssize_t group, i, j, stop, following, count = 0, own = search.labels[row], label = own, step = lanes(lower)
     cdef double up = 1 + search.rounding, down = 1 - search.rounding
     cdef double own_distance = distance(search, row, own, lower, upcoming), best = own_distance, found
     cdef floating upper = own_distance * up
@@ -356,16 +426,19 @@ cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower,
         crossed = ~less_bits(splat(upper), load_first(lower + j * step, i)) & ((1 << i) - 1)
         count += list_bits(crossed, j * step, doubts + count)
     # A direct distance reads the centre afresh, so it costs about six of the tile's, and a fixed 20 cycles.
-    if count * search.group_size * (6 * search.X.d + 40 * step) > (search.centers.n + 16) * search.X.d:
+    cdef Py_ssize_t tiled = search.centers.n if search.coded == NULL else search.centers.n // CODED_SPEEDUP
+    if count * search.group_size * (6 * search.X.d + 40 * step) > (tiled + 16) * search.X.d:
         return False
 
     for i in range(count):
         lower[doubts[i]] = INFINITY
     for i in range(count):
-        for j in range(doubts[i] * search.group_size, min(search.centers.n, (doubts[i] + 1) * search.group_size)):
+        stop = min(search.centers.n, (doubts[i] + 1) * search.group_size)
+        for j in range(doubts[i] * search.group_size, stop):
             if j == own:
                 continue
-            found = distance(search, row, j, lower, row)
+            following = j + 1 if j + 1 < stop else doubts[min(i + 1, count - 1)] * search.group_size
+            found = distance_before(search, row, j, lower, following)
             group = doubts[i]
             if found < best or (found == best and j < label):
                 # The centre that was nearest is now one of the others, so its group's lower bound must cover it.
@@ -378,9 +451,9 @@ cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower,
     return True
 
 
-cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* rows,
+cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* rows, Strip* strip,
                        floating* scratch) noexcept nogil:
-    cdef Py_ssize_t i, kept = 0, count = stop - start
+    cdef Py_ssize_t i, kept = 0, labelled = 0, count = stop - start
     if search.drift == NULL:
         for i in range(count):
             rows[i] = start + i
@@ -394,7 +467,9 @@ cdef void assign_block(const Search* search, Py_ssize_t start, Py_ssize_t stop, 
                 kept += not settle_directly(search, rows[i], <floating*>search.lower + rows[i] * search.groups,
                                             rows + BLOCK + MOST_LANES, rows[min(i + LOOKAHEAD, count - 1)])
             count = kept
-    label_rows(search, rows, count, scratch)
+    if search.coded != NULL:
+        labelled = label_coded_rows(search.coded, rows, count, strip, scratch)
+    label_rows(search, rows + labelled, count - labelled, scratch)
 
 
 cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena) except -1:
@@ -406,12 +481,14 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     cdef bint sparse = search.X.columns != NULL
     search.centers = Rows(like, NULL, NULL, k, d, d, search.X.single, NULL)
     search.stride = padded(like, k) if sparse else stride_of(like, d)
-    search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * (4 + sqrt(search.X.row_length) / 2)
+    cdef double terms = search.X.row_length, roundings = 4 + min(terms, <double>ALIKE_TERMS) / 4 + sqrt(terms) / 2
+    search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * roundings
     search.groups = 1
     search.group_size = k
     search.upper = NULL
     search.drift = NULL
     search.fast = NULL
+    search.coded = NULL
     search.norms = <double*>arena.zeros(k, sizeof(double))
 
     cdef floating* origin = <floating*>arena.take(padded(like, d) + padded(like, k), sizeof(floating))
@@ -457,21 +534,64 @@ cdef int pick_fast_centers(Search* search, Search* fast, const floating* drift, 
     return 0
 
 
-cdef int run(const Search* search, const floating* like, Arena arena) except -1:
-    cdef Py_ssize_t block, n = search.X.n, k = search.centers.n, wide = strip_width(like)
-    cdef double row_cycles = 10 + (k + 16) * (search.X.row_length + 4) / (2 * lanes(like))
+cdef double center_spacing(const floating* centers, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+    """The mean distance from a few of the centres to the next nearest."""
+    cdef Py_ssize_t probe, own, j
+    cdef double nearest, spacing = 0
+    for probe in range(SPACING_PROBES):
+        own = probe * k // SPACING_PROBES
+        nearest = INFINITY
+        for j in range(k):
+            if j != own:
+                nearest = min(nearest, dense_distance(centers + own * d, centers + j * d, d, centers + (j + 1) * d))
+        spacing += sqrt(nearest) / SPACING_PROBES
+    return spacing
+
+
+cdef bint worth_coding(const Search* search) noexcept nogil:
+    cdef Py_ssize_t k = search.centers.n, d = search.X.d
+    return (can_screen(&search.X) and search.X.n >= 4 * WIDEST
+            and d >= CODED_COLUMNS and k >= CODED_CENTERS and k * d >= CODED_VALUES)
+
+
+cdef int code_centers(Search* search, Search* coded, const floating* centers, Arena arena) except -1:
+    """Make `coded` the search among the centres rounded to bytes, and use it if they can still be told apart."""
+    cdef Py_ssize_t j, k = search.centers.n, d = search.X.d
+    cdef Rows given = Rows(centers, NULL, NULL, k, d, d, search.X.single, NULL)
+    cdef floating* half_norms = <floating*>arena.take(k, sizeof(floating))
+    coded[0] = search[0]
+    encode(&coded.codes, &given, <const floating*>search.origin, arena)
+    coded.half_norms = half_norms
+    coded.radius = 0
+    for j in range(k):
+        half_norms[j] = (<const floating*>coded.codes.norms)[j] / 2
+        coded.radius = max(coded.radius, <double>(<const floating*>coded.codes.radii)[j])
+    if CODED_SPACING * coded.radius < center_spacing(centers, k, d):
+        search.coded = coded
+    return 0
+
+
+cdef int run(Search* search, const floating* centers, Arena arena) except -1:
+    cdef Py_ssize_t block, n = search.X.n, k = search.centers.n, wide = strip_width(centers)
+    cdef double row_cycles = 10 + (k + 16) * (search.X.row_length + 4) / (2 * lanes(centers))
+    cdef Search coded
+    if worth_coding(search):
+        code_centers(search, &coded, centers, arena)
+    if search.coded != NULL:
+        row_cycles /= CODED_SPEEDUP
     cdef Py_ssize_t size = min(<Py_ssize_t>BLOCK, round_up(<Py_ssize_t>(2e6 / row_cycles) + 1, 4 * WIDEST))
     cdef int threads = team_size(n * row_cycles, ceil_div(n, size))
-    cdef Py_ssize_t work = wide * search.stride + 2 * search.groups * lanes(like)
+    cdef Py_ssize_t work = wide * search.stride + 2 * search.groups * lanes(centers)
     cdef Py_ssize_t length = round_up(wide * (1 + k) + work, 16)
     cdef Py_ssize_t listed = round_up(BLOCK + search.groups + 2 * MOST_LANES, 8)
     cdef floating* scratch = <floating*>arena.zeros(threads * length, sizeof(floating))
     cdef Py_ssize_t* rows = <Py_ssize_t*>arena.take(threads * listed, sizeof(Py_ssize_t))
+    cdef Strip* strips = make_strips(threads, search.X.d, centers, arena) if search.coded else NULL
     cdef InterruptCheck interrupt = InterruptCheck()
     for block in prange(ceil_div(n, size), nogil=True, num_threads=threads, schedule="guided"):
         if not interrupt.stopped():
             assign_block(search, block * size, min(n, (block + 1) * size), rows + threadid() * listed,
-                         scratch + threadid() * length)
+                         strips + threadid() if strips else NULL, scratch + threadid() * length)
     return interrupt.check()
 
 
