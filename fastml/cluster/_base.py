@@ -17,7 +17,7 @@ from fastml._base.models.projection import Projector
 from fastml._base.models.scoring import summed
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.kmeans.lloyd import Clustering
-from fastml._solvers.kmeans.seeding import plus_plus
+from fastml._solvers.kmeans.seeding import borrowed_random, plus_plus
 from fastml._types.enums import Formula
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics.pairwise import euclidean_distances
@@ -84,12 +84,14 @@ class CenterClusterer(ClusterMixin, Projector):
         return self.n_init
 
     def _keep_best(self, start: Callable[[Random], Array], improve: Callable[[Array], Clustering]) -> None:
-        random = check_random_state(self.random_state)
-        best = improve(start(random))
-        for _ in range(self._starts() - 1):
-            found = improve(start(random))
-            if found.cost < best.cost * (1 - 1e-9):  # rounding alone must not choose between equal answers
-                best = found
+        # A callable init may keep the generator that it is given.
+        seed = check_random_state(self.random_state) if callable(self.init) else self.random_state
+        with borrowed_random(seed) as random:
+            best = improve(start(random))
+            for _ in range(self._starts() - 1):
+                found = improve(start(random))
+                if found.cost < best.cost * (1 - 1e-9):  # rounding alone must not choose between equal answers
+                    best = found
         self.cluster_centers_ = best.centers
         self.labels_ = best.labels
         self.inertia_ = best.cost

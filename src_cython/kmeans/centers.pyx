@@ -1,14 +1,15 @@
-"""What k-means needs to know about its clusters: their running sums, and each row's distance from its centre."""
+"""What k-means knows of its clusters: their running sums and means, and each row's distance from its centre."""
 
 import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
 from fastml._compiled.rows cimport Rows, distance_to_point, prefetch_row, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, team_size
-from fastml._compiled.simd cimport differing_bits, lanes, list_bits, load, load_double, round_up, splat, store
+from fastml._compiled.simd cimport differing_bits, dot, lanes, list_bits, load, load_double, round_up, splat, store
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
@@ -97,6 +98,57 @@ def transfer(X, const double[::1] weights, const floating[::1] origin, int32_t[:
                                    sums + (part - 1) * stride if part else &totals[0, 0], <const floating*>rows.values)
         merge_parts(sums, parts - 1, stride, size, &totals[0, 0])
     return moved
+
+
+def move_to_means(const double[:, ::1] totals, const floating[::1] origin, const floating[:, ::1] centers,
+                  bint spherical):
+    """The centres that `transfer`'s totals give, and by how much they cost less than the origin would.
+
+    A centre is its cluster's mean or, if `spherical`, the mean's direction. A centre that has neither stays.
+    """
+    cdef Py_ssize_t i, j, k = centers.shape[0], d = centers.shape[1]
+    if totals.shape[0] != k or not totals.shape[1] - 2 == len(origin) == d:
+        raise ValueError("the totals and origin must match the centres")
+    cdef Arena arena = Arena()
+    cdef floating[:, ::1] moved = np.empty((k, d), np.float32 if floating is float else np.float64)
+    cdef double* mean = <double*>arena.take(d, sizeof(double))
+    cdef const double* sums
+    cdef double mass, length, saving = 0
+    with nogil:
+        for i in range(k):
+            sums = &totals[i, 0]
+            mass = sums[d]
+            length = 0
+            if sums[d + 1] > 0:
+                for j in range(d):
+                    mean[j] = sums[j] / mass + origin[j]
+                length = sqrt(dot(mean, mean, d)) if spherical else 1
+            if length == 0:
+                for j in range(d):
+                    mean[j] = centers[i, j]
+            elif spherical:
+                for j in range(d):
+                    mean[j] /= length
+            for j in range(d):
+                moved[i, j] = <floating>mean[j]
+                mean[j] -= origin[j]
+            saving += 2 * dot(mean, sums, d) - mass * dot(mean, mean, d)
+    return moved.base, saving
+
+
+def squared_moves(const floating[:, ::1] before, const floating[:, ::1] after):
+    """|after[i] - before[i]|^2 for each centre i, in float64."""
+    cdef Py_ssize_t i, j, d = before.shape[1]
+    if after.shape[0] != before.shape[0] or after.shape[1] != d:
+        raise ValueError("the centres must have the same shape before and after")
+    cdef Arena arena = Arena()
+    cdef double* move = <double*>arena.take(d, sizeof(double))
+    cdef double[::1] squares = np.empty(before.shape[0])
+    for i in range(before.shape[0]):
+        for j in range(d):
+            move[j] = after[i, j] - before[i, j]
+        squares[i] = dot(move, move, d)
+    return squares.base
 
 
 def own_distances(X, const floating[:, ::1] centers, const int32_t[::1] labels):

@@ -109,3 +109,10 @@ def test_cosine_clusters_directions(storage, rng):
 def test_the_history_keeps_its_digits_beside_a_distant_group(rng):
     model = KMeans(8, tol=0, random_state=0).fit(rng.normal(size=(2000, 2)) + 1e9 * (np.arange(2000) < 500)[:, None])
     assert_allclose(model.history_[-1], model.inertia_)
+
+
+def test_a_seed_starts_as_a_new_generator_would_whatever_was_fitted_before(rng):
+    X = rng.normal(size=(60, 3))
+    for seed in (0, 1, 0):
+        expected = KMeans(5, random_state=np.random.RandomState(seed)).fit(X).cluster_centers_
+        assert (KMeans(5, random_state=seed).fit(X).cluster_centers_ == expected).all()

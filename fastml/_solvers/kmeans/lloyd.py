@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.driver import Step, iterate
-from fastml._base.input.features import to_dense, unit_rows
+from fastml._base.input.features import to_dense
 from fastml._base.stats.moments import column_spread, median_of, require_representable, sample_rows, weighted_sum
 from fastml._solvers.underflow import require_wide_enough
 from fastml._typing import Array, Matrix
@@ -24,7 +24,7 @@ class Clustering(NamedTuple):
     labels: Array
     cost: float
     history: list[float]
-    masses: Array  # the clusters' weights, up to the last that has rows
+    masses: Array  # the clusters' weights
 
 
 def farthest_rows(X: Matrix, distances: Array, count: int) -> Array:
@@ -60,7 +60,7 @@ class Lloyd:
     def _measure(self, weight: float, mean: Array, variance: Array, origin: Array) -> None:
         self.weight = weight
         self.origin = origin
-        self.variance = variance.mean()
+        self.variance = variance.sum() / len(variance)
         squares = variance + (mean - origin) ** 2
         self.squares = weight * squares.sum()  # of all rows about the origin
         require_representable(squares, origin.dtype)
@@ -74,20 +74,6 @@ class Lloyd:
         group_size = -(-count // (d // 2))
         return -(-count // group_size)
 
-    def _means(self, centers: Array, totals: Array) -> tuple[Array, float]:
-        """The new centres, and the cost with them. An empty cluster's centre stays."""
-        sums = totals[:, :-2]
-        masses = totals[:, -2]
-        occupied = totals[:, -1] > 0
-        means = sums / np.where(occupied, masses, 1)[:, None] + self.origin
-        if self.spherical:
-            occupied &= means.any(axis=1)
-            means = unit_rows(means)
-        means[~occupied] = centers[~occupied]
-        offsets = means - self.origin
-        cost = self.squares + np.einsum("ij,ij", offsets, masses[:, None] * offsets - 2 * sums)
-        return means.astype(centers.dtype), max(float(cost), 0)
-
     def _assigner(self, count: int) -> Assign:
         X = self.X
         n = self.X.shape[0]
@@ -99,7 +85,9 @@ class Lloyd:
 
         def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:
             nonlocal assigned_to
-            drift = None if assigned_to is None else np.sqrt(_squared_moves(assigned_to, centers)).astype(X.dtype)
+            drift = None
+            if assigned_to is not None:
+                drift = np.sqrt(kernels.centers.squared_moves(assigned_to, centers)).astype(X.dtype, copy=False)
             kernels.assignment.reassign(X, centers, drift, self.labels, upper, lower)
             assigned_to = centers
             if afresh:
@@ -118,8 +106,9 @@ class Lloyd:
         return farthest_rows(self.X, distances, count)
 
     def _clustering(self, centers: Array, history: list[float], assign: Assign) -> Clustering:
-        assign(centers, False)
-        return Clustering(centers, self.labels, self._cost(centers), history, np.bincount(self.labels, self.weights))
+        totals, _ = assign(centers, False)
+        masses = totals[:, -2] * (totals[:, -1] > 0)  # rows that left a cluster may have left their rounding
+        return Clustering(centers, self.labels, self._cost(centers), history, masses)
 
     def run(self, centers: Array, max_iter: int, verbose: int) -> Clustering:
         assign = self._assigner(len(centers))
@@ -130,27 +119,25 @@ class Lloyd:
             while True:
                 totals, moved = assign(centers, afresh)
                 before = centers
-                centers, cost = self._means(centers, totals)
+                centers, saving = kernels.centers.move_to_means(totals, self.origin, centers, self.spherical)
+                cost = max(float(self.squares - saving), 0)
                 if cost < CANCELLED * self.squares:
                     cost = self._cost(centers)
 
                 # Move the centres of empty clusters to the rows that are farthest from theirs.
-                empty = np.flatnonzero(totals[:, -1] == 0)
-                relocated = self._farthest(centers, len(empty)) if len(empty) else centers[:0]
-                centers[empty[: len(relocated)]] = relocated
-                afresh = len(relocated) > 0  # a far row would leave its rounding behind in the sums
+                afresh = False
+                if np.count_nonzero(totals[:, -1]) < len(centers):
+                    empty = np.flatnonzero(totals[:, -1] == 0)
+                    relocated = self._farthest(centers, len(empty))
+                    centers[empty[: len(relocated)]] = relocated
+                    afresh = len(relocated) > 0  # a far row would leave its rounding behind in the sums
 
                 # Stop when no row changed cluster, or the centres moved by no more than tol or rounding.
                 enough = self.tol * min(self.variance, SETTLED_SHARE * cost / self.weight)
                 enough += MEAN_ROUNDING**2 * self.squares / self.weight
-                converged = not afresh and (not moved or _squared_moves(before, centers).sum() <= enough)
-                yield Step(cost, converged)
+                settled = not moved or kernels.centers.squared_moves(before, centers).sum() <= enough
+                yield Step(cost, settled and not afresh)
 
         cure = "Raise max_iter or tol." if self.tol else None  # tol=0 asks for a number of steps
         history = iterate(steps(), max_iter=max_iter, label="KMeans", verbose=verbose, cure=cure)
         return self._clustering(centers, history, assign)
-
-
-def _squared_moves(before: Array, after: Array) -> Array:
-    moves = after - before
-    return np.asarray(np.einsum("ij,ij->i", moves, moves, dtype=float))

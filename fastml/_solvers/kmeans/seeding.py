@@ -1,12 +1,37 @@
-"""Greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+"""Random starts: their generator, and greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from fastml._backend import kernels
 from fastml._solvers.underflow import require_measurable
 from fastml._types.arguments import STRETCH, Kernel
 from fastml._types.enums import Formula
-from fastml._typing import Array, Matrix
+from fastml._typing import Array, Matrix, Seed
+
+_idle_generators: SimpleQueue[np.random.RandomState] = SimpleQueue()
+
+
+@contextmanager
+def borrowed_random(seed: Seed) -> Iterator[np.random.RandomState]:
+    """``check_random_state``, for use within the block alone.
+
+    Making a generator takes a quarter of a small fit, and seeding an idle one next to nothing.
+    """
+    if not isinstance(seed, int):
+        yield check_random_state(seed)
+        return
+    try:
+        random = _idle_generators.get_nowait()
+    except Empty:
+        random = np.random.RandomState()
+    random.seed(seed)
+    yield random
+    _idle_generators.put(random)
 
 
 def plus_plus(X: Matrix, weights: Array | None, count: int, random: np.random.RandomState, cost: Formula) -> Array:
@@ -28,6 +53,6 @@ def plus_plus(X: Matrix, weights: Array | None, count: int, random: np.random.Ra
         best = potentials.sum(axis=1).argmin()
         chosen.append(candidates[best])
         if len(chosen) == count or not potentials[best].any():  # the rest could only repeat a row
-            return np.resize(chosen, count)
+            return np.array(chosen)[np.arange(count) % len(chosen)]
         closest[:] = trials[best]
         candidates = kernels.seeding.draw_rows(shares, closest, potentials[best], random.random_sample(tries))

@@ -39,6 +39,19 @@ def _(case: Case) -> None:
             kernels.centers.transfer(X, weights, origin, previous, case.labels(), totals)
 
 
+@exercises("centers.move_to_means")
+def _(case: Case) -> None:
+    counts = case.random.integers(3, size=case.k)
+    totals = np.column_stack([case.normal(case.k, case.d), counts * 0.7, counts]).astype(float)
+    for spherical in (False, True):
+        kernels.centers.move_to_means(totals, case.origin(), case.normal(case.k, case.d), spherical)
+
+
+@exercises("centers.squared_moves")
+def _(case: Case) -> None:
+    kernels.centers.squared_moves(case.normal(case.k, case.d), case.normal(case.k, case.d))
+
+
 @exercises("centers.own_distances")
 def _(case: Case) -> None:
     kernels.centers.own_distances(
