@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t
 from fastml._compiled.enums cimport Formula
 from fastml._compiled.rows cimport RowSubset, Rows
 from fastml._compiled.runtime cimport Arena
+from fastml._compiled.tile cimport Ahead
 
 
 cdef struct Kernel:
@@ -34,6 +35,7 @@ cdef struct Gram:
     double slack  # an RBF value needs its distance only to within a small part of this
     void* products  # (BLOCK_ROWS, SPAN)
     void* values  # (BLOCK_ROWS, SPAN): for the caller, as a place to `evaluate` into
+    Ahead* upcoming  # (BLOCK_ROWS,): rows of X that the products fetch meanwhile
 
 
 cdef inline floating trusted_share(const floating* like) noexcept nogil:
@@ -47,6 +49,7 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
                       Py_ssize_t wanted, Arena arena) except NULL
 cdef void set_panel(Gram* gram, RowSubset panel, const floating* like) noexcept nogil
 cdef void set_block(Gram* gram, RowSubset block, const floating* like) noexcept nogil
+cdef void expect_block(Gram* gram, RowSubset block, const floating* like) noexcept nogil
 cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const floating* like) noexcept nogil
 cdef void finish_products(const Kernel* kernel, Py_ssize_t width, floating* products, floating* out) noexcept nogil
 cdef void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_ssize_t first, Py_ssize_t width,

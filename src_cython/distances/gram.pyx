@@ -25,6 +25,7 @@ from fastml._compiled.simd cimport (
     maximum,
     padded,
     stride_of,
+    positive_root,
     power_of_two,
     prefetch,
     round_up,
@@ -33,11 +34,7 @@ from fastml._compiled.simd cimport (
     store,
     store_first,
 )
-from fastml._compiled.tile cimport by_rows, copy_transposed, multiply, strip_width
-
-
-cdef extern from "simd.h" nogil:
-    Vec[T] positive_root[T](Vec[T])
+from fastml._compiled.tile cimport Ahead, ahead_of, by_rows, copy_transposed, multiply, strip_width
 
 
 cdef enum:
@@ -79,7 +76,7 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
     # One allocation, since for a single row each costs as much as the arithmetic.
     cdef Py_ssize_t staged_rows = min(<Py_ssize_t>BLOCK_ROWS, max(X.n, lanes(origin)))
     cdef Py_ssize_t length = round_up(staged_rows * stride + BLOCK_ROWS * (1 + 2 * SPAN) + capacity * (1 + depth), 16)
-    cdef Py_ssize_t header = round_up(count * sizeof(Gram), 64)
+    cdef Py_ssize_t header = round_up(count * (sizeof(Gram) + BLOCK_ROWS * sizeof(Ahead)), 64)
     cdef Gram* grams = <Gram*>arena.take(header + count * length * size, 1)
     cdef floating* free
     cdef Gram* gram
@@ -94,6 +91,8 @@ cdef Gram* make_grams(int count, Kernel kernel, const Rows* X, const Rows* Y, co
         gram.stride = stride
         gram.panel = RowSubset(NULL, 0, 0)
         gram.slack = (1 / kernel.gamma if kernel.gamma > 0 else INFINITY) if kernel.formula == Formula.RBF else 0
+        gram.upcoming = <Ahead*>(grams + count) + i * BLOCK_ROWS
+        gram.upcoming[0] = Ahead(NULL, NULL, NULL)
         gram.values = free
         gram.products = free + BLOCK_ROWS * SPAN
         gram.block_norms = free + 2 * BLOCK_ROWS * SPAN
@@ -160,6 +159,16 @@ cdef void set_block(Gram* gram, RowSubset block, const floating* like) noexcept 
     if gram.kernel.formula != Formula.PRECOMPUTED:
         stage_rows(gram.X, block, <const floating*>gram.origin, <floating*>gram.staged, gram.stride,
                    <floating*>gram.block_norms)
+
+
+cdef void expect_block(Gram* gram, RowSubset block, const floating* like) noexcept nogil:
+    """Have long rows that will be staged next fetched during the present block's products."""
+    cdef Py_ssize_t i, d = gram.X.d
+    if gram.slots != NULL or gram.kernel.formula == Formula.PRECOMPUTED or d <= SHALLOW:
+        return
+    for i in range(block.count):
+        gram.upcoming[i] = ahead_of(<const floating*>gram.X.values + chosen(block, i) * d, d,
+                                    gram.upcoming + i + 1 if i + 1 < block.count else NULL)
 
 
 cdef double direct_distance(const Gram* gram, Py_ssize_t x, Py_ssize_t y, const floating* like) noexcept nogil:
@@ -299,7 +308,7 @@ cdef void find_products(const Gram* gram, Py_ssize_t top, Py_ssize_t count, Py_s
         column = first + j * wide
         columns = min(wide, panel_width - column)
         multiply(count, columns, d, by_rows(<const floating*>gram.staged + top * gram.stride, gram.stride),
-                 packed + column * d, columns, products + j * wide, SPAN, False, NULL)
+                 packed + column * d, columns, products + j * wide, SPAN, False, gram.upcoming)
 
 
 cdef void evaluate(Gram* gram, Py_ssize_t first, Py_ssize_t width, floating* out, Py_ssize_t stride) noexcept nogil:

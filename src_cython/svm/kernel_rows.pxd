@@ -15,6 +15,7 @@ cdef struct KernelRows:
     Gram* grams
     int threads
     double entry_cycles
+    void* absorbed  # scratch: (threads, a panel's capacity)
     PairTable table
     double* table_sums  # scratch: one for each row of the table
     void* room  # for the cache, or NULL
@@ -33,7 +34,7 @@ cdef struct KernelRows:
 cdef int make_kernel_rows(KernelRows* source, Gram* grams, PairTable table, int threads, Py_ssize_t n,
                           Py_ssize_t request, Py_ssize_t cache_length, const floating* like, Arena arena) except -1
 cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexcept nogil
-cdef void square_block(KernelRows* source, Variables members, floating* block, Py_ssize_t stride,
+cdef void square_block(KernelRows* source, Variables members, Py_ssize_t known, floating* block, Py_ssize_t stride,
                        InterruptCheck interrupt) noexcept nogil
 cdef void add_fresh_rows(KernelRows* source, Variables moved, const floating* steps, Variables columns,
                          double* gradient, InterruptCheck interrupt) noexcept nogil

@@ -1,15 +1,16 @@
 """The two things that SMO asks of a kernel matrix: a square block, and a combination of rows.
 
-Cached and recomputed values have the same bits and cached rows are summed in a fixed order, so a fit does not depend
-on how the cache is shared among threads. In a search, values come from a table (pair_table.pyx) in place of the tile.
+A row that is cached again has the same bits, and cached rows are summed in a fixed order, so a fit does not depend on
+how the cache is shared among threads. In a search, values come from a table (pair_table.pyx) in place of the tile.
 """
 
 from cython cimport floating
 from cython.parallel cimport prange
+from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from fastml._compiled.dual cimport Variables
-from fastml._compiled.gram cimport BLOCK_ROWS, SPAN, Gram, entry_cycles, evaluate, set_block, set_panel
+from fastml._compiled.gram cimport BLOCK_ROWS, SPAN, Gram, entry_cycles, evaluate, expect_block, set_block, set_panel
 from fastml._compiled.pair_table cimport PairTable, combine_rows, gather_row
 from fastml._compiled.rows cimport RowSubset, within
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
@@ -17,7 +18,6 @@ from fastml._compiled.simd cimport (
     MOST_LANES,
     add_scaled,
     ceil_div,
-    dot,
     flush_denormals,
     lanes,
     padded,
@@ -26,6 +26,7 @@ from fastml._compiled.simd cimport (
 )
 from fastml._compiled.sweep cimport part_start
 from fastml._compiled.tile cimport copy_transposed
+from fastml._compiled.weighted_sums cimport absorb_norms, sum_block
 
 cdef double TABLE_CYCLES = 0.4  # for each value of a whole row of the table
 cdef double COMPACT_SHARE = 0.5  # of the table's columns: longer rows are not worth copying to the cache
@@ -37,7 +38,7 @@ cdef enum:
 cdef enum Use:
     SUM  # gradient[ids[i]] += the dot product of row i with `steps`
     CACHE  # column j goes to the cache slot of variable ids[missing[j]]
-    SQUARE  # entry (i, j) goes to block[missing[i], missing[j]]
+    TRIANGLE  # entry (i, j) goes to block[missing[i], missing[j]]; those past the diagonal may be left out
 
 
 cdef struct Destination:
@@ -58,6 +59,7 @@ cdef int make_kernel_rows(KernelRows* source, Gram* grams, PairTable table, int 
     source.threads = threads
     source.cache_length = cache_length
     source.entry_cycles = entry_cycles(grams.kernel, grams.X, like)
+    source.absorbed = arena.take(threads * grams.capacity, sizeof(floating))
     source.table = table
     source.table_sums = <double*>arena.take(table.n, sizeof(double)) if table.values != NULL else NULL
     source.room = arena.take(cache_length, sizeof(floating)) if cache_length else NULL
@@ -99,10 +101,7 @@ cdef void deliver(const KernelRows* source, const Gram* gram, Py_ssize_t first, 
     cdef floating* out = <floating*>to.out
     cdef floating* row
     cdef Py_ssize_t i, j, group, count, top = gram.block.first, height = gram.block.count, step = lanes(values)
-    if to.use == SUM:
-        for i in range(height):
-            (<double*>to.out)[to.ids[top + i]] += dot(values + i * SPAN, <const floating*>to.steps + first, width)
-    elif to.use == CACHE:
+    if to.use == CACHE:
         for group in range(ceil_div(width, step)):
             count = min(step, width - group * step)
             copy_transposed(values + group * step, SPAN, height, count, transposed, BLOCK_ROWS)
@@ -119,35 +118,60 @@ cdef void deliver(const KernelRows* source, const Gram* gram, Py_ssize_t first, 
                 row[source.missing[first + j]] = values[i * SPAN + j]
 
 
-cdef void compute_share(const KernelRows* source, Gram* gram, RowSubset rows, RowSubset columns, Destination to,
-                        const floating* like, InterruptCheck interrupt) noexcept nogil:
+cdef void compute_block(const KernelRows* source, Gram* gram, Destination to, const floating* absorbed) noexcept nogil:
+    cdef double sums[BLOCK_ROWS]
     cdef floating* values = <floating*>gram.values
-    cdef Py_ssize_t panel, block, span, width
+    cdef Py_ssize_t i, span, width, count = gram.panel.count
+    if to.use == SUM:
+        sum_block(gram, <const floating*>to.steps + gram.panel.first, absorbed, sums)
+        for i in range(gram.block.count):
+            (<double*>to.out)[to.ids[gram.block.first + i]] += sums[i]
+        return
+    if to.use == TRIANGLE:
+        count = min(count, gram.block.first + gram.block.count - gram.panel.first)
+    for span in range(ceil_div(count, SPAN)):
+        width = min(<Py_ssize_t>SPAN, count - span * SPAN)
+        evaluate(gram, span * SPAN, width, values, SPAN)
+        deliver(source, gram, gram.panel.first + span * SPAN, width, to, values)
+
+
+cdef void compute_share(const KernelRows* source, int thread, RowSubset rows, RowSubset columns, Destination to,
+                        const floating* like, InterruptCheck interrupt) noexcept nogil:
+    cdef Gram* gram = source.grams + thread
+    cdef floating* absorbed = <floating*>source.absorbed + thread * gram.capacity
+    cdef Py_ssize_t panel, block
     cdef unsigned previous = flush_denormals()
     for panel in range(ceil_div(columns.count, gram.capacity)):
         set_panel(gram, within(columns, panel * gram.capacity, gram.capacity), like)
+        if to.use == SUM:
+            absorb_norms(gram, <const floating*>to.steps + gram.panel.first, absorbed)
         for block in range(ceil_div(rows.count, BLOCK_ROWS)):
             if block % 64 == 0 and interrupt.stopped():
                 break
             set_block(gram, within(rows, block * BLOCK_ROWS, BLOCK_ROWS), like)
-            for span in range(ceil_div(gram.panel.count, SPAN)):
-                width = min(<Py_ssize_t>SPAN, gram.panel.count - span * SPAN)
-                evaluate(gram, span * SPAN, width, values, SPAN)
-                deliver(source, gram, gram.panel.first + span * SPAN, width, to, values)
+            expect_block(gram, within(rows, (block + 1) * BLOCK_ROWS, BLOCK_ROWS), like)
+            compute_block(source, gram, to, absorbed)
     restore_denormals(previous)
+
+
+cdef inline Py_ssize_t share_start(RowSubset rows, Use use, int threads, int thread) noexcept nogil:
+    """Where a thread's rows start. A triangle's shares have equal areas, and any other share is whole blocks."""
+    cdef Py_ssize_t first = rows.first, stop = rows.first + rows.count
+    if use == TRIANGLE:
+        return <Py_ssize_t>sqrt(first * first + (stop * stop - first * first) * thread // threads) - first
+    return BLOCK_ROWS * part_start(ceil_div(rows.count, BLOCK_ROWS), threads, thread)
 
 
 cdef void compute(const KernelRows* source, RowSubset rows, RowSubset columns, Destination to, const floating* like,
                   InterruptCheck interrupt) noexcept nogil:
-    """The kernel between `rows`, shared among the threads in whole vectors, and `columns`."""
-    cdef Py_ssize_t top, units = ceil_div(rows.count, MOST_LANES)
+    """The kernel between `rows`, shared among the threads, and `columns`."""
+    cdef Py_ssize_t top, units = ceil_div(rows.count, BLOCK_ROWS)
     cdef int thread, threads = team_size(source.entry_cycles * rows.count * padded(like, columns.count),
                                          min(<Py_ssize_t>source.threads, units))
     for thread in prange(threads, num_threads=threads):
-        top = MOST_LANES * part_start(units, threads, thread)
-        compute_share(source, source.grams + thread,
-                      within(rows, top, MOST_LANES * part_start(units, threads, thread + 1) - top), columns, to, like,
-                      interrupt)
+        top = share_start(rows, to.use, threads, thread)
+        compute_share(source, thread, within(rows, top, share_start(rows, to.use, threads, thread + 1) - top), columns,
+                      to, like, interrupt)
 
 
 cdef Py_ssize_t find_missing(KernelRows* source, Variables wanted) noexcept nogil:
@@ -162,43 +186,55 @@ cdef Py_ssize_t find_missing(KernelRows* source, Variables wanted) noexcept nogi
     return count
 
 
-cdef void square_from_table(const KernelRows* source, Variables members, Py_ssize_t missing, floating* block,
-                            Py_ssize_t stride) noexcept nogil:
-    """The rows of the block that are missing. If all are, only those below the diagonal are read, and then mirrored."""
-    cdef Py_ssize_t i, top, step = lanes(block)
-    cdef bint whole = missing == members.count
-    for i in range(missing):
-        gather_row(&source.table, source.missing_rows[i], members.rows,
-                   min(round_up(i + 1, step), missing) if whole else members.count,
-                   source.missing_rows[min(i + 1, missing - 1)], block + source.missing[i] * stride)
-    for i in range(1, ceil_div(missing, step) if whole else 0):
-        top = i * step
-        copy_transposed(block + top * stride, stride, min(step, missing - top), top, block + top, stride)
-
-
-cdef void square_block(KernelRows* source, Variables members, floating* block, Py_ssize_t stride,
-                       InterruptCheck interrupt) noexcept nogil:
-    """block[i, j] = K[members[i], members[j]], read from the cache where either row is there."""
-    cdef Py_ssize_t i, j, missing = find_missing(source, members)
-    cdef RowSubset fresh = RowSubset(source.missing_rows, 0, missing)
+cdef void triangle_from_cache(KernelRows* source, Variables members, Py_ssize_t known, Py_ssize_t missing,
+                              floating* block, Py_ssize_t stride) noexcept nogil:
+    """The cached members' rows up to the diagonal and, unless a table gave those, their columns in the missing rows."""
+    cdef Py_ssize_t* positions = source.missing_rows
+    cdef Py_ssize_t i, j, below = 0
     cdef const floating* row
-    cdef bint tabled = source.table.values != NULL
-    if tabled:
-        square_from_table(source, members, missing, block, stride)
-    else:
-        compute(source, fresh, fresh, Destination(SQUARE, NULL, NULL, block, stride), block, interrupt)
-    if missing == members.count:
-        return
     for j in range(members.count):
-        source.missing_rows[j] = source.position[members.ids[j]]
+        positions[j] = source.position[members.ids[j]]
     for i in range(members.count):
         if source.slot_of[members.ids[i]] < 0:
             continue
         row = <const floating*>source.cache + source.stride * source.slot_of[members.ids[i]]
-        for j in range(members.count):
-            block[i * stride + j] = row[source.missing_rows[j]]
-        for j in range(0 if tabled else missing):
-            block[source.missing[j] * stride + i] = block[i * stride + source.missing[j]]
+        for j in range(i + 1 if i >= known else 0):
+            block[i * stride + j] = row[positions[j]]
+        while below < missing and source.missing[below] < max(i, known):
+            below += 1
+        for j in range(below, missing if source.table.values == NULL else 0):
+            block[source.missing[j] * stride + i] = row[positions[source.missing[j]]]
+
+
+cdef void mirror(floating* block, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
+    """Fill a square from its lower triangle."""
+    cdef Py_ssize_t band, top, height, i, j, step = lanes(block)
+    for band in range(ceil_div(count, step)):
+        top = band * step
+        height = min(step, count - top)
+        copy_transposed(block + top * stride, stride, height, top, block + top, stride)
+        for i in range(top, top + height):
+            for j in range(i + 1, top + step):
+                block[i * stride + j] = block[j * stride + i] if j < count else 0
+
+
+cdef void square_block(KernelRows* source, Variables members, Py_ssize_t known, floating* block, Py_ssize_t stride,
+                       InterruptCheck interrupt) noexcept nogil:
+    """block[i, j] = K[members[i], members[j]], given the first `known` rows up to the diagonal."""
+    cdef Py_ssize_t i, first = 0, missing = find_missing(source, members)
+    while first < missing and source.missing[first] < known:
+        first += 1
+    if source.table.values == NULL:
+        compute(source, RowSubset(source.missing_rows, first, missing - first),
+                RowSubset(source.missing_rows, 0, missing), Destination(TRIANGLE, NULL, NULL, block, stride), block,
+                interrupt)
+    else:
+        for i in range(first, missing):
+            gather_row(&source.table, source.missing_rows[i], members.rows, source.missing[i] + 1,
+                       source.missing_rows[min(i + 1, missing - 1)], block + source.missing[i] * stride)
+    if missing < members.count:
+        triangle_from_cache(source, members, known, missing, block, stride)
+    mirror(block, members.count, stride)
 
 
 cdef void add_fresh_rows(KernelRows* source, Variables moved, const floating* steps, Variables columns,

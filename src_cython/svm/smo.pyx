@@ -33,6 +33,7 @@ from fastml._compiled.working_set cimport (
     WorkingSet,
     begin_problem,
     can_gain,
+    carry_over,
     extreme_slopes,
     make_working_set,
     select_members,
@@ -46,6 +47,7 @@ cdef double TABLE_REFILL = 2  # what copying a value from the table costs, in re
 cdef Py_ssize_t SMALL_PROBLEM = 2000  # with fewer variables, threads do better on a problem each
 cdef Py_ssize_t MEMBERS = 256  # in a working set; a larger one takes fewer rounds, but its block must stay in the cache
 cdef Py_ssize_t MANY_VARIABLES = 4096  # with more, rounds cost enough to double the set; a table makes that cheap
+cdef Py_ssize_t VAST = 8192  # with more active variables, doubling it again saves more moves than the block costs
 cdef Py_ssize_t ROUND_UPDATES = 20  # the most pair updates in a round, per member
 
 cdef enum:
@@ -100,9 +102,16 @@ cdef inline Variables variables(const Solver* solver, Py_ssize_t start, Py_ssize
     return Variables(solver.ids + start, solver.rows + start, stop - start)
 
 
+cdef inline Py_ssize_t member_limit(Py_ssize_t variables, bint doubled) noexcept nogil:
+    if variables > VAST:
+        return 4 * MEMBERS
+    return 2 * MEMBERS if doubled or variables > MANY_VARIABLES else MEMBERS
+
+
 cdef void activate(Solver* solver, Py_ssize_t count) noexcept nogil:
     solver.active = count
     solver.rows_asked = 0
+    solver.ws.limit = min(solver.ws.capacity, member_limit(count, True))
     set_columns(&solver.source, variables(solver, 0, count), solver.dual.n)
 
 
@@ -190,9 +199,10 @@ cdef bint worth_shrinking(const Solver* solver, Py_ssize_t useful) noexcept nogi
     return solver.rows_asked * (solver.active - useful) > refill * useful * solver.active
 
 
-cdef void fetch_block(Solver* solver, Variables members, floating* block, InterruptCheck interrupt) noexcept nogil:
+cdef void fetch_block(Solver* solver, Variables members, Py_ssize_t known, floating* block,
+                      InterruptCheck interrupt) noexcept nogil:
     cdef Py_ssize_t i
-    square_block(&solver.source, members, block, solver.ws.stride, interrupt)
+    square_block(&solver.source, members, known, block, solver.ws.stride, interrupt)
     for i in range(members.count):
         solver.largest_value = max(solver.largest_value, fabs(block[i * solver.ws.stride + i]))
 
@@ -208,7 +218,7 @@ cdef void add_start(Solver* solver, floating* steps, InterruptCheck interrupt) n
         first = group * MOST_LANES
         fetch_block(solver, Variables(moved.ids + first, moved.rows + first,
                                       min(<Py_ssize_t>MOST_LANES, moved.count - first)),
-                    <floating*>solver.ws.block, interrupt)
+                    0, <floating*>solver.ws.block, interrupt)
 
 
 cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, floating* steps,
@@ -217,7 +227,8 @@ cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, fl
     cdef WorkingSet* ws = &solver.ws
     cdef floating* block = <floating*>ws.block
     if not same_members:
-        fetch_block(solver, Variables(ws.ids, ws.rows, ws.count), block, interrupt)
+        carry_over(ws, block)
+        fetch_block(solver, Variables(ws.ids, ws.rows, ws.count), ws.kept, block, interrupt)
     cdef unsigned previous = flush_denormals()
     solver.updates += update_pairs(ws, &solver.dual, block, target,
                                    min(ROUND_UPDATES * ws.count, solver.max_updates - solver.updates))
@@ -280,7 +291,7 @@ cdef void solve_problem(Solver* solver, Outcome* outcome, floating* steps, Inter
             was_whole = stalled = False
             continue
 
-        whole = solver.active <= solver.ws.capacity  # then the members, and their block, stay the same
+        whole = solver.active <= solver.ws.limit  # then the members, and their block, stay the same
         useful = select_members(&solver.ws, dual, variables(solver, 0, solver.active), slopes)
         if worth_shrinking(solver, useful):
             shrink(solver, slopes)
@@ -346,7 +357,7 @@ def solve(X, const floating[::1] origin, kernel, problems, settings, report=None
         n = max(n, starts[i + 1] - starts[i])
         entries += <double>(starts[i + 1] - starts[i]) ** 2
     cdef Py_ssize_t stride = round_up(n, MOST_LANES)
-    cdef Py_ssize_t members = min(n, MEMBERS if n <= MANY_VARIABLES and tabled is None else 2 * MEMBERS)
+    cdef Py_ssize_t members = min(n, member_limit(n, tabled is not None))
     cdef double cache_values = settings.cache_bytes / sizeof(floating)
     cdef double cache_from = CACHE_FROM if <double>n * stride * sizeof(floating) > NEAR_BYTES else CACHE_FROM / 2
     if (tabled is None and cycles * lanes(center) < cache_from) or cache_values < GROUP * stride:

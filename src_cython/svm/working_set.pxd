@@ -14,6 +14,9 @@ cdef struct Slopes:
 
 cdef struct WorkingSet:
     Py_ssize_t capacity, count, stride
+    Py_ssize_t limit  # on the count, for the next selection
+    Py_ssize_t kept  # so many of the first members were members in the last round too
+    Py_ssize_t* former  # their places then
     Py_ssize_t* ids
     Py_ssize_t* rows
     double* start  # each member's coefficient before the round
@@ -31,6 +34,7 @@ cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, con
 cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil
 cdef Slopes extreme_slopes(const WorkingSet* ws, const Dual* dual, Variables active) noexcept nogil
 cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil
+cdef void carry_over(const WorkingSet* ws, floating* block) noexcept nogil
 cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, double target,
                              Py_ssize_t most) noexcept nogil
 

@@ -2,19 +2,23 @@
 
 from cython cimport floating
 from libc.float cimport DBL_MIN, FLT_MIN
-from libc.math cimport INFINITY, fabs
-from libcpp.algorithm cimport nth_element, sort
+from libc.math cimport INFINITY, fabs, nextafter
+from libcpp.algorithm cimport nth_element
 
 from fastml._compiled.dual cimport Dual, Variables, fall, is_free, rise
 from fastml._compiled.runtime cimport Arena
 from fastml._compiled.simd cimport (
+    MOST_LANES,
     Vec,
+    ceil_div,
     count_up,
     greatest,
     if_less,
     lanes,
     least,
+    less_bits,
     load,
+    lowest_bit,
     maximum,
     minimum,
     padded,
@@ -27,6 +31,7 @@ from fastml._compiled.simd cimport (
 cdef double LEAST_CURVATURE = 1e-12  # stands in for one that is zero or negative; a share of small kernel values
 cdef double KEPT_SHARE = 0.75  # of a working set, at most: free variables settle only beside each other
 cdef double ROUND_GAIN = 0.1  # a round ends at this share of its first gap: the other variables have gone stale by then
+cdef Py_ssize_t SAMPLE_STEP = 13  # between the variables that set a threshold; a prime, to miss any period in the rows
 
 
 cdef struct Shortlist:
@@ -38,10 +43,11 @@ cdef struct Shortlist:
 
 cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, const floating* like,
                           Arena arena) except -1:
-    ws.capacity = capacity
+    ws.capacity = ws.limit = capacity
     ws.stride = stride_of(like, capacity)
-    ws.ids = <Py_ssize_t*>arena.take(2 * capacity, sizeof(Py_ssize_t))
+    ws.ids = <Py_ssize_t*>arena.take(3 * capacity, sizeof(Py_ssize_t))
     ws.rows = ws.ids + capacity
+    ws.former = ws.ids + 2 * capacity
     ws.vectors = arena.zeros((4 + capacity) * ws.stride, sizeof(floating))
     ws.block = <floating*>ws.vectors + 4 * ws.stride
     ws.candidates = <Candidate*>arena.take(4 * capacity, sizeof(Candidate))
@@ -54,7 +60,7 @@ cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, con
 
 cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil:
     cdef Py_ssize_t i
-    ws.count = 0
+    ws.count = ws.kept = 0
     for i in range(dual.n):
         ws.rises[i] = rise(dual, i)
         ws.falls[i] = fall(dual, i)
@@ -99,43 +105,56 @@ cdef inline void admit(WorkingSet* ws, const Dual* dual, Py_ssize_t i) noexcept 
         ws.count += 1
 
 
+cdef inline Py_ssize_t offer_violators(const WorkingSet* ws, const Dual* dual, Variables active, Py_ssize_t step,
+                                       Slopes slopes, Shortlist* rising, Shortlist* falling) noexcept nogil:
+    """Shortlist among every `step`-th active variable. Returns how many of those can gain at all."""
+    cdef Py_ssize_t position, i, useful = 0
+    cdef double up, down
+    for position in range(ceil_div(active.count, step)):
+        i = active.ids[position * step]
+        up, down = dual.gradient[i] + ws.rises[i], -(dual.gradient[i] + ws.falls[i])
+        useful += can_gain(ws, dual, i, slopes)
+        if ((up < rising.threshold) | (down < falling.threshold)) and not ws.member[i]:
+            offer(rising, up, i)
+            offer(falling, down, i)
+    trim(rising)
+    trim(falling)
+    return useful
+
+
 cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil:
     """Keep the newest free members, up to a share of the set, and fill up with the worst violators from both ends.
 
     Returns how many of the active variables can gain at all.
     """
-    cdef Py_ssize_t position, i, first, kept = 0, previous = ws.count, useful = 0
+    cdef Py_ssize_t position, i, first, kept = 0, previous = ws.count, useful
     for position in range(previous):
         i = ws.ids[position]
         ws.member[i] = False
         if is_free(dual, i):
-            ws.ids[kept] = i
+            ws.ids[kept], ws.former[kept] = i, position
             kept += 1
-    ws.count = 0
-    if active.count <= ws.capacity:
+    ws.count = ws.kept = 0
+    if active.count <= ws.limit:
         for position in range(active.count):
             admit(ws, dual, active.ids[position])
         return active.count
 
-    first = max(0, kept - <Py_ssize_t>(KEPT_SHARE * ws.capacity))
+    first = max(0, kept - <Py_ssize_t>(KEPT_SHARE * ws.limit))
     for position in range(first, kept):
+        ws.former[ws.count] = ws.former[position]
         admit(ws, dual, ws.ids[position])
+    ws.kept = ws.count
 
-    cdef Py_ssize_t wanted = (ws.capacity - ws.count + 1) // 2
+    cdef Py_ssize_t wanted = (ws.limit - ws.count) // 2
     cdef Shortlist rising = Shortlist(ws.candidates, 0, wanted, slopes.highest_fall)
     cdef Shortlist falling = Shortlist(ws.candidates + 2 * ws.capacity, 0, wanted, -slopes.lowest_rise)
-    cdef double up, down
-    for position in range(active.count):
-        i = active.ids[position]
-        up, down = dual.gradient[i] + ws.rises[i], -(dual.gradient[i] + ws.falls[i])
-        useful += can_gain(ws, dual, i, slopes)
-        if ((up < rising.threshold) | (down < falling.threshold)) and not ws.member[i]:
-            offer(&rising, up, i)
-            offer(&falling, down, i)
-    trim(&rising)
-    trim(&falling)
-    sort(rising.entries, rising.entries + rising.count)
-    sort(falling.entries, falling.entries + falling.count)
+    # A sample first lowers the thresholds to where about half as many again as are wanted should pass.
+    rising.wanted = falling.wanted = 3 * wanted // (2 * SAMPLE_STEP) + 2
+    offer_violators(ws, dual, active, SAMPLE_STEP, slopes, &rising, &falling)
+    rising = Shortlist(rising.entries, 0, wanted, min(nextafter(rising.threshold, INFINITY), slopes.highest_fall))
+    falling = Shortlist(falling.entries, 0, wanted, min(nextafter(falling.threshold, INFINITY), -slopes.lowest_rise))
+    useful = offer_violators(ws, dual, active, 1, slopes, &rising, &falling)
     for position in range(wanted):
         if position < rising.count:
             admit(ws, dual, rising.entries[position].second)
@@ -144,8 +163,20 @@ cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables activ
     return useful
 
 
+cdef void carry_over(const WorkingSet* ws, floating* block) noexcept nogil:
+    """Move the kept members' entries, up to the diagonal, from their former places in the block to their new ones."""
+    cdef Py_ssize_t i, j
+    cdef const floating* row
+    for i in range(ws.kept):
+        row = block + ws.former[i] * ws.stride
+        for j in range(i + 1):
+            block[i * ws.stride + j] = row[ws.former[j]]
+
+
 cdef inline Py_ssize_t place_of_least(Vec[floating] values, Vec[floating] places, floating smallest) noexcept nogil:
-    return <Py_ssize_t>least(if_less(splat(smallest), values, splat(<floating>1e9), places))
+    cdef floating listed[MOST_LANES]
+    store(&listed[0], places)
+    return <Py_ssize_t>listed[lowest_bit(~less_bits(splat(smallest), values))]
 
 
 cdef double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double step) noexcept nogil:

@@ -62,7 +62,11 @@ def test_classifiers(classes, storage, table, tables_made, rng):
         (OneClassSVM(), {"nu": [0.05, 0.5, 0.3], "gamma": [0.01, 0.1]}, "decision_function"),
         (OneClassSVM(), {"nu": [0.05, 0.5]}, "predict"),
         (SVC(probability=True, random_state=0), {"C": [0.1, 1, 10]}, "predict_log_proba"),
-        (SVC(kernel="sigmoid", gamma=0.002), {"C": [1, 3, 10], "class_weight": [None, {0: 2}]}, "decision_function"),
+        (
+            SVC(kernel="sigmoid", gamma=0.002, tol=3e-4),
+            {"C": [1, 3, 10], "class_weight": [None, {0: 2}]},
+            "decision_function",
+        ),
         (SVC(kernel=lambda X, Y: X @ Y.T), {"C": [0.01, 0.1]}, "decision_function"),
     ],
 )

@@ -49,6 +49,18 @@ def test_the_true_kkt_gap_is_within_tol_and_the_duality_gap_is_right(d, params, 
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
+def test_many_rows_among_which_a_few_lie_far_out(storage, rng):
+    X = rng.normal(size=(9000, 3))
+    y = np.sign(X[:, 0] + 0.2 * rng.normal(size=len(X)))
+    X[::1000] *= 30  # one factor of their RBF values would overflow
+    model = SVC(gamma=0.3).fit(storage(X), y)
+    beta = np.zeros(len(y))
+    beta[model.support_] = model.dual_coef_[0]
+    slopes = np.exp(-0.3 * cdist(X, X[model.support_], "sqeuclidean")) @ model.dual_coef_[0] - y
+    assert slopes[beta > np.minimum(0, y)].max() - slopes[beta < np.maximum(0, y)].min() <= model.tol
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
 def test_agrees_with_libsvm(name, kernel, storage, rng):
