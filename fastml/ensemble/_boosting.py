@@ -1,7 +1,6 @@
 """What the classifier and the regressor of gradient boosting share: the fit, and the scores."""
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -21,7 +20,6 @@ from fastml._base.input.lazy import is_dask
 from fastml._base.input.names import check_names, record_names
 from fastml._base.input.targets import sample_weights
 from fastml._base.models.trees import TreeModel
-from fastml._base.search.protocol import SharesWork, attempt
 from fastml._base.walking import Walker
 from fastml._solvers.trees import ensemble
 from fastml._solvers.trees.binning import bin_columns
@@ -42,11 +40,6 @@ from fastml.ensemble._boosting_stopping import Watched, hold_out, rounds_to_go
 
 MANY_ROWS = 10_000  # Beyond these, early_stopping="auto" is on, and a scorer sees only this many training rows.
 BRANCH_FEATURES = {"no_interactions": 1, "pairwise": 2}
-# Models that differ only in these can share their bins.
-AFTER_BINNING = {
-    *("learning_rate", "max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf", "l2_regularization"),
-    *("max_features", "monotonic_cst", "interaction_cst", "n_iter_no_change", "tol", "verbose"),
-}
 
 
 class Training(NamedTuple):
@@ -58,7 +51,7 @@ class Training(NamedTuple):
     watched: dict[str, Watched]  # By the attribute that gets their scores.
 
 
-class Boosting(SharesWork, TreeModel):
+class Boosting(TreeModel):
     _rules: ClassVar = {
         "learning_rate": rules.POSITIVE,
         "max_iter": rules.integer(1),
@@ -313,7 +306,7 @@ class Boosting(SharesWork, TreeModel):
                 for first in range(0, count * width, width):
                     scores[name] += walker.sums(rows.X, width, first, first + width)
                     histories[name].append(self._judge(rows, scores[name], parts))
-            # A regressor's loss is in the target's unit, so its tolerance is a share of the first loss, if that is small.
+            # A regressor's loss is in the target's unit, so tol is a share of the first loss if that is small.
             relative = self.scoring == "loss" and not hasattr(self, "classes_")
             count = rounds_to_go(
                 deciding, self.n_iter_no_change, self.tol * (min(1, abs(deciding[0])) if relative else 1)
@@ -322,7 +315,7 @@ class Boosting(SharesWork, TreeModel):
                 count = min(count, 1)
 
     def _judge(self, rows: Watched, scores: Array, parts: list[BoostedTrees]) -> float:
-        """The score of rows, given the sums of their trees. A user's scorer gets a real model, to do as it likes with."""
+        """The score of rows, given the sums of their trees. A user's own scorer gets a real model."""
         if self.scoring == "loss":
             return -self._loss_factor * Targets(self._loss(), rows.y, rows.weights).loss_at(scores)
         if callable(self.scoring) and parts:
@@ -359,59 +352,6 @@ class Boosting(SharesWork, TreeModel):
         check_is_fitted(self)
         feature = self._all_trees().feature
         return shares(np.bincount(feature[feature != LEAF], self._gains[feature != LEAF], self.n_features_in_))
-
-    # Searches
-
-    def _key(self, ignored: set[str]) -> bytes:
-        return pickle.dumps({name: value for name, value in self.get_params(deep=False).items() if name not in ignored})
-
-    def _adopt(self, other: Self) -> None:
-        parameters = self.get_params(deep=False)
-        vars(self).update({name: value for name, value in vars(other).items() if name not in parameters})
-
-    def _read_out(self, larger: Self) -> Self:
-        """Become the first rounds of a model that differs only in max_iter."""
-        self._adopt(larger)
-        self.n_iter_ = min(self.max_iter, larger.n_iter_)
-        self._keep_trees(ensemble.select(larger._all_trees(), 0, self.n_iter_ * self.n_trees_per_iteration_))
-        self._gains = larger._gains[: len(self._trees["left"])]
-        self.train_score_ = larger.train_score_[: self.n_iter_ + 1]
-        self.validation_score_ = larger.validation_score_[: self.n_iter_ + 1]
-        return self
-
-    @classmethod
-    def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
-        """Models share their bins, and those that differ only in max_iter their trees."""
-        if len(models) == 1:
-            return super()._fit_together(models, X, y, **params)
-        families: dict[bytes, dict[bytes, list[Self]]] = {}
-        for model in sorted(models, key=lambda model: -model.max_iter):
-            families.setdefault(model._key(AFTER_BINNING), {}).setdefault(model._key({"max_iter"}), []).append(model)
-        results: dict[int, Self | Exception] = {}
-        for family in families.values():
-            prepared = copy(next(iter(family.values()))[0])
-            training = prepared._prepare(X, y, **params)
-            for largest, *smaller in family.values():
-                largest._adopt(prepared)
-                result = results[id(largest)] = attempt(largest._boost, X, training)
-                for model in smaller:
-                    failed = isinstance(result, Exception)
-                    results[id(model)] = attempt(model.fit, X, y, **params) if failed else model._read_out(largest)
-        return [results[id(model)] for model in models]
-
-    @classmethod
-    def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:
-        """A model that goes on from the one before it walks only its further trees."""
-        previous, scores = None, np.empty(0)
-        for model in models:
-            width = model.n_trees_per_iteration_
-            if previous and previous.n_iter_ <= model.n_iter_ and np.may_share_memory(previous._gains, model._gains):
-                if previous.n_iter_ < model.n_iter_:
-                    scores = scores + model._tree_sums(model._features(X), width, previous.n_iter_ * width)
-            else:
-                scores = model._scores(X)
-            previous = model
-            yield attempt(getattr(model._answering(lambda X, scores=scores: scores.copy()), method), X)
 
 
 def _dense(X: Data) -> Data:

@@ -13,10 +13,10 @@ from fastml._base.models.scoring import Classifier
 from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data, Seed
-from fastml.ensemble._boosting import Boosting
+from fastml.ensemble._boosting_search import SharedBoosting
 
 
-class HistGradientBoostingClassifier(Classifier, Boosting):
+class HistGradientBoostingClassifier(Classifier, SharedBoosting):
     """Gradient-boosted trees on binned features, for classes.
 
     Each round fits a tree to the Newton steps of the log loss, or with over two classes a tree for each class. Missing
@@ -92,7 +92,7 @@ class HistGradientBoostingClassifier(Classifier, Boosting):
     ['high', 'low']
     """
 
-    _rules: ClassVar = Boosting._rules | {"loss": rules.one_of("log_loss"), "class_weight": rules.CLASS_WEIGHT}
+    _rules: ClassVar = SharedBoosting._rules | {"loss": rules.one_of("log_loss"), "class_weight": rules.CLASS_WEIGHT}
     classes_: Array
 
     def __init__(

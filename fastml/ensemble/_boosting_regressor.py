@@ -12,7 +12,7 @@ from fastml._base.models.scoring import Regressor
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family, Link
 from fastml._typing import Array, Data, Seed
-from fastml.ensemble._boosting import Boosting
+from fastml.ensemble._boosting_search import SharedBoosting
 
 LOSSES = {
     "squared_error": Loss(Family.TWEEDIE),
@@ -22,7 +22,7 @@ LOSSES = {
 }
 
 
-class HistGradientBoostingRegressor(Regressor, Boosting):
+class HistGradientBoostingRegressor(Regressor, SharedBoosting):
     """Gradient-boosted trees on binned features, for numbers.
 
     Each round fits a tree to the Newton steps of the loss. Missing values, strings and categories need no preparation.
@@ -96,7 +96,7 @@ class HistGradientBoostingRegressor(Regressor, Boosting):
     array([5., 1., 3.])
     """
 
-    _rules: ClassVar = Boosting._rules | {
+    _rules: ClassVar = SharedBoosting._rules | {
         "loss": rules.one_of(*LOSSES, "quantile"),
         "quantile": rules.NONE | rules.number("a number in (0, 1)", lambda value: 0 < value < 1),
     }

@@ -28,7 +28,7 @@ def hold_out(rows: Array, codes: Array | None, size: float, seed: int) -> tuple[
 
 
 def rounds_to_go(scores: Sequence[float], patience: int, tol: float) -> int:
-    """The fewest rounds after which the fit could stop: once none of the last ``patience`` beats the one before them."""
+    """The fewest rounds until the fit could stop: once none of the last ``patience`` beats the one before them."""
     for more in range(patience):
         reference = len(scores) + more - patience - 1
         if reference >= 0 and not max(scores[reference + 1 :]) > scores[reference] + tol:

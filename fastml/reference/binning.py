@@ -38,7 +38,7 @@ def _same_edges(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
 
 @twin(_same_edges)
 def find_edges(X: Matrix, rows: Array | None, weights: Array | None, max_bins: int) -> list[Array]:
-    """For each column, the edges between at most ``max_bins`` bins of equal weight; if that is 0, its distinct values."""
+    """For each column, the edges between at most ``max_bins`` bins of equal weight; for 0, its distinct values."""
     sample = np.asarray(X, float)[slice(None) if rows is None else rows]
     return [_edges(column, np.ones(len(sample)) if weights is None else weights, max_bins) for column in sample.T]
 

@@ -2,98 +2,33 @@
 
 import numpy as np
 
-from cython.parallel cimport prange, threadid
+cimport cython
 from cpython.object cimport PyObject
+from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from fastml._compiled.binning cimport code_t, count_below, midpoint
+from fastml._compiled.binning cimport count_below, midpoint
 from fastml._compiled.cuts cimport Limits
 from fastml._compiled.enums cimport Criterion
 from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, first_from, node_seed, uniform
 from fastml._compiled.impurity cimport Record, Summary, prepare_summary, summarise
+from fastml._compiled.ranks cimport Ranks, gather_codes, gather_tile, highest_below, lowest_above, replace_code
 from fastml._compiled.runtime cimport Arena, InterruptCheck, nap, team_size
-from fastml._compiled.simd cimport prefetch
+from fastml._compiled.simd cimport lanes
 from fastml._compiled.sorting cimport SLACK, bit_length
-from fastml._compiled.splitting cimport Feature, Search, improve, prepare_search
+from fastml._compiled.splitting cimport COMPARED_ROWS, Feature, Search, improve, improve_together, prepare_search
 
 from fastml._types.growth import GrownTree
 from fastml._types.trees import Trees
 
 cdef double TIE = 1e-11  # gains that differ by less than this share of the node's impurity are tied
 cdef double ROUNDING = 1e-14  # of a side's value, as a share of the targets' size
-cdef Py_ssize_t FEW_ROWS = 48  # up to which a second loop, in vectors, costs more than it saves
 cdef Py_ssize_t LISTEN_ROWS = 1 << 14  # from this many rows on, a node listens for Ctrl-C between features
 
 
-cdef struct Ranks:
-    Py_ssize_t n, d
-    const void* codes
-    int width  # of a code, in bytes
-    const double* levels
-    const Py_ssize_t* starts
-    const Py_ssize_t* indptr  # or NULL if X is dense
-    const int32_t* indices
-    int32_t zero  # the code of a value that is not stored
-
-
-cdef inline void copy_codes(const code_t* codes, Py_ssize_t ahead, const int32_t* places, Py_ssize_t count,
-                            Feature* out) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int32_t code, low = INT32_MAX, high = 0
-    cdef int32_t* copies = out.codes
-    if count <= FEW_ROWS:
-        for i in range(count):
-            prefetch(codes + ahead + places[i])
-            code = copies[i] = codes[places[i]]
-            low = min(low, code)
-            high = max(high, code)
-    else:
-        for i in range(count):
-            prefetch(codes + ahead + places[i])
-            copies[i] = codes[places[i]]
-        for i in range(count):
-            low = min(low, copies[i])
-            high = max(high, copies[i])
-    out.size = count
-    out.low, out.high = low, high
-
-
-cdef void gather_codes(const Ranks* ranks, Py_ssize_t first, Py_ssize_t ahead, const int32_t* places, Py_ssize_t count,
-                       Feature* out) noexcept nogil:
-    """The codes at these places after `first`. Those `ahead` of them are fetched meanwhile."""
-    if ranks.width == 1:
-        copy_codes(<const uint8_t*>ranks.codes + first, ahead, places, count, out)
-    elif ranks.width == 2:
-        copy_codes(<const uint16_t*>ranks.codes + first, ahead, places, count, out)
-    else:
-        copy_codes(<const uint32_t*>ranks.codes + first, ahead, places, count, out)
-
-
-cdef inline void replace_code(Feature* feature, int32_t old, int32_t new) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int32_t* codes = feature.codes
-    for i in range(feature.size):
-        codes[i] = new if codes[i] == old else codes[i]
-
-
-cdef inline int32_t highest_below(const Feature* feature, int32_t limit) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int32_t high = -1
-    for i in range(feature.size):
-        high = max(high, feature.codes[i] | -<int32_t>(feature.codes[i] >= limit))
-    return high
-
-
-cdef inline int32_t lowest_above(const Feature* feature, int32_t limit) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int32_t low = INT32_MAX
-    for i in range(feature.size):
-        low = min(low, feature.codes[i] | INT32_MAX & -<int32_t>(feature.codes[i] <= limit))
-    return low
-
-
+@cython.final
 cdef class ExactGrower(Grower):
     cdef Ranks ranks
     cdef Summary summary
@@ -104,6 +39,7 @@ cdef class ExactGrower(Grower):
     cdef Py_ssize_t n_values, n_candidates
     cdef int32_t* candidates  # the features that the tree may use
     cdef int32_t* swaps
+    cdef int32_t* tile  # or NULL if small nodes cannot try several features at once
     cdef double* values
     cdef double* impurities
     cdef double* weights
@@ -133,6 +69,9 @@ cdef class ExactGrower(Grower):
         self.candidates = <int32_t*>self.arena.take(ranks.d, sizeof(int32_t))
         self.swaps = <int32_t*>self.arena.take(ranks.d, sizeof(int32_t))
         self.feature.codes = <int32_t*>self.arena.zeros(room, sizeof(int32_t))
+        if not (ranks.indptr != NULL or self.random_thresholds or self.constrained or y.shape[1] > 1
+                or self.summary.criterion == Criterion.ABSOLUTE_ERROR):
+            self.tile = <int32_t*>self.arena.zeros(COMPARED_ROWS * lanes(self.values), sizeof(int32_t))
         if ranks.indptr != NULL:
             self.positions = <int32_t*>self.arena.zeros(room, sizeof(int32_t))
             self.entries = <int32_t*>self.arena.take(room, sizeof(int32_t))
@@ -237,7 +176,7 @@ cdef class ExactGrower(Grower):
         return self.ranks.levels + self.ranks.starts[j]
 
     cdef void try_all_cuts(self, Py_ssize_t j, int32_t missing, Split* split) noexcept nogil:
-        """Missing values are tried after the highest code, and then before the lowest."""
+        """Missing values are tried after the highest code, and then with the lowest."""
         cdef Feature* feature = &self.feature
         cdef bint gaps = feature.high == missing
         if gaps:
@@ -247,8 +186,7 @@ cdef class ExactGrower(Grower):
             split.feature = j
             split.missing = Missing.RIGHT if gaps else Missing.UNSEEN
         if gaps and feature.high - feature.low > 1:
-            replace_code(feature, feature.high, feature.low - 1)
-            feature.low -= 1
+            replace_code(feature, feature.high, feature.low)
             feature.high -= 1
             if improve(&self.search, feature, split):
                 split.feature = j
@@ -279,16 +217,42 @@ cdef class ExactGrower(Grower):
             split.feature, split.code, split.threshold = j, code, threshold
             split.missing = Missing.LEFT if left else Missing.RIGHT if gaps else Missing.UNSEEN
 
+    cdef bint try_feature(self, const Node* node, Py_ssize_t j, Py_ssize_t following, uint64_t* state,
+                          Split* split) noexcept nogil:
+        """Returns whether it varies in the node."""
+        cdef int32_t missing
+        cdef const double* levels = self.levels_of(j, &missing)
+        self.read(node, j, following, True)
+        if self.feature.low == self.feature.high:
+            return False
+        if self.random_thresholds:
+            self.try_random_cut(j, levels, missing, state, split)
+        else:
+            self.try_all_cuts(j, missing, split)
+        return True
+
+    cdef bint try_tile(self, const Node* node, const int32_t* features, Py_ssize_t width, Split* split) noexcept nogil:
+        """Returns whether any of the features in `tile` varies."""
+        cdef Py_ssize_t i, k = improve_together(&self.search, self.tile, node.count, width, split)
+        if k >= 0:
+            split.feature, split.missing = features[k], Missing.UNSEEN
+        if split.feature >= 0:
+            return True
+        for i in range(node.count):
+            for k in range(width):
+                if self.tile[i * lanes(self.values) + k] != self.tile[k]:
+                    return True
+        return False
+
     cdef void find_split(self, Node* node) noexcept nogil:
         """Draw max_features features, and more if all were constant. None can beat a split into pure children."""
         cdef const Summary* summary = &self.summary
         cdef Split split = Split(-INFINITY, 0, 0, -1, 0, Missing.UNSEEN)
         cdef double perfect = summary.weight * summary.impurity / summary.unit, root_weight = self.weights[0]
         cdef uint64_t state = node_seed(self.seed, node), threshold_state = node_seed(~self.seed, node)
-        cdef Py_ssize_t j, drawn = 0
-        cdef bint varies = False
-        cdef int32_t missing
-        cdef const double* levels
+        cdef Py_ssize_t j, width, drawn = 0, tried = 0, wanted = min(self.max_features, self.n_candidates)
+        cdef bint varies = False, small = self.tile != NULL and 2 < node.count <= COMPARED_ROWS
+        cdef const int32_t* rows = self.rows[node.depth % 2] + node.start
         self.search.limits = Limits(node.count, summary.weight, self.min_leaf,
                                     self.min_weight_share * root_weight * (1 - TIE), 0)
         self.search.lower, self.search.upper = node.lower, node.upper
@@ -297,24 +261,23 @@ cdef class ExactGrower(Grower):
                 sqrt(summary.impurity) if summary.criterion == Criterion.SQUARED_ERROR else summary.impurity))
         self.search.margin = TIE * max(perfect, 0.0) + 1e-300
         self.note_positions(node)
-        self.swaps[0] = draw_next(self.candidates, 0, self.n_candidates, &state)  # each is drawn a turn early
-        while drawn < self.n_candidates and (drawn < self.max_features or not varies):
-            j = self.candidates[drawn]
-            drawn += 1
-            if drawn < self.n_candidates:
+        while tried < self.n_candidates and (tried < self.max_features or not varies):
+            width = max(1, min(lanes(self.values), wanted - tried)) if small else 1
+            while drawn < min(tried + width + (not small), self.n_candidates):  # one more, which is prefetched
                 self.swaps[drawn] = draw_next(self.candidates, drawn, self.n_candidates, &state)
-            self.read(node, j, self.candidates[drawn] if drawn < min(self.max_features, self.n_candidates) else j, True)
-            if self.feature.low == self.feature.high:
+                drawn += 1
+            if width == 1:
+                varies |= self.try_feature(node, self.candidates[tried], self.candidates[min(tried + 1, drawn - 1)],
+                                           &threshold_state, &split)
+            elif gather_tile(&self.ranks, rows, node.count, self.candidates + tried, width, self.tile, lanes(self.values)):
+                small = False
                 continue
-            varies = True
-            levels = self.levels_of(j, &missing)
-            if self.random_thresholds:
-                self.try_random_cut(j, levels, missing, &threshold_state, &split)
             else:
-                self.try_all_cuts(j, missing, &split)
+                varies |= self.try_tile(node, self.candidates + tried, width, &split)
+            tried += width
             if split.gain + self.search.margin >= perfect or (node.count >= LISTEN_ROWS and self.interrupt.stopped()):
                 break
-        for j in range(min(drawn, self.n_candidates - 1), -1, -1):
+        for j in range(drawn - 1, -1, -1):
             self.candidates[j], self.candidates[self.swaps[j]] = self.candidates[self.swaps[j]], self.candidates[j]
         split.gain = max(split.gain, 0.0) * summary.unit / (summary.outputs * root_weight)
         if split.feature >= 0 and split.gain >= self.min_decrease * (1 - TIE):

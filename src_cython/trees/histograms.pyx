@@ -80,24 +80,25 @@ cdef inline uint64_t read_group(const uint8_t* codes) noexcept nogil:
 
 cdef inline void add_rows(const uint8_t* codes, Py_ssize_t row_bytes, const int32_t* rows, const Bin* gathered,
                           Py_ssize_t count, Bin* histogram, int width) noexcept nogil:
-    """Codes are read two rows early, since a processor may let no load pass a store whose address it lacks."""
-    if count == 0:
-        return
-    cdef Py_ssize_t i, last = count - 1, later = rows[min(2, last)]
+    """Codes are read two rows early, since a processor may let no load pass a store whose address it lacks.
+
+    What follows the rows, up to AHEAD more, must be numbers of rows too.
+    """
+    cdef Py_ssize_t i, later = rows[2] * row_bytes
     cdef int k
-    cdef uint64_t word, first = read_group(codes + rows[0] * row_bytes)
-    cdef uint64_t second = read_group(codes + rows[min(1, last)] * row_bytes)
+    cdef uint64_t word, first = read_group(codes + rows[0] * row_bytes), second = read_group(codes + rows[1] * row_bytes)
     cdef Bin* target
     cdef Bin addend
     for i in range(count):
         prefetch(codes + rows[i + AHEAD] * row_bytes)
         word = first
         first = second
-        second = read_group(codes + later * row_bytes)
-        later = rows[min(i + 3, last)]
+        second = read_group(codes + later)
+        later = rows[i + 3] * row_bytes
         addend = gathered[i]
         for k in range(width):
-            target = histogram + k * STRIDE + (word >> 8 * k & 255)
+            # The offset in bytes, 16 times the code, takes one shift and one mask.
+            target = <Bin*>(<char*>(histogram + k * STRIDE) + ((word >> 8 * k - 4 if k else word << 4) & 0xFF0))
             target[0] = target[0] + addend
 
 

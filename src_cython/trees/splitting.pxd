@@ -4,6 +4,11 @@ from fastml._compiled.cuts cimport Cuts, Limits
 from fastml._compiled.growth cimport Split
 from fastml._compiled.impurity cimport Record, Summary
 from fastml._compiled.runtime cimport Arena
+from fastml._compiled.simd cimport VECTOR_BYTES
+
+
+cdef enum:
+    COMPARED_ROWS = 3 * VECTOR_BYTES // 8  # up to which comparing each with all beats sorting them
 
 
 cdef struct Feature:
@@ -35,3 +40,5 @@ cdef struct Search:
 
 cdef int prepare_search(Search* search, const Summary* summary, Arena arena) except -1
 cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept nogil
+cdef Py_ssize_t improve_together(Search* search, const int32_t* tile, Py_ssize_t count, Py_ssize_t width,
+                                 Split* split) noexcept nogil

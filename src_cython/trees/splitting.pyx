@@ -1,7 +1,7 @@
 """The best exact cut of one feature in one node.
 
-The running sums that `cuts` scores come from one of three sources. Codes in a narrow range are counted. Those of a few
-rows are compared, each with all. Others are sorted.
+The running sums that `cuts` scores come from one of three sources. Codes in a narrow range are counted, and others
+are sorted. In a node of a few rows they are compared, each with all, for a vector of features at once.
 """
 
 from libc.math cimport INFINITY
@@ -24,7 +24,20 @@ from fastml._compiled.growth cimport Split
 from fastml._compiled.impurity cimport Record, Summary, absolute_gains
 from fastml._compiled.lanes cimport gather_pairs, if_equal, load_integers, running_sum
 from fastml._compiled.runtime cimport Arena
-from fastml._compiled.simd cimport ceil_div, count_up, if_less, lanes, less_bits, load, lowest_bit, round_up, splat, store
+from fastml._compiled.simd cimport (
+    MOST_LANES,
+    absolute,
+    ceil_div,
+    count_up,
+    if_less,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    round_up,
+    splat,
+    store,
+)
 from fastml._compiled.sorting cimport SLACK, sort_codes
 
 
@@ -33,7 +46,6 @@ cdef enum:
     COUNTED_SPAN = 2  # codes are counted if their range is at most this many times their number
     COPY_BITS = 2  # rows take turns among 4 copies of a level, so that one need not wait for the last one's sum
     FEW_LEVELS = 16  # up to which that is worth it
-    COMPARED = 2  # vectors of codes, up to which comparing each with all beats sorting them
     TOGETHER = 8  # records that are counted in one step
 
 
@@ -173,52 +185,12 @@ cdef inline void sum_label(Search* search, double label) noexcept nogil:
         store(search.cuts.sums + at, running_sum(weights, &total))
 
 
-cdef inline void compare_records(Cuts* cuts, const Feature* feature, const Record* records, double label,
-                                 int vectors) noexcept nogil:
-    """A cut after each record's code, in no order. The sums are of one label's weights, unless that is -1."""
-    cdef Py_ssize_t i, step = lanes(cuts.sums)
-    cdef int v
-    cdef Doubles zero = splat(0.0), code, weight, value
-    cdef Doubles[COMPARED] codes, counts, weights, sums
-    for v in range(vectors):
-        codes[v] = load_integers(feature.codes + v * step)
-        counts[v] = weights[v] = sums[v] = zero
-    for i in range(feature.size):
-        code = splat(<double>feature.codes[i])
-        weight = splat(records[i].weight)
-        value = splat(records[i].value)
-        if label >= 0:
-            value = if_equal(value, splat(label), weight, zero)
-        for v in range(vectors):
-            counts[v] = if_less(codes[v], code, counts[v], counts[v] + splat(1.0))
-            weights[v] = if_less(codes[v], code, weights[v], weights[v] + weight)
-            sums[v] = if_less(codes[v], code, sums[v], sums[v] + value)
-    for v in range(vectors):
-        store(cuts.counts + v * step, if_less(count_up(<double>(v * step)), splat(<double>feature.size), counts[v], zero))
-        store(cuts.weights + v * step, weights[v])
-        store(cuts.sums + v * step, sums[v])
-    cuts.size = feature.size
-
-
-cdef inline Py_ssize_t lowest_above(Cuts* cuts, const int32_t* codes, double gain) noexcept nogil:
-    """Of the compared cuts that gain more than this, the one with the lowest code."""
-    cdef Py_ssize_t at, best, step = lanes(cuts.gains)
-    cdef unsigned bits = 0
-    for at in range(ceil_div(cuts.size, step)):
-        bits |= less_bits(splat(gain), load(cuts.gains + at * step)) << at * step
-    best = lowest_bit(bits)
-    while bits & (bits - 1):
-        bits &= bits - 1
-        best = lowest_bit(bits) if codes[lowest_bit(bits)] < codes[best] else best
-    return best
-
-
-cdef inline double score_channel(Search* search, const Feature* feature, Py_ssize_t k) noexcept nogil:
+cdef inline double score_channel(Search* search, int sign, Py_ssize_t k) noexcept nogil:
     cdef const Summary* summary = search.summary
     cdef Cuts* cuts = &search.cuts
-    if feature.sign and k + 1 == summary.n_channels:
+    if sign and k + 1 == summary.n_channels:
         find_means(cuts, &search.limits, summary.channels[k].total, summary.offset, -INFINITY, INFINITY)
-        keep_monotonic(cuts, feature.sign, search.lower, search.upper, search.slack)
+        keep_monotonic(cuts, sign, search.lower, search.upper, search.slack)
     if summary.criterion == Criterion.ENTROPY:
         return score_cuts(Gain.ENTROPY, cuts[0], search.limits, summary.channels[k], k > 0)
     if summary.criterion == Criterion.POISSON:
@@ -241,23 +213,15 @@ cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept
     cdef Py_ssize_t k, output, span = feature.high - feature.low + 1
     cdef int copy_bits = COPY_BITS if span <= FEW_LEVELS and feature.size >= 16 * span else 0
     cdef bint medians = summary.criterion == Criterion.ABSOLUTE_ERROR
-    cdef bint compared = (feature.size <= COMPARED * lanes(cuts.sums) and summary.outputs == 1
-                          and not medians and not feature.hidden)
-    cdef bint counted = (round_up(span << copy_bits, 8) <= summary.room and span * (1 + summary.n_channels // 3) <= COUNTED_SPAN * feature.size and not medians and not compared
-                         and round_up(span << copy_bits, 8) * summary.n_channels <= TABLE_ROOMS * search.room)
+    cdef Py_ssize_t stride = round_up(span << copy_bits, 8)
+    cdef bint counted = (span * (1 + summary.n_channels // 3) <= COUNTED_SPAN * feature.size and not medians
+                         and stride <= summary.room and stride * summary.n_channels <= TABLE_ROOMS * search.room)
     cdef double gain = -INFINITY
-    if compared:
-        for k in range(summary.n_channels):
-            if feature.size <= lanes(cuts.sums):
-                compare_records(cuts, feature, feature.records, k if summary.labelled else -1, 1)
-            else:
-                compare_records(cuts, feature, feature.records, k if summary.labelled else -1, COMPARED)
-            gain = score_channel(search, feature, k)
-    elif counted:
+    if counted:
         count_records(search, feature, copy_bits)
         for k in range(summary.n_channels):
-            accumulate(search.table + k * round_up(cuts.size, 8), cuts.size, cuts.sums)
-            gain = score_channel(search, feature, k)
+            accumulate(search.table + k * stride, cuts.size, cuts.sums)
+            gain = score_channel(search, feature.sign, k)
     elif medians:
         sort_records(search, feature)
         gain = score_medians(search, feature)
@@ -268,13 +232,74 @@ cdef bint improve(Search* search, const Feature* feature, Split* split) noexcept
             for k in range(summary.channel_starts[output], summary.channel_starts[output + 1]):
                 if summary.labelled:
                     sum_label(search, k)
-                gain = score_channel(search, feature, k)
+                gain = score_channel(search, feature.sign, k)
     if not gain > split.gain + search.margin:
         return False
     split.gain = gain
     gain -= search.margin + 1e-15 * abs(gain)
-    k = lowest_above(cuts, feature.codes, gain) if compared else first_above(cuts, gain)
-    split.code = feature.codes[k] if compared else feature.low + (k >> copy_bits) if counted else search.ordered[k]
+    k = first_above(cuts, gain)
+    split.code = feature.low + (k >> copy_bits) if counted else search.ordered[k]
     if feature.sign:
         split.middle = cuts.left_values[k] / 2 + cuts.right_values[k] / 2
     return True
+
+
+cdef inline void compare_rows(Cuts cuts, const Doubles* codes, const Record* records, const double* values,
+                              Py_ssize_t count, bint weighing) noexcept nogil:
+    """A cut after each row's code, in no order. Each lane is a feature."""
+    cdef Py_ssize_t i, j, step = lanes(values)
+    cdef Doubles counts, weights, sums
+    for i in range(count):
+        counts = weights = sums = splat(0.0)
+        for j in range(count):
+            sums = if_less(codes[i], codes[j], sums, sums + splat(values[j]))
+            if weighing:
+                counts = if_less(codes[i], codes[j], counts, counts + splat(1.0))
+                weights = if_less(codes[i], codes[j], weights, weights + splat(records[j].weight))
+        store(cuts.sums + i * step, sums)
+        if weighing:
+            store(cuts.counts + i * step, counts)
+            store(cuts.weights + i * step, weights)
+
+
+cdef Py_ssize_t improve_together(Search* search, const int32_t* tile, Py_ssize_t count, Py_ssize_t width,
+                                 Split* split) noexcept nogil:
+    """As `improve` does for `width` features in turn, of which `tile` has a vector's worth of codes for each row.
+
+    Returns the last that improved the split, or -1. There is one output, and no monotonic constraint.
+    """
+    cdef const Summary* summary = search.summary
+    cdef const Record* records = summary.records
+    cdef double* gains = search.cuts.gains
+    cdef Py_ssize_t i, k, winner = -1, step = lanes(gains)
+    cdef Doubles[COMPARED_ROWS] codes
+    cdef double[COMPARED_ROWS] values
+    cdef double[MOST_LANES] bests
+    cdef Doubles best = splat(<double>-INFINITY), lowest = splat(<double>INFINITY)
+    cdef double gain = split.gain
+    cdef bint better
+    search.cuts.size = count * step
+    for i in range(count):
+        codes[i] = load_integers(tile + i * step)
+    for k in range(summary.n_channels):
+        for i in range(count):
+            values[i] = records[i].weight * (<Py_ssize_t>records[i].value == k) if summary.labelled else records[i].value
+        if k == 0:
+            compare_rows(search.cuts, codes, records, values, count, True)
+        else:
+            compare_rows(search.cuts, codes, records, values, count, False)
+        score_channel(search, 0, k)
+    for i in range(count):
+        best = maximum(load(gains + i * step), best)
+    store(&bests[0], best)
+    for k in range(width):
+        better = bests[k] > gain + search.margin
+        winner += (k - winner) * better
+        gain = bests[winner] if winner >= 0 else gain
+    if winner >= 0:
+        best = best - splat(search.margin) - splat(1e-15) * absolute(best)
+        for i in range(count):
+            lowest = if_less(best, load(gains + i * step), minimum(codes[i], lowest), lowest)
+        store(&bests[0], lowest)
+        split.gain, split.code = gain, <int32_t>bests[winner]
+    return winner

@@ -1,0 +1,59 @@
+"""The engine that grows exact trees, at sizes that its twin cannot reach."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.tree import DecisionTreeRegressor
+
+from fastml._solvers.trees import ensemble
+from fastml._solvers.trees.binning import rank_columns
+from fastml._solvers.trees.exact import grow_trees
+from fastml._types.enums import Criterion
+from fastml._types.growth import GrowthRules
+
+
+def grow(X, y, n_classes=None, **rules):
+    return grow_trees(rank_columns(X), y, GrowthRules(**rules), [0], lambda tree: None, n_classes=n_classes)[0]
+
+
+@pytest.mark.parametrize("n", [1, 2, 15, 64, 65, 129, 1000, 70_001])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ranks_are_those_of_a_sort(n, dtype):
+    X = np.random.default_rng(n).normal(size=(n, 1)).astype(dtype)
+    levels, codes = np.unique(X[:, 0], return_inverse=True)
+    ranks = rank_columns(X)
+    assert_array_equal(ranks.levels, levels)
+    assert_array_equal(ranks.codes[0], codes)
+
+
+@pytest.mark.parametrize("min_samples_leaf", [1, 30])
+def test_counting_and_both_sorts_find_scikit_learns_splits(min_samples_leaf):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(levels, size=40_000) for levels in (3, 200, 10**6)]).astype(np.float32)
+    y = np.sin(X / [1, 20, 10**5]).prod(axis=1) + rng.normal(size=len(X)) / 9
+    rules = {"max_depth": 7, "min_samples_leaf": min_samples_leaf}
+    found = ensemble.sums(grow(X, y, **rules).tree, X)[:, 0]
+    assert_allclose(found, DecisionTreeRegressor(**rules).fit(X, y).predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("criterion", list(Criterion))
+def test_a_sparse_matrix_gives_the_dense_ones_tree(criterion):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 6)) * (rng.random((500, 6)) < np.linspace(0.02, 0.9, 6))
+    y = rng.integers(4, size=500)
+    classes = [4] if criterion in (Criterion.GINI, Criterion.ENTROPY) else None
+    dense, stored = (
+        grow(each, y, classes, criterion=criterion, min_samples_leaf=2) for each in (X, sparse.csr_array(X))
+    )
+    assert_array_equal(stored.tree.feature, dense.tree.feature)
+    assert_array_equal(stored.tree.threshold, dense.tree.threshold)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_target_whose_squares_overflow(unit):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 3)), rng.normal(size=200)
+    plain, scaled = grow(X, y).tree, grow(X, y * unit).tree
+    assert_array_equal(scaled.threshold, plain.threshold)
+    assert_allclose(scaled.value / unit, plain.value, atol=1e-12)
