@@ -172,3 +172,17 @@ def test_a_gradient_check_tells_right_from_wrong_in_any_units(unit):
     theta = np.append(0.1, [0.3, 0.2, -0.1] / np.float64(unit))
     assert optimize.check_gradient(function, theta) < 1e-7
     assert optimize.check_gradient(lambda at: (function(at)[0], 1.1 * function(at)[1]), theta) > 1e-3
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("size", [1, 1000])  # the larger goes through the columns
+@pytest.mark.parametrize(
+    ("name", "strength"), [("LogisticRegression", "C"), ("LinearSVC", "C"), ("PoissonRegressor", "alpha")]
+)
+def test_wide_rows_fit_as_they_do_when_repeated_until_tall(name, strength, size, intercept, rng):
+    X = size * (rng.normal(size=(30, 80)) + 1)
+    y = rng.integers(2, size=30)
+    weights = rng.integers(3, size=30).astype(float)
+    model = getattr(fastml, name)(fit_intercept=intercept, tol=1e-8, **{strength: 0.5})
+    expected = model.fit(np.tile(X, (4, 1)), np.tile(y, 4), np.tile(weights, 4) / 4).coef_
+    assert_allclose(model.fit(X, y, weights).coef_, expected, atol=1e-4 * abs(expected).max())

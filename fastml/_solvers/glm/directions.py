@@ -1,4 +1,4 @@
-"""Three ways to a Newton step: by Cholesky's factorisation, by truncated conjugate gradients, and proximal Newton."""
+"""Ways to a Newton step: by a factorisation over columns or rows, by conjugate gradients, and proximal Newton."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.input.features import to_dense
 from fastml._solvers.conjugate_gradients import conjugate_gradients, inner
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, Point, cholesky_solver
 from fastml._solvers.glm.preconditioners import (
@@ -25,6 +26,7 @@ SHORT_SPARSE_ROW = 24  # stored values; up to here a whole Hessian costs less th
 SAMPLED_PROGRESS = 0.5  # if the decrement falls by less than this factor, the sample is not good enough
 DAMPED = 0.1  # a step was damped if the cost fell by all its decrement, and as much remains, each to within this share
 NOISE = 1e-14  # of the cost; pursuing a smaller decrement would fit the rounding of dependent columns
+WOODBURY_LIMIT = 1e9  # of the Hessian's trace over the penalty: a step through the rows loses so many digits
 PRECONDITIONER_COLUMNS = 1024  # up to which a whole Gram matrix repays its cost as a preconditioner
 FACTOR_VALUES = 2**23  # that the classes' own preconditioners may take, however small X is
 MOST_PRODUCTS = 500  # for one step
@@ -125,6 +127,42 @@ class Factorised:
         if self.sampling and objective.loss.family == Family.BERNOULLI and not point.W[0, :-1].any():
             step *= _stretch(decrement / objective.weight, point.curvatures.sum() / objective.weight)
         return Direction(step, -inner(gradient, step), not self.sampling)
+
+
+class ThroughRows:
+    """The factorised step for wide X, one output and an L2 penalty, from a system of the rows (Woodbury's identity).
+
+    With S = diag(curvatures)^1/2 (X - origin), (S'S + l2 I)^-1 g = (g - S' (S S' + l2 I)^-1 S g) / l2. The intercept
+    is eliminated first. Rows without curvature drop out.
+    """
+
+    def __init__(self, objective: Objective, penalty: Penalty) -> None:
+        self.intercept = objective.intercept
+        self.l2 = objective.strengths(penalty)[1]
+        self.rows = np.subtract(to_dense(objective.X), objective.origin, dtype=float)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.gram = self.rows @ self.rows.T
+        self.through_columns = Factorised(objective, penalty)
+
+    def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
+        l2 = self.l2[0]
+        curvatures = point.curvatures[:, 0]
+        curved = np.flatnonzero(curvatures)
+        is_safe = len(curved) and curvatures.min() >= 0 and np.isfinite(self.gram.trace())
+        if not (is_safe and inner(curvatures, self.gram.diagonal()) < WOODBURY_LIMIT * l2):
+            return self.through_columns(point, gradient, cost)
+        roots = np.sqrt(curvatures[curved])
+        system = self.gram[curved][:, curved] * roots * roots[:, None]
+        system.flat[:: len(system) + 1] += l2
+        slopes = gradient[0, :-1]
+        for_slopes, for_ones = cholesky_solver(system)(np.array([roots * (self.rows @ slopes)[curved], roots]))
+        shift = 0.0
+        if self.intercept:
+            shift = (gradient[0, -1] - roots @ for_slopes) / (l2 * roots @ for_ones + self.l2[-1])
+        shares = np.zeros(len(curvatures))
+        shares[curved] = roots * (for_slopes + l2 * shift * for_ones)
+        step = np.append((shares @ self.rows - slopes) / l2, -shift)[None]
+        return Direction(step, -inner(gradient, step), True)
 
 
 class HessianFree:

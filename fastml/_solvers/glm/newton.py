@@ -16,8 +16,8 @@ import numpy as np
 from fastml._backend import kernels, serial_blas
 from fastml._base.driver import Step, iterate, warn
 from fastml._solvers.glm.batch_of_one import fit_small
-from fastml._solvers.glm.directions import Direction, Factorised, HessianFree, Proximal
-from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
+from fastml._solvers.glm.directions import Direction, Factorised, HessianFree, Proximal, ThroughRows
+from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, Point
 from fastml._typing import Array
 
 MOST_TRIALS = 60  # in a line search; each at least halves the step
@@ -75,6 +75,9 @@ def choose_method(objective: BaseObjective, penalty: Penalty, control: Control) 
     if penalty.l1 or penalty.positive:
         return Method("proximal-newton", Proximal(objective, penalty), control.tol**2)
     if control.solver == "newton" or (control.solver != "newton-cg" and can_factorise(objective)):
+        n, d, *_ = objective.layout
+        if isinstance(objective, Objective) and objective.outputs == 1 and penalty.l2 and n < d:
+            return Method("newton", ThroughRows(objective, penalty), control.tol**2)
         return Method("newton", Factorised(objective, penalty), control.tol**2)
     # An inexact step underestimates the decrement, but conjugate gradients also pay for every further digit.
     return Method("newton-cg", HessianFree(objective, penalty, control.tol / 10), control.tol / 10)
