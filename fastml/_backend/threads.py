@@ -7,7 +7,7 @@ quotas, BLAS's own pool, and forks.
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from time import monotonic
@@ -32,6 +32,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 GRACE_SECONDS = 0.3  # how long a failed or interrupted call waits for its other threads to notice
+# Below the first, BLAS wakes no threads. Below the second, they save less than their spinning costs the next call.
+FEWEST_SHARED_PRODUCTS = 3e4
+FEWEST_REPAYING_PRODUCTS = 2e8
 
 inherited: list[threading.local] = []  # settings that are local to a thread, and that its workers start with
 _failures: ContextVar[tuple[list[BaseException], ...]] = ContextVar("failures", default=())  # of each enclosing map
@@ -72,6 +75,11 @@ def serial_blas() -> Iterator[None]:
     finally:
         runtime.hold_threads(previous)
         _blas_owner.release()
+
+
+def blas_for(products: float) -> AbstractContextManager[None]:
+    """``serial_blas`` for work of about so many multiply-adds, unless threads would repay it or would not wake."""
+    return serial_blas() if FEWEST_SHARED_PRODUCTS < products < FEWEST_REPAYING_PRODUCTS else nullcontext()
 
 
 class Cancelled(BaseException):

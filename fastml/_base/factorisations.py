@@ -15,6 +15,8 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse.linalg
 
+from fastml._backend.threads import blas_for
+
 QUICK_VALUES = 2**20  # a matrix with fewer is factorised within a second
 QUICK_ENTRIES = 2**15  # likewise, of a sparse matrix, whose factors may hold many times what it stores
 
@@ -40,12 +42,22 @@ def interruptible(function: Callable[..., Any], quick: int = QUICK_VALUES) -> Ca
     return call
 
 
-eigh = interruptible(np.linalg.eigh)
-eigvalsh = interruptible(np.linalg.eigvalsh)
+def serial_if_small(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a factorisation that takes a few products for each value and each row or column, whichever are fewer."""
+
+    def call(matrix: Any, *args: Any, **keywords: Any) -> Any:
+        with blas_for(matrix.size * min(matrix.shape[-2:])):
+            return function(matrix, *args, **keywords)
+
+    return call
+
+
+eigh = interruptible(serial_if_small(np.linalg.eigh))
+eigvalsh = interruptible(serial_if_small(np.linalg.eigvalsh))
 solve = interruptible(np.linalg.solve)
-svd = interruptible(np.linalg.svd)
-svdvals = interruptible(np.linalg.svdvals)
-qr = interruptible(scipy.linalg.qr)
+svd = interruptible(serial_if_small(np.linalg.svd))
+svdvals = interruptible(serial_if_small(np.linalg.svdvals))
+qr = interruptible(serial_if_small(scipy.linalg.qr))
 lu_factor = interruptible(scipy.linalg.lu_factor)
 spsolve = interruptible(scipy.sparse.linalg.spsolve, QUICK_ENTRIES)
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
+from fastml._backend.threads import blas_for
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.folds import CrossValidated, Routed, mean_scores, split
@@ -125,7 +126,8 @@ class RidgeCV(CrossValidated, LinearRegressor):
         if self.cv is None and routed.splitter:
             raise ValueError("Leave-one-out takes no groups. Give cv a splitter that does, such as GroupKFold.")
         if self.cv is None:
-            scores = self._leave_one_out_scores(design, alphas, flat, routed)
+            with blas_for(np.prod(design.X.shape, dtype=float) * (min(design.X.shape) + targets * len(alphas))):
+                scores = self._leave_one_out_scores(design, alphas, flat, routed)
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out, so cv must be None.")
         else:
