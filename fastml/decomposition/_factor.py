@@ -10,7 +10,7 @@ from fastml._base import rules
 from fastml._base.chunks.reading import read_rows, rowwise
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import eigh, solve, svd
-from fastml._base.input.features import known_features
+from fastml._base.input.features import summed_features
 from fastml._base.models.projection import project, scaled_columns, signs_of
 from fastml._base.stats.gaussians import LOG_ROOT_TWO_PI, are_positive_definite
 from fastml._base.stats.moments import column_spread
@@ -182,7 +182,7 @@ class FactorAnalysis(LowRankGaussian):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        X = known_features(self, X, finite=False, in_place=True)
+        X = summed_features(self, X)
         weighted = self.components_ / self.noise_variance_
         return project(X, self.mean_, solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T, X.dtype)
 

@@ -11,7 +11,7 @@ from fastml._base import rules
 from fastml._base.chunks.reading import read_rows, rowwise
 from fastml._base.chunks.sweep import Rows
 from fastml._base.estimator import fitting
-from fastml._base.input.features import known_features
+from fastml._base.input.features import summed_features
 from fastml._base.models.projection import project, reconstruct, require_storable, signs_of
 from fastml._solvers.lstsq.tsqr import RFactor, Tally, r_factor_of
 from fastml._solvers.spectral.components import (
@@ -261,7 +261,7 @@ class PCA(LowRankGaussian):
         -------
         ndarray of shape (n_samples, n_components_)
         """
-        X = known_features(self, X, finite=False, in_place=True)
+        X = summed_features(self, X)
         scales = self._output_scales()
         scores = project(X, self._mean, self.components_.T)
         return np.divide(scores, np.where(scales > 0, scales, np.inf), out=scores) if self.whiten else scores

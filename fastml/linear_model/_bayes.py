@@ -9,7 +9,7 @@ from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import Step, iterate
 from fastml._base.estimator import fitting
-from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
+from fastml._base.input.features import fit_features, row_blocks, summed_features, to_dense
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import affine_scores, all_single
 from fastml._solvers.glm.objective import cholesky_solver
@@ -199,7 +199,7 @@ class BayesianRidge(LinearRegressor):
         std : ndarray of shape (n_samples,)
             Only with ``return_std``.
         """
-        X = known_features(self, X, finite=False, in_place=True)
+        X = summed_features(self, X)
         mean = affine_scores(X, self.coef_, self.intercept_, single=self._single and X.dtype == np.float32)
         if not return_std:
             return mean

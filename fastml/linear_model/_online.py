@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
@@ -116,9 +117,8 @@ class OnlineModel(Estimator):
                 unstable = curvature * problem.score_change(order, settings, last_step) > 2
             state = self._state.copy()
             losses = problem.epoch(order, state, settings._replace(curvature=curvature))
-        if (unstable and self.learning_rate != "adaptive") or not (
-            np.isfinite(state).all() and np.isfinite(losses).all()
-        ):
+        finite = kernels.columns.all_finite(state.ravel()) and kernels.columns.all_finite(losses)
+        if (unstable and self.learning_rate != "adaptive") or not finite:
             raise ValueError(
                 f"{type(self).__name__} diverged. Lower eta0, or scale the features, as StandardScaler does."
             )

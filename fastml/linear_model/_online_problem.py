@@ -71,8 +71,8 @@ class OnlineProblem:
 
         One that is far from its optimum moves the same way in each epoch, and one that has settled does not.
         """
-        moves = np.diff(trajectory, axis=0)
-        steady = np.asarray((moves > 0).all(axis=0) | (moves < 0).all(axis=0))
+        before, after = trajectory[:-1], trajectory[1:]
+        steady = np.asarray((after > before).all(axis=0) | (after < before).all(axis=0))
         if not steady.any():
             return
         _, mean, variance = self.spread
@@ -91,7 +91,7 @@ class OnlineProblem:
         """The multiple of the drift in ``trajectory`` that lowers the cost by ``gain``, if there is one."""
 
         def cost(W: Array) -> float:
-            return float(np.mean(self.losses(rows, W, settings) + penalties(W, settings)))
+            return float((self.losses(rows, W, settings) + penalties(W, settings)).sum()) / len(W)
 
         start = None
         for drift in self.drifts(trajectory, settings.intercept):
