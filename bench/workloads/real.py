@@ -70,6 +70,11 @@ def _levels() -> Data:
     return Data(X.astype(int), y)
 
 
+def _few_labels(name: str) -> Data:
+    X, y = table(name)[:2]
+    return Data(X, np.where(np.arange(len(y)) % 7, -1, y))
+
+
 def _symbols(rows: int) -> Data:
     """The digits' ink in reading order, in 17 levels."""
     return Data(_levels().X.reshape(-1, 1)[:rows])
@@ -82,6 +87,8 @@ TABLES: dict[str, Callable[[], Data]] = {
     "cancer": partial(_bundled, datasets.load_breast_cancer),  # 569 x 30
     "digits": partial(_bundled, datasets.load_digits),  # 1,797 x 64
     "levels": _levels,  # the same, as integers
+    "iris-few": partial(_few_labels, "iris"),  # one row in seven has a label
+    "digits-few": partial(_few_labels, "digits"),
     "phrase": partial(_symbols, 200),
     "symbols": partial(_symbols, 5000),
     "spam": _spam,  # 4,601 x 57
