@@ -112,7 +112,7 @@ def test_several_outputs_with_unlike_classes(rows):
     X, y, _ = rows
     Y = np.column_stack([y > 1, np.digitize(X[:, 2], [-1, 0, 1]) + 5])
     for class_weight in ("balanced", [{0: 3, 1: 1}, {5: 2, 6: 1, 7: 1, 8: 4}]):
-        ours, peer = both("Classifier", X, Y, max_depth=3, class_weight=class_weight)
+        ours, peer = both("Classifier", X, Y, max_depth=3, min_samples_leaf=20, class_weight=class_weight)
         assert_array_equal(ours.predict(X), peer.predict(X))
         for found, expected in zip(ours.predict_proba(X), peer.predict_proba(X), strict=True):
             assert_allclose(found, expected, atol=1e-12)
