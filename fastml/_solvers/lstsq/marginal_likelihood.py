@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from fastml._base.factorisations import svd
 from fastml._solvers.lstsq.normal_equations import Design, basic_solution, factorise, residual_squares
@@ -17,6 +16,8 @@ VAGUE = 1e-6  # a default prior's rate, as a share of the variance that it conce
 TINY = 1e-100  # in the same terms; it keeps a precision finite when its prior is flat and the fit is perfect
 MARGIN = 1e12  # a penalty this far beyond all the squared singular values does nothing, or leaves nothing
 SPACING = 0.25  # of the log penalties that are compared; each term of the evidence bends over a width of about 1
+ZOOMS = 3  # finer grids about the best penalty, after which a parabola finds the peak to rounding
+ZOOM = np.linspace(-1, 1, 17)  # each one's points, in steps of the grid before
 
 
 class Gamma(NamedTuple):
@@ -109,6 +110,20 @@ class Evidence:
         log_evidence = weight.shape * np.log(penalties) - shape * np.log(rates) - np.log1p(ratios).sum(axis=1) / 2
         return shape / rates, log_evidence
 
+    def _peak_near(self, center: float) -> float:
+        """The best log penalty within about a ``SPACING`` of this one. A grid costs little more than one point."""
+        step = SPACING
+        for _ in range(ZOOMS):
+            grid = center + step * ZOOM
+            heights = self._profile(np.exp(grid), self.spectrum.n)[1]
+            at = int(heights.argmax())
+            center = float(grid[at])
+            step = grid[1] - grid[0]
+        if not 0 < at < len(grid) - 1:
+            return center
+        rise, fall = heights[at] - heights[[at - 1, at + 1]]
+        return float(center + step / 2 * (rise - fall) / (rise + fall))
+
     def global_maximum(self, intercept: bool) -> tuple[float, float]:
         """Alpha and lambda. Columns in unlike units give several maxima, and MacKay's updates find only the nearest."""
         n = self.spectrum.n
@@ -121,11 +136,6 @@ class Evidence:
         # Walk uphill to the true evidence's nearest maximum. The padding puts grid[at] at index at + 1.
         while step := int(log_evidence[[at + 1, at, at + 2]].argmax()):
             at += -1 if step == 1 else 1
-
-        def negative_log_evidence(shift: float) -> float:
-            return -float(self._profile(np.exp([grid[at] + shift]), n)[1][0])
-
-        shift = minimize_scalar(negative_log_evidence, bounds=(-SPACING, SPACING), options={"xatol": 1e-8}).x
-        penalty = np.exp([grid[at] + shift])
+        penalty = np.exp([self._peak_near(grid[at])])
         alpha = float(self._profile(penalty, n)[0][0])
         return alpha, alpha * float(penalty[0])
