@@ -20,6 +20,7 @@ from fastml._compiled.gram cimport (
 from fastml._compiled.rows cimport RowSubset, Rows, pack_lanes, view_rows, within
 from fastml._compiled.runtime cimport Arena, team_size
 from fastml._compiled.simd cimport (
+    CACHE_LINE,
     Vec,
     ceil_div,
     dot,
@@ -55,19 +56,21 @@ cdef void measure_dense(const Trial* trial, RowSubset rows, floating* packed, fl
     """distances[t, i], by direct differences, with the rows across the lanes."""
     cdef Vec[floating] sums[VECTORS]
     cdef Vec[floating] gap
-    cdef Py_ssize_t t, j, v, d = trial.X.d, step = lanes(packed), wide = VECTORS * step
+    cdef Py_ssize_t t, j, v, _, d = trial.X.d, step = lanes(packed), wide = VECTORS * step
     cdef const floating* X = <const floating*>trial.X.values
     cdef const floating* center
-    cdef const floating* wanted = X + (rows.first + rows.count) * d
-    cdef Py_ssize_t pace = ceil_div(wide, trial.candidates.count)  # fetches the next rows in the time these take
+    cdef const char* wanted = <const char*>(X + (rows.first + rows.count) * d)
+    # Lines for each column, to fetch the next rows in the time that these take.
+    cdef Py_ssize_t pace = ceil_div(wide * sizeof(floating), trial.candidates.count * CACHE_LINE)
     pack_lanes(&trial.X, rows, <const floating*>trial.zeros, packed, wide, distances)
     for t in range(trial.candidates.count):
         center = X + trial.candidates.index[t] * d
         for v in range(VECTORS):
             sums[v] = splat(<floating>0)
         for j in range(d):
-            prefetch(wanted)
-            wanted += pace
+            for _ in range(pace):
+                prefetch(wanted)
+                wanted += CACHE_LINE
             for v in range(VECTORS):
                 gap = load(packed + j * wide + v * step) - splat(<floating>center[j])
                 sums[v] = sums[v] + gap * gap
