@@ -61,7 +61,7 @@ class Boosting(TreeModel):
         "l2_regularization": rules.NON_NEGATIVE,
         "max_features": rules.number("a number in (0, 1]", lambda value: 0 < value <= 1),
         "max_bins": rules.number(
-            "an integer from 2 to 255", lambda value: isinstance(value, Integral) and 1 < value < 256
+            "an integer from 2 to 255", lambda value: isinstance(value, Integral) and 1 < int(value) < 256
         ),
         "categorical_features": rules.NONE | rules.one_of("from_dtype") | rules.ARRAY,
         "monotonic_cst": rules.NONE | rules.ARRAY | rules.instance("a dict from name to sign", Mapping),
@@ -294,8 +294,14 @@ class Boosting(TreeModel):
         for name, rows in watched.items():
             if not histories[name]:
                 histories[name].append(self._judge(rows, scores[name], parts))
-        count = 1 if callable(self.scoring) else self.n_iter_no_change
-        while count := min(count, self.max_iter - self.n_iter_):
+        # A regressor's loss is in the target's unit, so tol is a share of the first loss if that is small.
+        relative = self.scoring == "loss" and not hasattr(self, "classes_")
+        while self.n_iter_ < self.max_iter:
+            tol = self.tol * (min(1, abs(deciding[0])) if relative and deciding else 1)
+            count = rounds_to_go(deciding, self.n_iter_no_change, tol)
+            if count == 0:
+                return
+            count = 1 if callable(self.scoring) else min(count, self.max_iter - self.n_iter_)
             grown = advance(count)
             if self.scoring == "loss":
                 histories["train_score_"] += (
@@ -306,13 +312,6 @@ class Boosting(TreeModel):
                 for first in range(0, count * width, width):
                     scores[name] += walker.sums(rows.X, width, first, first + width)
                     histories[name].append(self._judge(rows, scores[name], parts))
-            # A regressor's loss is in the target's unit, so tol is a share of the first loss if that is small.
-            relative = self.scoring == "loss" and not hasattr(self, "classes_")
-            count = rounds_to_go(
-                deciding, self.n_iter_no_change, self.tol * (min(1, abs(deciding[0])) if relative else 1)
-            )
-            if callable(self.scoring):
-                count = min(count, 1)
 
     def _judge(self, rows: Watched, scores: Array, parts: list[BoostedTrees]) -> float:
         """The score of rows, given the sums of their trees. A user's own scorer gets a real model."""
@@ -330,7 +329,7 @@ class Boosting(TreeModel):
     def _answering(self, scores: Callable[[Data], Array]) -> Self:
         """A copy that answers from scores which are known already."""
         model = copy(self)
-        vars(model)["_scores"] = scores
+        model.__dict__["_scores"] = scores
         return model
 
     def _sums(self, X: Matrix) -> Array:

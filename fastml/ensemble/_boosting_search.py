@@ -25,7 +25,7 @@ class SharedBoosting(SharesWork, Boosting):
 
     def _adopt(self, other: Self) -> None:
         parameters = self.get_params(deep=False)
-        vars(self).update({name: value for name, value in vars(other).items() if name not in parameters})
+        self.__dict__.update({name: value for name, value in vars(other).items() if name not in parameters})
 
     def _read_out(self, larger: Self) -> Self:
         """Become the first rounds of a model that differs only in max_iter."""
@@ -36,6 +36,9 @@ class SharedBoosting(SharesWork, Boosting):
         self.train_score_ = larger.train_score_[: self.n_iter_ + 1]
         self.validation_score_ = larger.validation_score_[: self.n_iter_ + 1]
         return self
+
+    def _answer(self, method: str, X: Data, scores: Array) -> Array | Exception:
+        return attempt(getattr(self._answering(lambda X: scores.copy()), method), X)
 
     @classmethod
     def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
@@ -69,4 +72,4 @@ class SharedBoosting(SharesWork, Boosting):
             else:
                 scores = model._scores(X)
             previous = model
-            yield attempt(getattr(model._answering(lambda X, scores=scores: scores.copy()), method), X)
+            yield model._answer(method, X, scores)

@@ -1,10 +1,11 @@
 """Early stopping of boosting: the rows that are held out, and the rule."""
 
+import math
 from collections.abc import Sequence
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
 from fastml._typing import Array, Data, Matrix
 
@@ -20,11 +21,20 @@ class Watched(NamedTuple):
 
 def hold_out(rows: Array, codes: Array | None, size: float, seed: int) -> tuple[Array, Array]:
     """The other rows and the held ones, each in order. Classes are stratified, and one's only row is never held out."""
-    eligible = rows if codes is None else rows[np.bincount(codes[rows])[codes[rows]] > 1]
-    held = train_test_split(
-        eligible, test_size=size, stratify=None if codes is None else codes[eligible], random_state=seed
-    )[1]
-    return np.setdiff1d(rows, held, assume_unique=True), np.sort(held)
+    count = int(size) if isinstance(size, Integral) else math.ceil(size * len(rows))
+    order = np.random.RandomState(seed).permutation(len(rows))
+    if codes is not None:
+        codes = codes[rows].astype(np.min_scalar_type(codes.max()))
+        order = order[(np.bincount(codes) > 1)[codes[order]]]
+        order = order[codes[order].argsort(kind="stable")]
+    if count >= len(order):
+        raise ValueError(
+            f"validation_fraction={size} would hold out {count} of the {len(order)} rows that can be spared. Lower it, "
+            "or set early_stopping=False."
+        )
+    held = np.zeros(len(rows), bool)
+    held[order[:count] if codes is None else order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]] = True
+    return rows[~held].astype(np.int32), rows[held]
 
 
 def rounds_to_go(scores: Sequence[float], patience: int, tol: float) -> int:

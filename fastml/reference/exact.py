@@ -54,7 +54,7 @@ def _cuts(x: Array, random: Iterator[float] | None) -> list[tuple[float, bool | 
         between = [midpoint(low, high) for low, high in pairwise(levels)]
         if not gaps:
             return [(threshold, None) for threshold in between]
-        return [(threshold, False) for threshold in [*between, np.inf]] + [(each, True) for each in between]
+        return [(threshold, left) for left in (False, True) for threshold in (between if left else [*between, np.inf])]
     share = next(random)
     threshold = levels[0] * (1 - share) + levels[-1] * share
     side = next(random) < 0.5 if gaps else None

@@ -40,5 +40,6 @@ cdef class HistogramGrower(Grower):
     cdef void finish_group(self, Py_ssize_t group, Bin* histogram, Py_ssize_t n_others, Bin* rest,
                            const Parent* parents, Scratch* scratch) noexcept nogil
     cdef Bin* share_of(self, Py_ssize_t part, Bin* histogram) noexcept nogil
+    cdef Py_ssize_t share_rows(self, const int32_t* rows, Py_ssize_t count, Bin* histogram) noexcept nogil
     cdef void measure(self, Py_ssize_t index, Bin* histogram, Py_ssize_t sibling, Bin* rest) noexcept nogil
     cdef void choose_split(self, Py_ssize_t index, const Parent* parent, const Split* found) noexcept nogil

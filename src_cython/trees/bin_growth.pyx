@@ -27,7 +27,7 @@ from fastml._compiled.histograms cimport (
     BLOCK,
     Gradients,
     clear_group,
-    fill_all,
+    fill_block,
     fill_group,
     finish_feature,
     gather_bins,
@@ -186,19 +186,29 @@ cdef class HistogramGrower(Grower):
         """The histogram that this part of a node's rows is added to."""
         return self.others + (part - 1) * self.binned.length if part else histogram
 
+    cdef Py_ssize_t share_rows(self, const int32_t* rows, Py_ssize_t count, Bin* histogram) noexcept nogil:
+        """Each thread adds blocks of the rows to a histogram of its own. Returns how many those are."""
+        cdef Py_ssize_t part, group, block, first, blocks = ceil_div(count, BLOCK)
+        cdef int parts = min(<Py_ssize_t>self.threads, blocks)
+        blocks = round_up(blocks, parts)
+        for part in prange(parts, num_threads=parts, schedule="static"):
+            for group in range(self.binned.n_groups):
+                clear_group(&self.binned, group, self.share_of(part, histogram))
+        for block in prange(blocks, num_threads=parts, schedule="guided"):
+            first = part_start(count, blocks, block)
+            fill_block(&self.binned, &self.gradients, rows + first, part_start(count, blocks, block + 1) - first,
+                       self.gathered + threadid() * BLOCK, self.share_of(threadid(), histogram))
+        return parts
+
     cdef void measure(self, Py_ssize_t index, Bin* histogram, Py_ssize_t sibling, Bin* rest) noexcept nogil:
         """Make a node's histogram and find its split; and its sibling's too, if `rest` is their parent's histogram."""
         cdef const Node* node = self.nodes + index
         cdef const int32_t* rows = self.rows[node.depth % 2] + node.start
-        cdef Py_ssize_t group, part, first, count = node.count, groups = self.binned.n_groups, parts = 0
+        cdef Py_ssize_t group, part, count = node.count, groups = self.binned.n_groups, parts = 0
         cdef int threads = min(self.threads, team_size(<double>count * self.binned.d + 2 * self.binned.length, groups))
         cdef Parent[2] parents
-        if count > GATHERED or (groups < 2 * self.threads and count >= 2 * BLOCK):
-            parts = max(1, min(<Py_ssize_t>self.threads, count // BLOCK))
-            for part in prange(parts, num_threads=parts, schedule="static"):
-                first = part_start(count, parts, part)
-                fill_all(&self.binned, &self.gradients, rows + first, part_start(count, parts, part + 1) - first,
-                         self.gathered + part * BLOCK, self.share_of(part, histogram))
+        if count > GATHERED or (groups < 4 * self.threads and count > BLOCK):
+            parts = self.share_rows(rows, count, histogram)
             threads = min(self.threads, team_size(2.0 * parts * self.binned.length, groups))
         else:
             gather_bins(&self.gradients, rows, count, self.gathered)
@@ -241,7 +251,8 @@ cdef class HistogramGrower(Grower):
             self.measure(0, self.claim(0, -1), 0, NULL)
             return
         cdef Py_ssize_t slot, left = self.nodes[parent].left
-        cdef Py_ssize_t small = left + (self.nodes[left + 1].count < self.nodes[left].count), large = 2 * left + 1 - small
+        cdef Py_ssize_t small = left + (self.nodes[left + 1].count < self.nodes[left].count)
+        cdef Py_ssize_t large = 2 * left + 1 - small
         self.sums[left].total = self.sums[parent].left
         self.sums[left + 1].total = self.sums[parent].total - self.sums[parent].left
         self.sums[left].parent = self.sums[left + 1].parent = parent

@@ -28,7 +28,8 @@ cdef Py_ssize_t improve(const Parent* parent, const Bin* running, Py_ssize_t siz
     """The best cut of these running sums with `extra` on its left, or -1 unless it beats `split`."""
     cdef Py_ssize_t block, at, step = lanes(cuts.sums)
     cdef Doubles sums, weights, counts
-    cdef Doubles sum_unit = splat(1 / parent.gradients.sum_scale), weight_unit = splat(1 / parent.gradients.weight_scale)
+    cdef Doubles sum_unit = splat(1 / parent.gradients.sum_scale)
+    cdef Doubles weight_unit = splat(1 / parent.gradients.weight_scale)
     cdef int bits = parent.gradients.count_bits
     cdef Cuts own = cuts[0]
     cdef double gain
@@ -73,7 +74,7 @@ cdef void split_ordered(const Parent* parent, const Bin* bins, Py_ssize_t size, 
 
 cdef Py_ssize_t order_categories(const Parent* parent, const Bin* bins, Py_ssize_t size,
                                  Category* categories) noexcept nogil:
-    """Sort them by their smoothed steps: the best set is then at one end (Fisher, 1958). Missing values are one more."""
+    """Sort them by their smoothed steps: the best set is then at one end (Fisher, 1958). The last is missing."""
     cdef Py_ssize_t i, count = 0
     cdef double weight, least = SUPPORT * parent.limits.weight / parent.limits.count * (1 - 1e-6)
     for i in range(size + 1):

@@ -177,7 +177,7 @@ def by_rows(const uint8_t[:, ::1] codes):
     """The transpose, with each row padded by zeros to a multiple of 8 bytes."""
     cdef Py_ssize_t block, i, j, d = codes.shape[0], n = codes.shape[1], width = round_up(d, 8)
     memory = np.zeros(n * width + CACHE_LINE, np.uint8)
-    result = memory[-memory.ctypes.data % CACHE_LINE:][:n * width].reshape(n, width)  # so that fewer rows span two lines
+    result = memory[-memory.ctypes.data % CACHE_LINE:][:n * width].reshape(n, width)  # fewer rows then span two lines
     cdef uint8_t[:, ::1] out = result
     for block in prange(ceil_div(n, STRETCH), nogil=True, num_threads=team_size(2.0 * n * d, ceil_div(n, STRETCH))):
         for j in range(d):

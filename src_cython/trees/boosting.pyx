@@ -3,7 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -99,7 +99,8 @@ cdef class Objective:
             stop = part_start(self.n, self.parts, part + 1)
             for i in range(ceil_div(stop - first, STRETCH)):
                 self.evaluate_stretch(first + i * STRETCH, min(<Py_ssize_t>STRETCH, stop - first - i * STRETCH),
-                                      self.scratch + threadid() * 2 * self.width * STRETCH, self.sums + (part + 1) * size)
+                                      self.scratch + threadid() * 2 * self.width * STRETCH,
+                                      self.sums + (part + 1) * size)
         merge_parts(self.sums + size, self.parts, size, size, self.sums)
         for i in range(1, size):
             if not self.sums[i] < 1e38:  # beyond float32
@@ -107,7 +108,8 @@ cdef class Objective:
         return self.sums[0]
 
 
-cdef double residual_quantile(Objective objective, const int32_t* rows, Py_ssize_t count, double* ordered) noexcept nogil:
+cdef double residual_quantile(Objective objective, const int32_t* rows, Py_ssize_t count,
+                              double* ordered) noexcept nogil:
     """The averaged inverted CDF, which minimises the pinball loss."""
     cdef Py_ssize_t i, end, low, high, middle
     cdef double weight = 0, wanted, below, found = 0

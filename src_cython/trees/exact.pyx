@@ -25,6 +25,7 @@ from fastml._types.trees import Trees
 
 cdef double TIE = 1e-11  # gains that differ by less than this share of the node's impurity are tied
 cdef double ROUNDING = 1e-14  # of a side's value, as a share of the targets' size
+cdef Py_ssize_t CACHED_BYTES = 1 << 19  # ranks that take less stay in the second cache, and need no prefetch
 cdef Py_ssize_t LISTEN_ROWS = 1 << 14  # from this many rows on, a node listens for Ctrl-C between features
 
 
@@ -148,6 +149,8 @@ cdef class ExactGrower(Grower):
         feature.hidden = 0
         feature.sign = self.monotonic[j]
         if self.ranks.indptr == NULL:
+            if self.ranks.n * self.ranks.d * self.ranks.width < CACHED_BYTES:
+                following = j
             gather_codes(&self.ranks, j * self.ranks.n, (following - j) * self.ranks.n, rows, node.count, feature)
             return
         found = self.find_entries(rows, node.count, j)
@@ -269,7 +272,8 @@ cdef class ExactGrower(Grower):
             if width == 1:
                 varies |= self.try_feature(node, self.candidates[tried], self.candidates[min(tried + 1, drawn - 1)],
                                            &threshold_state, &split)
-            elif gather_tile(&self.ranks, rows, node.count, self.candidates + tried, width, self.tile, lanes(self.values)):
+            elif gather_tile(&self.ranks, rows, node.count, self.candidates + tried, width, self.tile,
+                             lanes(self.values)):
                 small = False
                 continue
             else:
@@ -336,7 +340,8 @@ cdef class ExactGrower(Grower):
                 weights[i] = self.weights[i]
                 counts[i] = self.nodes[i].count
         no_sets = np.empty(0, np.int32), np.zeros(1, np.intp), np.empty(0, np.uint32)
-        return GrownTree(Trees(np.array([0, count], np.intp), *self.export(), value, *no_sets), impurity, n_rows, weight)
+        tree = Trees(np.array([0, count], np.intp), *self.export(), value, *no_sets)
+        return GrownTree(tree, impurity, n_rows, weight)
 
 
 cdef Ranks view_ranks(object given) except *:

@@ -7,7 +7,7 @@ cdef enum:
     GROUP = 8  # narrow features whose histograms are filled together: they take two thirds of the first cache
     STRIDE = 264  # bins between two narrow features: room for a last vector, and not a multiple of a page
     NARROW_BINS = 255
-    BLOCK = 2048  # rows that stay in the second cache while each group takes its turn
+    BLOCK = 4096  # rows that stay in the second cache while each group takes its turn
 
 
 cdef struct Binned:
@@ -39,8 +39,8 @@ cdef void gather_bins(const Gradients* gradients, const int32_t* rows, Py_ssize_
 cdef void clear_group(const Binned* binned, Py_ssize_t group, Bin* histogram) noexcept nogil
 cdef void fill_group(const Binned* binned, Py_ssize_t group, const int32_t* rows, const Bin* gathered, Py_ssize_t count,
                      Bin* histogram) noexcept nogil
-cdef void fill_all(const Binned* binned, const Gradients* gradients, const int32_t* rows, Py_ssize_t count,
-                   Bin* gathered, Bin* histogram) noexcept nogil
+cdef void fill_block(const Binned* binned, const Gradients* gradients, const int32_t* rows, Py_ssize_t count,
+                     Bin* gathered, Bin* histogram) noexcept nogil
 cdef void finish_feature(const Binned* binned, Py_ssize_t j, Bin* histogram, const Bin* others, Py_ssize_t n_others,
                          Bin* parent) noexcept nogil
 

@@ -86,7 +86,8 @@ cdef inline void add_rows(const uint8_t* codes, Py_ssize_t row_bytes, const int3
     """
     cdef Py_ssize_t i, later = rows[2] * row_bytes
     cdef int k
-    cdef uint64_t word, first = read_group(codes + rows[0] * row_bytes), second = read_group(codes + rows[1] * row_bytes)
+    cdef uint64_t word, first = read_group(codes + rows[0] * row_bytes)
+    cdef uint64_t second = read_group(codes + rows[1] * row_bytes)
     cdef Bin* target
     cdef Bin addend
     for i in range(count):
@@ -128,17 +129,13 @@ cdef void fill_group(const Binned* binned, Py_ssize_t group, const int32_t* rows
         add_rows(binned.by_rows + first, binned.row_bytes, rows, gathered, count, histogram, wanted)
 
 
-cdef void fill_all(const Binned* binned, const Gradients* gradients, const int32_t* rows, Py_ssize_t count,
-                   Bin* gathered, Bin* histogram) noexcept nogil:
-    """Make a histogram of these rows, a BLOCK at a time. `gathered` has room for one."""
-    cdef Py_ssize_t block, group, size
+cdef void fill_block(const Binned* binned, const Gradients* gradients, const int32_t* rows, Py_ssize_t count,
+                     Bin* gathered, Bin* histogram) noexcept nogil:
+    """Add up to a BLOCK of rows to every feature's bins. `gathered` has room for them."""
+    cdef Py_ssize_t group
+    gather_bins(gradients, rows, count, gathered)
     for group in range(binned.n_groups):
-        clear_group(binned, group, histogram)
-    for block in range(ceil_div(count, BLOCK)):
-        size = min(<Py_ssize_t>BLOCK, count - block * BLOCK)
-        gather_bins(gradients, rows + block * BLOCK, size, gathered)
-        for group in range(binned.n_groups):
-            fill_group(binned, group, rows + block * BLOCK, gathered, size, histogram)
+        fill_group(binned, group, rows, gathered, count, histogram)
 
 
 cdef inline void add_bins(Bin* bins, const Bin* more, Py_ssize_t count, int sign) noexcept nogil:

@@ -80,6 +80,9 @@ cdef double summarise_numbers(Summary* summary, Record* records, Py_ssize_t coun
     cdef Py_ssize_t i
     cdef double origin = records[0].value, weight = 0, total = 0, spread = 0, gap
     cdef bint varies = False
+    if count == 1:  # half of a full tree's nodes
+        summary.weight = records[0].weight
+        return origin
     for i in range(count):
         weight += records[i].weight
         total += records[i].weight * (records[i].value - origin)

@@ -35,7 +35,8 @@ cdef inline void copy_codes(const code_t* codes, Py_ssize_t ahead, const int32_t
             high = max(high, code)
     else:
         for i in range(count):
-            prefetch(codes + ahead + places[i])
+            if ahead:
+                prefetch(codes + ahead + places[i])
             copies[i] = codes[places[i]]
         for i in range(count):
             low = min(low, copies[i])

@@ -43,7 +43,7 @@ from fastml._compiled.sorting cimport SLACK, sort_codes
 
 cdef enum:
     TABLE_ROOMS = 4  # the table of counted sums may be this many times as long as the other arrays
-    COUNTED_SPAN = 2  # codes are counted if their range is at most this many times their number
+    COUNTED_SPAN = 3  # codes are counted if their range is at most this many times their number
     COPY_BITS = 2  # rows take turns among 4 copies of a level, so that one need not wait for the last one's sum
     FEW_LEVELS = 16  # up to which that is worth it
     TOGETHER = 8  # records that are counted in one step
@@ -277,13 +277,14 @@ cdef Py_ssize_t improve_together(Search* search, const int32_t* tile, Py_ssize_t
     cdef double[MOST_LANES] bests
     cdef Doubles best = splat(<double>-INFINITY), lowest = splat(<double>INFINITY)
     cdef double gain = split.gain
-    cdef bint better
     search.cuts.size = count * step
     for i in range(count):
         codes[i] = load_integers(tile + i * step)
     for k in range(summary.n_channels):
         for i in range(count):
-            values[i] = records[i].weight * (<Py_ssize_t>records[i].value == k) if summary.labelled else records[i].value
+            values[i] = records[i].value
+            if summary.labelled:
+                values[i] = records[i].weight * (<Py_ssize_t>records[i].value == k)
         if k == 0:
             compare_rows(search.cuts, codes, records, values, count, True)
         else:
@@ -293,9 +294,8 @@ cdef Py_ssize_t improve_together(Search* search, const int32_t* tile, Py_ssize_t
         best = maximum(load(gains + i * step), best)
     store(&bests[0], best)
     for k in range(width):
-        better = bests[k] > gain + search.margin
-        winner += (k - winner) * better
-        gain = bests[winner] if winner >= 0 else gain
+        winner = k if bests[k] > gain + search.margin else winner
+        gain = bests[k] if winner == k else gain
     if winner >= 0:
         best = best - splat(search.margin) - splat(1e-15) * absolute(best)
         for i in range(count):

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ import fastml
 from fastml._compiled import runtime
 from fastml.ensemble import HistGradientBoostingClassifier as Classifier
 from fastml.ensemble import HistGradientBoostingRegressor as Regressor
+from fastml.ensemble._boosting_stopping import hold_out
 
 
 def curved(n=600, d=5, seed=0):
@@ -180,3 +182,20 @@ def test_the_census_with_its_strings_and_gaps(data_folder):
 def test_errors_name_their_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**settings).fit(*curved(100))
+
+
+def test_early_stopping_holds_out_each_class_in_proportion_but_keeps_a_lone_row():
+    codes = np.repeat([0, 1, 2], [900, 100, 1])
+    kept, held = hold_out(np.arange(1001), codes, 100, 0)
+    assert np.bincount(codes[held], minlength=3).tolist() == [90, 10, 0]
+    assert sorted([*kept, *held]) == list(range(1001))
+
+
+def test_working_memory_is_less_than_x():
+    X, y = curved(100_000, 28)
+    tracemalloc.start()
+    with fastml.config(n_threads=2):
+        Classifier(max_iter=1).fit(X, y > 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes

@@ -57,3 +57,12 @@ def test_a_target_whose_squares_overflow(unit):
     plain, scaled = grow(X, y).tree, grow(X, y * unit).tree
     assert_array_equal(scaled.threshold, plain.threshold)
     assert_allclose(scaled.value / unit, plain.value, atol=1e-12)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize("missing_target", [-9, 9])
+def test_missing_values_under_a_monotonic_constraint_leave_no_node_empty(sign, missing_target):
+    X = np.array([[0.0], [1], [2], [np.nan], [np.nan]])
+    grown = grow(X, np.array([0, sign, 2 * sign, missing_target, missing_target]), monotonic=np.array([sign]))
+    assert grown.n_rows.min() > 0
+    assert (sign * np.diff(ensemble.sums(grown.tree, X[:3])[:, 0]) >= 0).all()

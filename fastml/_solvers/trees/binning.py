@@ -66,6 +66,7 @@ def bin_columns(
             drawn = np.sort(np.random.default_rng(seed).choice(n, SAMPLED_ROWS, replace=False, shuffle=False))
             sample = drawn if rows is None else rows[drawn]
             weights = None if weights is None else weights[drawn]
+        sample = None if sample is None else sample.astype(np.intp)
         found = kernels.binning.find_edges(_some_columns(X, ~categorical), sample, weights, max_bins)
         for j, column in zip(np.flatnonzero(~categorical), found, strict=True):
             edges[j] = column

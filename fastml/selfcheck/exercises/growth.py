@@ -71,6 +71,7 @@ def _(case: Case) -> None:
         classes = min(case.k, CLASSES) if criterion in (Criterion.GINI, Criterion.ENTROPY) else 0
         outputs = random.choice([1, 1, 2])
         y = random.integers(classes, size=(n, outputs)).astype(float) if classes else random.gamma(2, size=(n, outputs))
+        signs = random.integers(-1, 2, (d,))
         rules = GrowthRules(
             Criterion(criterion),
             max_depth=4,
@@ -78,9 +79,7 @@ def _(case: Case) -> None:
             min_samples_leaf=int(random.integers(1, 3)),
             max_features=2,
             random_thresholds=random.random() < 0.3,
-            monotonic=random.integers(-1, 2, d)
-            if outputs == 1 and classes in (0, 2) and random.random() < 0.5
-            else None,
+            monotonic=signs if outputs == 1 and classes in (0, 2) and random.random() < 0.5 else None,
         )
         weights = case.weights()[:n] * random.uniform(1, 2, (2, n))
         kernels.exact.grow(ranks, y, classes, weights, random.integers(99, size=2, dtype=np.uint64), None, rules)
