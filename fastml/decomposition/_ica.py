@@ -13,7 +13,7 @@ from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import fitting
 from fastml._base.factorisations import svd
-from fastml._base.input.features import fit_features, known_features, to_dense
+from fastml._base.input.features import fit_features, summed_features, to_dense
 from fastml._base.models.projection import Projector, project, reconstruct, signs_of
 from fastml._solvers.lstsq.normal_equations import dependence_limit
 from fastml._solvers.spectral.components import (
@@ -205,7 +205,7 @@ class FastICA(Projector):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return project(known_features(self, X, finite=False, in_place=True), self.mean_, self.components_.T)
+        return project(summed_features(self, X), self.mean_, self.components_.T)
 
     @rowwise
     def inverse_transform(self, X: Data) -> Array:

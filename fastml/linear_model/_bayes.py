@@ -1,10 +1,12 @@
 """Bayesian linear regression, with the precisions that maximise the evidence."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._backend import serial_blas
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import Step, iterate
@@ -14,6 +16,7 @@ from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import affine_scores, all_single
 from fastml._solvers.glm.objective import cholesky_solver
 from fastml._solvers.lstsq import normal_equations
+from fastml._solvers.lstsq.least_squares import SERIAL_SIZES
 from fastml._solvers.lstsq.marginal_likelihood import VAGUE, Evidence, Gamma, Spectrum
 from fastml._solvers.lstsq.normal_equations import Design, factorise
 from fastml._typing import Data
@@ -151,6 +154,20 @@ class BayesianRidge(LinearRegressor):
         self.n_iter_ = len(history)
         self.scores_ = np.append(first, -n * self.history_) if self.compute_score else np.empty(0)
 
+    def _keep_posterior(self, design: Design) -> None:
+        d = design.X.shape[1]
+        penalty = self.lambda_ / self.alpha_
+        factor = factorise(design, penalty)
+        self._keep(
+            design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
+        )
+        if len(factor.R) == d:
+            self.sigma_ = factor.inverse()
+        else:  # the penalty is lost in the rounding of dependent columns
+            self.sigma_ = cholesky_solver(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d))
+        self.sigma_ /= self.alpha_
+        self.X_offset_, self.X_scale_ = design.moments.mean[:d].copy(), np.ones(d)
+
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model.
@@ -170,18 +187,9 @@ class BayesianRidge(LinearRegressor):
         n, d = X.shape
         y = real_targets(y, n, several=False)
         design = Design(X, y[:, None], sample_weights(sample_weight, n), bool(self.fit_intercept))
-        self._maximise_evidence(design)
-        penalty = self.lambda_ / self.alpha_
-        factor = factorise(design, penalty)
-        self._keep(
-            design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
-        )
-        if len(factor.R) == d:
-            self.sigma_ = factor.inverse()
-        else:  # the penalty is lost in the rounding of dependent columns
-            self.sigma_ = cholesky_solver(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d))
-        self.sigma_ /= self.alpha_
-        self.X_offset_, self.X_scale_ = design.moments.mean[:d].copy(), np.ones(d)
+        with serial_blas() if d in SERIAL_SIZES else nullcontext():
+            self._maximise_evidence(design)
+            self._keep_posterior(design)
         return self
 
     @rowwise

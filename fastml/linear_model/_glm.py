@@ -12,7 +12,7 @@ from fastml._base.chunks.reading import read_rows, rowwise, with_targets
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
-from fastml._base.input.features import known_features
+from fastml._base.input.features import summed_features
 from fastml._base.input.targets import per_row, sample_weights
 from fastml._base.models.linear import LinearModel, affine_scores, all_single
 from fastml._base.models.scoring import Regressor, summed
@@ -263,7 +263,7 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         -------
         ndarray of shape (n_samples,)
         """
-        X = known_features(self, X, finite=False, in_place=True)
+        X = summed_features(self, X)
         if offset is None and self._loss().link == Link.LOG:
             single = self._single and X.dtype == np.float32
             return affine_scores(X, self.coef_, self.intercept_, single=single, answer=Answer.EXPONENTIALS)

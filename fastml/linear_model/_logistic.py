@@ -97,7 +97,8 @@ class LogisticModel(LinearClassifier):
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return np.asarray(log_expit(np.column_stack([-scores, scores])))
+            likelier = -np.log1p(np.exp(-abs(scores)))  # the other class's is less by the score's size
+            return np.column_stack([likelier - np.maximum(scores, 0), likelier + np.minimum(scores, 0)])
         return np.asarray(log_softmax(log_expit(scores) if self.multi_class == "ovr" else scores, axis=1))
 
     @rowwise

@@ -19,7 +19,8 @@ from fastml._base.input.targets import (
     stream_codes,
     weighted_classes,
 )
-from fastml._base.models.linear import LinearClassifier
+from fastml._base.models.linear import LinearClassifier, linear_scores
+from fastml._types.enums import Answer
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.linear_model._online import LOSSES, OnlineModel
 from fastml.linear_model._online_problem import OnlineProblem
@@ -230,6 +231,8 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         -------
         ndarray of shape (n_samples, n_classes)
         """
+        if self.loss == "log_loss" and len(getattr(self, "classes_", ())) == 2:
+            return linear_scores(self, X, narrow=True, answer=Answer.PROBABILITIES)
         scores = self.decision_function(X)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
         if self.loss == "log_loss":

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._backend import kernels
+from fastml._backend.threads import blas_for
 from fastml._base.estimator import Estimator
 from fastml._base.input.features import as_matrix, is_dense, require_finite, row_blocks, to_dense
 from fastml._typing import Array, Data, Matrix
@@ -45,7 +46,8 @@ def project(X: Matrix, mean: Array, W: Array, dtype: DTypeLike | None = None) ->
 
 def reconstruct(Z: Array, W: Array, mean: Array) -> Array:
     """Z W + mean, where the mean is not rounded before it is added."""
-    rows: Array = Z @ W
+    with blas_for(len(Z) * W.size):
+        rows: Array = Z @ W
     rows += mean
     return rows
 

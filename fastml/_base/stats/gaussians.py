@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastml._backend import kernels
+from fastml._backend.threads import blas_for
 from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.input.features import is_dense, require_finite, row_blocks, to_dense
 from fastml._base.memory import require_memory
@@ -179,6 +180,7 @@ def draw(means: Array, covariances: Array, codes: Array, random: np.random.Rando
         if len(covariance) == 1:
             X[place] *= np.sqrt(covariance)
         else:
-            X[place] = X[place] @ np.linalg.cholesky(covariance).T
+            with blas_for(len(rows) * covariance.size):
+                X[place] = X[place] @ np.linalg.cholesky(covariance).T
         X[place] += mean
     return X
