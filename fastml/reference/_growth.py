@@ -27,7 +27,7 @@ class Split:
 @dataclass
 class Node:
     rows: Array
-    start: int = 0  # How many rows the nodes to its left have.
+    seed: int  # Of its random numbers.
     lower: float = -np.inf
     upper: float = np.inf
     path: tuple[int, ...] = ()  # The features that were split above it.
@@ -44,8 +44,7 @@ def scramble(state: int) -> int:
     return state ^ state >> 31
 
 
-def uniforms(seed: int, node: Node) -> Iterator[float]:
-    state = scramble((scramble(seed) + (node.start << 32 | len(node.rows))) % WORD)
+def uniforms(state: int) -> Iterator[float]:
     while True:
         state = (state + 0x9E3779B97F4A7C15) % WORD
         yield (scramble(state) >> 11) / 2**53
@@ -64,10 +63,14 @@ def sign_of(rules: GrowthRules, feature: int) -> int:
 
 
 def grow_nodes(
-    rows: Array, rules: GrowthRules, describe: Callable[[Node], None], best_split: Callable[[Node], Split | None]
+    rows: Array,
+    seed: int,
+    rules: GrowthRules,
+    describe: Callable[[Node], None],
+    best_split: Callable[[Node], Split | None],
 ) -> list[Node]:
     """Split the node that gains most if the leaves are limited, and otherwise the one that came last."""
-    nodes = [Node(rows)]
+    nodes = [Node(rows, scramble(seed))]
     waiting: list[tuple[int, Split]] = []
 
     def examine(index: int) -> None:
@@ -87,9 +90,11 @@ def grow_nodes(
         lefts, sign = int(split.goes_left.sum()), sign_of(rules, split.feature)
         if split.missing_left is None:
             split.missing_left = 2 * lefts > len(node.rows)
-        for side, start, lesser in ((split.goes_left, node.start, sign), (~split.goes_left, node.start + lefts, -sign)):
+        for number, side, lesser in ((1, split.goes_left, sign), (2, ~split.goes_left, -sign)):
             bounds = split.middle if lesser < 0 else node.lower, split.middle if lesser > 0 else node.upper
-            nodes.append(Node(node.rows[side], start, *bounds, (*node.path, split.feature)))
+            nodes.append(
+                Node(node.rows[side], scramble((node.seed + number) % WORD), *bounds, (*node.path, split.feature))
+            )
         examine(node.left + 1)
         examine(node.left)
     return nodes

@@ -34,15 +34,10 @@ def _evaluate(loss: Loss, scores: Array, y: Array, weights: Array) -> tuple[floa
 
 
 class _Tree:
-    def __init__(self, bins: Bins, pulls: Array, hessians: Array, seed: int, rules: GrowthRules, steps: BoostingRules):
-        self.bins, self.pulls, self.hessians, self.seed, self.rules, self.steps = (
-            bins,
-            pulls,
-            hessians,
-            seed,
-            rules,
-            steps,
-        )
+    def __init__(self, bins: Bins, pulls: Array, hessians: Array, rules: GrowthRules, steps: BoostingRules):
+        self.bins = bins
+        self.pulls, self.hessians = pulls, hessians
+        self.rules, self.steps = rules, steps
         self.columns = np.argsort(np.argsort(bins.sizes > 255, kind="stable"))
         self.least = MIN_HESSIAN * steps.hessian_unit
 
@@ -60,7 +55,7 @@ class _Tree:
         if len(used) == self.steps.branch_features:
             features = np.array(used)
         drawn = math.ceil(self.steps.feature_share * len(features))
-        return sorted(islice(shuffled(features, uniforms(self.seed, node)), drawn))
+        return sorted(islice(shuffled(features, uniforms(node.seed)), drawn))
 
     def left_sets(self, j: int, counts: Array, pulls: Array, hessians: Array) -> Array:
         """For each split to try, the bins that go left. The last bin is that of the missing values."""
@@ -163,8 +158,8 @@ def boost(
     grown, losses = [], [value]
     for done, seed in enumerate(seeds.tolist(), 1):
         for k in range(len(scores)):
-            tree = _Tree(bins, pulls[k], hessians[k], seed + k, rules, steps)
-            nodes = grow_nodes(np.arange(len(y)), rules, tree.describe, tree.best_split)
+            tree = _Tree(bins, pulls[k], hessians[k], rules, steps)
+            nodes = grow_nodes(np.arange(len(y)), seed + k, rules, tree.describe, tree.best_split)
             if loss.family == Family.PINBALL:
                 _refit(nodes, y - scores[k], weights, loss.shape, rules)
             for node in nodes:

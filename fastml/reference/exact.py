@@ -96,12 +96,12 @@ class _Tree:
         best = (gains >= gains.max() - margin).argmax()
         return Split(gains[best], feature, cuts[best][0], lefts[best], cuts[best][1], (sides[0] + sides[1])[best] / 2)
 
-    def best_split(self, node: Node, seed: int, columns: Array) -> Split | None:
+    def best_split(self, node: Node, columns: Array) -> Split | None:
         if (self.y[node.rows] == self.y[node.rows[0]]).all():
             return None
         margin = TIE * node.impurity * self.weights[node.rows].sum() * self.outputs
-        random, best = uniforms(WORD - 1 - seed, node), None
-        for drawn, feature in enumerate(shuffled(columns, uniforms(seed, node)), 1):
+        random, best = uniforms(WORD - 1 - node.seed), None
+        for drawn, feature in enumerate(shuffled(columns, uniforms(node.seed)), 1):
             if len(np.unique(self.X[feature, node.rows])) > 1:
                 split = self.cut(node, feature, random, margin)
                 if best is None or split.gain > best.gain + margin:
@@ -115,7 +115,7 @@ class _Tree:
 
     def grow(self, seed: int, columns: Array) -> GrownTree:
         rows = np.flatnonzero(self.weights > 0)
-        nodes = grow_nodes(rows, self.rules, self.describe, lambda node: self.best_split(node, seed, columns))
+        nodes = grow_nodes(rows, seed, self.rules, self.describe, lambda node: self.best_split(node, columns))
         return GrownTree(
             as_trees([nodes]),
             np.array([node.impurity for node in nodes]),

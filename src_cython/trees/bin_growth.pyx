@@ -22,7 +22,7 @@ from fastml._compiled.bin_splitting cimport (
 )
 from fastml._compiled.binning cimport code_t
 from fastml._compiled.cuts cimport Limits, place_cuts
-from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, node_seed
+from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next
 from fastml._compiled.histograms cimport (
     BLOCK,
     Gradients,
@@ -123,7 +123,7 @@ cdef class HistogramGrower(Grower):
     cdef void allow_features(self, Py_ssize_t index, uint8_t* allowed) noexcept nogil:
         """Those that the interaction constraints leave to the node, and of them a random share."""
         cdef Py_ssize_t j, group, above, used = 0, count = 0, d = self.binned.d
-        cdef uint64_t state = node_seed(self.seed, self.nodes + index)
+        cdef uint64_t state = self.nodes[index].seed
         memset(allowed, 0, d)
         above = self.sums[index].parent
         while above >= 0:

@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 from fastml._compiled.binning cimport count_below, midpoint
 from fastml._compiled.cuts cimport Limits
 from fastml._compiled.enums cimport Criterion
-from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, first_from, node_seed, uniform
+from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, first_from, uniform
 from fastml._compiled.impurity cimport Record, Summary, prepare_summary, summarise
 from fastml._compiled.ranks cimport Ranks, gather_codes, gather_tile, highest_below, lowest_above, replace_code
 from fastml._compiled.runtime cimport Arena, InterruptCheck, nap, team_size
@@ -252,7 +252,7 @@ cdef class ExactGrower(Grower):
         cdef const Summary* summary = &self.summary
         cdef Split split = Split(-INFINITY, 0, 0, -1, 0, Missing.UNSEEN)
         cdef double perfect = summary.weight * summary.impurity / summary.unit, root_weight = self.weights[0]
-        cdef uint64_t state = node_seed(self.seed, node), threshold_state = node_seed(~self.seed, node)
+        cdef uint64_t state = node.seed, threshold_state = ~node.seed
         cdef Py_ssize_t j, width, drawn = 0, tried = 0, wanted = min(self.max_features, self.n_candidates)
         cdef bint varies = False, small = self.tile != NULL and 2 < node.count <= COMPARED_ROWS
         cdef const int32_t* rows = self.rows[node.depth % 2] + node.start

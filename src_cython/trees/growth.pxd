@@ -24,6 +24,7 @@ cdef struct Node:
     int32_t start, count  # its stretch of the rows
     int32_t depth
     int32_t left  # or -1 in a leaf
+    uint64_t seed  # of its random numbers, which so depend only on the way to it
 
 
 cdef class Grower:
@@ -56,11 +57,6 @@ cdef inline uint64_t scramble(uint64_t state) noexcept nogil:
     state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9ULL
     state = (state ^ state >> 27) * 0x94D049BB133111EBULL
     return state ^ state >> 31
-
-
-cdef inline uint64_t node_seed(uint64_t seed, const Node* node) noexcept nogil:
-    """A node's random numbers depend on its stretch of the rows, not on what was drawn before."""
-    return scramble(scramble(seed) + (<uint64_t>node.start << 32 | <uint64_t>node.count))
 
 
 cdef inline double uniform(uint64_t* state) noexcept nogil:

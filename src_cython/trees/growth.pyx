@@ -85,7 +85,8 @@ cdef class Grower:
     cdef void grow(self, Py_ssize_t count) noexcept nogil:
         """Grow a tree on the first `count` of rows[0]."""
         cdef int32_t index
-        self.nodes[0] = Node(Split(0, 0, 0, -1, 0, Missing.UNSEEN), -INFINITY, INFINITY, 0, count, 0, -1)
+        self.nodes[0] = Node(Split(0, 0, 0, -1, 0, Missing.UNSEEN), -INFINITY, INFINITY, 0, count, 0, -1,
+                             scramble(self.seed))
         self.n_nodes = 1
         self.n_waiting = 0
         self.examine(-1)
@@ -162,8 +163,9 @@ cdef class Grower:
         cdef Split none = Split(0, 0, 0, -1, 0, Missing.UNSEEN)
         node.left = self.n_nodes
         self.n_nodes += 2
-        children[0] = Node(none, node.lower, node.upper, node.start, lefts, node.depth + 1, -1)
-        children[1] = Node(none, node.lower, node.upper, node.start + lefts, node.count - lefts, node.depth + 1, -1)
+        children[0] = Node(none, node.lower, node.upper, node.start, lefts, node.depth + 1, -1, scramble(node.seed + 1))
+        children[1] = Node(none, node.lower, node.upper, node.start + lefts, node.count - lefts, node.depth + 1, -1,
+                           scramble(node.seed + 2))
         if sign:
             children[sign < 0].upper = node.split.middle
             children[sign > 0].lower = node.split.middle
