@@ -70,6 +70,7 @@ class ElasticNet(SharesMoments):
     """
 
     _rules: ClassVar = SHARED_RULES | {"alpha": rules.NON_NEGATIVE, "l1_ratio": rules.SHARE, "warm_start": rules.FLAG}
+    _reads_in_place = True
     n_iter_: Any
     dual_gap_: Any
 
@@ -123,7 +124,7 @@ class ElasticNet(SharesMoments):
         self
         """
         starts = warm_start_of(self)
-        rows, flat = self._rows(X, y, sample_weight)
+        rows, flat = self._rows(X, y, sample_weight, in_place=True)
         design = self._condensed(rows)[0]
         targets = design.Y.shape[1]
         check_warm_start(starts, targets, self.n_features_in_)

@@ -12,7 +12,6 @@ from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import all_single
 from fastml._base.search.engine import Running, evaluate
 from fastml._solvers.glm.elastic_net import Path
-from fastml._solvers.lstsq.iterative import target_objective
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Data, Seed
 from fastml.linear_model._base import LinearRegressor, control_of
@@ -133,10 +132,9 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         y = real_targets(y, X.shape[0], several=False)
         weights = sample_weights(sample_weight, X.shape[0])
         design = Design(X, y[:, None], weights, bool(self.fit_intercept))
-        objective = target_objective(design, 0)
         folds = split(self.cv, X, y, weights, self._route("fit", weights, params).splitter)
         ratios = np.ravel(self.l1_ratio).astype(float)
-        grids = np.array([falling_alphas(objective, self.alphas, ratio, self.positive, self.eps) for ratio in ratios])
+        grids = np.array([falling_alphas(design, self.alphas, ratio, self.positive, self.eps, 1) for ratio in ratios])
         model = ElasticNet(
             fit_intercept=self.fit_intercept, max_iter=self.max_iter, tol=self.tol, positive=self.positive
         )

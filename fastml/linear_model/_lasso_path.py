@@ -7,19 +7,18 @@ import numpy as np
 from fastml._base import rules
 from fastml._base.input.features import as_matrix
 from fastml._base.input.targets import real_targets
-from fastml._solvers.glm.elastic_net import Path, alpha_grid
+from fastml._solvers.glm.elastic_net import Path, alpha_grid, slopes_at_zero
 from fastml._solvers.glm.newton import Control
-from fastml._solvers.glm.objective import Objective
-from fastml._solvers.lstsq.iterative import target_objective
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array, Data
 
 ALPHAS = rules.integer(1) | rules.each(rules.NON_NEGATIVE)
 
 
-def falling_alphas(objective: Objective, alphas: int | Data, l1_ratio: float, positive: bool, eps: float) -> Array:
+def falling_alphas(design: Design, alphas: int | Data, l1_ratio: float, positive: bool, eps: float, fits: int) -> Array:
+    """``fits`` is how many the design will serve."""
     if np.ndim(alphas) == 0:
-        return alpha_grid(objective, l1_ratio, positive, alphas, eps)
+        return alpha_grid(slopes_at_zero(design, fits), l1_ratio, positive, alphas, eps)
     return -np.sort(-np.array(alphas, float))
 
 
@@ -58,6 +57,7 @@ def enet_path(
     tol : float, default=1e-4
     max_iter : int, default=1000
     verbose : bool, default=False
+        Show the progress of any penalty that is left to Newton's method; most are solved at once.
     precompute, Xy, copy_X, check_input
         Have no effect.
 
@@ -86,12 +86,13 @@ def enet_path(
         ("max_iter", rules.integer(1), max_iter),
     ]:
         rule.check(name, value)
-    X = as_matrix(X, finite=False)
+    X = as_matrix(X, finite=False, in_place=True)
     design = Design(X, real_targets(y, X.shape[0], several=False)[:, None], None, False)
-    alphas = falling_alphas(target_objective(design, 0), alphas, l1_ratio, positive, eps)
+    fits = np.size(alphas) if np.ndim(alphas) else int(alphas)
+    alphas = falling_alphas(design, alphas, l1_ratio, positive, eps, fits)
     start = None if coef_init is None else np.append(np.reshape(coef_init, X.shape[1]), 0.0)
     path = Path(design, 0, alphas, l1_ratio, positive, start)
-    points = path.follow(Control("enet_path", tol, max_iter, verbose), len(alphas))
+    points = path.follow(Control("enet_path", tol, max_iter, verbose), fits)
     found = (
         alphas,
         np.array([point.coefficients[:-1] for point in points]).T,

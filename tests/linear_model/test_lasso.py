@@ -102,6 +102,15 @@ def test_a_path_meets_the_optimality_conditions_without_newton(shape, l1_ratio, 
     assert gaps.max() < 1e-7
 
 
+@pytest.mark.parametrize("shape", [(4000, 20), (50, 1500)])
+def test_columns_that_are_read_where_they_lie_give_the_same_answers(shape, rng):
+    X, y = draw(rng, *shape)
+    by_columns = np.asfortranarray(X)
+    assert_allclose(linear_model.enet_path(by_columns, y, alphas=4)[1], linear_model.enet_path(X, y, alphas=4)[1])
+    for alpha in (0.1, 0):
+        assert_allclose(Lasso(alpha).fit(by_columns, y).predict(X), Lasso(alpha).fit(X, y).predict(X))
+
+
 def test_a_path_goes_on_where_the_moments_cannot(rng):
     X = rng.normal(size=(50, 4))
     w = np.array([3.0, -2, 1, 0.5])

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import kernels, serial_blas
+from fastml._base.input.features import packed
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import SERIAL_BLAS_SIZE, Control
-from fastml._solvers.glm.objective import Objective, Penalty, Point
+from fastml._solvers.glm.objective import Penalty, Point
 from fastml._solvers.glm.screening import Stretch, by_gram, by_screening, with_intercepts
 from fastml._solvers.lstsq.iterative import target_objective
 from fastml._solvers.lstsq.normal_equations import Design
@@ -36,12 +37,20 @@ def penalty_of(weight: float, alpha: float, l1_ratio: float, positive: bool = Fa
     return Penalty(weight * alpha * l1_ratio, weight * alpha * (1 - l1_ratio), positive)
 
 
-def alpha_grid(objective: Objective, l1_ratio: float, positive: bool, count: int, eps: float) -> Array:
+def slopes_at_zero(design: Design, fits: int) -> Array:
+    """The gradient of the loss per unit of weight, from the moments if so many fits will need them anyway."""
+    d = design.X.shape[1]
+    if _suits_gram(design, fits):
+        return np.asarray(-design.moments.scatter[d, :d] / design.moments.weight)
+    objective = target_objective(_with_array(design), 0)
+    return np.asarray(objective.first_point().gradient[0, :-1] / objective.weight)
+
+
+def alpha_grid(slopes: Array, l1_ratio: float, positive: bool, count: int, eps: float) -> Array:
     """From the weakest penalty that leaves every coefficient zero, down to ``eps`` of it."""
     if not l1_ratio:
         raise ValueError("With l1_ratio=0 no penalty makes the coefficients zero, so give the alphas as a list.")
-    slopes = objective.first_point().gradient[0, :-1]
-    largest = (-slopes if positive else abs(slopes)).max() / (objective.weight * l1_ratio)
+    largest = (-slopes if positive else abs(slopes)).max() / l1_ratio
     return np.geomspace(largest, eps * largest, count) if largest > 0 else np.full(count, np.finfo(float).resolution)
 
 
@@ -50,13 +59,24 @@ def duality_gap(point: Point, penalty: Penalty, decrement: float) -> float:
     if not penalty.l1 and not penalty.l2:
         return min(max(decrement, 0) / 2, point.loss)
     w = point.W[0, :-1]
-    smooth = point.loss + (penalty.l2 / 2 * w) @ w
+    smooth = point.loss + float((penalty.l2 / 2 * w) @ w)
     return kernels.active_set.duality_gap(w, point.gradient[0, :-1] + penalty.l2 * w, smooth, *penalty)
 
 
 def uses_gram(columns: int, fits: int) -> bool:
     """Whether so many fits to tall data repay its Gram matrix."""
     return columns <= (GRAM_COLUMNS if fits == 1 else PATH_GRAM_COLUMNS)
+
+
+def _suits_gram(design: Design, fits: int) -> bool:
+    n, d = design.X.shape
+    return d < n and uses_gram(d, fits)
+
+
+def _with_array(design: Design) -> Design:
+    """Only the moments read a frame where it lies. For other routes the design takes one copy, and keeps it."""
+    design.X = packed(design.X)
+    return design
 
 
 class Path:
@@ -77,9 +97,8 @@ class Path:
 
     def follow(self, control: Control, fits: int) -> list[PathPoint]:
         """``fits`` is how many the design will serve."""
-        n, d = self.design.X.shape
-        with serial_blas() if d >= SERIAL_BLAS_SIZE else nullcontext():
-            if d < n and uses_gram(d, fits):
+        with serial_blas() if len(self.last) >= SERIAL_BLAS_SIZE else nullcontext():
+            if _suits_gram(self.design, fits):
                 self._keep(by_gram(self.design, self.target, self.last[:-1], self.alphas, self.unit))
             elif fits > 1:
                 self._follow_wide()
@@ -96,7 +115,7 @@ class Path:
 
     def _follow_wide(self) -> None:
         n, d = self.design.X.shape
-        objective = target_objective(self.design, self.target)
+        objective = target_objective(_with_array(self.design), self.target)
         suits_dual = self.unit.l2 > 0 and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
         if self.unit.l1 and not (suits_dual and n * d <= SMALL_VALUES):
             for stretch in by_screening(objective, self.last[:-1], self.alphas, self.unit, n if suits_dual else d):
@@ -110,7 +129,7 @@ class Path:
             self._keep((with_intercepts(W, wide.mean, wide.target_mean[self.target]), costs, gaps))
 
     def _follow_by_newton(self, control: Control) -> None:
-        objective = target_objective(self.design, self.target)
+        objective = target_objective(_with_array(self.design), self.target)
         point = objective.first_point(objective.from_raw(self.last[None]) if self.last[:-1].any() else None)
         for alpha in self.alphas:
             penalty = self.unit._replace(l1=alpha * self.unit.l1, l2=alpha * self.unit.l2)
