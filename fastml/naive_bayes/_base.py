@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.chunks.reading import labelled, read_rows, rowwise, with_codes
 from fastml._base.chunks.sweep import Chunk, Rows, add
@@ -27,7 +28,7 @@ from fastml._base.search.sharing import (
     take_chunk,
 )
 from fastml._base.stats.gaussians import log_of
-from fastml._base.stats.moments import group_totals
+from fastml._base.stats.moments import group_totals, grouped
 from fastml._typing import Array, Data, Matrix
 
 LEAST_LOG = float(np.log(np.finfo(float).tiny))  # stands in for log 0, so that a count of 0 times it is 0
@@ -177,10 +178,14 @@ class DiscreteNaiveBayes(NaiveBayes):
             raise ValueError(f"alpha must be one number, or one for each of {self.n_features_in_} columns.")
         return np.broadcast_to(alpha.clip(0 if self.force_alpha else LEAST_ALPHA), self.n_features_in_)
 
-    def _totals(self, counts: Matrix, codes: Array, weights: Array | None) -> Array:
-        """Each class's sum of these rows."""
-        origin = np.zeros(counts.shape[1], counts.dtype)
-        return group_totals(counts, weights, origin, codes, len(self.classes_))[:, :-2]
+    def _add_rows(self, counts: Array, chunk: Chunk, rows: slice, block: Matrix) -> bool:
+        """Add a block, which stands for these rows, to its classes' counts. False shows that none is negative."""
+        codes = chunk.y[rows]
+        weights = None if chunk.weights is None else chunk.weights[rows]
+        if not isinstance(block, np.ndarray):
+            return kernels.tallies.add_by_class(block, weights, *grouped(codes, len(counts)), counts)
+        counts += group_totals(block, weights, np.zeros(block.shape[1], block.dtype), codes, len(counts))[:, :-2]
+        return True
 
     def _class_totals(self, chunk: Chunk) -> Array:
         return np.bincount(chunk.y, chunk.weights, len(self.classes_)).astype(float)

@@ -112,12 +112,12 @@ class CategoricalNB(DiscreteNaiveBayes):
         return np.asarray(sizes, np.int64)
 
     def _count(self, chunk: Chunk) -> Counts:
-        X, codes, weights, _, _ = chunk
+        X = chunk.X
         require_finite(X)
-        sizes = self._categories(X, weights)
+        sizes = self._categories(X, chunk.weights)
         counts = np.zeros((len(self.classes_), sizes.sum()))
         for rows, block in self._one_hot(X, sizes):
-            counts += self._totals(block, codes[rows], None if weights is None else weights[rows])
+            self._add_rows(counts, chunk, rows, block)
         return self._class_totals(chunk), np.split(counts, sizes.cumsum()[:-1], axis=1)
 
     def _counted(self) -> Counts:

@@ -58,14 +58,15 @@ class MultinomialNB(DiscreteNaiveBayes):
         return tags
 
     def _count(self, chunk: Chunk) -> tuple[Array, Array]:
-        X, codes, weights, _, _ = chunk
+        X = chunk.X
         counts = np.zeros((len(self.classes_), X.shape[1]))
         for rows, block in array_blocks(X):
-            counts += self._totals(block, codes[rows], None if weights is None else weights[rows])
+            may_be_negative = self._add_rows(counts, chunk, rows, block)
             if not np.isfinite(counts.sum()):
                 require_finite(X)
                 require_representable(counts, np.float64)
-            require_non_negative(block, self)
+            if may_be_negative:
+                require_non_negative(block, self)
         return self._class_totals(chunk), counts
 
     def _set_parameters(self, summary: tuple[Array, Array]) -> None:
@@ -139,11 +140,11 @@ class BernoulliNB(DiscreteNaiveBayes):
         return answers if isinstance(X, np.ndarray) else csr_array((answers, X.indices, X.indptr), X.shape)
 
     def _count(self, chunk: Chunk) -> tuple[Array, Array]:
-        X, codes, weights, _, _ = chunk
-        counts = np.zeros((len(self.classes_), chunk.X.shape[1]))
+        X = chunk.X
+        counts = np.zeros((len(self.classes_), X.shape[1]))
         require_finite(X)
         for rows, block in dense_blocks(X):
-            counts += self._totals(self._answers(block), codes[rows], None if weights is None else weights[rows])
+            self._add_rows(counts, chunk, rows, self._answers(block))
         return self._class_totals(chunk), counts
 
     def _set_parameters(self, summary: tuple[Array, Array]) -> None:

@@ -1,9 +1,11 @@
 """Exercises for single passes and factorisations."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._backend import kernels
 from fastml._base.input.casting import Frame
+from fastml._base.stats.moments import grouped
 from fastml._types.enums import Answer
 from fastml.selfcheck.exercises._case import Case, exercises
 
@@ -103,6 +105,14 @@ def _(case: Case) -> None:
     A /= np.linalg.norm(A, axis=0)
     b = A @ case.random.normal(0.5, size=A.shape[1]) + case.random.normal(size=len(A)) / 10
     kernels.nonnegative.nonnegative_least_squares(A, b, 30 * case.d)
+
+
+@exercises("tallies.add_by_class")
+def _(case: Case) -> None:
+    X = csr_array(case.matrix())
+    order, class_starts = grouped(case.labels(), case.k)
+    kernels.tallies.add_by_class(X, None, order, class_starts, np.ones((case.k, case.d)))
+    kernels.tallies.add_by_class(abs(X), case.weights(), order, class_starts, np.zeros((case.k, case.d)))
 
 
 @exercises("affine.scores")
