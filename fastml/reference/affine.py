@@ -16,7 +16,7 @@ def _same_scores(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     yield Claim("finite", finite, is_finite)
     if is_finite:
         X = _operand(given.X)
-        terms = abs(X) @ abs(given.W.T) + abs(given.intercepts)
+        terms = abs(X.copy()) @ abs(given.W.T) + abs(given.intercepts)  # SciPy would sort a sparse X in place
         summing = epsilon(given.W) * (4 + np.sqrt(X.shape[1])) * terms
         yield answers.same_answers(found, right, given.kind, X @ given.W.T + given.intercepts, summing)
 

@@ -70,5 +70,6 @@ def test_the_order_of_a_sparse_rows_entries_changes_nothing(width, repeats, rng)
     X = sparse.csr_array((rng.normal(size=len(columns)), columns.copy(), np.arange(21) * (width - 2)), (20, width))
     y = rng.normal(size=20)
     expected = fastml.Ridge().fit(X.toarray(), y).predict(X.toarray())
-    assert_allclose(fastml.Ridge().fit(X, y).predict(X), expected, atol=1e-8)
+    with fastml.config(backend="checked"):
+        assert_allclose(fastml.Ridge().fit(X, y).predict(X), expected, atol=1e-8)
     assert (X.indices == columns).all()
