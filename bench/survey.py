@@ -28,6 +28,8 @@ LONG_SECONDS = 0.03  # one call this long is measure enough
 SAMPLES = 1000
 PLUMBING = re.compile(r"_|set_|get_(params|metadata|feature_names)|densify|sparsify")  # no numerics
 
+logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # it warns each time that a model is fitted again
+
 
 class Timing(NamedTuple):
     ratio: float
@@ -85,7 +87,6 @@ def _fitted(library: str, index: int, table_name: str) -> Any:
 def job(library: str, index: int, table_name: str, method: str) -> Job:
     if not method.startswith(("fit", "partial_fit")):
         return _bind(_fitted(library, index, table_name), method, table_name)
-    logging.disable(logging.WARNING)  # hmmlearn logs each time that a model is fitted again
     return _bind(_new(library, index), method, table_name)
 
 
