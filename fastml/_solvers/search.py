@@ -1,6 +1,7 @@
 """Nearest rows: by a k-d tree in few dimensions, by a scan in many, or within a few k-means cells."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from fastml._backend import kernels, thread_map
+from fastml._backend import kernels, serial_blas, thread_map
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats.moments import grouped, require_representable
 from fastml._solvers.kmeans.lloyd import Lloyd
@@ -30,7 +31,7 @@ CELL_STEPS = 10  # of Lloyd's algorithm; the cells need only be compact, not opt
 FEWEST_SCANNED = 3  # the kernel measures fewer queries in another way, which may round otherwise
 SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
 # Where SciPy divides 0 by 0: two rows of zeros are equal, and a constant row is correlated with nothing.
-UNDEFINED = {"dice": 0, "braycurtis": 0, "correlation": 1}
+UNDEFINED = {"braycurtis": 0, "correlation": 1}
 
 
 def _in_cells(queries: Matrix, X: Matrix, count: int, starts: Array, probes: Array) -> tuple[Array, Array]:
@@ -122,7 +123,8 @@ class Search:
         elif self.metric == 1 and not isinstance(self.X, np.ndarray):
             distances, found = kernels.sparse_scan.nearest(csr_array(queries), self.X, count)
         elif isinstance(self.metric, Real) and isinstance(self.X, np.ndarray):
-            blocks = [kernels.minkowski.nearest(block, self.X, self.metric, count) for block in _dense_blocks(queries)]
+            power = float(self.metric)
+            blocks = [kernels.minkowski.nearest(block, self.X, power, count) for block in _dense_blocks(queries)]
             distances, found = blocks[0] if len(blocks) == 1 else map(np.vstack, zip(*blocks, strict=True))
         else:
             distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
@@ -130,7 +132,8 @@ class Search:
             def measure(rows: slice) -> None:
                 distances[rows], found[rows] = self._measure(queries[rows], count)
 
-            thread_map(measure, row_blocks(queries.shape[0], self.X.shape[0]))
+            with serial_blas():  # its idle threads would spin while ours select
+                thread_map(measure, row_blocks(queries.shape[0], self.X.shape[0]))
         if isinstance(self.metric, Real) or self.metric == "sqeuclidean":
             require_representable(distances[:, -1].max(), np.float64)
         if isinstance(self.metric, Real) and self.metric not in USUAL_POWERS:
@@ -167,7 +170,8 @@ class Search:
             metric, keywords = "minkowski", {"p": metric}
         blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
         queries = _points(queries, metric)
-        distances = np.hstack([cdist(queries, _points(self.X[rows], metric), metric, **keywords) for rows in blocks])
+        measure = _set_distances if metric in SET_METRICS else partial(cdist, **keywords)
+        distances = np.hstack([measure(queries, _points(self.X[rows], metric), metric) for rows in blocks])
         if metric in UNDEFINED:
             distances[np.isnan(distances)] = UNDEFINED[metric]
         elif callable(metric) and np.isnan(distances).any():
@@ -222,11 +226,21 @@ def _dense_blocks(X: Matrix) -> Iterator[Array]:
 
 
 def _points(X: Matrix, metric: Any) -> Array:
-    """The rows as ``cdist`` must have them."""
+    """The rows as the metric must have them."""
     X = to_dense(X)
     if metric == "correlation":  # exactly, to a size whose squares stay in range
         return np.asarray(np.ldexp(X, -np.frexp(abs(X).max(axis=1, keepdims=True))[1]))
-    return np.asarray(X != 0 if metric in SET_METRICS else X)
+    return np.asarray(X != 0, float) if metric in SET_METRICS else X
+
+
+def _set_distances(queries: Array, X: Array, metric: str) -> Array:
+    """Between rows of 0 and 1, whose products count the columns that they share. Two empty sets are equal."""
+    shared = queries @ X.T
+    sizes = np.add.outer(queries.sum(axis=1), X.sum(axis=1))
+    differing = sizes - 2 * shared
+    if metric == "jaccard":
+        sizes -= shared
+    return np.asarray(np.divide(differing, sizes, out=differing, where=sizes > 0))
 
 
 def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:

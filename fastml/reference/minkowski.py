@@ -10,7 +10,7 @@ from fastml.reference._twin import Claim, Run, epsilon, twin
 
 
 def _tolerance(X: Array) -> float:
-    return epsilon(X) * (4 + X.shape[1])
+    return float(epsilon(X) * (4 + X.shape[1]))
 
 
 def _distances(queries: Array, X: Array, power: float) -> Array:
