@@ -97,7 +97,7 @@ def extension(name: str, source: Path, variant: str = "") -> Extension:
         ".".join(filter(None, [PACKAGE, variant, name])),
         [write_if_changed(STAGE / variant / source.name, source.read_bytes())],  # for an object file of its own
         include_dirs=[str(SOURCES / "core")],
-        depends=[str(SOURCES / "core" / "simd.h")],
+        depends=list(map(str, SOURCES.glob("core/*.h"))),
         extra_compile_args=[*FLAGS, contraction, *VARIANTS.get(variant, [])] if source.suffix == ".cpp" else ["-g0"],
         extra_link_args=list(SANITIZERS),
     )

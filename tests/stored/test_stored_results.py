@@ -29,7 +29,7 @@ EXPORTS = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in map(import_module, MODULES)
     for name in module.__all__
-    if callable(getattr(module, name))
+    if callable(getattr(module, name)) and not getattr(module, name).__module__.startswith("sklearn.")  # re-exported
 }
 
 
@@ -49,6 +49,7 @@ def make_results():
         *(itemsets, itemsets[0], rules, rules[0]),
         diagnostics.learning_rate_sweep(fastml.LinearRegression(solver="gd", max_iter=5), X, y, [0.01]),
         fastml.LinearRegression().fit(X, y).summary(),
+        fastml.model_selection.bootstrap(fastml.Ridge(), X, y, n_resamples=5, random_state=0),
         fastml.ensemble.Stump(0, 0.5, 0, 1),
         fastml.DecisionTreeClassifier().fit(X, y).tree_,
         fastml.GaussianHMM(random_state=0).fit(X).monitor_,
