@@ -29,7 +29,6 @@ cdef struct Network:
     const void* Y  # (n, outputs), or (n, 1) class indices under softmax
     const double* weights
     double* losses  # for each row of the activations
-    Ahead* upcoming  # the next batch's rows, which the products fetch in place of weights; or NULL
     double dropout
     uint32_t seed
 
@@ -40,6 +39,9 @@ cdef void pad_parameters(const Network* net, const floating* plain, floating* st
 cdef void unpad_parameters(const Network* net, const floating* strided, floating* plain) noexcept nogil
 cdef void transpose_weights(const Network* net, Py_ssize_t layer, Py_ssize_t top, Py_ssize_t count,
                             const floating* like) noexcept nogil
+cdef void weigh_inputs(const Network* net, RowSubset rows, Py_ssize_t top, Py_ssize_t first, Py_ssize_t stop,
+                       floating* sums, Ahead* ahead) noexcept nogil
+cdef void propagate_sums(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil
 cdef void propagate(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil
 cdef double apply_output(const Network* net, floating* row, const floating* target) noexcept nogil
 cdef void backpropagate(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil

@@ -41,7 +41,6 @@ cdef int make_network(Network* net, X, architecture, const floating[::1] paramet
     view_rows(&net.X, X, like, arena.blocks)
     net.depth = len(sizes) - 1
     net.length = 0
-    net.upcoming = NULL
     net.dropout = dropout
     net.hidden, net.output = <Activation><int>hidden, <Activation><int>output
     net.layers = <Layer*>arena.zeros(len(sizes), sizeof(Layer))
@@ -158,44 +157,61 @@ cdef void drop_units(const Network* net, Py_ssize_t layer, Py_ssize_t row, float
         values[j] *= kept[j]
 
 
-cdef void propagate(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil:
-    """Fill the activations from row `top` on. The output layer is left before its activation."""
-    cdef const floating* X = <const floating*>net.X.values
+cdef void weigh_inputs(const Network* net, RowSubset rows, Py_ssize_t top, Py_ssize_t first, Py_ssize_t stop,
+                       floating* sums, Ahead* ahead) noexcept nogil:
+    """Copy dense inputs `first` to `stop` into layer 0, and sum what they send to layer 1. Input d is the 1."""
+    cdef const Layer* layer = net.layers + 1
+    cdef const floating* X = <const floating*>net.X.values + first
+    cdef Py_ssize_t i, d = net.X.d, count = min(stop, d) - first, stride = layer.below.stride
+    cdef floating* inputs = <floating*>layer.below.activations + top * stride + first
+    for i in range(rows.count):
+        if i + 4 < rows.count:
+            prefetch_row(X + chosen(rows, i + 4) * d, count)
+        memcpy(inputs + i * stride, X + chosen(rows, i) * d, count * sizeof(floating))
+        if stop > d:
+            inputs[i * stride + count] = 1
+    multiply(rows.count, layer.size, stop - first, by_rows(inputs, stride),
+             <const floating*>net.parameters + first * layer.stride, layer.stride, sums, layer.stride, False, ahead)
+
+
+cdef void propagate_sums(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil:
+    """`propagate`, once layer 1 holds its weighted sums."""
     cdef const floating* weights
     cdef const Layer* layer
-    cdef floating* inputs = <floating*>net.layers[0].activations
+    cdef const Layer* above
     cdef floating* values
-    cdef Py_ssize_t i, index, d = net.X.d, stride = net.layers[0].stride
+    cdef Py_ssize_t i, index, stride
     cdef Ahead ahead
-    if inputs != NULL:
-        inputs += top * stride
-        for i in range(rows.count):
-            if i + 4 < rows.count:
-                prefetch_row(X + chosen(rows, i + 4) * d, d)
-            memcpy(inputs + i * stride, X + chosen(rows, i) * d, d * sizeof(floating))
-            inputs[i * stride + d] = 1
-
-    for index in range(1, net.depth + 1):
+    for index in range(1, net.depth):
         layer = net.layers + index
-        weights = <const floating*>net.parameters + layer.offset
-        values = <floating*>layer.activations + top * layer.stride
+        above = layer + 1
         stride = layer.stride
-        if inputs == NULL:
-            sparse_product(&net.X, rows, NULL, weights, stride, layer.size, values, stride)
-            for i in range(rows.count):
-                add_scaled(values + i * stride, <floating>1, weights + d * stride, stride)
-        else:
-            ahead = ahead_of(weights, (layer.below.size + 1) * stride, NULL)
-            multiply(rows.count, layer.size, layer.below.size + 1, by_rows(inputs, layer.below.stride), weights, stride,
-                     values, stride, False, net.upcoming if net.upcoming != NULL else &ahead)
-        if index == net.depth:
-            return
+        values = <floating*>layer.activations + top * stride
         for i in range(rows.count):
             activate(net.hidden, values + i * stride, padded(like, layer.size))
             if net.dropout:
                 drop_units(net, index, chosen(rows, i), values + i * stride, <floating*>layer.kept + (top + i) * stride)
             values[i * stride + layer.size] = 1
-        inputs = values
+        weights = <const floating*>net.parameters + above.offset
+        ahead = ahead_of(weights, (layer.size + 1) * above.stride, NULL)
+        multiply(rows.count, above.size, layer.size + 1, by_rows(values, stride), weights, above.stride,
+                 <floating*>above.activations + top * above.stride, above.stride, False, &ahead)
+
+
+cdef void propagate(const Network* net, RowSubset rows, Py_ssize_t top, const floating* like) noexcept nogil:
+    """Fill the activations from row `top` on. The output layer is left before its activation."""
+    cdef const Layer* layer = net.layers + 1
+    cdef Py_ssize_t i, d = net.X.d, stride = layer.stride
+    cdef const floating* weights = <const floating*>net.parameters
+    cdef floating* sums = <floating*>layer.activations + top * stride
+    cdef Ahead ahead = ahead_of(weights, (d + 1) * stride, NULL)
+    if net.X.columns == NULL:
+        weigh_inputs(net, rows, top, 0, d + 1, sums, &ahead)
+    else:
+        sparse_product(&net.X, rows, NULL, weights, stride, layer.size, sums, stride)
+        for i in range(rows.count):
+            add_scaled(sums + i * stride, <floating>1, weights + d * stride, stride)
+    propagate_sums(net, rows, top, like)
 
 
 cdef double apply_output(const Network* net, floating* row, const floating* target) noexcept nogil:

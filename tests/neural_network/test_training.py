@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 
-from fastml import MLPClassifier, MLPRegressor
+from fastml import MLPClassifier, MLPRegressor, config
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, DIGITS = load_digits(return_X_y=True)
@@ -266,3 +266,15 @@ def test_raw_tables_are_learnt_no_worse_than_by_scikit_learn(load, column):
     Z, y = np.delete(table, column, axis=1), table[:, column]
     ours, theirs = (kind(random_state=0).fit(Z, y).score(Z, y) for kind in (MLPRegressor, peer.MLPRegressor))
     assert ours > max(0, theirs)
+
+
+@pytest.mark.parametrize("dropout", [0, 0.2])
+def test_many_inputs_in_small_batches_train_alike_on_any_threads_and_storage(dropout, rng):
+    X = rng.normal(size=(150, 700))
+    model = MLPRegressor(hidden_layer_sizes=25, batch_size=32, max_iter=3, dropout=dropout, random_state=0)
+    found = []
+    for threads in (1, 2):
+        with config(n_threads=threads):
+            found.append(model.fit(X, X[:, -1]).predict(X))
+    assert_array_equal(*found)
+    assert_allclose(model.fit(sparse.csr_array(X), X[:, -1]).predict(X), found[0], atol=1e-10)
