@@ -19,15 +19,15 @@ def merged_expansion(models: Sequence[Any], X: Matrix) -> list[Array]:
     outputs = first._layout()[1]
     groups = np.arange(len(outputs))
     keys = [groups.repeat(np.diff(model._layout()[0])) * n + model.support_ for model in models]
-    union = np.unique(np.concatenate(keys))  # group by group, as the kernel wants them
+    union, merged = np.unique(np.concatenate(keys), return_inverse=True)  # group by group, as the kernel wants them
+    own_places = np.split(merged, np.cumsum([len(own) for own in keys[:-1]], dtype=int))
 
     dtype = float if any(model._precise for model in models) else np.result_type(X.dtype, first.support_vectors_.dtype)
     coefficients = np.zeros((len(models), outputs.shape[1], len(union)), dtype)
     known = np.zeros(len(union), bool)
     vectors = []
     places = []
-    for model, own_keys, own_coefficients in zip(models, keys, coefficients, strict=True):
-        at = union.searchsorted(own_keys)
+    for model, at, own_coefficients in zip(models, own_places, coefficients, strict=True):
         own_coefficients[:, at] = model.dual_coef_
         new = np.flatnonzero(~known[at])
         known[at] = True

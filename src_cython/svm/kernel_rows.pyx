@@ -29,7 +29,7 @@ from fastml._compiled.tile cimport copy_transposed
 from fastml._compiled.weighted_sums cimport absorb_norms, sum_block
 
 cdef double TABLE_CYCLES = 0.4  # for each value of a whole row of the table
-cdef double COMPACT_SHARE = 0.5  # of the table's columns: longer rows are not worth copying to the cache
+cdef double COMPACT_SHARE = 0.35  # of the table's columns: longer rows are not worth copying to the cache
 
 cdef enum:
     STRETCH = 1024  # columns of the cached rows that are summed at a time

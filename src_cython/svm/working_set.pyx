@@ -179,7 +179,7 @@ cdef inline Py_ssize_t place_of_least(Vec[floating] values, Vec[floating] places
     return <Py_ssize_t>listed[lowest_bit(~less_bits(splat(smallest), values))]
 
 
-cdef double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double step) noexcept nogil:
+cdef inline double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double step) noexcept nogil:
     """Raise one coefficient and lower the other by at most `step`, stopping exactly at a bound or at |b|'s kink."""
     cdef double* beta = dual.beta
     cdef double top = 0 if dual.epsilon > 0 and beta[up] < 0 else dual.upper[up]
