@@ -64,7 +64,7 @@ def contents(result):
     """All that it says, in built-in types and arrays."""
     if is_dataclass(result):
         return contents(asdict(result))
-    if isinstance(result, fastml.tree.Tree):
+    if isinstance(result, fastml.tree.Tree | BaseEstimator):
         return contents(result.__getstate__())
     if isinstance(result, dict):
         return {name: contents(value) for name, value in result.items()}
