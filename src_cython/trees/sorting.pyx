@@ -25,7 +25,7 @@ from fastml._compiled.simd cimport (
 cdef enum:
     BLOCK = 4  # vectors that are sorted in registers
     DIGIT_BITS = 11  # a pass of the counting sort writes to as many places as the first cache holds
-    NETWORK_KEYS = 2 * VECTOR_BYTES * VECTOR_BYTES  # beyond this many, counting is the faster
+    NETWORK_KEYS = 16 * VECTOR_BYTES * VECTOR_BYTES  # beyond this many, counting is the faster
     FIRST_NORMAL = 1 << 23  # the bits of floats from here up to infinity are ordered as integers are
     NORMAL_FLOATS = 254 << 23
 
@@ -154,7 +154,7 @@ cdef void sort_by_counting(const int32_t* codes, Py_ssize_t count, int32_t low, 
     cdef Py_ssize_t i, size = 1 << bits
     cdef uint32_t[1 << DIGIT_BITS] places
     cdef uint32_t before
-    cdef uint64_t key
+    cdef uint64_t key, following
     cdef uint64_t* keys = spare
     cdef uint64_t* moved = spare + count
     for i in range(count):
@@ -162,16 +162,21 @@ cdef void sort_by_counting(const int32_t* codes, Py_ssize_t count, int32_t low, 
     for digit in range(passes):
         shift = 32 + digit * bits
         memset(places, 0, size * sizeof(uint32_t))
+        # A key is read a turn early, since a processor may let no load pass a store whose address it lacks.
+        following = keys[0]
         for i in range(count):
-            places[keys[i] >> shift & (size - 1)] += 1
+            key, following = following, keys[i + 1]
+            places[key >> shift & (size - 1)] += 1
         before = 0
         for i in range(size):
             before += places[i]
             places[i] = before - places[i]
+        following = keys[0]
         for i in range(count):
-            key = keys[i]
-            moved[places[key >> shift & (size - 1)]] = key
-            places[key >> shift & (size - 1)] += 1
+            key, following = following, keys[i + 1]
+            before = places[key >> shift & (size - 1)]
+            places[key >> shift & (size - 1)] = before + 1
+            moved[before] = key
         keys, moved = moved, keys
     for i in range(count):
         order[i] = <int32_t>keys[i]

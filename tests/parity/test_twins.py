@@ -19,7 +19,7 @@ KERNELS = {
     for info in pkgutil.iter_modules(_compiled.__path__)
     if info.name not in SUPPORT
     for name, function in vars(import_module(f"fastml._compiled.{info.name}")).items()
-    if callable(function) and getattr(function, "__module__", "") == f"fastml._compiled.{info.name}"
+    if inspect.isroutine(function) and getattr(function, "__module__", "") == f"fastml._compiled.{info.name}"
 }
 
 
@@ -37,8 +37,8 @@ def test_a_kernel_has_a_twin_with_its_signature(name):
 
 def spoil(value):
     """A wrong answer: off by a hundredth, or for integers by one."""
-    if isinstance(value, tuple):
-        return tuple(map(spoil, value))
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(map(spoil, value))
     if isinstance(value, bool):
         return not value
     if np.asarray(value).dtype.kind in "OUS":  # they come with codes, which are spoilt
