@@ -115,6 +115,27 @@ cdef void activate(Solver* solver, Py_ssize_t count) noexcept nogil:
     set_columns(&solver.source, variables(solver, 0, count), solver.dual.n)
 
 
+cdef inline bint has_odd_bits(Py_ssize_t place) noexcept nogil:
+    """Of its low byte. The answers balance along consecutive places, and along each lane of a vector of any width."""
+    place ^= place >> 4
+    place ^= place >> 2
+    return (place ^ place >> 1) & 1
+
+
+cdef void alternate_signs(Solver* solver, floating* steps, Py_ssize_t count) noexcept nogil:
+    """Reorder the collected moves so that partial sums stay small. A long run of one sign would lose digits."""
+    cdef Py_ssize_t even = 0, odd = 0
+    while even < count and odd < count:
+        if has_odd_bits(even) | (steps[even] > 0):
+            even += 1
+        elif (not has_odd_bits(odd)) | (steps[odd] <= 0):
+            odd += 1
+        else:
+            steps[even], steps[odd] = steps[odd], steps[even]
+            solver.moved_ids[even], solver.moved_ids[odd] = solver.moved_ids[odd], solver.moved_ids[even]
+            solver.moved_rows[even], solver.moved_rows[odd] = solver.moved_rows[odd], solver.moved_rows[even]
+
+
 cdef Variables collect_moves(Solver* solver, const Py_ssize_t* ids, const double* before, Py_ssize_t count,
                              floating* steps) noexcept nogil:
     """The variables among `ids` that differ from `before` (from zero, without it), and by how much."""
@@ -127,21 +148,8 @@ cdef Variables collect_moves(Solver* solver, const Py_ssize_t* ids, const double
             solver.moved_rows[moved] = solver.dual.rows[ids[i]]
             steps[moved] = step
             moved += 1
+    alternate_signs(solver, steps, moved)
     return Variables(solver.moved_ids, solver.moved_rows, moved)
-
-
-cdef void alternate_signs(Solver* solver, floating* steps, Py_ssize_t count) noexcept nogil:
-    """Reorder the collected moves. A start lists a class at a time, and its long partial sums would lose digits."""
-    cdef Py_ssize_t even = 0, odd = 1
-    while even < count and odd < count:
-        if steps[even] > 0:
-            even += 2
-        elif steps[odd] < 0:
-            odd += 2
-        else:
-            steps[even], steps[odd] = steps[odd], steps[even]
-            solver.moved_ids[even], solver.moved_ids[odd] = solver.moved_ids[odd], solver.moved_ids[even]
-            solver.moved_rows[even], solver.moved_rows[odd] = solver.moved_rows[odd], solver.moved_rows[even]
 
 
 cdef void record_travel(Solver* solver, const floating* steps, Py_ssize_t count) noexcept nogil:
@@ -211,7 +219,6 @@ cdef void add_start(Solver* solver, floating* steps, InterruptCheck interrupt) n
     """Carry the starting coefficients to the gradient, and to the account of its rounding."""
     cdef Variables moved = collect_moves(solver, solver.ids, NULL, solver.dual.n, steps)
     cdef Py_ssize_t group, first
-    alternate_signs(solver, steps, moved.count)
     add_fresh_rows(&solver.source, moved, steps, variables(solver, 0, solver.dual.n), solver.dual.gradient, interrupt)
     record_travel(solver, steps, moved.count)
     for group in range(ceil_div(moved.count, MOST_LANES)):  # for the diagonal: these variables may never be members
