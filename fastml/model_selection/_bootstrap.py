@@ -252,8 +252,8 @@ def bootstrap(
     >>> from fastml import LinearRegression
     >>> from fastml.model_selection import bootstrap
     >>> found = bootstrap(LinearRegression(), *load_diabetes(return_X_y=True), random_state=0)
-    >>> found.coef_interval[2].round(-2)  # of the body mass index
-    array([400., 700.])
+    >>> found.coef_interval[2].round(-1)  # of the body mass index
+    array([380., 650.])
     """
     rules.integer(2).check("n_resamples", n_resamples)
     LEVEL.check("level", level)

@@ -16,6 +16,7 @@ from tests.every_estimator.catalogue import METHODS, NAMES, data, fit
 DENSE_ONLY = {
     *["CollaborativeFilter", "KMedians", "NonlinearRegression", "StandardScaler", "MinMaxScaler", "OneHotEncoder"],
     *["OrdinalEncoder", "ColumnTransformer", "Pipeline"],
+    *["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"],
 }
 
 
