@@ -15,6 +15,7 @@ from fastml._base import rules
 from fastml._base.driver import progress
 from fastml._base.estimator import fitting
 from fastml._base.input.casting import Frame
+from fastml._base.input.columns import take_columns
 from fastml._base.input.features import fit_features, known_features, take_rows
 from fastml._base.input.lazy import is_dask
 from fastml._base.input.names import check_names, record_names
@@ -34,7 +35,7 @@ from fastml.ensemble._boosting_features import (
     categorical_mask,
     encode_table,
     interaction_groups,
-    monotonic_signs,
+    monotonic_columns,
 )
 from fastml.ensemble._boosting_stopping import Watched, hold_out, rounds_to_go
 
@@ -142,7 +143,8 @@ class Boosting(TreeModel):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
         X_val, y_val, sample_weight_val : array-like, optional
-            The rows that early stopping scores, in place of ``validation_fraction`` of X.
+            The rows that early stopping scores, in place of ``validation_fraction`` of X. The last two may be names of
+            columns of ``X_val``.
 
         Returns
         -------
@@ -171,6 +173,12 @@ class Boosting(TreeModel):
             return _dense(known_features(self, X, finite=False, in_place=True))
         check_names(self, as_table(_dense(X)))
         return encode_table(X, mask, self._categories)[0]
+
+    def _validation(self, X: Data, y: Data, weights: Data) -> Watched:
+        X, vectors = take_columns(X, y_val=y, sample_weight_val=weights)
+        matrix = self._features(X)
+        targets = self._known_targets(vectors["y_val"], len(matrix))
+        return Watched(X, matrix, targets, sample_weights(vectors["sample_weight_val"], len(matrix)))
 
     def _prepare(
         self,
@@ -203,9 +211,7 @@ class Boosting(TreeModel):
 
         watched = {}
         if validated:
-            held = self._features(X_val)
-            targets = self._known_targets(y_val, len(held))
-            watched["validation_score_"] = Watched(X_val, held, targets, sample_weights(sample_weight_val, len(held)))
+            watched["validation_score_"] = self._validation(X_val, y_val, sample_weight_val)
         elif self.do_early_stopping_ and self.validation_fraction is not None:
             codes = y if hasattr(self, "classes_") else None
             rows, held = hold_out(np.arange(n) if rows is None else rows, codes, self.validation_fraction, self._seed)
@@ -222,7 +228,7 @@ class Boosting(TreeModel):
         return Training(frame, rows, bins, y, weights, watched)
 
     def _booster(self, X: Data, training: Training, scores: Array) -> Booster:
-        signs = monotonic_signs(self.monotonic_cst, X, training.bins.categorical.view(bool))
+        signs = monotonic_columns(self.monotonic_cst, X, training.bins.categorical.view(bool))
         if signs is not None and self.n_trees_per_iteration_ > 1:
             raise ValueError("Monotonic constraints are not supported for multiclass classification.")
         growth = GrowthRules(

@@ -10,15 +10,18 @@ from fastml._base.input.casting import Frame, as_numbers
 from fastml._base.input.categories import factorize
 from fastml._base.input.dates import refuse_dates
 from fastml._base.input.frames import column_names, is_frame, read_columns
+from fastml._base.input.lazy import refuse_dask
 from fastml._solvers.trees.binning import NARROW_BINS
 from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._typing import Array, Data
+from fastml.tree._base import monotonic_signs
 
 FEWEST_ROWS = 10  # No split places a category with fewer, so of very many categories such ones count as missing.
 
 
 def as_table(X: Data) -> Data:
     """A frame as it is, and anything else as a 2-D array in which numbers stay numbers."""
+    refuse_dask(X)
     table = X if is_frame(X) or isinstance(X, np.ndarray) else np.asarray(X, object)
     if len(table.shape) != 2 or 0 in table.shape:
         raise ValueError(f"X must be a table with at least one row and one column; got the shape {table.shape}.")
@@ -101,21 +104,17 @@ def encode_table(
     return Frame(columns), categories
 
 
-def monotonic_signs(wanted: Any, X: Data, categorical: Array) -> Array | None:
+def monotonic_columns(wanted: Any, X: Data, categorical: Array) -> Array | None:
+    """The sign of each column, from a list of them or a dict by name."""
     if wanted is None:
         return None
-    signs = np.zeros(len(categorical))
     if isinstance(wanted, Mapping):
-        signs[_positions(wanted, X, "monotonic_cst")] = list(wanted.values())
-    elif np.shape(wanted) == signs.shape:
-        signs[:] = wanted
-    else:
-        raise ValueError(f"monotonic_cst has the shape {np.shape(wanted)}, but X has {len(signs)} features.")
-    if not np.isin(signs, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1; got {wanted!r}.")
+        by_position = dict(zip(_positions(wanted, X, "monotonic_cst"), wanted.values(), strict=True))
+        wanted = [by_position.get(j, 0) for j in range(len(categorical))]
+    signs = monotonic_signs(wanted, len(categorical))
     if signs[categorical].any():
         raise ValueError("Categorical features cannot have monotonic constraints.")
-    return signs.astype(np.int8)
+    return signs
 
 
 def interaction_groups(wanted: Any, d: int) -> Array | None:

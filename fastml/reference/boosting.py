@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from fastml._types.arguments import Loss
-from fastml._types.enums import Family
+from fastml._types.enums import Family, Link
 from fastml._types.growth import Bins, BoostedTrees, BoostingRules, GrowthRules
 from fastml._types.trees import LEAF
 from fastml._typing import Array
@@ -17,6 +17,7 @@ from fastml.reference._twin import Claim, Run, twin
 from fastml.reference.glm import terms
 
 TIE = 1e-11  # Scores that differ by less than this share are tied, and the first is taken.
+FREE_STEP = 2  # Under a log or logit link, a longer step is limited to log(1 + |Newton's|).
 MIN_HESSIAN = 1e-3
 SMOOTHING = 10  # Added to a category's Hessian.
 SUPPORT = 10  # A category with less Hessian than this many average rows goes right.
@@ -163,7 +164,8 @@ def boost(
             if loss.family == Family.PINBALL:
                 _refit(nodes, y - scores[k], weights, loss.shape, rules)
             for node in nodes:
-                node.value = node.value * steps.learning_rate
+                most = np.inf if loss.link == Link.IDENTITY else np.maximum(FREE_STEP, np.log1p(abs(node.value)))
+                node.value = np.clip(node.value * steps.learning_rate, -most, most)
                 scores[k, node.rows] += node.value[0] if node.left == LEAF else 0
             grown.append(nodes)
         value, pulls, hessians = _evaluate(loss, scores, y, weights)

@@ -45,7 +45,7 @@ GROWTH_RULES = {
     "max_leaf_nodes": rules.NONE | rules.integer(2),
     "min_impurity_decrease": rules.NON_NEGATIVE,
     "ccp_alpha": rules.NON_NEGATIVE,
-    "monotonic_cst": rules.NONE | rules.each(rules.number("-1, 0 or 1", lambda value: value in (-1, 0, 1))),
+    "monotonic_cst": rules.NONE | rules.ARRAY,
     "random_state": rules.SEED,
 }
 # Models that differ only in these have the same trees before pruning, as far as both go.
@@ -57,6 +57,14 @@ def refuse_infinity(X: Matrix) -> None:
         values = block.ravel() if isinstance(block, np.ndarray) else block.data
         if not kernels.columns.all_finite(values) and np.isinf(values).any():
             raise ValueError("Input X contains infinity. Clip such values, or mark them as missing with NaN.")
+
+
+def monotonic_signs(wanted: Data, d: int) -> Array:
+    if np.shape(wanted) != (d,):
+        raise ValueError(f"monotonic_cst has the shape {np.shape(wanted)}, but X has {d} features.")
+    if not all(sign in (-1, 0, 1) for sign in wanted):
+        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1; got {wanted!r}.")
+    return np.asarray(wanted, np.int8)
 
 
 def _rows(least: Any, n: int) -> int:
@@ -190,11 +198,7 @@ class ExactTrees(SharesWork, GrownModel):
             return None
         if self.n_outputs_ > 1 or max(targets.n_classes or [0]) > 2:
             raise ValueError("Monotonicity constraints are not supported with multiple outputs or multiclass targets.")
-        if len(self.monotonic_cst) != self.n_features_in_:
-            raise ValueError(
-                f"monotonic_cst has {len(self.monotonic_cst)} entries, but X has {self.n_features_in_} features."
-            )
-        return np.asarray(self.monotonic_cst, np.int8)
+        return monotonic_signs(self.monotonic_cst, self.n_features_in_)
 
     def _growth_rules(self, targets: Targets, random_thresholds: bool) -> GrowthRules:
         n = len(targets.y) if targets.weights is None else int(np.count_nonzero(targets.weights))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, fabs, isfinite, log1p
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -26,6 +26,7 @@ cdef enum:
     UPDATED = 1 << 15  # rows whose scores stay in the cache while every leaf adds to them
 
 cdef double HALF_MARGIN = 1e-12  # a weight this close to the wanted share counts as that share
+cdef double FREE_STEP = 2  # no shorter step is limited, so that high learning rates keep their meaning
 
 
 cdef inline double total_size(const double* values, Py_ssize_t count) noexcept nogil:
@@ -187,10 +188,19 @@ cdef void add_leaves(HistogramGrower grower, Py_ssize_t first, Py_ssize_t stop, 
             add_value(rows + start, first_from(rows, start, node.count, stop) - start, grower.values[index], scores)
 
 
-cdef void take_step(HistogramGrower grower, double rate, double* scores) noexcept nogil:
+cdef inline double leaf_step(double newton, double rate, Link link) noexcept nogil:
+    """Under a log or logit link, the curvature can grow as exp(step), and Newton's step then overshoots without bound.
+
+    A step of log(1 + |newton|) never passes the leaf's minimum.
+    """
+    cdef double most = INFINITY if link == Link.IDENTITY else max(FREE_STEP, log1p(fabs(newton)))
+    return min(max(rate * newton, -most), most)
+
+
+cdef void take_step(HistogramGrower grower, double rate, Link link, double* scores) noexcept nogil:
     cdef Py_ssize_t i, n = grower.binned.n, parts = max(1, min(n // UPDATED, n // (16 * grower.n_nodes)))
     for i in range(grower.n_nodes):
-        grower.values[i] *= rate
+        grower.values[i] = leaf_step(grower.values[i], rate, link)
     for i in prange(parts, num_threads=team_size(n, parts), schedule="static"):
         add_leaves(grower, part_start(n, parts, i), part_start(n, parts, i + 1), scores)
 
@@ -256,7 +266,7 @@ def boost(bins, loss, double[:, ::1] scores, const double[::1] y, const double[:
                                          objective.sums[1 + 2 * k], objective.sums[2 + 2 * k]))
                 if quantiles:
                     refit_leaves(grower, objective, ordered)
-                take_step(grower, rate, &scores[k, 0])
+                take_step(grower, rate, objective.loss.link, &scores[k, 0])
                 if k + 1 == objective.width:
                     value = objective.evaluate()
                 interrupt.stopped()

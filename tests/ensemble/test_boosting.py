@@ -172,6 +172,7 @@ def test_the_census_with_its_strings_and_gaps(data_folder):
         ({"loss": "poisson"}, "non-negative"),
         ({"loss": "quantile"}, "needs quantile"),
         ({"monotonic_cst": [1]}, "5 features"),
+        ({"monotonic_cst": [2] * 5}, "only -1, 0 and 1"),
         ({"monotonic_cst": {"a": 1}}, "not a data frame"),
         ({"monotonic_cst": [1] * 5, "categorical_features": [0]}, "Categorical features cannot"),
         ({"categorical_features": [5]}, "from 0 to 4"),
@@ -182,6 +183,37 @@ def test_the_census_with_its_strings_and_gaps(data_folder):
 def test_errors_name_their_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**settings).fit(*curved(100))
+
+
+@pytest.mark.parametrize(("loss", "rare"), [("poisson", 1e4), ("gamma", 1e-4)])
+def test_a_long_step_ends_at_the_leafs_minimum(loss, rare):
+    X = np.repeat([[0], [1]], [4000, 20], axis=0)
+    model = Regressor(loss=loss, max_iter=1).fit(X, np.where(X[:, 0], rare, 1))
+    assert_allclose(model.predict([[1]]), rare, 1e-5)
+
+
+def test_a_rare_class_does_not_make_a_leaf_certain():
+    X = np.repeat([[0], [1]], [9000, 20], axis=0)
+    model = Classifier(max_iter=1).fit(X, np.arange(9020) >= 9015)
+    assert 0.1 < model.predict_proba([[1]])[0, 1] <= 5 / 20
+
+
+def test_validation_rows_take_names_of_columns():
+    X, y = curved(200)
+    frame = pd.DataFrame({"x": X[:, 0], "y": y, "w": abs(X[:, 1])})
+    named = Regressor(max_iter=3).fit(frame[:150], "y", "w", X_val=frame[150:], y_val="y", sample_weight_val="w")
+    plain = Regressor(max_iter=3).fit(
+        X[:150, :1], y[:150], frame.w[:150], X_val=X[150:, :1], y_val=y[150:], sample_weight_val=frame.w[150:]
+    )
+    assert_array_equal(named.validation_score_, plain.validation_score_)
+
+
+def test_staged_predictions_refuse_a_dask_frame_of_categories():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame({"town": ["Ayr", "Bath"] * 20})
+    model = Regressor(max_iter=1).fit(frame, [0, 1] * 20)
+    with pytest.raises(TypeError, match="takes no Dask"):
+        next(model.staged_predict(dd.from_pandas(frame, npartitions=2)))
 
 
 def test_early_stopping_holds_out_each_class_in_proportion_but_keeps_a_lone_row():

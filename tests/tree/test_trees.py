@@ -132,7 +132,8 @@ def test_the_nodes_cannot_be_changed_in_vain_and_follow_a_refit():
     [
         ({}, [[np.inf], [np.nan]], [0, 1], "contains infinity"),
         ({"criterion": "poisson"}, [[0], [1]], [-1, 2], "never negative"),
-        ({"monotonic_cst": [1, 1]}, [[0], [1]], [0, 1], "has 2 entries"),
+        ({"monotonic_cst": [1, 1]}, [[0], [1]], [0, 1], "has 1 features"),
+        ({"monotonic_cst": [0.5]}, [[0], [1]], [0, 1], "only -1, 0 and 1"),
         ({"monotonic_cst": [1]}, [[0], [1]], [[0, 1], [1, 0]], "multiple outputs"),
         ({"max_features": 1.5}, [[0], [1]], [0, 1], "max_features must be"),
     ],
