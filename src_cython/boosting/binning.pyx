@@ -12,6 +12,7 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from fastml._compiled.frames cimport Column, Frame, cast_stretch, view_frame
+from fastml._compiled.rows cimport or_null
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport CACHE_LINE, ceil_div, prefetch, round_up
 from fastml._compiled.sorting cimport SLACK, sort_values
@@ -162,13 +163,14 @@ def encode(X, const double[::1] edges, const Py_ssize_t[::1] starts, const Py_ss
     cdef Py_ssize_t stretches = 1 + min(edges.shape[0] // (d * 128), <Py_ssize_t>2048), block = stretches * STRETCH
     cdef Py_ssize_t tasks = ceil_div(n, block) * d
     cdef int threads = team_size(15.0 * n * d, tasks)
+    cdef const double* all_edges = or_null(edges)
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic", chunksize=max(1, 64 // stretches)):
         if interrupt.stopped():
             continue
         j = task % d
         for i in range(min(stretches, ceil_div(n - task // d * block, STRETCH))):
             first = task // d * block + i * STRETCH
-            encode_stretch(frame.columns + j, first, min(<Py_ssize_t>STRETCH, n - first), &edges[0] + starts[j],
+            encode_stretch(frame.columns + j, first, min(<Py_ssize_t>STRETCH, n - first), all_edges + starts[j],
                            starts[j + 1] - starts[j], missing[j], &out[j, first])
     interrupt.check()
 

@@ -8,6 +8,7 @@ feature.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
@@ -21,6 +22,7 @@ cdef enum:
     AHEAD = 64  # rows by which the prefetches lead; the rows have more SLACK than this
 
 
+@cython.boundscheck(False)  # there may be no narrow columns, or no wide ones
 cdef int view_bins(Binned* binned, object bins, list keep) except -1:
     cdef const uint8_t[:, ::1] narrow = bins.narrow, by_rows = bins.by_rows
     cdef const uint32_t[:, ::1] wide = bins.wide

@@ -108,6 +108,8 @@ def sorted_rows(const floating[::1] values, const index[::1] columns, const inde
         for i in range(n):
             first = starts[i]
             count = starts[i + 1] - first
+            if count == 0:
+                continue
             if count <= MOST_RANKED:
                 rank_by_counting(&columns[first], count, ranks)
             else:

@@ -344,6 +344,7 @@ cdef class ExactGrower(Grower):
         return GrownTree(tree, impurity, n_rows, weight)
 
 
+@cython.boundscheck(False)  # a sparse matrix may store nothing
 cdef Ranks view_ranks(object given) except *:
     cdef const uint8_t[:, ::1] codes = given.codes.view(np.uint8)
     cdef const double[::1] levels = given.levels
