@@ -1,11 +1,13 @@
 """Ordinary and ridge-penalised least squares."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
+from fastml._base.input.features import row_blocks
 from fastml._base.stats.inference import Summary, parameter_names, summarise
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.lstsq.fit_statistics import (
@@ -14,12 +16,14 @@ from fastml._solvers.lstsq.fit_statistics import (
     stored_singular_values,
     stored_statistics,
 )
-from fastml._solvers.lstsq.least_squares import ITERATIVE, Solution, least_squares
+from fastml._solvers.lstsq.least_squares import ITERATIVE, Solution, least_squares, solve_ahead
 from fastml._solvers.lstsq.normal_equations import Design
+from fastml._solvers.lstsq.tsqr import RFactor
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
 from fastml.linear_model._streaming import StreamingRegressor
 
+FACTORS_AT_ONCE = 2**22  # values in the factors of the penalties that are solved together: 32 MiB
 SHARED_RULES = {
     **dict.fromkeys(["fit_intercept", "copy_X", "positive"], rules.FLAG),
     "tol": rules.NON_NEGATIVE,
@@ -230,6 +234,18 @@ class Ridge(StreamingRegressor):
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         return self._one_target(X, y, sample_weight), Penalty(l2=float(self.alpha))
+
+    @classmethod
+    def _fit_design(
+        cls, models: Sequence[Self], reader: Self, design: Design, r_factor: RFactor | None, flat: bool
+    ) -> Sequence[Self | Exception]:
+        results: list[Self | Exception] = []
+        for some in row_blocks(len(models), design.X.shape[1] ** 2, FACTORS_AT_ONCE):
+            direct = (model for model in models[some] if not model.positive and model.solver not in ITERATIVE)
+            alphas = {float(model.alpha) for model in direct if np.ndim(model.alpha) == 0}
+            solve_ahead(design, [alpha for alpha in sorted(alphas) if 0 < alpha < np.inf])
+            results += super()._fit_design(models[some], reader, design, r_factor, flat)
+        return results
 
     def _solve(self, design: Design, flat: bool) -> Solution:
         targets = design.Y.shape[1]

@@ -9,6 +9,7 @@ from scipy import optimize, sparse
 from sklearn import linear_model as peer
 
 from fastml import LinearRegression, Ridge
+from fastml._solvers.lstsq import normal_equations, penalty_path
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
 exactly = np.vectorize(Fraction, otypes=[object])
@@ -239,3 +240,32 @@ def test_the_iterative_solvers_on_unscaled_columns(solver, rng):
     model = Ridge(solver=solver, tol=1e-7).fit(X, y)
     assert (model.solver_, len(model.history_)) == (solver, model.n_iter_[0])
     assert_allclose(np.append(model.coef_, model.intercept_), exact_fit(X, y, 1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("offset", [0, 50, 1e6])
+@pytest.mark.parametrize("closeness", [1e-3, 1e-5, 1e-7])
+def test_penalties_that_are_refined_together_keep_ten_digits(closeness, offset, weighted, rng):
+    """Repeating the rows, like weighting them, only divides the penalty."""
+    X = rng.normal(size=(50, 1)) + closeness * rng.normal(size=(50, 4)) + offset
+    y = rng.normal(size=50)
+    weights = np.tile([2.0, 0], (50, 256)).T.ravel() if weighted else None
+    alphas = 2.0 ** np.array([-40, -30, -20, -18, -16, 0])
+    models = [Ridge(512 * alpha) for alpha in alphas]
+    assert Ridge._fit_together(models, np.tile(X, (512, 1)), np.tile(y, 512), sample_weight=weights) == models
+    for model, alpha in zip(models, alphas, strict=True):
+        exact = exact_fit(X, y, alpha)
+        assert_allclose(model.coef_, exact[:-1], rtol=0, atol=1e-10 * abs(exact[:-1]).max())
+        assert_allclose(model.intercept_, exact[-1], rtol=1e-9)
+
+
+def test_a_path_of_penalties_shares_its_refinement(rng, monkeypatch):
+    X = rng.normal(size=(50, 1)) + 1e-3 * rng.normal(size=(50, 4))
+    y = rng.normal(size=50)
+    alphas = 2.0 ** np.array([-24, -20, -16])
+    models = [Ridge(512 * alpha) for alpha in alphas]
+    monkeypatch.setattr(penalty_path, "refine", None)
+    monkeypatch.setattr(normal_equations, "refine", None)
+    assert Ridge._fit_together(models, np.tile(X, (512, 1)), np.tile(y, 512)) == models
+    for model, alpha in zip(models, alphas, strict=True):
+        assert_allclose(np.append(model.coef_, model.intercept_), exact_fit(X, y, alpha), rtol=1e-11)

@@ -13,7 +13,8 @@ from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Penalty
 from fastml._solvers.lstsq import normal_equations
 from fastml._solvers.lstsq.iterative import solve_implicitly, target_objective
-from fastml._solvers.lstsq.normal_equations import Design, Factor, factorise
+from fastml._solvers.lstsq.normal_equations import FREE_REFINEMENT, Design, Factor, factorise
+from fastml._solvers.lstsq.penalty_path import solve_path
 from fastml._solvers.lstsq.wide import WideDesign
 from fastml._typing import Array
 
@@ -39,7 +40,20 @@ def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
         factor = factorise(design, alpha)
         for target in np.flatnonzero(alphas == alpha).tolist():
             coefficients[target] = normal_equations.solve(design, factor, alpha, target, positive)
+    return _direct_solution(coefficients, factor)
+
+
+def _direct_solution(coefficients: Array, factor: Factor) -> Solution:
     return Solution(coefficients, "cholesky" if factor.reciprocal_condition else "qr", len(factor.R), factor)
+
+
+def solve_ahead(design: Design, alphas: list[float]) -> None:
+    """Solve together for positive penalties that ``least_squares`` is about to be given, where that saves passes."""
+    n, d = design.X.shape
+    is_tall = isinstance(design.X, np.ndarray) and n > d and n * d >= FREE_REFINEMENT
+    if is_tall and design.Y.shape[1] == 1 and len(alphas) > 1:
+        with serial_blas() if d < SERIAL_SIZES.stop else nullcontext():
+            design.solved = solve_path(design, alphas)
 
 
 def _solve_wide(design: Design, alphas: Array) -> Solution:
@@ -90,6 +104,9 @@ def least_squares(design: Design, alphas: Array, *, positive: bool = False, cont
     control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
     if control.solver in ITERATIVE:
         return _solve_iteratively(design, alphas, positive, control)
+    if not positive and alphas[0] in design.solved:
+        factor, coefficients = design.solved[alphas[0]]
+        return _direct_solution(coefficients[None].copy(), factor)
     if (n > d and dense) or (d <= SMALL_GRAM and (n > d or positive)):
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)

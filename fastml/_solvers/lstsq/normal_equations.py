@@ -81,6 +81,7 @@ class Design:
     intercept: bool
     rough: bool = False  # a float32 X may be multiplied in float32
     wide: Any = field(default=None, init=False)  # the dual route's WideDesign, which then serves other penalties
+    solved: dict[float, tuple["Factor", Array]] = field(default_factory=dict, init=False)  # penalties solved together
 
     @cached_property
     def origins(self) -> tuple[Array, Array]:
@@ -299,7 +300,7 @@ def _factorise_by_qr(design: Design, alpha: float, varying: Array, scale: Array,
     return leading(rank)
 
 
-def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
+def refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
     """Iterative refinement of [w, b] in place, with residuals in extra precision, until the steps stop shrinking."""
     d = design.X.shape[1]
     previous = np.inf
@@ -318,32 +319,49 @@ def _refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients
         previous = size
 
 
+def with_intercept(design: Design, w: Array, target: int) -> Array:
+    mean = design.moments.mean
+    return np.append(w, mean[len(w) + target] - mean[: len(w)] @ w)
+
+
+def unrefined(design: Design, factor: Factor, target: int) -> Array:
+    """[w, b] from the factor alone."""
+    w = factor.unscale(triangular_solve(factor.R, factor.projected[:, [target]]))[:, 0]
+    return with_intercept(design, w, target)
+
+
+def cancellation(design: Design, target: int, coefficients: Array) -> float:
+    """How many times the intercept's relative error exceeds w's. It matters down to the size of the target's spread."""
+    d = design.X.shape[1]
+    moments = design.moments
+    spread = np.sqrt(max(moments.scatter[d + target, d + target], 0) / moments.weight)
+    terms = np.linalg.norm(moments.mean[:d] * coefficients[:-1])
+    return max(1, float(terms / max(abs(coefficients[-1]), spread, np.finfo(float).tiny)))
+
+
+def needs_refinement(design: Design, factor: Factor, target: int, coefficients: Array) -> bool:
+    return EPSILON * cancellation(design, target, coefficients) > WANTED_ERROR * factor.reciprocal_condition
+
+
 def basic_solution(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
     """[w, b] for one target. Without ``positive``, w is zero in the dependent columns."""
     n, d = design.X.shape
-    means = design.moments.mean
-    mean = means[:d]
-    target_mean = means[d + target]
-    projected = factor.projected[:, [target]]
     w = np.zeros(d)
     if not len(factor.R):
-        return np.append(w, target_mean)
+        return np.append(w, design.moments.mean[d + target])
     if positive:
         columns = np.hstack([factor.R, factor.rest])
         steps = STEPS_PER_COLUMN * d
-        shares, converged = kernels.nonnegative.nonnegative_least_squares(columns, projected[:, 0].copy(), steps)
+        projected = factor.projected[:, target].copy()
+        shares, converged = kernels.nonnegative.nonnegative_least_squares(columns, projected, steps)
         if not converged:
             warn(f"Non-negative least squares had not converged after {steps} steps. Add a penalty with Ridge.")
         w[factor.order] = shares / factor.scale[factor.order]
-        return np.append(w, target_mean - mean @ w)
+        return with_intercept(design, w, target)
 
-    w = factor.unscale(triangular_solve(factor.R, projected))[:, 0]
-    coefficients = np.append(w, target_mean - mean @ w)
-    # The intercept also loses the digits that cancel in it, which matter down to the size of the target's spread.
-    spread = np.sqrt(max(design.moments.scatter[d + target, d + target], 0) / design.moments.weight)
-    cancelled = np.linalg.norm(mean * w) / max(abs(coefficients[-1]), spread, np.finfo(float).tiny)
-    if n * d < FREE_REFINEMENT or EPSILON * max(1, float(cancelled)) > WANTED_ERROR * factor.reciprocal_condition:
-        _refine(design, factor, alpha, np.ascontiguousarray(design.Y[:, target]), coefficients)
+    coefficients = unrefined(design, factor, target)
+    if n * d < FREE_REFINEMENT or needs_refinement(design, factor, target, coefficients):
+        refine(design, factor, alpha, np.ascontiguousarray(design.Y[:, target]), coefficients)
     return coefficients
 
 
