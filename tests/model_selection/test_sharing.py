@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.model_selection import learning_curve as peer_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_random_state
 
@@ -22,7 +23,9 @@ from fastml._base.search import fold, pacing, schedule
 from fastml._base.search.engine import evaluate
 from fastml._base.search.plan import Step
 from fastml._base.search.protocol import SharesWork
+from fastml.impute import SimpleImputer
 from fastml.model_selection import GridSearchCV, cross_validate, learning_curve
+from fastml.preprocessing import StandardScaler
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = (X[:, 0] + X[:, 1] ** 2 > 1).astype(int)
@@ -137,6 +140,18 @@ def test_a_learning_curve_starts_each_size_from_the_one_before():
     found, expected = (learning_curve(model, X, Y, **options) for model in (Growing(), Threshold()))
     np.testing.assert_equal(found, expected)
     assert sorted(starts) == [(10, 20, True)] * 2 + [(20, 30, True)] * 2
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("first", [StandardScaler(), SimpleImputer(), SimpleImputer(add_indicator=True)])
+def test_a_curve_that_reuses_its_memory_has_the_scores_of_separate_fits(first, dtype):
+    rows = X.astype(dtype)
+    if isinstance(first, SimpleImputer):
+        rows[[18, 48], 1] = np.nan  # only the longer training sets have a gap, and so an indicator
+    model = make_pipeline(first, StandardScaler(), fastml.LogisticRegression())
+    options = {"train_sizes": [12, 20, 30], "cv": KFold(2), "scoring": "neg_log_loss"}
+    found = learning_curve(model, rows, Y, **options)
+    np.testing.assert_allclose(found[1:], peer_curve(model, rows, Y, **options)[1:], rtol=1e-4)
 
 
 def test_settings_go_through_the_users_set_params():

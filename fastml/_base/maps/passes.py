@@ -1,6 +1,7 @@
 """Running a column map over a table, and describing a table's columns."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ FEW_ROWS = 16  # up to which looking at each cell of a frame costs less than rea
 PLAIN_NUMBERS = frozenset({float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")})
 MOST_NAMED = 5  # unseen categories in a message
 FLOAT64 = np.dtype(np.float64)
+
+Allocate = Callable[[tuple[int, int], Any], Array]  # as np.empty
 
 
 class Description(NamedTuple):
@@ -159,7 +162,7 @@ def read_inputs(plan: ColumnMap, table: Table) -> Inputs | None:
     return Inputs(numbers, codes, dtype)
 
 
-def write_output(plan: ColumnMap, table: Table, inputs: Inputs) -> Data:
+def write_output(plan: ColumnMap, table: Table, inputs: Inputs, empty: Allocate = np.empty) -> Data:
     """One pass, which writes an array or a CSR matrix."""
     numbers, codes, dtype = inputs
     shape = table.n, plan.width
@@ -171,7 +174,7 @@ def write_output(plan: ColumnMap, table: Table, inputs: Inputs) -> Data:
         container = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
         out = container((data.astype(dtype, copy=False), indices, starts), shape)
     else:
-        out = (np.zeros if plan.lookups else np.empty)(shape, np.float32 if single else np.float64)
+        out = (np.zeros if plan.lookups else empty)(shape, np.float32 if single else np.float64)
         infinite = bool(plan.width) and kernels.column_maps.write_dense(table.n, numbers, codes, plan.layout, out)
         out = out.astype(dtype, copy=False)
     if infinite:
@@ -179,7 +182,7 @@ def write_output(plan: ColumnMap, table: Table, inputs: Inputs) -> Data:
     return out
 
 
-def apply_map(plan: ColumnMap, table: Table) -> Data:
+def apply_map(plan: ColumnMap, table: Table, empty: Allocate = np.empty) -> Data:
     """The mapped table, or None where ``read_inputs`` gives None."""
     inputs = read_inputs(plan, table)
-    return None if inputs is None else write_output(plan, table, inputs)
+    return None if inputs is None else write_output(plan, table, inputs, empty)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastml._base.derived import DerivedTransformer
 from fastml._base.input.names import check_names
 from fastml._base.maps.column_map import ColumnMap, Refill, composed
-from fastml._base.maps.passes import apply_map
+from fastml._base.maps.passes import Allocate, apply_map
 from fastml._base.maps.table import Table, table_of
 from fastml._typing import Data
 
@@ -100,6 +100,14 @@ def fit_in_turn(steps: list[MapStep], X: Data, table: Table | None) -> None:
         X = step.transform(X) if out is None else out
         table = table_of(X)
     steps[-1]._fit_table(X, table)
+
+
+def transform_into(step: MapStep, X: Data, empty: Allocate) -> Data:
+    """``step.transform(X)``. Where that is a map of numbers, ``empty`` gives the memory for it."""
+    plan = chained([step], X.shape[1])
+    is_plain = plan is not None and not (plan.lookups or plan.sparse)
+    out = apply_map(plan, Table(X), empty) if plan is not None and is_plain else None
+    return step.transform(X) if out is None else out
 
 
 def chained(steps: list[MapStep], d: int) -> ColumnMap | None:

@@ -17,11 +17,12 @@ import numpy as np
 from fastml._backend.threads import check_cancelled, serial_blas, thread_limit
 from fastml._base.caching import cached_property
 from fastml._base.input.lazy import is_dask
+from fastml._base.maps.steps import map_steps, transform_into
 from fastml._base.search.metrics import Truth
 from fastml._base.search.pacing import Pace
 from fastml._base.search.plan import Plan, Step
 from fastml._base.search.protocol import attempt
-from fastml._base.search.rows import count_cells, count_rows, metadata_of, private_copy, take_block, take_rows
+from fastml._base.search.rows import Room, count_cells, count_rows, metadata_of, private_copy, take_block, take_rows
 from fastml._base.search.scoring import Answering, Answers, Scorer
 from fastml._typing import Array, Data
 
@@ -74,6 +75,7 @@ class Series:
     train: Array
     sides: "tuple[_Side, _Side] | None" = None  # whose rows are taken once for all the fits
     latest: Any = None
+    rooms: tuple[Room, Room] | None = None  # for the first step's output, of the training rows and of the test rows
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
@@ -152,6 +154,7 @@ class FoldWork:
         self.series = series
         series.sides = series.sides or (_Side(self.job, series.train, None), self.sides[0])
         longest, test = series.sides
+        series.rooms = series.rooms or (Room(len(longest.rows)), Room(len(test.rows)))
         self.training.within = longest
         self.sides[0] = test
 
@@ -229,12 +232,23 @@ class FoldWork:
     def _fit_transform(self, step: Step, transformer: Any, X: Data) -> Data:
         y = self._input(step, self.training.y)
         params = step.own(self.training.fit_params)
+        if rooms := self._rooms(step, transformer, X):
+            return transform_into(transformer.fit(X, y, **params), X, rooms[0].empty)
         if hasattr(transformer, "fit_transform"):
             return transformer.fit_transform(self._input(step, X), y, **params)
         return transformer.fit(self._input(step, X), y, **params).transform(self._input(step, X))
 
     def _transform(self, step: Step, transformer: Any, X: Data | Exception) -> Data:
+        if rooms := self._rooms(step, transformer, X):
+            return transform_into(transformer, X, rooms[1].empty)
         return X if isinstance(X, Exception) else transformer.transform(self._input(step, X))
+
+    def _rooms(self, step: Step, transformer: Any, X: Data) -> tuple[Room, Room] | None:
+        """Where a series' first step may write, if it is a column map and the user gets no model that may hold it."""
+        if self.series is None or self.job.needs_whole or step is not self.paths[0][0] or not step.is_ours:
+            return None
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype in (np.float32, np.float64)
+        return self.series.rooms if is_matrix and map_steps(transformer) == [transformer] else None
 
     def _finish(self, candidates: list[int], stage: _Stage) -> list[Outcome]:
         """Fit and score the last steps of one candidate, or of several that share their work."""

@@ -47,6 +47,9 @@ class SharesWork:
         return None
 
     def _fit_from(self, earlier: Self, X: Data, y: Data, **params: Any) -> Self:
-        """Fit, with a start at hand: ``earlier`` is this candidate, fitted on only the first of these rows."""
+        """Fit, with a start at hand: ``earlier`` is this candidate, fitted on only the first of these rows.
+
+        Use only what ``earlier`` has learnt. If it holds on to a transformer's output, X may have overwritten that.
+        """
         fitted: Self = self.fit(X, y, **params)  # type: ignore[attr-defined]
         return fitted

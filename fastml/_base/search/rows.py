@@ -12,6 +12,20 @@ from fastml._typing import Array, Data
 CELL_BYTES = 8
 
 
+class Room:
+    """Memory for one matrix at a time, of up to so many rows. The first write to a fresh array costs page faults."""
+
+    def __init__(self, rows: int) -> None:
+        self.values: Array = np.empty((rows, 0))
+
+    def empty(self, shape: tuple[int, int], dtype: Any) -> Array:
+        """As ``np.empty``, but the next call may give the same memory."""
+        rows, width = shape
+        if self.values.shape[1] != width or self.values.dtype != dtype:
+            self.values = np.empty((len(self.values), width), dtype)
+        return self.values[:rows]
+
+
 def count_rows(values: Data) -> int | None:
     """None for what has no rows, as a number, a string or a dict."""
     if isinstance(values, str | bytes | Mapping | set | frozenset | type):
