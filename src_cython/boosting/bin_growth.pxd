@@ -37,8 +37,8 @@ cdef class HistogramGrower(Grower):
     cdef Bin* claim(self, Py_ssize_t index, Py_ssize_t sibling) noexcept nogil
     cdef void allow_features(self, Py_ssize_t index, uint8_t* allowed) noexcept nogil
     cdef Parent describe(self, Py_ssize_t index, const Bin* histogram, Py_ssize_t sibling) noexcept nogil
-    cdef void finish_group(self, Py_ssize_t group, Bin* histogram, Py_ssize_t n_others, Bin* rest,
-                           const Parent* parents, Scratch* scratch) noexcept nogil
+    cdef void finish_group(self, Py_ssize_t group, const int32_t* rows, Py_ssize_t count, Bin* histogram,
+                           Py_ssize_t parts, Bin* rest, const Parent* parents, Scratch* scratch) noexcept nogil
     cdef Bin* share_of(self, Py_ssize_t part, Bin* histogram) noexcept nogil
     cdef Py_ssize_t share_rows(self, const int32_t* rows, Py_ssize_t count, Bin* histogram) noexcept nogil
     cdef void measure(self, Py_ssize_t index, Bin* histogram, Py_ssize_t sibling, Bin* rest) noexcept nogil

@@ -51,9 +51,32 @@ cdef double MIN_HESSIAN = 1e-3, SMOOTHING = 10  # of a leaf, and of a category's
 
 cdef inline void look_up(const code_t* codes, const int32_t* rows, Py_ssize_t count, const uint8_t* directions,
                          uint8_t* sides) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
+    """Several loads come before their stores, since a processor may let no load pass a store whose address it lacks."""
+    cdef Py_ssize_t i, block
+    cdef Py_ssize_t[8] found
+    for block in range(count // 8):
+        for i in range(8):
+            found[i] = codes[rows[8 * block + i]]
+        for i in range(8):
+            sides[8 * block + i] = directions[found[i]]
+    for i in range(count // 8 * 8, count):
         sides[i] = directions[codes[rows[i]]]
+
+
+cdef inline void compare_codes(const uint8_t* codes, const int32_t* rows, Py_ssize_t count, uint8_t highest,
+                               uint8_t* sides) noexcept nogil:
+    """As `look_up`, if just the codes up to `highest` go left. They are compared in whole vectors."""
+    cdef Py_ssize_t i, block
+    cdef Py_ssize_t[8] places
+    for block in range(count // 8):
+        for i in range(8):
+            places[i] = rows[8 * block + i]
+        for i in range(8):
+            sides[8 * block + i] = codes[places[i]]
+    for i in range(count // 8 * 8, count):
+        sides[i] = codes[rows[i]]
+    for i in range(count):
+        sides[i] = sides[i] <= highest
 
 
 cdef Bin total_of(const Bin* bins, Py_ssize_t count) noexcept nogil:
@@ -162,15 +185,21 @@ cdef class HistogramGrower(Grower):
                       node.lower, node.upper, total * self.values[index], SMOOTHING * self.hessian_unit,
                       node.lower > -INFINITY or node.upper < INFINITY)
 
-    cdef void finish_group(self, Py_ssize_t group, Bin* histogram, Py_ssize_t n_others, Bin* rest,
-                           const Parent* parents, Scratch* scratch) noexcept nogil:
-        """Complete the two siblings' histograms of these features, and search them while they are in the cache."""
+    cdef void finish_group(self, Py_ssize_t group, const int32_t* rows, Py_ssize_t count, Bin* histogram,
+                           Py_ssize_t parts, Bin* rest, const Parent* parents, Scratch* scratch) noexcept nogil:
+        """Complete the two siblings' histograms of these features, and search them while they are in the cache.
+
+        The rows have been added to `parts` histograms already or, if that is 0, only gathered.
+        """
         cdef Py_ssize_t k, j, side, d = self.binned.d
         cdef const Bin* bins
         cdef Split* split
+        if not parts:
+            clear_group(&self.binned, group, histogram)
+            fill_group(&self.binned, group, rows, self.gathered, count, histogram)
         for k in range(group_start(&self.binned, group), group_start(&self.binned, group + 1)):
             j = self.binned.features[k]
-            finish_feature(&self.binned, j, histogram, self.others, n_others, rest)
+            finish_feature(&self.binned, j, histogram, self.others, max(0, parts - 1), rest)
             for side in range(2):
                 split = self.found + side * d + j
                 split[0] = Split(parents[side].score, 0, 0, j, 0, Missing.UNSEEN)
@@ -219,11 +248,12 @@ cdef class HistogramGrower(Grower):
                     self.share_of(part, histogram) + self.binned.offsets[0], self.binned.sizes[0] + 1)
         parents[0] = self.describe(index, histogram, 0)
         parents[1] = self.describe(sibling, rest, 1)
-        for group in prange(groups, num_threads=threads, schedule="static"):
-            if not parts:
-                clear_group(&self.binned, group, histogram)
-                fill_group(&self.binned, group, rows, self.gathered, count, histogram)
-            self.finish_group(group, histogram, max(0, parts - 1), rest, parents, self.scratch + threadid())
+        if threads == 1:  # even a team of one costs a system call, which a small node does not repay
+            for group in range(groups):
+                self.finish_group(group, rows, count, histogram, parts, rest, parents, self.scratch)
+        else:
+            for group in prange(groups, num_threads=threads, schedule="static"):
+                self.finish_group(group, rows, count, histogram, parts, rest, parents, self.scratch + threadid())
         self.choose_split(index, &parents[0], self.found)
         self.choose_split(sibling, &parents[1], self.found + self.binned.d)
 
@@ -285,7 +315,10 @@ cdef class HistogramGrower(Grower):
         cdef const Node* node = self.nodes + index
         cdef const int32_t* rows = self.rows[node.depth % 2] + node.start + first
         cdef Py_ssize_t column = self.binned.columns[node.split.feature], n = self.binned.n
-        if column < self.binned.n_narrow:
+        cdef bint plain = not self.binned.categorical[node.split.feature] and node.split.missing != Missing.LEFT
+        if column < self.binned.n_narrow and plain:
+            compare_codes(self.binned.narrow + column * n, rows, count, node.split.code, self.sides + first)
+        elif column < self.binned.n_narrow:
             look_up(self.binned.narrow + column * n, rows, count, self.directions, self.sides + first)
         else:
             look_up(self.binned.wide + (column - self.binned.n_narrow) * n, rows, count, self.directions,

@@ -23,6 +23,18 @@ from fastml._compiled.simd cimport ceil_div, lanes, splat, store
 cdef double SUPPORT = 10  # a category with less Hessian than this many average rows is not placed: it goes right
 
 
+cdef inline Py_ssize_t trim_cuts(const Parent* parent, const Bin* running, Bin extra, Cuts* cuts) noexcept nogil:
+    """Drop the vectors of cuts, at either end, that leave a side too few rows. Returns the first cut that is kept."""
+    cdef Py_ssize_t block, count, step = lanes(cuts.sums), first = 0, last = 0
+    cdef Py_ssize_t fewest = <Py_ssize_t>parent.limits.min_count, most = <Py_ssize_t>parent.limits.count - fewest
+    for block in range(cuts.size // step):
+        count = count_of(parent.gradients, running[(block + 1) * step - 1]) + count_of(parent.gradients, extra)
+        first += count < fewest
+        last += count <= most
+    cuts.size = min(cuts.size, (last + 1) * step) - first * step
+    return first * step
+
+
 cdef Py_ssize_t improve(const Parent* parent, const Bin* running, Py_ssize_t size, Bin extra, int sign, Cuts* cuts,
                         Split* split) noexcept nogil:
     """The best cut of these running sums with `extra` on its left, or -1 unless it beats `split`."""
@@ -34,9 +46,10 @@ cdef Py_ssize_t improve(const Parent* parent, const Bin* running, Py_ssize_t siz
     cdef Cuts own = cuts[0]
     cdef double gain
     own.size = size
-    for block in range(ceil_div(size, step)):
+    cdef Py_ssize_t first = trim_cuts(parent, running, extra, &own)
+    for block in range(ceil_div(own.size, step)):
         at = block * step
-        unpack_bins(running + at, extra, bits, &sums, &weights, &counts)
+        unpack_bins(running + first + at, extra, bits, &sums, &weights, &counts)
         store(own.sums + at, sums * sum_unit)
         store(own.weights + at, weights * weight_unit)
         store(own.counts + at, counts)
@@ -54,7 +67,7 @@ cdef Py_ssize_t improve(const Parent* parent, const Bin* running, Py_ssize_t siz
     split.gain = gain
     if sign:
         split.middle = own.left_values[at] / 2 + own.right_values[at] / 2
-    return at
+    return first + at
 
 
 cdef void split_ordered(const Parent* parent, const Bin* bins, Py_ssize_t size, int sign, Scratch* scratch,

@@ -147,20 +147,38 @@ cdef inline void add_bins(Bin* bins, const Bin* more, Py_ssize_t count, int sign
         (<int64_t*>bins)[i] += sign * (<const int64_t*>more)[i]
 
 
+cdef inline void accumulate(Bin* bins, Py_ssize_t count) noexcept nogil:
+    """Running sums, four at a time, so that only one addition in four waits for those before."""
+    cdef Py_ssize_t i, block
+    cdef Bin one, two, three, four, total = make_bin(0, 0)
+    cdef Bin* own
+    for block in range(count // 4):
+        own = bins + 4 * block
+        one = own[0]
+        two = one + own[1]
+        three = two + own[2]
+        four = three + own[3]
+        own[0] = total + one
+        own[1] = total + two
+        own[2] = total + three
+        total = total + four
+        own[3] = total
+    for i in range(count // 4 * 4, count):
+        total = total + bins[i]
+        bins[i] = total
+
+
 cdef void finish_feature(const Binned* binned, Py_ssize_t j, Bin* histogram, const Bin* others, Py_ssize_t n_others,
                          Bin* parent) noexcept nogil:
     """Add in the other threads' histograms, and take the result from `parent`, unless that is NULL.
 
     An ordered feature's bins, but for that of its missing values, become running sums.
     """
-    cdef Py_ssize_t i, other, offset = binned.offsets[j], size = binned.sizes[j]
+    cdef Py_ssize_t other, offset = binned.offsets[j], size = binned.sizes[j]
     cdef Bin* bins = histogram + offset
-    cdef Bin total = make_bin(0, 0)
     for other in range(n_others):
         add_bins(bins, others + other * binned.length + offset, size + 1, 1)
     if not binned.categorical[j]:
-        for i in range(size):
-            total = total + bins[i]
-            bins[i] = total
+        accumulate(bins, size)
     if parent != NULL:
         add_bins(parent + offset, bins, size + 1, -1)
