@@ -19,7 +19,7 @@ def recorded_calls(name, dtype, size, monkeypatch):
         calls.append(copy.deepcopy(args))
         return kernel(*args)
 
-    monkeypatch.setitem(vars(kernels), module, SimpleNamespace(**{function: record}))
+    monkeypatch.setitem(vars(kernels), module, SimpleNamespace(**vars(getattr(kernels, module)) | {function: record}))
     rows = 200 if size == "tiny" else 1000 if module == "smo" else 10_000
     EXERCISES[name](Case(rows, 100, 50, np.dtype(dtype).type, False, np.random.default_rng(0)))
     return calls
