@@ -15,7 +15,7 @@ myst_heading_anchors = 3
 autosummary_ignore_module_all = False
 autodoc_typehints = "none"  # the docstrings give the types
 numpydoc_show_class_members = False
-suppress_warnings = ["ref.ref"]  # methods inherited from scikit-learn cite its own guide
+suppress_warnings = ["ref.ref", "ref.term"]  # methods inherited from scikit-learn cite its own guide and glossary
 
 
 def escape_underscores(app: Any, what: str, name: str, member: Any, options: Any, lines: list[str]) -> None:
@@ -23,5 +23,12 @@ def escape_underscores(app: Any, what: str, name: str, member: Any, options: Any
     lines[:] = [re.sub(r"(shape .*)", lambda shape: re.sub(r"_\b(?!`)", r"\\_", shape[0]), line) for line in lines]
 
 
+def skip_imported(app: Any, what: str, name: str, member: Any, skip: bool, options: Any) -> bool | None:
+    """The splitters and scorers are scikit-learn's, and its own manual describes them."""
+    is_top_level = getattr(member, "__qualname__", "") == name
+    return True if is_top_level and member.__module__.startswith("sklearn.") else None
+
+
 def setup(app: Any) -> None:
+    app.connect("autodoc-skip-member", skip_imported)
     app.connect("autodoc-process-docstring", escape_underscores, priority=0)
