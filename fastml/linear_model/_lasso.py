@@ -9,14 +9,14 @@ import numpy as np
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.input.sparsity import as_configured
-from fastml._base.search.sharing import fit_each, fit_in_groups
+from fastml._base.search.sharing import AMPLE_ITERATIONS, fit_each, fit_in_groups
 from fastml._solvers.glm.elastic_net import Path, PathPoint, penalty_of, uses_gram
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._solvers.lstsq.tsqr import RFactor
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
-from fastml.linear_model._sharing import AMPLE_ITERATIONS, SharesMoments
+from fastml.linear_model._sharing import SharesMoments
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 SHARED_RULES = {

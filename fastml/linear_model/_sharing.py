@@ -13,8 +13,15 @@ from fastml._base.input.targets import sample_weights
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.protocol import SharesWork
 from fastml._base.search.rows import count_cells
-from fastml._base.search.sharing import AMPLE_ITERATIONS as AMPLE_ITERATIONS
-from fastml._base.search.sharing import FitFold, fit_each, fit_in_groups, merged_summaries, setting_of, take_chunk
+from fastml._base.search.sharing import (
+    AMPLE_ITERATIONS,
+    FitFold,
+    fit_each,
+    fit_in_groups,
+    merged_summaries,
+    setting_of,
+    take_chunk,
+)
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS
 from fastml._solvers.glm.newton import Fit
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
