@@ -360,6 +360,81 @@ template <class T> SIMD Vec<T> logarithm(Vec<T> v) {
     return {__builtin_convertvector(e, typename V::Raw) * T(1 / LOG2_E) + s * series + v.raw * 0};  // NaN stays NaN
 }
 
+// ---- conversions and gathers
+
+// A vector of doubles from as many integers.
+SIMD Vec<double> load_integers(const int32_t* from) {
+#if defined(__AVX512F__)
+    return {_mm512_maskz_cvtepi32_pd(0xff, _mm256_loadu_si256((const __m256i*)from))};
+#else
+    Vec<double> v;
+    for (int i = 0; i < Vec<double>::LANES; i++) v.raw[i] = from[i];
+    return v;
+#endif
+}
+
+typedef int64_t Pair __attribute__((vector_size(16)));
+
+// Two floats, each scaled and cut to an integer; the second is then shifted left by `bits`.
+SIMD Pair truncate_pair(const float* pair, double first_scale, double second_scale, int bits) {
+#if defined(__AVX512F__)
+    __m128d both = _mm_cvtps_pd((__m128)_mm_loadl_epi64((const __m128i*)pair)) * __m128d{first_scale, second_scale};
+    return (Pair)_mm_sllv_epi64(_mm_cvttpd_epi64(both), __m128i{0, bits});
+#else
+    return Pair{int64_t(pair[0] * first_scale), int64_t(pair[1] * second_scale) << bits};
+#endif
+}
+
+// Lane i of `first` and of `second` get the two halves of pair index[i].
+SIMD void gather_pairs(const double* pairs, const int32_t* index, Vec<double>* first, Vec<double>* second) {
+#if defined(__AVX512F__)  // half as many loads as two gather instructions make
+    __m512d halves[2];
+    for (int h = 0; h < 2; h++) {
+        auto at = [&](int i) { return _mm_loadu_pd(pairs + 2 * std::ptrdiff_t(index[2 * i + h])); };
+        halves[h] = _mm512_maskz_broadcast_f64x2(0xff, at(0));
+        for (int i = 1; i < 4; i++) halves[h] = _mm512_mask_broadcast_f64x2(halves[h], 3 << 2 * i, at(i));
+    }
+    first->raw = _mm512_maskz_unpacklo_pd(0xff, halves[0], halves[1]);
+    second->raw = _mm512_maskz_unpackhi_pd(0xff, halves[0], halves[1]);
+#else
+    for (int i = 0; i < Vec<double>::LANES; i++) {
+        first->raw[i] = pairs[2 * std::ptrdiff_t(index[i])];
+        second->raw[i] = pairs[2 * std::ptrdiff_t(index[i]) + 1];
+    }
+#endif
+}
+
+// ---- compression
+
+// Of `count` rows, at most 64, write to `left` those whose side is 1 and to `right` the others; return how
+// many went left. All loads come first, since a processor may let none pass a store whose address it lacks.
+SIMD std::ptrdiff_t deal_rows(const int32_t* rows, const uint8_t* sides, std::ptrdiff_t count, int32_t* left, int32_t* right) {
+#if defined(__AVX512F__)
+    constexpr int VECTORS = 4;
+    uint64_t present = count == 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
+    __m512i flags = _mm512_maskz_loadu_epi8(present, sides), values[VECTORS];
+    uint64_t chosen = _mm512_test_epi8_mask(flags, flags);
+    for (int v = 0; v < VECTORS; v++) values[v] = _mm512_maskz_loadu_epi32(present >> 16 * v, rows + 16 * v);
+    auto append = [](int32_t*& to, uint16_t bits, __m512i from) {
+        _mm512_mask_storeu_epi32(to, (1u << __builtin_popcount(bits)) - 1, _mm512_maskz_compress_epi32(bits, from));
+        to += __builtin_popcount(bits);
+    };
+    for (int v = 0; v < VECTORS; v++) {
+        append(left, chosen >> 16 * v, values[v]);
+        append(right, (present & ~chosen) >> 16 * v, values[v]);
+    }
+    return __builtin_popcountll(chosen);
+#else
+    std::ptrdiff_t lefts = 0;
+    for (std::ptrdiff_t i = 0; i < count; i++) {
+        int32_t* places[2] = {right + (i - lefts), left + lefts};
+        *places[sides[i]] = rows[i];
+        lefts += sides[i];
+    }
+    return lefts;
+#endif
+}
+
 // ---- products of bytes
 
 #define BYTE_TILE_ROWS 6
