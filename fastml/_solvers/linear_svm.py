@@ -18,6 +18,7 @@ from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.minimize import solve, solve_hinge
 from fastml._solvers.glm.newton import CURE, Control, can_factorise
 from fastml._solvers.glm.objective import SMALLEST, Objective, Penalty
+from fastml._solvers.small_svm import solve_small
 from fastml._types.enums import Family
 from fastml._typing import Array
 
@@ -138,7 +139,11 @@ def solve_svms(
 ) -> list[Solution]:
     """For objectives over one X, whose ``row_squares`` are given. ``last`` solves them under another penalty."""
 
+    exact = solve_small(objectives, penalty, control)
+
     def solve_one(at: int) -> Solution:
+        if found := exact[at]:
+            return Solution(*found)
         return _solve_svm(objectives[at], penalty, control, None if penalty.l1 else squares, last[at] if last else None)
 
     places = range(len(objectives))

@@ -1,0 +1,75 @@
+"""The squared hinge with an L2 penalty, where one of X's sides is so short that a class takes one call of a kernel.
+
+The intercept is the coefficient of a constant column, and is penalised like any other.
+"""
+
+import numpy as np
+
+from fastml._backend import kernels
+from fastml._backend.threads import blas_for, check_cancelled
+from fastml._solvers.glm.batch_of_one import MOST_STEPS
+from fastml._solvers.glm.newton import Control, can_factorise
+from fastml._solvers.glm.objective import Objective, Penalty
+from fastml._types.batch import LinearCost, Problems
+from fastml._types.enums import Family
+from fastml._typing import Array
+
+MOST_PRODUCTS = 2**21  # rows times columns squared, up to which Python costs more than the Hessians of all the rows
+MOST_DUAL_CONDITION = 1e8  # of the rows' Gram matrix with its ridge: the dual loses so many digits
+EXHAUSTED = 1e-18  # of the cost at zero: the dual is solved until less is left to gain
+
+Found = tuple[Array, list[float]] | None  # W, and the cost per unit of weight after each step
+
+
+def solve_small(objectives: list[Objective], penalty: Penalty, control: Control) -> list[Found]:
+    """For objectives over one X. None stands for one that is left to the general solvers, which name any fault."""
+    first = objectives[0]
+    n, d, _, _, dense = first.layout
+    is_wide = n < d and can_factorise(first)
+    suits = dense and first.loss.family == Family.SQUARED_HINGE and not penalty.l1 and not control.verbose
+    if not suits or not (is_wide or n * d * d <= MOST_PRODUCTS):
+        return [None] * len(objectives)
+    scaling = first.intercept_scaling or 0.0
+    Z = np.column_stack([first.X, np.full(n, float(scaling))])
+    if is_wide:
+        with blas_for(n * n * d), np.errstate(over="ignore", invalid="ignore"):
+            gram = Z @ Z.T
+            solutions = [_through_dual(Z, gram, objective, penalty, control) for objective in objectives]
+    else:
+        solutions = [_by_newton(Z, objective, penalty, control) for objective in objectives]
+    for W, _ in filter(None, solutions):
+        W[0, -1] *= scaling
+    return solutions
+
+
+def _by_newton(Z: Array, objective: Objective, penalty: Penalty, control: Control) -> Found:
+    steps = min(control.max_iter, MOST_STEPS)
+    cost = LinearCost(objective.loss, False, l2=penalty.l2, tolerance=control.tol**2, max_iter=steps)
+    history = np.zeros((1, steps))
+    problems = Problems(np.array([0, len(Z)]), None)
+    W, taken, _ = kernels.batch.fit_linear(
+        Z, objective.y, objective.weights, None, problems, cost, None, len(Z), history
+    )
+    return (W[0, :, :-1], history[0, : taken[0]].tolist()) if taken[0] else None
+
+
+def _through_dual(Z: Array, gram: Array, objective: Objective, penalty: Penalty, control: Control) -> Found:
+    """The dual, which fastml.reference.linear_dual states, is a quadratic over alpha >= 0: an active set solves it."""
+    check_cancelled()
+    weights = np.ones(len(Z)) if objective.weights is None else objective.weights
+    present = weights > 0
+    ridge = penalty.l2 / 2 / np.where(present, weights, weights.max())
+    if not gram.trace() < MOST_DUAL_CONDITION * ridge.min():
+        return None
+    signs = (2 * objective.y - 1) * present
+    H = gram * signs * signs[:, None]
+    H.flat[:: len(H) + 1] += ridge
+    zeros = np.zeros(len(Z))
+    enough = EXHAUSTED * objective.weight / penalty.l2
+    alpha = kernels.active_set.minimise_l1_quadratic(H, -1.0 * present, zeros, zeros, zeros, enough)
+    w = (signs * alpha) @ Z
+    slacks = 1 - signs * (Z @ w)
+    loss = weights @ np.maximum(slacks, 0) ** 2
+    cost = float(loss + penalty.l2 / 2 * w @ w)
+    duality_gap = loss - penalty.l2 * (slacks - ridge * alpha / 2) @ alpha
+    return (w[None], [cost / objective.weight]) if duality_gap <= control.tol**2 * cost else None
