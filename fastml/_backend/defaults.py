@@ -12,6 +12,8 @@ from fastml._compiled import centers as centers
 from fastml._compiled import chains as chains
 from fastml._compiled import column_maps as column_maps
 from fastml._compiled import columns as columns
+from fastml._compiled import compact_rows as compact_rows
+from fastml._compiled import covariances as covariances
 from fastml._compiled import csr as csr
 from fastml._compiled import densities as densities
 from fastml._compiled import dictionary as dictionary

@@ -4,6 +4,7 @@ from abc import ABCMeta, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import lapack
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
@@ -16,6 +17,7 @@ from fastml._solvers.em import EM
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._training import BaumWelch, Emissions, Parameters, Priors, require_possible
 
+EPSILON = float(np.finfo(float).eps)
 TRIAL_STEPS = 6  # that choose among the ways to start
 PRIOR = rules.NON_NEGATIVE | rules.Rule(
     "an array of such", lambda value: rules.each(rules.NON_NEGATIVE).allows(np.ravel(value))
@@ -296,8 +298,16 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         ndarray of shape (n_components,)
         """
         k = self.n_components
-        balance = np.vstack([self._model()["t"].T - np.eye(k), np.ones(k)])
-        return np.asarray(np.linalg.lstsq(balance, np.eye(k + 1)[k])[0].clip(0))
+        transitions = self._given("smce").get("t")
+        if transitions is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit, or set transmat_.")
+        # The shares are unchanged by a step and add up to 1. Of several such, the one of least norm is given.
+        balance = np.ones((k + 1, k), order="F")
+        balance[:k] = transitions.T
+        balance.flat[:: k + 1] -= 1
+        totals = np.zeros(k + 1)
+        totals[k] = 1
+        return np.asarray(np.maximum(lapack.dgelss(balance, totals, (k + 1) * EPSILON)[1][:k], 0))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None

@@ -26,6 +26,7 @@ from fastml.hmm._training import (
 )
 
 MOST_SYMBOLS = 10**7
+DENSE_SYMBOLS = 64  # up to which a window's dense tally is no larger than a few of its posteriors
 RANDOM_STARTS = 4
 
 
@@ -168,7 +169,8 @@ class CategoricalEmissions(Emissions):
         self.prior = prior
 
     def log_likelihoods(self, model: Parameters, out: Array) -> Array:
-        table = np.vstack([log_of(model["e"].T), np.zeros(self.count)])
+        table = np.zeros((self.symbols + 1, self.count))
+        table[:-1] = log_of(model["e"].T)
         return table.take(self.codes, axis=0, out=out, mode="clip")
 
     def _counts(self, posteriors: Array) -> Array:
@@ -179,7 +181,11 @@ class CategoricalEmissions(Emissions):
 
     def _tallies(self, rows: Array, codes: Array) -> Matrix:
         """Each row's shares of the symbols, as square roots, so that k-means uses the Hellinger distance."""
-        counts = csr_array((np.ones(len(rows)), (rows, codes)), (rows.max() + 1, self.symbols + 1))
+        height, width = int(rows.max()) + 1, self.symbols + 1
+        if width <= DENSE_SYMBOLS:
+            table = np.bincount(rows * width + codes, minlength=height * width).reshape(height, width)
+            return unit_rows(np.sqrt(table))
+        counts = csr_array((np.ones(len(rows)), (rows, codes)), (height, width))
         counts.data = np.sqrt(counts.data)
         return unit_rows(counts)
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
 from fastml._base.stats import covariance_types
-from fastml._base.stats.gaussians import Gaussians, group_moments, whiteners_of
+from fastml._base.stats.gaussians import Gaussians, group_moments, whiten
 from fastml._base.stats.moments import Moments, column_spread, diagonals, outer_squares, per_mass
 from fastml._solvers.kmeans.partitions import kmeans_partitions, nearest_labels
 from fastml._typing import Array
@@ -31,6 +31,10 @@ class Settings(NamedTuple):
     covars_weight: float
 
 
+def _gaussians(means: Array, covariances: Array) -> Gaussians:
+    return Gaussians(np.ascontiguousarray(means, float), *whiten(covariances, CURE))
+
+
 class GaussianEmissions(Emissions):
     def __init__(self, X: Array, settings: Settings) -> None:
         self.X = X
@@ -45,13 +49,13 @@ class GaussianEmissions(Emissions):
         return Gaps(self.X)
 
     def log_likelihoods(self, model: Parameters, out: Array) -> Array:
-        gaussians = Gaussians.of(model["m"], whiteners_of(model["c"], CURE))
+        gaussians = _gaussians(model["m"], model["c"])
         return gaussians.log_densities(self.X, out) if self.complete else self.gaps.log_densities(gaussians, out)
 
     def _sums(self, means: Array, covariances: Array, posteriors: Array) -> tuple[Array, Array, Array]:
         if self.complete:
             return kernels.mixtures.soft_moments(self.X, posteriors, means, self.full)
-        return self.gaps.soft_moments(Gaussians.of(means, whiteners_of(covariances, CURE)), posteriors)
+        return self.gaps.soft_moments(_gaussians(means, covariances), posteriors)
 
     def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
         _, kind, _, means_prior, means_weight, prior, covars_weight = self.settings

@@ -47,8 +47,11 @@ class Priors(NamedTuple):
 
 def dirichlet_mode(counts: Array, prior: Any, before: Array) -> Array:
     """Each row's mode under a Dirichlet prior. A zero stays zero, and a row without counts stays as it was."""
-    counts = np.maximum(counts + np.asarray(prior) - 1, 0) * (before > 0) if np.any(prior != 1) else counts
+    if not (isinstance(prior, int | float) and prior == 1):
+        counts = np.maximum(counts + (np.asarray(prior) - 1), 0) * (before > 0)
     totals = counts.sum(axis=-1, keepdims=True)
+    if np.count_nonzero(totals) == totals.size:
+        return np.divide(counts, totals, order="C")
     return np.asarray(np.divide(counts, totals, out=before.copy(), where=totals > 0))
 
 
@@ -63,7 +66,7 @@ def smoothed_labels(labels: Array, count: int) -> Array:
 
 
 def require_possible(likelihoods: Array) -> None:
-    if np.isneginf(likelihoods).any():
+    if likelihoods[likelihoods.argmin()] == -np.inf:
         raise ValueError(
             f"Sequence {likelihoods.argmin()} is impossible under the model: it needs a start, transition or symbol "
             "whose probability is 0. A prior above 1 keeps fitted probabilities positive."
@@ -97,7 +100,9 @@ class BaumWelch:
         )
         require_possible(likelihoods)
         better = self.emissions.maximise(model, self.posteriors, self.letters) | {
-            "s": dirichlet_mode(self.posteriors[self.bounds[:-1]].sum(axis=0), self.priors.start, model["s"]),
+            "s": dirichlet_mode(
+                self.posteriors.take(self.bounds[:-1], axis=0).sum(axis=0), self.priors.start, model["s"]
+            ),
             "t": dirichlet_mode(counts, self.priors.transitions, model["t"]),
         }
         return float(likelihoods.sum()), model | {key: value for key, value in better.items() if key in self.letters}

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.caching import cached_property
 from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats import covariance_types
-from fastml._base.stats.gaussians import Gaussians, are_positive_definite, class_moments, whiteners_of
-from fastml._base.stats.moments import Moments, diagonals, per_mass
+from fastml._base.stats.gaussians import Gaussians, class_moments, log_of, whiten
+from fastml._base.stats.moments import Moments, diagonals
 from fastml._typing import Array
 
 FLOOR = 1e-6  # of each column's variance in the tightest group of the first start
@@ -25,13 +26,21 @@ class Mixture(NamedTuple):
     covariances: Array
 
     def gaussians(self) -> Gaussians:
-        return Gaussians.of(self.means, whiteners_of(self.covariances, CURE), self.weights)
+        whiteners, peaks = whiten(self.covariances, CURE)
+        return Gaussians(np.ascontiguousarray(self.means), whiteners, peaks + log_of(self.weights))
+
+    def valid_gaussians(self) -> Gaussians | None:
+        """None if a weight is negative or a covariance is not positive definite."""
+        whiteners, peaks, failure = kernels.covariances.whiten(self.covariances)
+        if failure >= 0 or not self.weights.min() >= 0:
+            return None
+        return Gaussians(self.means, whiteners, peaks + log_of(self.weights))
 
 
 def has_collapsed(before: Mixture, after: Mixture) -> bool:
-    if not are_positive_definite(after.covariances):
+    whiteners, _, failure = kernels.covariances.whiten(after.covariances)
+    if failure >= 0:
         return True
-    whiteners = after.gaussians().whiteners
     stretched = before.covariances * whiteners if whiteners.shape[1] == 1 else before.covariances @ whiteners
     return bool((whiteners * stretched).sum(axis=1).max() > COLLAPSE)
 
@@ -58,19 +67,21 @@ class MixtureFit:
             return [self._maximise(moments) for moments in found]
         return [Mixture(mass / mass.sum(), means, covariances) for mass, means, _ in found]
 
-    def _maximise(self, moments: Moments) -> Mixture:
+    @cached_property
+    def _floor_term(self) -> Array:
         assert self.floors is not None
+        return covariance_types.as_diagonal(self.kind, self.floors)
+
+    def _maximise(self, moments: Moments) -> Mixture:
         covariances = covariance_types.estimate(self.kind, moments.scatter, moments.mass)
-        covariances += covariance_types.as_diagonal(self.kind, self.floors)
+        covariances += self._floor_term
         return Mixture(moments.mass / moments.mass.sum(), moments.means, covariances)
 
-    def step(self, mixture: Mixture) -> tuple[float, Mixture]:
-        """The mean log-likelihood, and the next mixture."""
-        mass, first, second, likelihood = self.rows.sweep(_expect, mixture.gaussians())
-        moments = Moments.about(mixture.means, mass, first, second)
-        diagonals(moments.scatter)[:] += SHIFT_ROUNDING * first * per_mass(first, mass)
-        better = self._maximise(moments)
-        if self.kind != "tied":
+    def step(self, mixture: Mixture, gaussians: Gaussians | None = None) -> tuple[float, Mixture]:
+        """The mean log-likelihood, and the next mixture. ``gaussians`` are the mixture's own, if they are known."""
+        mass, first, second, likelihood = self.rows.sweep(_expect, gaussians or mixture.gaussians())
+        better = self._maximise(Moments.about(mixture.means, mass, first, second, SHIFT_ROUNDING))
+        if self.kind != "tied" and np.count_nonzero(mass) < len(mass):
             better.covariances[mass == 0] = mixture.covariances[mass == 0]
         return likelihood / mass.sum(), better
 

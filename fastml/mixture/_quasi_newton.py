@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._base.stats import covariance_types
-from fastml._base.stats.gaussians import are_positive_definite
+from fastml._base.stats.gaussians import Gaussians
 from fastml._base.stats.moments import outer_squares, per_mass
 from fastml._typing import Array
 from fastml.mixture._em import Mixture
@@ -24,18 +24,25 @@ WOLFE = 0.9  # Wolfe's curvature condition: a step that leaves more of the slope
 
 class Point(NamedTuple):
     mixture: Mixture
+    position: Array  # the mixture, flat
     likelihood: float
     gradient: Array  # flat
     stepped: Mixture  # by EM
 
 
+class Pair(NamedTuple):
+    move: Array
+    change: Array  # of the gradient, with its sign reversed
+    curvature: float  # their inner product
+
+
 def _flat(mixture: Mixture) -> Array:
-    return np.concatenate([part.ravel() for part in mixture])
+    return np.concatenate(mixture, axis=None)
 
 
 def _shaped(flat: Array, like: Mixture) -> Mixture:
-    parts = np.split(flat, np.cumsum([part.size for part in like])[:-1])
-    return Mixture(*(part.reshape(one.shape) for part, one in zip(parts, like, strict=True)))
+    k, d = like.means.shape
+    return Mixture(flat[:k], flat[k : k + k * d].reshape(k, d), flat[k + k * d :].reshape(k, -1, d))
 
 
 def _product(like: Array) -> Callable[[Array, Array], Array]:
@@ -46,28 +53,28 @@ def _product(like: Array) -> Callable[[Array, Array], Array]:
 class QuasiNewton:
     """Called as an EM step is. It remembers the curvature for as long as it is given its own last result."""
 
-    def __init__(self, step: Callable[[Mixture], tuple[float, Mixture]], kind: str) -> None:
+    def __init__(self, step: Callable[[Mixture, Gaussians], tuple[float, Mixture]], kind: str) -> None:
         self.step = step
         self.kind = kind
         self.point: Point | None = None
-        self.pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
+        self.pairs: deque[Pair] = deque(maxlen=MEMORY)
 
     def __call__(self, mixture: Mixture) -> tuple[float, Mixture]:
         start = self.point if self.point is not None and mixture is self.point.stepped else None
         found = None if start is None else self._line_search(start)
         if start is None or found is None:
             self.pairs.clear()
-            found = self._evaluate(mixture)
+            found = self._evaluate(mixture, mixture.gaussians())
         else:
-            move, change = _flat(found.mixture) - _flat(start.mixture), start.gradient - found.gradient
-            if move @ change > 0:
-                self.pairs.append((move, change))
+            move, change = found.position - start.position, start.gradient - found.gradient
+            if (curvature := float(move.dot(change))) > 0:
+                self.pairs.append(Pair(move, change, curvature))
         self.point = found
         return found.likelihood, found.stepped
 
-    def _evaluate(self, mixture: Mixture) -> Point:
-        likelihood, stepped = self.step(mixture)
-        whiteners = mixture.gaussians().whiteners
+    def _evaluate(self, mixture: Mixture, gaussians: Gaussians) -> Point:
+        likelihood, stepped = self.step(mixture, gaussians)
+        whiteners = gaussians.whiteners
         times = _product(mixture.covariances)
         precisions = whiteners**2 if whiteners.shape[1] == 1 else whiteners @ whiteners.swapaxes(1, 2)
         shifts = stepped.means - mixture.means
@@ -78,7 +85,7 @@ class QuasiNewton:
             shares * times(shifts[:, None], precisions),
             shares / 2 * times(times(precisions, growth), precisions),
         )
-        return Point(mixture, likelihood, _flat(gradient), stepped)
+        return Point(mixture, _flat(mixture), likelihood, _flat(gradient), stepped)
 
     def _precondition(self, gradient: Array, mixture: Mixture) -> Array:
         weights, _, covariances = mixture
@@ -97,25 +104,24 @@ class QuasiNewton:
         """By L-BFGS's two-loop recursion."""
         residual = point.gradient.copy()
         alphas = []
-        for move, change in reversed(self.pairs):
-            alphas.append(move @ residual / (move @ change))
+        for move, change, curvature in reversed(self.pairs):
+            alphas.append(move.dot(residual) / curvature)
             residual -= alphas[-1] * change
         direction = self._precondition(residual, point.mixture)
-        for (move, change), alpha in zip(self.pairs, reversed(alphas), strict=True):
-            direction += (alpha - change @ direction / (move @ change)) * move
+        for (move, change, curvature), alpha in zip(self.pairs, reversed(alphas), strict=True):
+            direction += (alpha - change.dot(direction) / curvature) * move
         return direction
 
     def _line_search(self, start: Point) -> Point | None:
         """A likelier point along the direction, if there is one."""
-        origin = _flat(start.mixture)
         direction = self._direction(start)
         best = start
         length = 1.0
         for _ in range(MOST_TRIALS):
-            trial = _shaped(origin + length * direction, start.mixture)
-            found = None
-            if (trial.weights >= 0).all() and are_positive_definite(trial.covariances):
-                found = self._evaluate(trial._replace(weights=trial.weights / trial.weights.sum()))
+            trial = _shaped(start.position + length * direction, start.mixture)
+            trial.weights[:] /= trial.weights.sum()
+            gaussians = trial.valid_gaussians()
+            found = None if gaussians is None else self._evaluate(trial, gaussians)
             if found is not None and found.likelihood > best.likelihood:
                 best = found
                 if length < 1 or found.gradient @ direction < WOLFE * (start.gradient @ direction):

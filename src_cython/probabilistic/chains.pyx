@@ -57,21 +57,26 @@ cdef struct Chain:
     const double* logs  # their logarithms
 
 
-cdef int view_chain(Chain* chain, const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, start, transitions,
-                    Arena arena) except -1:
-    cdef Py_ssize_t n = emissions.shape[0], k = emissions.shape[1], stride = padded(&emissions[0, 0], k)
-    if start.shape != (k,) or transitions.shape != (k, k):
+cdef int view_chain(Chain* chain, const double[:, ::1] emissions, const Py_ssize_t[::1] bounds,
+                    const double[:] start, const double[:, :] transitions, Arena arena) except -1:
+    cdef Py_ssize_t i, j, n = emissions.shape[0], k = emissions.shape[1], stride = padded(&emissions[0, 0], k)
+    if not len(start) == len(transitions) == transitions.shape[1] == k:
         raise ValueError("the start and transition probabilities must match the states")
-    if len(bounds) < 2 or bounds[0] != 0 or bounds[len(bounds) - 1] != n or np.diff(bounds).min() < 1:
+    cdef bint rising = len(bounds) > 1 and bounds[0] == 0 and bounds[len(bounds) - 1] == n
+    for i in range(1, len(bounds)):
+        rising &= bounds[i] > bounds[i - 1]
+    if not rising:
         raise ValueError("the bounds must rise from 0 to the number of steps")
-    tables = np.zeros((3 * k + 1, stride))
-    tables[:, :k] = np.vstack([transitions, transitions.T, transitions, start])
-    with np.errstate(divide="ignore"):
-        tables[2 * k:] = np.log(tables[2 * k:])
-    arena.blocks.append(tables)
-    cdef const double[:, ::1] view = tables
-    chain[0] = Chain(&emissions[0, 0], &bounds[0], n, k, stride, len(bounds) - 1, &view[3 * k, 0], &view[0, 0],
-                     &view[k, 0], &view[2 * k, 0])
+    cdef double* forwards = <double*>arena.zeros((3 * k + 1) * stride, sizeof(double))
+    cdef double* backwards = forwards + k * stride
+    cdef double* logs = backwards + k * stride
+    cdef double* log_start = logs + k * stride
+    for i in range(k):
+        log_start[i] = log(start[i])
+        for j in range(k):
+            forwards[i * stride + j] = backwards[j * stride + i] = transitions[i, j]
+            logs[i * stride + j] = log(transitions[i, j])
+    chain[0] = Chain(&emissions[0, 0], &bounds[0], n, k, stride, len(bounds) - 1, log_start, forwards, backwards, logs)
     return 0
 
 

@@ -178,11 +178,24 @@ cdef tuple run(Pass* work, Arena arena):
                      summaries + part * stride, interrupt)
         merge_parts(summaries, parts, stride, size, &merged[0])
     interrupt.check()
-    sums = merged.base[:size - 1].reshape(k, -1, work.width)[:, :d + 1, :d + 1]
-    second = sums[:, 1:, 1:]
-    if work.model.full:
-        second = second + np.triu(second, 1).swapaxes(1, 2)
-    return sums[:, 0, 0], sums[:, 0, 1:], second, merged[size - 1]
+    return *unpack(work, &merged[0]), merged[size - 1]
+
+
+cdef tuple unpack(const Pass* work, const double* sums):
+    """Each Gaussian's mass, first sums and second sums, as arrays."""
+    cdef Py_ssize_t c, i, j, d = work.X.d, k = work.model.k, height = d if work.model.full else 1
+    cdef double[::1] mass = np.empty(k)
+    cdef double[:, ::1] first = np.empty((k, d))
+    cdef double[:, :, ::1] second = np.empty((k, height, d))
+    for c in range(k):
+        mass[c] = sums[0]
+        for j in range(d):
+            first[c, j] = sums[1 + j]
+        for i in range(height):
+            for j in range(d):
+                second[c, i, j] = sums[(1 + min(i, j)) * work.width + 1 + max(i, j)]
+        sums += work.size
+    return mass.base, first.base, second.base
 
 
 def soft_moments(X, const double[:, ::1] shares, const double[:, ::1] means, bint full):

@@ -3,6 +3,7 @@
 Scatters, covariances and whiteners have shape (k, d, d), or (k, 1, d) where only the diagonals matter.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ LAST_ROWS = 1024  # in which a row of each group is first looked for
 def members(codes: Array, count: int) -> list[Array]:
     """The rows of each group, in order."""
     order, starts = grouped(codes, count)
-    return np.split(order, starts[1:-1])
+    return [order[start:stop] for start, stop in pairwise(starts.tolist())]
 
 
 def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: Array, means: Array) -> Array:
@@ -122,15 +123,15 @@ def are_positive_definite(covariances: Array) -> bool:
 
 def whiteners_of(covariances: Array, cure: str) -> Array:
     """Upper triangles P with P P' the inverse covariances. One that is singular is an error that ends with ``cure``."""
-    definite = (diagonals(covariances) > 0).all(axis=1)
-    if covariances.shape[1] > 1:
-        factors, failures = zip(*map(lapack.dpotrf, covariances), strict=True)
-        definite &= np.equal(failures, 0)
-    if not definite.all():
-        raise ValueError(f"Covariance {definite.argmin()} is not positive definite. {cure}")
-    if covariances.shape[1] == 1:
-        return np.asarray(1 / np.sqrt(covariances))
-    return np.array([lapack.dtrtri(factor, overwrite_c=True)[0] for factor in factors], order="C")
+    return whiten(covariances, cure)[0]
+
+
+def whiten(covariances: Array, cure: str) -> tuple[Array, Array]:
+    """``whiteners_of``, and each Gaussian's log-density at its mean."""
+    whiteners, peaks, failure = kernels.covariances.whiten(np.ascontiguousarray(covariances, float))
+    if failure >= 0:
+        raise ValueError(f"Covariance {failure} is not positive definite. {cure}")
+    return whiteners, peaks
 
 
 def log_of(probabilities: Array | float) -> Array:

@@ -15,6 +15,7 @@ from fastml._typing import Array, Matrix
 
 QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
 LEAST_SQUARE = 1e-290  # a sum of squares below this has lost digits, or its reciprocal overflows
+FEW_CODES = 4096  # up to which NumPy's radix sort takes less time than making a sparse matrix
 FINEST = 1e-6  # a floor finer than this share of the usual one would be lost in a wide group's rounding
 
 
@@ -28,14 +29,17 @@ def sample_rows(n: int, weights: Array | None) -> Array:
 
 def median_of(X: Matrix, rows: Array) -> Array:
     """An origin to subtract before summing. It is one of each column's own values, so a constant becomes exactly 0."""
-    sample = X[rows]
     middle = len(rows) // 2
-    if isinstance(sample, np.ndarray):
-        return np.asarray(np.sort(sample, axis=0)[middle])
-    columns, counts = np.unique(sample.indices, return_counts=True)
+    if is_dense(X):
+        return np.asarray(np.sort(X[rows], axis=0)[middle])
+    spans = list(map(slice, X.indptr[rows].tolist(), X.indptr[rows + 1].tolist()))
+    columns = np.concatenate([X.indices[span] for span in spans])
     origin = np.zeros(X.shape[1], X.dtype)
-    common = columns[counts > middle]  # every other median is zero
-    origin[common] = np.sort(to_dense(sample[:, common]), axis=0)[middle]
+    ordered = np.sort(columns)
+    # Only a column that over half of the rows hold can have a median other than zero.
+    common = np.unique(ordered[middle:][ordered[middle:] == ordered[: max(len(ordered) - middle, 0)]])
+    if len(common):
+        origin[common] = np.sort(to_dense(X[rows][:, common]), axis=0)[middle]
     return origin
 
 
@@ -96,11 +100,11 @@ class Moments(NamedTuple):
     scatter: Array  # about the means
 
     @classmethod
-    def about(cls, origins: Array, mass: Array, first: Array, second: Array) -> "Moments":
-        """From sums about origins that lie near the means."""
-        shifts = per_mass(first, mass)
-        scatter = second - mass[:, None, None] * outer_squares(shifts, second)
-        np.maximum(diagonals(scatter), 0, out=diagonals(scatter))
+    def about(cls, origins: Array, mass: Array, first: Array, second: Array, rounding: float = 0) -> "Moments":
+        """From sums about origins near the means. A variance gains ``rounding`` of its mean's squared shift."""
+        first = np.ascontiguousarray(first)
+        second = np.ascontiguousarray(second)
+        shifts, scatter = kernels.covariances.recenter(np.ascontiguousarray(mass, float), first, second, rounding)
         return cls(mass, origins + shifts, scatter)
 
     def merged(self, other: "Moments") -> "Moments":
@@ -142,6 +146,8 @@ class Moments(NamedTuple):
 
 def grouped(codes: Array, count: int) -> tuple[Array, Array]:
     """The rows in the order of their groups, and where each group starts and the last ends. It is a counting sort."""
+    if max(len(codes), count) <= FEW_CODES:
+        return codes.astype(np.uint16).argsort(kind="stable"), np.append(0, np.bincount(codes, None, count).cumsum())
     table = csr_array((np.ones(len(codes), bool), codes, np.arange(len(codes) + 1)), (len(codes), count))
     table = check_sparse_indices(table).tocsc()
     return table.indices.astype(np.intp), table.indptr.astype(np.intp)

@@ -73,12 +73,14 @@ def _is_degenerate(X: Matrix, groups: list[Array], rank: int) -> bool:
     """
     if min(map(len, groups)) <= rank:
         return True
-    for column in (to_dense(X[:, j : j + 1]).ravel() for j in range(X.shape[1])):
-        for values in (column[rows] for rows in groups):
-            median = np.partition(values, len(values) // 2)[len(values) // 2]
-            others = np.mean(values != median)
-            if others < 0.5 and others < np.mean(column != median) / 2:
-                return True
+    columns = to_dense(X).T  # there are at most MOST_WHITENED
+    for rows in groups:
+        values = np.sort(columns[:, rows])
+        medians = values[:, len(rows) // 2, None]
+        others = np.count_nonzero(values != medians, axis=1) / len(rows)
+        tied = np.flatnonzero(others < 0.5)
+        if len(tied) and (others[tied] < np.mean(columns[tied] != medians[tied], axis=1) / 2).any():
+            return True
     return False
 
 

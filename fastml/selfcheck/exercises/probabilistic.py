@@ -44,6 +44,19 @@ def _(case: Case) -> None:
     kernels.densities.normalize(case.random.normal(size=(case.n, case.k)) * case.random.choice([1, 1e4], (case.n, 1)))
 
 
+@exercises("covariances.recenter")
+def _(case: Case) -> None:
+    for means, whiteners, _ in _gaussians(case):
+        kernels.covariances.recenter(np.arange(len(means), dtype=float), means, abs(whiteners), 0.01)
+
+
+@exercises("covariances.whiten")
+def _(case: Case) -> None:
+    (_, roots, _), (_, scales, _) = _gaussians(case)
+    for covariances in (roots @ roots.swapaxes(1, 2) + np.eye(case.d), abs(scales), scales):
+        kernels.covariances.whiten(covariances)
+
+
 @exercises("mixtures.soft_moments")
 def _(case: Case) -> None:
     for means, whiteners, _ in _gaussians(case):
