@@ -1,16 +1,20 @@
 """Naive Bayes for how often, or whether, each word occurs."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk
-from fastml._base.input.features import array_blocks, dense_blocks, require_finite
+from fastml._base.input.features import array_blocks, dense_blocks, is_dense, require_finite, summed_features
+from fastml._base.models.linear import affine_scores
 from fastml._base.stats.moments import require_representable
+from fastml._types.enums import Answer
 from fastml._typing import Array, Data, Matrix
 from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, require_non_negative
+
+FEW_CLASSES = 2  # up to which a sparse row is scored for one class at a time
 
 
 class MultinomialNB(DiscreteNaiveBayes):
@@ -72,13 +76,26 @@ class MultinomialNB(DiscreteNaiveBayes):
     def _set_parameters(self, summary: tuple[Array, Array]) -> None:
         totals, self.feature_count_ = summary
         self._set_priors(totals)
-        smoothed = np.add(self.feature_count_, self._smoothing(), order="F")  # as a product with X reads it
+        order: Literal["C", "F"] = "C" if len(totals) <= FEW_CLASSES else "F"  # as a product with sparse X reads it
+        smoothed = np.add(self.feature_count_, self._smoothing(), order=order)
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
+    def _features(self, X: Data) -> Matrix:
+        return summed_features(self, X)
+
+    def _classify(self, X: Matrix, answer: Answer) -> Array:
+        if len(self.classes_) > 2 or not np.asarray(self.alpha).all():
+            return super()._classify(X, answer)
+        first, second = self.feature_log_prob_  # two classes need only their log-odds
+        prior_odds = self.class_log_prior_[1] - self.class_log_prior_[0]
+        return affine_scores(X, (second - first)[None], prior_odds, single=X.dtype == np.float32, answer=answer)
+
     def _joint(self, X: Matrix) -> Array:
+        logs = self.feature_log_prob_ if np.asarray(self.alpha).all() else self.feature_log_prob_.clip(LEAST_LOG)
+        if is_dense(X) or len(logs) <= FEW_CLASSES:
+            return affine_scores(X, logs, self.class_log_prior_)
         require_finite(X)
-        logs = self.feature_log_prob_ if np.all(self.alpha) else self.feature_log_prob_.clip(LEAST_LOG)
-        return np.concatenate([block @ logs.T + self.class_log_prior_ for _, block in dense_blocks(X)])
+        return np.asarray(X @ logs.T + self.class_log_prior_)
 
 
 class BernoulliNB(DiscreteNaiveBayes):
