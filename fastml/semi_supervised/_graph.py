@@ -12,18 +12,20 @@ from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.factorisations import lu_factor
+from fastml._base.input.features import to_dense
 from fastml._solvers.spectral.laplacian import is_thin, normalized, with_laplacian_solver
 from fastml._typing import Array, Matrix
 from fastml.semi_supervised._base import GraphLearner
 
 LEAK = 1e-12  # the probability that a random walk ends at any step, so that one that meets no label ends too
+SMALL_GRAPH = 300  # nodes, up to which a dense factorisation takes less time than preparing a sparse one
 LEAST_ABSORBED = 1e-3  # a row whose probability of absorption at a label is below this is lost in the solver's error
 
 
 class LabelPropagation(GraphLearner):
     """Give each row the chance that a random walk from it first meets a label of each class (Zhu and Ghahramani).
 
-    That is a linear system, solved directly on a dense or a long, thin graph, and otherwise by BiCGSTAB. A row that no
+    That is a linear system, solved directly on a small, a dense or a long, thin graph, and otherwise by BiCGSTAB. A row that no
     label reaches follows the nearest that one does.
 
     Parameters
@@ -83,6 +85,8 @@ class LabelPropagation(GraphLearner):
     def _spread(self, W: Matrix, seeds: Array) -> Array:
         free = seeds.sum(axis=0) == 0
         self.n_iter_ = 1
+        if len(free) <= SMALL_GRAPH:
+            W = to_dense(W).astype(float, copy=False)
         if isinstance(W, np.ndarray):
             np.fill_diagonal(W := W.copy() if callable(self.kernel) else W, 0)
         else:

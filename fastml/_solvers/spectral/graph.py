@@ -63,16 +63,22 @@ def neighbour_graph(X: Matrix, copies: Array, count: int) -> Graph:
     def weight(rows: Array, others: Array, lengths: Array) -> Array:
         return closeness(np.maximum(lengths, np.maximum(cores[rows], cores[others])), bandwidth)
 
-    W = edges(found[:, :count], weight(np.arange(n)[:, None], found[:, :count], distances[:, :count]), n)
+    rows = np.arange(n).repeat(count)
+    others = found[:, :count].ravel()
+    weights = weight(rows, others, distances[:, :count].ravel())
+    W = edges(found[:, :count], weights.reshape(n, count), n)
     if (components := csgraph.connected_components(W, False)[1]).any():
         if found.shape[1] < wider:
             distances, found = search.nearest(search.X, wider)
-        rows, others, gaps = _bridges(distances, found, components, distances[:, count - 1])
-        W = W + sparse.csr_array((weight(rows, others, gaps) / count, (rows, others)), (n, n))
-    W = W.tocoo()
-    rows, others = order[W.row], order[W.col]
-    W = sparse.csr_array((W.data * (rows != others) * copies[rows] * copies[others], (rows, others)), (n, n))
-    return Graph((W + W.T) / 2, bandwidth)
+        near, far, gaps = _bridges(distances, found, components, distances[:, count - 1])
+        rows = np.append(rows, near)
+        others = np.append(others, far)
+        weights = np.append(weights, weight(near, far, gaps) / count)
+    apart = rows != others
+    rows, others = order[rows[apart]], order[others[apart]]
+    halves = weights[apart] * copies[rows] * copies[others] / 2  # one for each direction
+    ends = np.append(rows, others), np.append(others, rows)
+    return Graph(sparse.csr_array((np.append(halves, halves), ends), (n, n)), bandwidth)
 
 
 def nearest_by_hops(X: Matrix, components: Array, gaps: Array, count: int) -> Array:
@@ -104,6 +110,6 @@ def _bridges(distances: Array, found: Array, components: Array, radii: Array) ->
     crossing = near & (components[found] != components[:, None])
     rows, others, gaps = crossing.nonzero()[0], found[crossing], distances[crossing]
     by_length = gaps.argsort(kind="stable")
-    pairs = np.column_stack([components[rows], components[others]])[by_length]
-    shortest = by_length[np.unique(pairs, axis=0, return_index=True)[1]]
+    pairs = components[rows].astype(np.int64) * len(components) + components[others]
+    shortest = by_length[np.unique(pairs[by_length], return_index=True)[1]]
     return rows[shortest], others[shortest], gaps[shortest]
