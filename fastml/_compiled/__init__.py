@@ -8,13 +8,29 @@ import os
 import platform
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 _HOW_TO_BUILD = "Build them with `pip install -e .` in the checkout; that needs GCC or Clang."
 # Best first, each with the processor feature that it needs. split64 exists for tests, and comes last.
 _NEEDS = {"avx512": "avx512", "avx2": "avx2", "baseline": "baseline", "split64": "avx2"}
+# A waiting thread of GCC's OpenMP spins for up to 8 ms. If it shares a core with the thread that it waits for, as it
+# does while BLAS's idle threads spin after any NumPy product, each pass takes that long. This is about 0.15 ms.
+_SPIN_COUNT = "5000"
+
+
+def _load_runtime() -> ModuleType:
+    """OpenMP reads its settings as it is loaded, so the environment is changed only for that long."""
+    ours = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys() else {"GOMP_SPINCOUNT": _SPIN_COUNT}
+    os.environ.update(ours)
+    try:
+        return import_module(f"{__name__}.runtime")
+    finally:
+        for name in ours:
+            del os.environ[name]
+
 
 try:
-    _features: set[str] = import_module(f"{__name__}.runtime").processor_features()
+    _features: set[str] = _load_runtime().processor_features()
 except ModuleNotFoundError as error:
     raise ImportError(f"fastml's compiled kernels are missing. {_HOW_TO_BUILD}") from error
 

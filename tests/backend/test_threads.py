@@ -192,3 +192,13 @@ def test_a_large_factorisation_gives_its_result_or_its_error():
     assert (solve(2 * np.eye(1024), np.ones(1024)) == 0.5).all()
     with pytest.raises(np.linalg.LinAlgError):
         solve(np.zeros((1024, 1024)), np.ones(1024))
+
+
+@pytest.mark.parametrize(("setting", "count"), [({}, "5000"), ({"GOMP_SPINCOUNT": "7"}, "7")])
+def test_idle_threads_spin_briefly_unless_the_user_says_otherwise(python, setting, count):
+    script = "import os; del os.environ['OMP_WAIT_POLICY']; import fastml; print(os.environ.get('GOMP_SPINCOUNT'))"
+    result = python("-c", script, OMP_DISPLAY_ENV="verbose", **setting)
+    if sum(pool["prefix"] == "libgomp" for pool in threadpool_info()) < 2:
+        pytest.skip("the kernels have no copy of GCC's OpenMP to themselves")
+    assert f"GOMP_SPINCOUNT = '{count}'" in result.stderr
+    assert result.stdout == f"{setting.get('GOMP_SPINCOUNT')}\n"
