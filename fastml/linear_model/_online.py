@@ -23,6 +23,7 @@ AGGRESSION = {"pa1": Aggression.CAPPED, "pa2": Aggression.SOFT}
 CURE = "Raise max_iter, or scale the features, for example with StandardScaler."
 OVERSHOOT = 2  # times the loss of predicting zero: an epoch that does worse has taken steps that were too long
 EXPLOSION = 1e8  # likewise, for one that has diverged
+LONG_SHUFFLES = range(1500, 2**32)  # rows, for which the kernel saves more than its call costs
 LONG_STREAM = 1e6  # steps, after which a falling rate must have become stable
 
 
@@ -108,10 +109,11 @@ class OnlineModel(Estimator):
         """One pass; taken again, with steps that stop at each row's minimum, if it overshot. Returns the losses."""
         settings = settings._replace(time=self.t_)
         curvature = CURVATURES.get(settings.loss, 0)
-        state = self._state.copy()
+        may_overshoot = curvature > settings.curvature
+        state = self._state.copy() if may_overshoot else self._state
         losses = problem.epoch(order, state, settings)
         unstable = False
-        if curvature > settings.curvature and not losses.max() <= OVERSHOOT * zero_loss:
+        if may_overshoot and not losses.max() <= OVERSHOOT * zero_loss:
             if problem.boosts is None and not losses.max() <= EXPLOSION * zero_loss:
                 last_step = self.t_ + max(self.max_iter * len(order), LONG_STREAM)
                 unstable = curvature * problem.score_change(order, settings, last_step) > 2
@@ -123,7 +125,8 @@ class OnlineModel(Estimator):
                 f"{type(self).__name__} diverged. Lower eta0, or scale the features, as StandardScaler does."
             )
         self._state = state
-        self._averaged += max(0, self.t_ + len(order) - max(self.t_, settings.average_from))
+        if self.average:
+            self._averaged += max(0, self.t_ + len(order) - max(self.t_, settings.average_from))
         self.t_ += len(order)
         return losses
 
@@ -131,7 +134,9 @@ class OnlineModel(Estimator):
         """Returns the coefficients. ``tol`` is in units of ``unit``, and predicting zero loses ``zero_loss``."""
         settings = self._settings()
         random = np.random.default_rng([check_random_state(self.random_state).randint(2**31), int(self.t_)])
-        order = scored_rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
+        self._state = self._state.copy()  # so that a failure leaves the model's own as it was
+        scored_rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
+        order = scored_rows.copy()
         if self.early_stopping:
             if stream:
                 raise ValueError("partial_fit does not support early_stopping=True.")
@@ -173,7 +178,7 @@ class OnlineModel(Estimator):
             nonlocal settings
             while True:
                 if self.shuffle:
-                    random.shuffle(order)
+                    shuffle(order, random)
                 costs = self._epoch(problem, order, settings, zero_loss * mean_weight)
                 costs += penalties(self._state[:, 0], settings)
                 if stops:
@@ -181,7 +186,8 @@ class OnlineModel(Estimator):
                     merit = (
                         -problem.losses(scored_rows, self._coefficients(), settings) if self.early_stopping else -costs
                     )
-                    settings = settings._replace(rate=patience.next_rate(merit, settings.rate, unfinished))
+                    if (rate := patience.next_rate(merit, settings.rate, unfinished)) != settings.rate:
+                        settings = settings._replace(rate=rate)
                 yield Step(float(costs.sum()) / len(costs) / mean_weight, stream or patience.spent)
 
         cure = CURE if stops else None
@@ -189,6 +195,13 @@ class OnlineModel(Estimator):
         self.history_ = np.array(history)
         self.n_iter_ = len(history)
         return self._coefficients()
+
+
+def shuffle(order: Array, random: np.random.Generator) -> None:
+    """As ``random.shuffle`` does, in half the time. Each open place but the first needs a draw, so none is wasted."""
+    while len(order) in LONG_SHUFFLES:
+        order = order[: kernels.online.swap_down(order, random.integers(2**32, size=len(order) - 1, dtype=np.uint32))]
+    random.shuffle(order)
 
 
 def _starting_values(values: Data, shape: tuple[int, int], name: str) -> Array:

@@ -29,12 +29,23 @@ class OnlineProblem:
     def spread(self) -> Spread:
         return column_spread(self.X, self.weights)
 
+    @cached_property
+    def _outputs(self) -> tuple[Array | None, Array]:
+        """Each one's positive label, and its boost."""
+        if self.boosts is None:
+            return None, np.ones(1)
+        return np.arange(len(self.boosts), dtype=float) + (len(self.boosts) == 1), self.boosts
+
+    @cached_property
+    def _squared_norm(self) -> float:
+        return float((self.spread.variance + self.spread.mean**2).sum())
+
     def mean_weight(self, rows: Array) -> float:
         return 1.0 if self.weights is None else float(self.weights[rows].mean())
 
     def score_change(self, rows: Array, settings: OnlineSettings, time: float) -> float:
         """How far the step at ``time`` moves a typical row's score, for each unit of its loss's slope."""
-        squared_norm = (self.spread.variance + self.spread.mean**2).sum() + settings.intercept
+        squared_norm = self._squared_norm + settings.intercept
         return float(settings.rate / (settings.delay + time) ** settings.power * self.mean_weight(rows) * squared_norm)
 
     def is_annealing(self, rows: Array, settings: OnlineSettings, last_step: float, loss: float, gain: float) -> bool:
@@ -52,9 +63,7 @@ class OnlineProblem:
 
     def epoch(self, rows: Array, state: Array, settings: OnlineSettings) -> Array:
         """Change ``state`` by a step for each row, and return each output's mean loss."""
-        outputs = len(state)
-        labels = None if self.boosts is None else np.arange(outputs, dtype=float) + (outputs == 1)
-        boosts = np.ones(outputs) if self.boosts is None else self.boosts
+        labels, boosts = self._outputs
         like = np.zeros(1, self.X.dtype)
         losses = kernels.online.epoch(self.X, self.y, self.weights, rows, labels, boosts, state, settings, like)
         return losses / len(rows)

@@ -88,3 +88,22 @@ def epoch(
             summed += w * (time >= settings.average_from)
         _apply_l1(w, applied, np.arange(X.shape[1]))
     return losses
+
+
+def _same_order(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    yield Claim("order", compiled.order, expected.order)
+    yield Claim("places left", compiled.result, expected.result)
+
+
+@twin(_same_order, writes="order")
+def swap_down(order: Array, draws: Array) -> int:
+    """Steps of the Fisher-Yates shuffle, from the end. Returns how many places at the start are still to be shuffled.
+
+    A draw is cut to the bits of the last open place, and is passed over if it lies beyond that place.
+    """
+    last = len(order) - 1
+    for draw in draws.tolist():
+        if (other := draw % 2 ** last.bit_length()) <= last:
+            order[[other, last]] = order[[last, other]]
+            last -= 1
+    return last + 1

@@ -77,6 +77,11 @@ def _(case: Case) -> None:
     kernels.net_dual.follow_path(stacked[:-1], stacked[-1], start, alphas, 0.8, 0.2, case.k % 2 == 0)
 
 
+@exercises("online.swap_down")
+def _(case: Case) -> None:
+    kernels.online.swap_down(np.arange(case.n), case.random.integers(2**32, size=case.n - 1, dtype=np.uint32))
+
+
 @exercises("online.epoch")
 def _(case: Case) -> None:
     X = case.matrix()
