@@ -6,7 +6,7 @@ The intercept is the coefficient of a constant column, and is penalised like any
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._backend.threads import blas_for, check_cancelled
+from fastml._backend.threads import blas_for, check_cancelled, side_by_side
 from fastml._solvers.glm.batch_of_one import MOST_STEPS
 from fastml._solvers.glm.newton import Control, can_factorise
 from fastml._solvers.glm.objective import Objective, Penalty
@@ -14,7 +14,9 @@ from fastml._types.batch import LinearCost, Problems
 from fastml._types.enums import Family
 from fastml._typing import Array
 
-MOST_PRODUCTS = 2**21  # rows times columns squared, up to which Python costs more than the Hessians of all the rows
+MOST_PRODUCTS = 2**24  # rows times columns squared, up to which Python costs more than a pass's threads save
+THREADED_PRODUCTS = 2**21  # likewise, from which a class takes longer than starting a thread
+MOST_VALUES = 2**19  # of X, whose copy should stay in the cache
 MOST_DUAL_CONDITION = 1e8  # of the rows' Gram matrix with its ridge: the dual loses so many digits
 EXHAUSTED = 1e-18  # of the cost at zero: the dual is solved until less is left to gain
 
@@ -27,7 +29,7 @@ def solve_small(objectives: list[Objective], penalty: Penalty, control: Control)
     n, d, _, _, dense = first.layout
     is_wide = n < d and can_factorise(first)
     suits = dense and first.loss.family == Family.SQUARED_HINGE and not penalty.l1 and not control.verbose
-    if not suits or not (is_wide or n * d * d <= MOST_PRODUCTS):
+    if not suits or not (is_wide or (n * d * d <= MOST_PRODUCTS and n * d <= MOST_VALUES)):
         return [None] * len(objectives)
     scaling = first.intercept_scaling or 0.0
     Z = np.column_stack([first.X, np.full(n, float(scaling))])
@@ -36,7 +38,8 @@ def solve_small(objectives: list[Objective], penalty: Penalty, control: Control)
             gram = Z @ Z.T
             solutions = [_through_dual(Z, gram, objective, penalty, control) for objective in objectives]
     else:
-        solutions = [_by_newton(Z, objective, penalty, control) for objective in objectives]
+        most = 1 if n * d * d < THREADED_PRODUCTS else None
+        solutions = side_by_side(lambda objective: _by_newton(Z, objective, penalty, control), objectives, most)
     for W, _ in filter(None, solutions):
         W[0, -1] *= scaling
     return solutions

@@ -3,10 +3,11 @@
 Coefficients W are `outputs` rows of `width`, end to end. They apply to Z = [X - origin, 1].
 """
 
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
+from fastml._compiled.enums cimport Family
 from fastml._compiled.losses cimport apply_loss
 from fastml._compiled.rows cimport read_row
 from fastml._compiled.runtime cimport Arena
@@ -28,7 +29,7 @@ from fastml._compiled.simd cimport (
     store,
     transpose,
 )
-from fastml._compiled.small cimport add_cross_products
+from fastml._compiled.small cimport add_cross_products, add_products
 from fastml._compiled.tile cimport by_rows, multiply
 
 cdef enum:
@@ -292,6 +293,22 @@ cdef void scatter(Problem* problem, const double* weights, Py_ssize_t width, dou
         top += count
 
 
+cdef void scatter_curved(Problem* problem, double* sums) noexcept nogil:
+    """`scatter` by a hinge's curvatures, which are zero but for the few rows within the margin."""
+    cdef Py_ssize_t i, j, count = 0, width = problem.shared.width, stride = problem.shared.stride, step = lanes(sums)
+    cdef Vec[double] root
+    memset(sums, 0, width * stride * sizeof(double))
+    for i in range(problem.n):
+        if problem.curvatures[i] > 0:
+            root = splat(<double>sqrt(problem.curvatures[i]))
+            for j in range(stride // step):
+                store(problem.scaled + count * stride + j * step, root * load(problem.Z + i * stride + j * step))
+            count += 1
+        if count == BLOCK or (count and i == problem.n - 1):
+            add_products(problem.scaled, count, width, stride, sums)
+            count = 0
+
+
 cdef void add_block(Problem* problem, Py_ssize_t a, Py_ssize_t b, double sign, double* H) noexcept nogil:
     """Add the symmetric matrix whose lower triangle is in `products` to the block of H for outputs a and b."""
     cdef Py_ssize_t i, j, width = problem.shared.width, stride = problem.shared.square_stride
@@ -312,7 +329,10 @@ cdef void hessian(Problem* problem, double* H) noexcept nogil:
     cdef double* weights = problem.scaled + BLOCK * shared.stride
     memset(H, 0, problem.unknowns * shared.square_stride * sizeof(double))
     if k == 1:
-        scatter(problem, problem.curvatures, shared.width, problem.products)
+        if shared.loss.family == Family.SQUARED_HINGE:
+            scatter_curved(problem, problem.products)
+        else:
+            scatter(problem, problem.curvatures, shared.width, problem.products)
         add_block(problem, 0, 0, 1, H)
     for a in range(k):
         for b in range(a):  # each row of diag(p) - p p' sums to zero, which gives the diagonal blocks
