@@ -99,10 +99,9 @@ class BaumWelch:
             self.likelihoods, self.bounds, model["s"], model["t"], self.posteriors
         )
         require_possible(likelihoods)
+        openings = self.posteriors.take(self.bounds[:-1], axis=0).sum(axis=0)
         better = self.emissions.maximise(model, self.posteriors, self.letters) | {
-            "s": dirichlet_mode(
-                self.posteriors.take(self.bounds[:-1], axis=0).sum(axis=0), self.priors.start, model["s"]
-            ),
+            "s": dirichlet_mode(openings, self.priors.start, model["s"]),
             "t": dirichlet_mode(counts, self.priors.transitions, model["t"]),
         }
         return float(likelihoods.sum()), model | {key: value for key, value in better.items() if key in self.letters}

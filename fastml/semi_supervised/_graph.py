@@ -25,8 +25,8 @@ LEAST_ABSORBED = 1e-3  # a row whose probability of absorption at a label is bel
 class LabelPropagation(GraphLearner):
     """Give each row the chance that a random walk from it first meets a label of each class (Zhu and Ghahramani).
 
-    That is a linear system, solved directly on a small, a dense or a long, thin graph, and otherwise by BiCGSTAB. A row that no
-    label reaches follows the nearest that one does.
+    That is a linear system, solved directly on a small, a dense or a long, thin graph, and otherwise by BiCGSTAB.
+    A row that no label reaches follows the nearest that one does.
 
     Parameters
     ----------

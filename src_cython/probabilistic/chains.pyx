@@ -12,10 +12,11 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
+    MOST_LANES,
     Vec,
     count_up,
     exponential,
@@ -34,6 +35,7 @@ from fastml._compiled.simd cimport (
     round_up,
     splat,
     store,
+    store_first,
     total,
 )
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
@@ -41,6 +43,7 @@ from fastml._compiled.tile cimport by_columns, by_rows, multiply
 
 cdef enum:
     BLOCK = 64  # steps whose independent work is done together, away from the chain of dependent operations
+    FEW_STATES = 4  # up to which the recursions are compiled for each count
 
 cdef double UNDERFLOW_GUARD = 1e-140  # beside predicted probabilities this large, what underflows is lost in rounding
 cdef double LOWEST = -1e308  # stands in for the maximum of logarithms that are all -inf
@@ -87,13 +90,20 @@ cdef inline Vec[double] load_states(const double* row, Py_ssize_t at, Py_ssize_t
     return if_less(count_up(<double>at), splat(<double>k), load_first(row + at, k - at), splat(spare))
 
 
+cdef inline void store_states(double* row, Py_ssize_t at, Py_ssize_t k, Vec[double] values) noexcept nogil:
+    if at + lanes(row) <= k:
+        store(row + at, values)
+    else:
+        store_first(row + at, values, k - at)
+
+
 cdef inline Vec[double] times_matrix(const double* row, const double* matrix, Py_ssize_t k,
                                      Py_ssize_t stride) noexcept nogil:
     """One vector of row @ matrix, in four sums because the next step waits for it."""
     cdef Vec[double] sums[4]
     cdef Py_ssize_t a, i
     for a in range(4):
-        sums[a] = splat(<double>0)
+        sums[a] = splat(-0.0)  # adding to this zero is no operation at all
     for i in range(k // 4):
         for a in range(4):
             sums[a] = sums[a] + splat(<double>row[4 * i + a]) * load(matrix + (4 * i + a) * stride)
@@ -130,6 +140,56 @@ cdef double shift_block(const Chain* chain, Py_ssize_t top, Py_ssize_t count, bi
     return shifts
 
 
+cdef inline double filter_step(const Chain* chain, double* predicted, double* row, double* filtered,
+                               Vec[double]* smallest, Py_ssize_t k, Py_ssize_t stride) noexcept nogil:
+    """Weigh a step's likelihoods by its prediction, and predict the next step. Returns the sum that it divided by."""
+    cdef Py_ssize_t v, step = lanes(row)
+    cdef Vec[double] value, sums = splat(-0.0)
+    for v in range(stride // step):
+        value = load(predicted + v * step)
+        smallest[0] = minimum(smallest[0], if_less(count_up(<double>(v * step)), splat(<double>k), value, smallest[0]))
+        value = value * load(row + v * step)
+        sums = sums + value
+        store(row + v * step, value)
+    cdef double scale = row[0] if k <= FEW_STATES else total(sums)
+    for v in range(1, k if k <= FEW_STATES else 0):  # sooner done than a sum across the lanes
+        scale += row[v]
+    cdef Vec[double] inverse = splat(<double>(1 / scale))
+    for v in range(stride // step):
+        store(predicted + v * step, times_matrix(row, chain.forwards + v * step, k, stride) * inverse)
+        if filtered != NULL:
+            store_states(filtered, v * step, k, load(row + v * step) * inverse)
+    return scale
+
+
+cdef inline bint filter_steps(const Chain* chain, Py_ssize_t count, double* predicted, double* block, double* filtered,
+                              double* scales, Py_ssize_t k) noexcept nogil:
+    """A block of the forward pass. Returns whether its numbers stayed clear of underflow."""
+    cdef Py_ssize_t t, stride = padded(block, k)
+    cdef Vec[double] smallest = splat(<double>1)
+    for t in range(count):
+        scales[t] = filter_step(chain, predicted, block + t * stride, filtered, &smallest, k, stride)
+        if not scales[t] >= UNDERFLOW_GUARD:
+            return False
+        if filtered != NULL:
+            filtered += k
+    return least(smallest) >= UNDERFLOW_GUARD
+
+
+cdef bint filter_block(const Chain* chain, Py_ssize_t count, double* predicted, double* block, double* filtered,
+                       double* scales) noexcept nogil:
+    cdef double[MOST_LANES] own  # which the compiler can keep in registers
+    cdef bint clear
+    cdef int k
+    for k in range(2, FEW_STATES + 1):  # unrolled, so that each count is a constant
+        if chain.k == k:
+            memcpy(own, predicted, padded(block, k) * sizeof(double))
+            clear = filter_steps(chain, count, own, block, filtered, scales, k)
+            memcpy(predicted, own, padded(block, k) * sizeof(double))
+            return clear
+    return filter_steps(chain, count, predicted, block, filtered, scales, chain.k)
+
+
 cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* filtered, double* likelihood,
                         double* scratch, InterruptCheck interrupt) noexcept nogil:
     """The forward pass. Returns whether its numbers stayed clear of underflow."""
@@ -137,34 +197,13 @@ cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
     cdef double* predicted = scratch
     cdef double* scales = predicted + stride
     cdef double* block = scales + BLOCK
-    cdef double* row
-    cdef Vec[double] value, sums, smallest = splat(<double>1)
-    cdef double inverse
     likelihood[0] = 0
     for j in range(stride):
         predicted[j] = 1
     while top < stop and not interrupt.stopped():
         count = min(<Py_ssize_t>BLOCK, stop - top)
         likelihood[0] += shift_block(chain, top, count, top == first, block)
-        for t in range(count):
-            row = block + t * stride
-            sums = splat(<double>0)
-            for v in range(stride // step):
-                value = load(predicted + v * step)
-                smallest = minimum(smallest, if_less(count_up(<double>(v * step)), splat(<double>k), value, smallest))
-                value = value * load(row + v * step)
-                sums = sums + value
-                store(row + v * step, value)
-            scales[t] = total(sums)
-            if not scales[t] >= UNDERFLOW_GUARD:
-                return False
-            inverse = 1 / scales[t]
-            for v in range(stride // step):
-                store(predicted + v * step, times_matrix(row, chain.forwards + v * step, k, stride) * splat(inverse))
-            if filtered != NULL:
-                for j in range(k):
-                    filtered[(top + t) * k + j] = row[j] * inverse
-        if least(smallest) < UNDERFLOW_GUARD:
+        if not filter_block(chain, count, predicted, block, filtered + top * k if filtered else filtered, scales):
             return False
         for t in range(count, BLOCK):
             scales[t] = 1
@@ -172,6 +211,36 @@ cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
             likelihood[0] += total(logarithm(load(scales + v * step)))
         top += count
     return True
+
+
+cdef inline void smooth_steps(const Chain* chain, Py_ssize_t count, double* later, const double* filtered,
+                              double* ratios, double* posteriors, Py_ssize_t k) noexcept nogil:
+    """A block of the backward pass. `ratios` go from 1 / predicted to the next step's posterior / predicted."""
+    cdef Py_ssize_t t, v, at, step = lanes(later), stride = padded(later, k)
+    cdef double* row
+    cdef Vec[double] posterior
+    for t in range(count - 1, -1, -1):
+        row = ratios + t * stride
+        for v in range(stride // step):
+            store(row + v * step, load(row + v * step) * load(later + v * step))
+        for v in range(stride // step):
+            at = v * step
+            posterior = load(filtered + t * stride + at) * times_matrix(row, chain.backwards + at, k, stride)
+            store(later + at, posterior)
+            store_states(posteriors + t * k, at, k, posterior)
+
+
+cdef void smooth_block(const Chain* chain, Py_ssize_t count, double* later, const double* filtered, double* ratios,
+                       double* posteriors) noexcept nogil:
+    cdef double[MOST_LANES] own
+    cdef int k
+    for k in range(2, FEW_STATES + 1):  # as in `filter_block`
+        if chain.k == k:
+            memcpy(own, later, padded(later, k) * sizeof(double))
+            smooth_steps(chain, count, own, filtered, ratios, posteriors, k)
+            memcpy(later, own, padded(later, k) * sizeof(double))
+            return
+    smooth_steps(chain, count, later, filtered, ratios, posteriors, chain.k)
 
 
 cdef void smooth_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* posteriors, double* counts,
@@ -182,7 +251,6 @@ cdef void smooth_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
     cdef double* filtered = later + stride
     cdef double* ratios = filtered + BLOCK * stride
     cdef double* pairs = ratios + BLOCK * stride
-    cdef double* row
     memset(pairs, 0, k * stride * sizeof(double))
     for v in range(stride // step):
         store(later + v * step, load_states(posteriors + end * k, v * step, k, 0))
@@ -195,15 +263,7 @@ cdef void smooth_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, d
         multiply(count, k, k, by_rows(filtered, stride), chain.forwards, stride, ratios, stride, False, NULL)
         for v in range(count * stride // step):
             store(ratios + v * step, splat(<double>1) / maximum(splat(UNDERFLOW_GUARD), load(ratios + v * step)))
-        for t in range(count - 1, -1, -1):
-            row = ratios + t * stride
-            for v in range(stride // step):
-                store(row + v * step, load(row + v * step) * load(later + v * step))
-            for v in range(stride // step):
-                store(later + v * step,
-                      load(filtered + t * stride + v * step) * times_matrix(row, chain.backwards + v * step, k, stride))
-            for j in range(k):
-                posteriors[(top + t) * k + j] = later[j]
+        smooth_block(chain, count, later, filtered, ratios, posteriors + top * k)
         multiply(k, k, count, by_columns(filtered, stride), ratios, stride, pairs, stride, True, NULL)
         end = top
     for j in range(k * stride):

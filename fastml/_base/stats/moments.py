@@ -73,7 +73,8 @@ def outer_squares(vectors: Array, like: Array) -> Array:
 
 def per_mass(sums: Array, mass: Array) -> Array:
     """Each group's sums over its mass; zero for an empty group."""
-    return np.asarray((sums.T / np.where(mass > 0, mass, np.inf)).T, order="C")
+    divisors = mass if np.count_nonzero(mass) == mass.size else np.where(mass > 0, mass, np.inf)
+    return np.asarray((sums.T / divisors).T, order="C")
 
 
 class PairwiseUpdate(NamedTuple):
