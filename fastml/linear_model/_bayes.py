@@ -16,9 +16,10 @@ from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.models.linear import affine_scores, all_single
 from fastml._solvers.glm.objective import cholesky_solver
 from fastml._solvers.lstsq import normal_equations
-from fastml._solvers.lstsq.least_squares import SERIAL_SIZES
-from fastml._solvers.lstsq.marginal_likelihood import VAGUE, Evidence, Gamma, Spectrum
+from fastml._solvers.lstsq.least_squares import SERIAL_SIZES, least_squares
+from fastml._solvers.lstsq.marginal_likelihood import VAGUE, Evidence, Gamma, Spectrum, through_rows
 from fastml._solvers.lstsq.normal_equations import Design, factorise
+from fastml._solvers.lstsq.wide import DUAL_LIMIT
 from fastml._typing import Data
 from fastml.linear_model._base import LinearRegressor
 
@@ -157,6 +158,15 @@ class BayesianRidge(LinearRegressor):
     def _keep_posterior(self, design: Design) -> None:
         d = design.X.shape[1]
         penalty = self.lambda_ / self.alpha_
+        self.X_scale_ = np.ones(d)
+        wide = through_rows(design)
+        if wide and wide.gram.trace() * DUAL_LIMIT < penalty:
+            solution = least_squares(design, np.array([penalty]))
+            self._keep(design, solution.coefficients, flat_coef=True, flat_intercept=True)
+            self.sigma_ = wide.inverse(penalty)
+            self.sigma_ /= self.alpha_
+            self.X_offset_ = wide.mean
+            return
         factor = factorise(design, penalty)
         self._keep(
             design, normal_equations.solve(design, factor, penalty, 0, False)[None], flat_coef=True, flat_intercept=True
@@ -166,7 +176,7 @@ class BayesianRidge(LinearRegressor):
         else:  # the penalty is lost in the rounding of dependent columns
             self.sigma_ = cholesky_solver(design.moments.scatter[:d, :d] + penalty * np.eye(d))(np.eye(d))
         self.sigma_ /= self.alpha_
-        self.X_offset_, self.X_scale_ = design.moments.mean[:d].copy(), np.ones(d)
+        self.X_offset_ = design.moments.mean[:d].copy()
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

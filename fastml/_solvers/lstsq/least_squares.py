@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import serial_blas
-from fastml._base.input.features import is_dense, packed, to_dense
+from fastml._base.input.features import is_dense, packed
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Penalty
@@ -57,9 +57,7 @@ def solve_ahead(design: Design, alphas: list[float]) -> None:
 
 
 def _solve_wide(design: Design, alphas: Array) -> Solution:
-    if design.wide is None:
-        design.wide = WideDesign(replace(design, X=to_dense(design.X)))
-    wide: WideDesign = design.wide
+    wide = WideDesign.of(design)
 
     def with_intercepts(W: Array) -> Array:
         return np.column_stack([W.T, wide.target_mean - wide.mean @ W])

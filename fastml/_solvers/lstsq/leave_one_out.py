@@ -46,16 +46,13 @@ def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]
 
 def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
     """(G y)[i] / G[i, i] for G = (Z Z' + alpha I)^-1, which does not cancel when every leverage is near 1."""
-    wide = WideDesign(design)
-    filler = wide.ones_direction(np.sqrt(2 * wide.gram.trace()) or 1)  # the largest direction, so it is easy to drop
+    wide = WideDesign.of(design) if isinstance(design.X, np.ndarray) else WideDesign(design)
     if EPSILON * wide.gram.trace() < 1e-8 * alphas.min() or np.prod(design.X.shape, dtype=float) > LARGEST_COPY:
-        squares, U = eigh(wide.gram + np.outer(filler, filler))
-        squares, U = squares[::-1].clip(0), U[:, ::-1]
+        squares, U = wide.eigenpairs
     else:
-        U, singular_values, _ = svd(np.column_stack([wide.columns(slice(None)), filler]), full_matrices=False)
-        squares = singular_values**2
-    U = U[:, design.intercept :]
-    inverses = 1 / (squares[design.intercept :, None] + alphas)
+        U, singular_values, _ = svd(np.column_stack([wide.columns(slice(None)), wide.filler]), full_matrices=False)
+        squares, U = singular_values[design.intercept :] ** 2, U[:, design.intercept :]
+    inverses = 1 / (squares[:, None] + alphas)
     duals = np.tensordot(U, (U.T @ wide.targets)[:, :, None] * inverses[:, None], 1)
     errors = np.empty((*design.Y.shape, len(alphas)))
     errors[wide.present] = duals / (wide.root_weights[:, None] * (U**2 @ inverses))[:, None]

@@ -10,11 +10,13 @@ import numpy as np
 
 from fastml._base.factorisations import svd
 from fastml._solvers.lstsq.normal_equations import Design, basic_solution, factorise, residual_squares
+from fastml._solvers.lstsq.wide import DUAL_LIMIT, WideDesign
 from fastml._typing import Array
 
 VAGUE = 1e-6  # a default prior's rate, as a share of the variance that it concerns
 TINY = 1e-100  # in the same terms; it keeps a precision finite when its prior is flat and the fit is perfect
 MARGIN = 1e12  # a penalty this far beyond all the squared singular values does nothing, or leaves nothing
+WIDE = 2  # columns for each row, from which the rows' Gram matrix is the quicker way
 SPACING = 0.25  # of the log penalties that are compared; each term of the evidence bends over a width of about 1
 ZOOMS = 3  # finer grids about the best penalty, after which a parabola finds the peak to rounding
 ZOOM = np.linspace(-1, 1, 17)  # each one's points, in steps of the grid before
@@ -39,6 +41,16 @@ class Posterior(NamedTuple):
     squared_error: float
 
 
+def through_rows(design: Design) -> WideDesign | None:
+    """The design by way of its rows' Gram matrix, if that is the smaller one and resolves every direction."""
+    n, d = design.X.shape
+    if WIDE * n > d:
+        return None
+    wide = WideDesign.of(design)
+    squares, _ = wide.eigenpairs
+    return wide if len(squares) and squares[-1] > DUAL_LIMIT * squares.sum() else None
+
+
 class Spectrum(NamedTuple):
     """All that the evidence needs of the rows."""
 
@@ -49,6 +61,10 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, design: Design) -> "Spectrum":
+        if wide := through_rows(design):
+            squares, U = wide.eigenpairs
+            weight = len(design.Y) if design.weights is None else design.weights.sum()
+            return cls(float(weight), squares, (U.T @ wide.targets[:, 0]) ** 2, 0.0)
         factor = factorise(design, 0)
         U, singular_values, _ = svd(factor.root(), full_matrices=False)
         unexplained = residual_squares(design, factor, 0, basic_solution(design, factor, 0, 0, False))

@@ -1,11 +1,13 @@
 """Least squares with more columns than rows, through the n x n Gram matrix of the rows."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import blas
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
-from fastml._base.factorisations import interruptible, qr, svdvals
+from fastml._base.factorisations import eigh, interruptible, qr, svdvals
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats.moments import column_spread
 from fastml._solvers.lstsq.normal_equations import COARSEST, Design, dependence_limit, rounding_of
@@ -16,6 +18,14 @@ DUAL_LIMIT = 1e-7  # the reciprocal condition down to which the dual's Cholesky 
 
 class WideDesign:
     """Z = sqrt(w) (X - mean) and its targets, over the rows of positive weight."""
+
+    @classmethod
+    def of(cls, design: Design) -> "WideDesign":
+        """The design's own, which is made once, from a dense X."""
+        if design.wide is None:
+            design.wide = cls(replace(design, X=to_dense(design.X)))
+        wide: WideDesign = design.wide
+        return wide
 
     def __init__(self, design: Design) -> None:
         X, Y, weights = design.X, design.Y, design.weights
@@ -58,6 +68,26 @@ class WideDesign:
     def ones_direction(self, length: float) -> Array:
         """Centring makes the rows of Z sum to zero. This column, beside Z, fills the direction that they lack."""
         return np.asarray(self.root_weights * (self.intercept * length / np.linalg.norm(self.root_weights)))
+
+    @cached_property
+    def filler(self) -> Array:
+        """A ``ones_direction`` that is the largest direction of all, and so is easy to drop."""
+        return self.ones_direction(np.sqrt(2 * self.gram.trace()) or 1)
+
+    @cached_property
+    def eigenpairs(self) -> tuple[Array, Array]:
+        """The eigenvalues of Z Z', largest first, and its eigenvectors; without the direction that centring removed."""
+        squares, U = eigh(self.gram + np.outer(self.filler, self.filler))
+        return squares[::-1][self.intercept :].clip(0), U[:, ::-1][:, self.intercept :]
+
+    def inverse(self, alpha: float) -> Array:
+        """(Z'Z + alpha I)^-1, by Woodbury's identity. Its rounding error is relative to 1 / alpha."""
+        squares, U = self.eigenpairs
+        roots = (U / np.sqrt(alpha * (squares + alpha))).T @ self.columns(slice(None))
+        inverse = roots.T @ roots
+        np.negative(inverse, out=inverse)
+        inverse.flat[:: len(inverse) + 1] += 1 / alpha
+        return np.asarray(inverse)
 
     def solve_dual(self, alpha: float, targets: Array) -> Array | None:
         """W = Z' (Z Z' + alpha I)^-1 Y, or None if that system is too ill-conditioned."""
