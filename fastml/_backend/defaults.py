@@ -17,6 +17,7 @@ from fastml._compiled import covariances as covariances
 from fastml._compiled import csr as csr
 from fastml._compiled import densities as densities
 from fastml._compiled import dictionary as dictionary
+from fastml._compiled import dissimilarities as dissimilarities
 from fastml._compiled import exact as exact
 from fastml._compiled import frames as frames
 from fastml._compiled import glm as glm
@@ -45,9 +46,11 @@ from fastml._compiled import selection as selection
 from fastml._compiled import silhouettes as silhouettes
 from fastml._compiled import smo as smo
 from fastml._compiled import sparse_scan as sparse_scan
+from fastml._compiled import spectrum as spectrum
 from fastml._compiled import stopping as stopping
 from fastml._compiled import stumps as stumps
 from fastml._compiled import subtrees as subtrees
+from fastml._compiled import summaries as summaries
 from fastml._compiled import tallies as tallies
 from fastml._compiled import topk as topk
 from fastml._compiled import traversal as traversal

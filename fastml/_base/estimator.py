@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._base.alignment import realigned
 from fastml._base.input.columns import fitting_by_name
@@ -61,6 +62,11 @@ class Estimator(BaseEstimator):
     def _check_parameters(self) -> None:
         for name, rule in self._rules.items():
             rule.check(name, getattr(self, name))
+
+    def _require_fitted(self) -> None:
+        """``check_is_fitted``, which takes microseconds, only where it may fail."""
+        if "n_features_in_" not in vars(self):
+            check_is_fitted(self)
 
     def _fitted_in_place(self) -> list[Any]:
         """The other estimators that a fit changes in place."""

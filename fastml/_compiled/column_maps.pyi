@@ -1,3 +1,2 @@
-from fastml.reference.column_maps import describe as describe
 from fastml.reference.column_maps import write_dense as write_dense
 from fastml.reference.column_maps import write_sparse as write_sparse

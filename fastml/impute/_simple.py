@@ -12,13 +12,13 @@ from sklearn import impute
 from fastml._base.estimator import fitting
 from fastml._base.input.categories import Factors
 from fastml._base.input.columns import features_of
-from fastml._base.input.features import as_matrix
+from fastml._base.input.features import FLOATS, as_matrix, as_unsorted
 from fastml._base.input.frames import is_frame
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.names import record_names
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.maps.column_map import ColumnMap, Refill, side_by_side
-from fastml._base.maps.passes import PLAIN_NUMBERS, apply_map, describe
+from fastml._base.maps.passes import PLAIN_NUMBERS, apply_map, describe, describe_sparse, refuse_stored_infinity
 from fastml._base.maps.steps import MapStep, contents
 from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
 from fastml._types.frames import Column
@@ -28,9 +28,9 @@ AVERAGES = ("mean", "median")  # the strategies that make integers float64
 CHOICES = ("most_frequent", "constant")  # those that keep X's type, and take strings
 
 
-def _median(column: Column) -> float:
+def _median(column: Column, complete: bool) -> float:
     values = column.to_numpy()
-    observed = values[~np.isnan(values)].astype(float, copy=False)
+    observed = values.astype(float) if complete else values[~np.isnan(values)].astype(float, copy=False)
     if not len(observed):
         return np.nan
     middle = len(observed) // 2
@@ -41,15 +41,6 @@ def _median(column: Column) -> float:
 def _two_rows(statistics: Array, complete: Array, dtype: np.dtype[Any]) -> Array:
     """They have these statistics, and gaps in the columns that are not complete."""
     return np.array([statistics, np.where(complete, statistics, np.nan)], dtype)
-
-
-def _sparse_means(X: Matrix) -> tuple[Array, Array]:
-    """Each column's mean, and whether it has no gaps."""
-    n, d = X.shape
-    gaps = np.isnan(X.data)
-    counts = n - np.bincount(X.indices[gaps], minlength=d)
-    sums = np.bincount(X.indices, np.where(gaps, 0, X.data), d)
-    return sums / np.where(counts > 0, counts, np.nan), counts == n
 
 
 def _mode(factors: Factors) -> Any:
@@ -141,8 +132,12 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         self._require_fitted()
         refuse_dask(X)
         X = features_of(self, X)
+        if isinstance(X, list | tuple) and self._bypassed_parent:
+            X = as_matrix(X, finite=False)
         out = None
-        if is_table(X) and not is_sparse(X) and self._gaps_are_nan():
+        if sparse.issparse(X):
+            out = self._filled_entries(X)
+        elif is_table(X) and not is_sparse(X) and self._gaps_are_nan():
             self._check_columns(X)
             table = Table(X)
             if isinstance(plan := self._plan(), ColumnMap):
@@ -151,18 +146,46 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
                 out = self._refilled(table)
             elif out is None:
                 self._require_numbers(X)
-        return super().transform(self._expendable(X)) if out is None else out
+        return super(SimpleImputer, self._for_parent()).transform(self._expendable(X)) if out is None else out
+
+    def _filled_entries(self, X: Matrix) -> Matrix | None:
+        """In CSC, as scikit-learn gives it. None if more is to be done than to fill the NaN among floats."""
+        if self.add_indicator or X.dtype not in FLOATS or not isinstance(plan := self._plan(), ColumnMap):
+            return None
+        matrix = as_unsorted(X)
+        self._check_columns(matrix)
+        refuse_stored_infinity(matrix)
+        out = (sparse.csc_array if isinstance(X, sparse.sparray) else sparse.csc_matrix)(matrix.tocsc())
+        if np.isnan(out.data).any():
+            out.sum_duplicates()
+            gaps = np.flatnonzero(np.isnan(out.data))
+            out.data[gaps] = plan.affine[3, out.indptr.searchsorted(gaps, "right") - 1]
+        return out
 
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
         stand_in = self._sparse_stand_in(X) if table is None else self._stand_in(X, table)
         self._on_objects = stand_in is not None and stand_in.dtype == object
+        self._bypassed_parent = stand_in is not None and self._only_fills_averages(stand_in[0])
         if stand_in is None:
             super().fit(self._expendable(X))
+            return
+        if self._bypassed_parent:
+            self.statistics_ = stand_in[0]
+            self.indicator_: Any = None
         else:
             super().fit(stand_in)
-            record_names(self, X)
+        record_names(self, X)
+
+    def _only_fills_averages(self, statistics: Array) -> bool:
+        """Whether scikit-learn's fit would have nothing to refuse, round, drop or indicate."""
+        flags_are_usual = self.add_indicator is False and type(self.copy) is type(self.keep_empty_features) is bool
+        are_averages = self.strategy in AVERAGES and statistics.dtype == np.float64
+        return flags_are_usual and are_averages and bool(np.isfinite(statistics).all())
+
+    def _fit_parent_to_attributes(self) -> None:
+        super().fit(np.zeros((1, self.n_features_in_)))
 
     def _expendable(self, X: Data) -> Data:
         """What scikit-learn may write to."""
@@ -201,19 +224,20 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         """The same for a sparse matrix's means, which scikit-learn would take column by column in Python."""
         if not (sparse.issparse(X) and X.dtype == np.float64 and self.strategy == "mean" and self._gaps_are_nan()):
             return None
-        matrix = as_matrix(X, finite=False)
-        return None if np.isinf(matrix.data).any() else _two_rows(*_sparse_means(matrix), X.dtype)
+        found = describe_sparse(as_unsorted(X))
+        return _two_rows(found.mean, found.weight == X.shape[0], X.dtype)
 
     def _summarise(self, table: Table, numbers: Numbers) -> tuple[Array, Array]:
         """Each column's statistic, and whether it has no gaps."""
         found = describe(table, numbers)
         statistics = found.mean
+        complete = found.weight == table.n
         sources = range(len(statistics))
         if self.strategy == "median":
-            statistics = np.array([_median(column) for column in table.columns(sources)])
+            statistics = np.array(list(map(_median, table.columns(sources), complete)))
         elif self.strategy == "most_frequent":
             statistics = np.array([_mode(factors) for factors in table.factors(sources)], float)
-        return statistics, found.weight == table.n
+        return statistics, complete
 
     def _settings(self) -> Any:
         indicated = self.indicator_.features_.tolist() if self.add_indicator else None

@@ -1,12 +1,13 @@
 """Categories as one-hot columns or as numbers."""
 
 import re
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import preprocessing
-from sklearn.base import TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastml._base.estimator import fitting
 from fastml._base.input.categories import EXACT_INTEGERS, Factors, would_round
@@ -22,6 +23,7 @@ from fastml._base.maps.table import Table, is_table, table_of
 from fastml._typing import Array, Data, Matrix
 
 SEARCH_BLOCK = 2**12  # rows looked through at a time for a row of each category; the first block usually has all
+DECODED_VALUES = 2**14  # at a time, so that the temporaries stay in the cache
 FEW_NUMBERS = 1000  # in a column, which scikit-learn sorts in less time than it takes to make a stand-in
 HASHED_KINDS = "biufOUST"  # of NumPy's types; dates are left to scikit-learn, since equal ones may differ in unit
 
@@ -58,9 +60,31 @@ def _stand_in(X: Data, columns: list[Factors], *, whole: bool) -> Data:
     return array
 
 
-def _repays_hashing(X: Array) -> bool:
+def _sorted_values(factors: Factors) -> Array | None:
+    """With None and then NaN last. None unless they are finite numbers or strings, besides those."""
+    values, missing, _ = factors
+    if values.dtype != object:
+        is_usual = values.dtype.kind in "biuU" or (values.dtype.kind == "f" and not np.isinf(values).any())
+        return np.sort(values) if is_usual and values.dtype.isnative else None
+    strings = values[~missing].tolist()
+    gaps = {np.nan if _is_nan(gap) else gap for gap in values[missing].tolist()}
+    if not (set(map(type, strings)) <= {str} and gaps <= {None, np.nan}):
+        return None
+    return np.array(sorted(strings) + [gap for gap in (None, np.nan) if gap in gaps], object)
+
+
+def _usual_categories(X: Data, columns: list[Factors]) -> list[Array] | None:
+    """Each column's sorted values, unless scikit-learn might convert or refuse them."""
+    dtypes = {factors.values.dtype for factors in columns}
+    if len(dtypes) > 1 or (is_pandas(X) and dtypes != {np.dtype(object)}):
+        return None
+    categories = [values for values in map(_sorted_values, columns) if values is not None]
+    return categories if len(categories) == len(columns) else None
+
+
+def _repays_hashing(X: Array, may_bypass_parent: bool) -> bool:
     if X.dtype.kind in "iuf" and X.dtype.isnative:
-        return len(X) > FEW_NUMBERS
+        return may_bypass_parent or len(X) > FEW_NUMBERS
     return X.dtype.kind in HASHED_KINDS
 
 
@@ -74,6 +98,21 @@ def _hot_places(X: Matrix, widths: Array) -> Array | None:
     places = np.full(len(widths) * n, -1)
     places[(n * groups).take(X.indices) + np.arange(n).repeat(np.diff(X.indptr))] = within.take(X.indices)
     return places.reshape(-1, n) if np.count_nonzero(places >= 0) == X.nnz else None
+
+
+def _largest_places(X: Array, widths: Array) -> Array | None:
+    """The same for a dense X, which may also hold scores: each group's largest counts, unless they add up to zero."""
+    if X.shape[1] != widths.sum():
+        return None
+    places = np.full((len(widths), len(X)), -1)
+    for place, group in zip(places, np.hsplit(X, widths.cumsum()[:-1]), strict=True):
+        if group.size:
+            place[:] = np.where(group.sum(axis=1) == 0, -1, group.argmax(axis=1))
+    return places
+
+
+def _holds(X: Array, marker: float) -> Array:
+    return np.asarray(np.isnan(X) if _is_nan(marker) else marker == X)
 
 
 def _is_nan(value: Any) -> bool:
@@ -156,16 +195,31 @@ class Encoder(TransformerMixin, MapStep):
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
-        if table is None or (isinstance(X, np.ndarray) and not _repays_hashing(X)):
+        self._bypassed_parent = False
+        counts_matter = self.min_frequency is not None or self.max_categories is not None
+        finds_categories = isinstance(self.categories, str) and self.categories == "auto"
+        is_usual = finds_categories and not counts_matter and self._has_usual_settings()
+        if table is None or (isinstance(X, np.ndarray) and not _repays_hashing(X, is_usual)):
             self._fit_parent(X, table)
             return
         try:
             columns = table.factors(range(X.shape[1]))
         except TypeError as error:
             raise TypeError(f"Each column of the argument must be all strings or all numbers; found {error}.") from None
-        counts_matter = self.min_frequency is not None or self.max_categories is not None
-        self._fit_parent(_stand_in(X, columns, whole=counts_matter), table)
+        if is_usual and (categories := _usual_categories(X, columns)) is not None:
+            self._bypassed_parent = True
+            self.categories_ = categories
+        else:
+            self._fit_parent(_stand_in(X, columns, whole=counts_matter), table)
         record_names(self, X)
+
+    def _has_usual_settings(self) -> bool:
+        """Whether the subclass's own parameters are valid whatever the categories, and ask no more of the fit."""
+        raise NotImplementedError
+
+    def _fit_parent_to_attributes(self) -> None:
+        n = max(map(len, self.categories_))
+        super().fit(np.column_stack([np.resize(values, n) for values in self.categories_]))
 
     def _fit_parent(self, X: Data, table: Table | None) -> None:
         try:
@@ -185,14 +239,24 @@ class Encoder(TransformerMixin, MapStep):
         plan = self._plan()
         readable = np.array(X, object) if isinstance(X, list | tuple) else X
         if not isinstance(plan, ColumnMap) or not is_table(readable):
-            return super().transform(X)
+            return super(Encoder, self._for_parent()).transform(X)
         if plan.sparse and self._output_container() != "default":
-            return super().transform(X)  # which says what to do
+            return super(Encoder, self._for_parent()).transform(X)  # which says what to do
         self._check_columns(readable)
         return apply_map(plan, table or Table(readable))
 
+    def _infrequent(self) -> list[Array | None]:
+        """Each column's infrequent categories. scikit-learn keeps an earlier fit's where a later one has none."""
+        none = [None] * len(self.categories_)
+        if self.min_frequency is None and self.max_categories is None:
+            return list(none)
+        return list(getattr(self, "infrequent_categories_", none))
+
+    def _groups_categories(self) -> bool:
+        return any(rare is not None for rare in self._infrequent())
+
     def _contents(self) -> list[Any]:
-        return [contents(values) for values in (*self.categories_, *getattr(self, "infrequent_categories_", ()))]
+        return [contents(values) for values in (*self.categories_, *self._infrequent()) if values is not None]
 
     def _is_hashed(self) -> bool:
         return all(_found_by_hash(np.asarray(categories)) for categories in self.categories_)
@@ -200,8 +264,7 @@ class Encoder(TransformerMixin, MapStep):
     def _categories(self) -> list[tuple[dict[Any, int], int, Array]]:
         """For each column: the entry of each category, that of NaN, and which entries are frequent."""
         found = []
-        infrequent = getattr(self, "infrequent_categories_", [None] * len(self.categories_))
-        for categories, rare in zip(self.categories_, infrequent, strict=True):
+        for categories, rare in zip(self.categories_, self._infrequent(), strict=True):
             values = np.asarray(categories).tolist()
             entries = dict(zip(values, range(len(values)), strict=True))
             gap = len(values) - 1 if _is_nan(values[-1]) else len(values)
@@ -266,15 +329,43 @@ class OneHotEncoder(Encoder, preprocessing.OneHotEncoder):
             Where a feature's columns are all zero, it has the dropped category, or else None.
         """
         self._require_fitted()
-        grouped = any(rare is not None for rare in getattr(self, "infrequent_categories_", ()))
-        out = self._decoded(as_matrix(X)) if sparse.issparse(X) and not grouped else None
-        return np.asarray(super().inverse_transform(X)) if out is None else out
+        out = None if self._groups_categories() else self._decoded(as_matrix(X))
+        return np.asarray(super(Encoder, self._for_parent()).inverse_transform(X)) if out is None else out
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """The names of the output's columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            By default ``feature_names_in_``, or else "x0", "x1" and so on.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        if not (self._bypassed_parent and self.feature_name_combiner == "concat"):
+            return np.asarray(super(Encoder, self._for_parent()).get_feature_names_out(input_features))
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        columns = zip(names, self.categories_, strict=True)
+        return np.array([f"{name}_{value!s}" for name, values in columns for value in values], object)
+
+    def _has_usual_settings(self) -> bool:
+        unknown_is_valid = self.handle_unknown in ("error", "ignore", "infrequent_if_exist", "warn")
+        output_is_usual = type(self.sparse_output) is bool and self.feature_name_combiner == "concat"
+        return self.drop is None and unknown_is_valid and output_is_usual
+
+    def _fit_table(self, X: Data, table: Table | None) -> None:
+        super()._fit_table(X, table)
+        if self._bypassed_parent:
+            self.drop_idx_: Any = None
 
     def _decoded(self, X: Matrix) -> Array | None:
         """None if the rows are not such as ``transform`` gives."""
         dropped = [None] * len(self.categories_) if self.drop_idx_ is None else list(self.drop_idx_)
         has_drop = np.array([at is not None for at in dropped])
-        places = _hot_places(X, np.array([len(values) for values in self.categories_]) - has_drop)
+        widths = np.array([len(values) for values in self.categories_]) - has_drop
+        places = _hot_places(X, widths) if sparse.issparse(X) else _largest_places(X, widths)
         if places is None:
             return None
         unknown = (places < 0) & ~has_drop[:, None]
@@ -354,6 +445,58 @@ class OrdinalEncoder(Encoder, preprocessing.OrdinalEncoder):
     >>> OrdinalEncoder().fit_transform([["petrol"], ["diesel"], ["petrol"]]).ravel()
     array([1., 0., 1.])
     """
+
+    def inverse_transform(self, X: Data) -> Array:
+        """The categories that these numbers stand for.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            It has None for ``unknown_value``.
+        """
+        self._require_fitted()
+        out = None if self._groups_categories() or sparse.issparse(X) else self._decoded(as_matrix(X, finite=False))
+        if out is None:  # from a copy, since scikit-learn writes to it
+            return np.asarray(super(Encoder, self._for_parent()).inverse_transform(copy(X)))
+        return out
+
+    def _decoded(self, X: Matrix) -> Array | None:
+        """None if the rows are not such as ``transform`` gives."""
+        sizes = np.array([len(values) for values in self.categories_])
+        if sparse.issparse(X) or X.shape[1] != len(sizes):
+            return None
+        has_gap = np.array([_is_nan(values[-1]) for values in self.categories_])
+        allows_unknown = self.handle_unknown == "use_encoded_value"
+        values = np.concatenate(self.categories_)
+        if allows_unknown:
+            values = np.append(values.astype(object), [None])
+        out = np.empty(X.shape, values.dtype)
+        for rows in row_blocks(len(X), len(sizes), DECODED_VALUES):
+            codes = X[rows]
+            if has_gap.any():
+                codes = np.where(_holds(codes, self.encoded_missing_value) & has_gap, sizes - 1, codes)
+            if allows_unknown:
+                unknown = _holds(codes, self.unknown_value)
+                codes = np.where(unknown, 0, codes)
+            if not (codes.min() >= 0 and (sizes.astype(float) > codes).all()):
+                return None
+            entries = codes.astype(np.intp)
+            entries += sizes.cumsum() - sizes
+            if allows_unknown:
+                entries[unknown] = len(values) - 1
+            values.take(entries, out=out[rows], mode="clip")
+        return out
+
+    def _has_usual_settings(self) -> bool:
+        if not (self.dtype is np.float64 and _is_nan(self.encoded_missing_value)):
+            return False
+        if self.handle_unknown == "use_encoded_value":
+            return _is_nan(self.unknown_value) or (type(self.unknown_value) is int and self.unknown_value < 0)
+        return bool(self.handle_unknown == "error" and self.unknown_value is None)
 
     def _settings(self) -> Any:
         return self.handle_unknown, self.unknown_value, self.encoded_missing_value, self.dtype, self._contents()

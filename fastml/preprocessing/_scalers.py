@@ -1,23 +1,23 @@
 """Scaling by the standard deviation or by the range."""
 
-from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import preprocessing
 
+from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.chunks.reading import read_rows, rowwise
 from fastml._base.chunks.sweep import Chunk, needs_blocks
 from fastml._base.estimator import fitting
 from fastml._base.input.columns import features_of
-from fastml._base.input.features import as_matrix, to_dense
+from fastml._base.input.features import as_matrix, as_unsorted, to_dense
 from fastml._base.input.lazy import is_dask
 from fastml._base.input.names import record_names
-from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.input.targets import sample_weights
 from fastml._base.maps.column_map import ColumnMap
-from fastml._base.maps.passes import Description, apply_map, describe
+from fastml._base.maps.passes import Description, apply_map, describe, describe_sparse, refuse_stored_infinity
 from fastml._base.maps.steps import MapStep, contents
 from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
 from fastml._base.stats.moments import LEAST_SQUARE
@@ -65,13 +65,18 @@ class Scaler(MapStep):
             return rows.sweep(_describe_chunk, merge=_merge_chunks)
         if not fresh:
             X = features_of(self, X)
+        if is_sparse(X) and sparse.issparse(matrix := as_unsorted(X)):
+            self._note_columns(X, fresh)
+            return matrix.shape[0], describe_sparse(matrix, sample_weights(sample_weight, matrix.shape[0]))
         table, numbers = _as_numbers(X, table)
-        named = X if is_table(X) else table.X
-        if fresh:
-            record_names(self, named)
-        else:
-            self._check_columns(named)
+        self._note_columns(X if is_table(X) else table.X, fresh)
         return table.n, describe(table, numbers, sample_weights(sample_weight, table.n))
+
+    def _note_columns(self, X: Data, fresh: bool) -> None:
+        if fresh:
+            record_names(self, X)
+        else:
+            self._check_columns(X)
 
     def _scaled(self, X: Data) -> Array:
         self._require_fitted()
@@ -84,11 +89,14 @@ class Scaler(MapStep):
         self._require_fitted()
         X = as_matrix(X, finite=False)
         center, scale, shift = self._coefficients()
+        self._require_width(X)
+        return _mapped(ColumnMap.of_numbers(X.shape[1], shift, 1 / scale, center), X)
+
+    def _require_width(self, X: Data) -> None:
         if X.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_}."
             )
-        return _mapped(ColumnMap.of_numbers(X.shape[1], shift, 1 / scale, center), X)
 
     def _coefficients(self) -> tuple[Any, Any, Any]:
         """A value x becomes (x - centre) * scale + shift."""
@@ -164,10 +172,7 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
 
     def _update(self, X: Data, sample_weight: Data, table: Table | None = None) -> Self:
         if is_sparse(X):
-            for name in {"mean_", "var_", "n_samples_seen_"} & vars(self).keys():  # the parent changes them in place
-                setattr(self, name, copy(getattr(self, name)))
-            super().partial_fit(check_sparse_indices(X), sample_weight=sample_weight)
-            return self
+            self._refuse_centering()
         found = self._measure(X, sample_weight, table)[1]
         if self.with_std:
             _require_squares(found)
@@ -181,6 +186,26 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
             deviation = np.sqrt(found.variance)
             self.scale_ = np.where(deviation <= ROUNDING * abs(found.mean), 1.0, deviation)
         return self
+
+    def _refuse_centering(self) -> None:
+        if self.with_mean:
+            raise ValueError("Cannot center sparse matrices, which it would fill in. Pass with_mean=False.")
+
+    def _scaled_entries(self, X: Data, *, inverse: bool) -> Data:
+        """A sparse X as CSR, with each row's entries in the order that they had."""
+        self._require_fitted()
+        self._refuse_centering()
+        matrix = as_unsorted(X)
+        if not sparse.issparse(matrix):  # a frame whose sparse columns leave out something other than zeros
+            return self._unscaled(X) if inverse else self._scaled(X)
+        if not inverse:
+            self._check_columns(X)
+        self._require_width(matrix)
+        refuse_stored_infinity(matrix)
+        factors = np.full(matrix.shape[1], self.scale_ if self.with_std else 1, float)
+        values = kernels.csr.scaled_entries(matrix.data, matrix.indices, factors if inverse else 1 / factors)
+        container = sparse.csr_array if isinstance(X, sparse.sparray) else sparse.csr_matrix
+        return container((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
 
     def _so_far(self, like: Description) -> Description:
         if (self.with_std and self.var_ is None) or (self.with_mean and self.mean_ is None):
@@ -212,7 +237,7 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features)
         """
-        return super().transform(check_sparse_indices(X), copy=True) if is_sparse(X) else self._scaled(X)
+        return self._scaled_entries(X, inverse=False) if is_sparse(X) else self._scaled(X)
 
     @rowwise
     def inverse_transform(self, X: Data, copy: bool | None = None) -> Data:
@@ -227,7 +252,7 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features)
         """
-        return super().inverse_transform(check_sparse_indices(X), copy=True) if is_sparse(X) else self._unscaled(X)
+        return self._scaled_entries(X, inverse=True) if is_sparse(X) else self._unscaled(X)
 
 
 def _require_squares(found: Description) -> None:

@@ -1,52 +1,16 @@
-"""A summary of each column, and a column map written out."""
+"""A column map written out."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml._types.frames import Chunk, Column, ColumnKind
 from fastml._types.layout import Layout
 from fastml._typing import Array
 from fastml.reference._twin import Claim, Run, epsilon, twin
+from fastml.reference.summaries import Numbers, _matrix
 
-Numbers = Array | list[list[Chunk]]
 Codes = Array | list[Array]
-
-
-def _matrix(n: int, numbers: Numbers) -> Array:
-    if not isinstance(numbers, list):
-        return numbers.astype(float)
-    return np.array([Column(ColumnKind.NUMBERS, chunks, None).to_numpy() for chunks in numbers], float).reshape(-1, n).T
-
-
-def _same_summary(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    found, right = compiled.result, expected.result
-    yield Claim("extremes", found[3:], right[3:])
-    rounding = epsilon(right) * (16 + np.sqrt(given.n))
-    yield Claim("weights", found[0], right[0], rounding * right[0])
-    finite = np.isfinite(right[2])
-    mean, variance = right[1:3, finite]
-    slack = rounding * (abs(mean) + 16 * np.sqrt(variance))
-    yield Claim("means", found[1, finite], mean, slack)
-    yield Claim("variances", found[2, finite], variance, 512 * rounding * variance + slack**2)
-
-
-@twin(_same_summary)
-def describe(n: int, numbers: Numbers, weights: Array | None) -> Array:
-    """Each column's weight, mean, variance, minimum and maximum, as (5, d), without gaps and rows of zero weight."""
-    X = _matrix(n, numbers)
-    weights = np.ones(n) if weights is None else weights
-    summary = np.full((5, X.shape[1]), np.nan)
-    for j, column in enumerate(X.T):
-        counted = ~np.isnan(column) & (weights > 0)
-        x, w = column[counted], weights[counted]
-        summary[0, j] = w.sum()
-        if len(x):
-            with np.errstate(invalid="ignore", over="ignore"):
-                mean = np.average(x, weights=w).clip(x.min(), x.max())
-                summary[1:, j] = mean, np.average((x - mean) ** 2, weights=w), x.min(), x.max()
-    return summary
 
 
 def _entries(n: int, numbers: Numbers, codes: Codes, layout: Layout) -> tuple[csr_array, bool]:

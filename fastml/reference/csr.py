@@ -1,4 +1,4 @@
-"""The indices of a compressed sparse matrix."""
+"""The entries of a compressed sparse matrix."""
 
 from collections.abc import Iterator
 
@@ -34,3 +34,10 @@ def sorted_rows(values: Array, columns: Array, starts: Array) -> tuple[Array, Ar
     order = np.lexsort((columns, rows))
     repeats = (np.diff(columns[order]) == 0) & (np.diff(rows) == 0)
     return None if repeats.any() else (values[order], columns[order])
+
+
+@twin(lambda given, compiled, expected: [Claim("values", compiled.result, expected.result)])
+def scaled_entries(values: Array, columns: Array, factors: Array) -> Array:
+    """Each value times its column's factor, rounded once."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(values * factors[columns], values.dtype)

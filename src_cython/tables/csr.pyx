@@ -1,4 +1,4 @@
-"""The indices of a compressed sparse matrix: whether they can be trusted, and putting each row's in order."""
+"""The entries of a compressed sparse matrix: checking their indices, putting each row's in order, and scaling them."""
 
 import numpy as np
 
@@ -121,3 +121,16 @@ def sorted_rows(const floating[::1] values, const index[::1] columns, const inde
                 rank_sum += ranks[entry]
             repeats |= rank_sum != count * (count - 1) // 2
     return None if repeats else result
+
+
+def scaled_entries(const floating[::1] values, const index[::1] columns, const double[::1] factors):
+    """Each value times its column's factor, rounded once. The columns must be in range."""
+    if len(values) != len(columns):
+        raise ValueError("the values and columns must match")
+    result = np.empty_like(values)
+    cdef floating[::1] scaled = result
+    cdef Py_ssize_t entry
+    with nogil:
+        for entry in range(values.shape[0]):
+            scaled[entry] = <floating>(values[entry] * factors[columns[entry]])
+    return result

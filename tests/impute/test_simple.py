@@ -52,3 +52,9 @@ def test_input_is_never_changed(missing):
 def test_a_string_column_is_named():
     with pytest.raises(ValueError, match="'fuel'"):
         SimpleImputer().fit(mixed(0)[["age", "fuel"]])
+
+
+@pytest.mark.parametrize("hold", [sparse.csr_matrix, sparse.csc_array, np.ndarray.tolist, lambda X: X.astype(object)])
+def test_a_fit_to_an_array_fills_other_containers(hold):
+    X = numbers(0) * (numbers(1, gaps=0) > 5)
+    assert_acts_as(SimpleImputer(), impute.SimpleImputer(), X, hold(X), hold(X[:, :3]))

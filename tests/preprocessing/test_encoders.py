@@ -128,3 +128,41 @@ def test_a_row_of_zeros_is_not_decoded_where_unknown_categories_are_errors():
 def test_a_long_array_of_numbers_is_encoded_as_a_short_one(dtype, rng):
     X = rng.integers(6, size=(1500, 2)).astype(dtype)
     assert_acts_as(OneHotEncoder(), preprocessing.OneHotEncoder(), X, X[:9])
+
+
+USUAL = {
+    "floats": np.array([[0.5, 2], [np.nan, 2], [-1, 3]], np.float32),
+    "integers": np.array([[5, 2], [1, 2], [-1, 3]], np.int8),
+    "flags": np.array([[True, False], [False, False]]),
+    "text": np.array([["b", "long"], ["a", "c"]]),
+    "objects": np.array([["b", None], [np.nan, "c"], ["a", "c"]], object),
+    "huge": np.array([[1e20], [2.0]]),
+}
+
+
+@pytest.mark.parametrize("X", USUAL.values(), ids=USUAL)
+@pytest.mark.parametrize(
+    ("encoder", "options"),
+    [
+        (OneHotEncoder, {"sparse_output": False, "handle_unknown": "ignore"}),
+        (OrdinalEncoder, {}),
+        (OrdinalEncoder, {"handle_unknown": "use_encoded_value", "unknown_value": -1}),
+    ],
+)
+def test_usual_settings_give_scikit_learns_categories_and_inverse(encoder, options, X):
+    ours, theirs = encoder(**options), getattr(preprocessing, encoder.__name__)(**options)
+    assert_acts_as(ours, theirs, X)
+    for found, expected in zip(ours.categories_, theirs.categories_, strict=True):
+        assert repr(found) == repr(expected)
+    encoded = ours.transform(X)
+    encoded[0] = options.get("unknown_value", 0)
+    encoded.flags.writeable = False
+    assert repr(ours.inverse_transform(encoded)) == repr(theirs.inverse_transform(encoded.copy()))
+    with pytest.raises(ValueError, match="Shape of the passed X"):
+        ours.inverse_transform(np.ones((2, 9)))
+
+
+def test_a_refit_without_counts_forgets_the_infrequent_categories():
+    X = np.array([["a"], ["a"], ["b"], ["c"]])
+    encoder = OneHotEncoder(min_frequency=2).fit(X).set_params(min_frequency=None)
+    assert_same(encoder.fit_transform(X), preprocessing.OneHotEncoder().fit_transform(X))

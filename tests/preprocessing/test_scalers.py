@@ -100,3 +100,30 @@ def test_infinity_is_refused_by_its_column(scaler):
 def test_a_variance_beyond_float64_is_refused(unit, message):
     with pytest.raises(ValueError, match=message):
         StandardScaler().fit(numbers(0) * unit)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(60) % 3])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_sparse_rows_are_measured_and_scaled_as_dense_ones(repeated, weights, rng):
+    X = numbers(0) * (rng.random((60, 4)) < 0.5)
+    X[:, 0] = 1e9 + rng.normal(size=60)
+    X = np.column_stack([X, np.zeros(60), np.full(60, 0.1)])
+    rows = sparse.csr_array(X)
+    if repeated:
+        rows = sparse.csr_array((rows.data.repeat(2) / 2, rows.indices.repeat(2), 2 * rows.indptr), X.shape)
+    found, expected = (StandardScaler(with_mean=False).fit(one, sample_weight=weights) for one in (rows, X))
+    for name in ("mean_", "var_", "scale_", "n_samples_seen_"):
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-11)
+    scaled = found.transform(rows)
+    assert_allclose(scaled.toarray(), expected.transform(X))
+    assert_allclose(found.inverse_transform(scaled.tocsc()).toarray(), X)
+
+
+def test_sparse_infinity_and_centering_are_refused():
+    rows = sparse.csr_array([[np.nan, 1], [0, np.inf]])
+    fitted = StandardScaler(with_mean=False).fit(np.eye(2))
+    for method in (fitted.transform, fitted.inverse_transform, fitted.partial_fit):
+        with pytest.raises(ValueError, match="infinity, first at row 1, column 1"):
+            method(rows)
+    with pytest.raises(ValueError, match="with_mean=False"):
+        StandardScaler().fit(rows[:1])

@@ -98,6 +98,11 @@ def as_matrix(X: Data, name: str = "X", *, finite: bool = True, in_place: bool =
     return X
 
 
+def as_unsorted(X: Data) -> Matrix:
+    """``as_matrix`` for a pass that checks the values itself, and takes sparse entries in any order and repeated."""
+    return checked_csr(X) if _is_plain_csr(X) else as_matrix(X, finite=False)
+
+
 def packed(X: Matrix) -> Matrix:
     """A frame as a C-ordered array; anything else as it is."""
     return X[:] if isinstance(X, Frame) else X

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from fastml._base.input.frames import column_names
@@ -12,10 +13,19 @@ MOST_LISTED = 5  # names in an error
 
 
 def record_names(estimator: Any, X: Data) -> None:
-    validate_data(estimator, X, skip_check_array=True)
+    """Only what is unusual, such as names that repeat or are not all strings, needs scikit-learn's slower judgement."""
     names = column_names(X)
-    if names and not hasattr(estimator, "feature_names_in_") and all(isinstance(name, str) for name in names):
-        estimator.feature_names_in_ = np.array(names, object)  # of a frame that this scikit-learn does not know
+    if names is None:
+        is_usual = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2
+    else:
+        is_usual = set(map(type, names)) == {str} and len(set(names)) == len(names)
+    if is_usual:
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+    else:
+        validate_data(estimator, X, skip_check_array=True)
+    if names and all(isinstance(name, str) for name in names):
+        estimator.feature_names_in_ = np.array(names, object)
 
 
 def has_fitted_columns(estimator: Any, X: Data) -> bool:

@@ -10,11 +10,13 @@ from scipy import sparse
 from sklearn import get_config
 
 from fastml._backend import kernels
+from fastml._base.input.features import require_finite
 from fastml._base.input.frames import is_arrow, is_pandas, is_polars
+from fastml._base.input.sparsity import in_canonical_order
 from fastml._base.maps.column_map import ColumnMap, Lookup
 from fastml._base.maps.table import Numbers, Table
 from fastml._base.stats.moments import pairwise_update
-from fastml._typing import Array, Data
+from fastml._typing import Array, Data, Matrix
 
 FEW_ROWS = 16  # up to which looking at each cell of a frame costs less than reading each column
 PLAIN_NUMBERS = frozenset({float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")})
@@ -22,6 +24,10 @@ MOST_NAMED = 5  # unseen categories in a message
 FLOAT64 = np.dtype(np.float64)
 
 Allocate = Callable[[tuple[int, int], Any], Array]  # as np.empty
+
+
+def _gaps_as_zero(values: Array) -> Array:
+    return np.where(np.isnan(values), 0, values)
 
 
 class Description(NamedTuple):
@@ -35,21 +41,38 @@ class Description(NamedTuple):
 
     def merged(self, other: "Description") -> "Description":
         weight = self.weight + other.weight
-        gap = np.nan_to_num(other.mean - self.mean)
+        gap = _gaps_as_zero(other.mean - self.mean)
         shift, gap_weight = pairwise_update(self.weight, other.weight, gap[:, None])
         mean = np.where(self.weight > 0, self.mean + shift[:, 0], other.mean)
-        scatter = np.nansum([self.weight * self.variance, other.weight * other.variance, gap_weight * gap**2], axis=0)
+        scatter = self.weight * _gaps_as_zero(self.variance) + other.weight * _gaps_as_zero(other.variance)
+        scatter += gap_weight * gap**2
         variance = scatter / np.where(weight > 0, weight, np.nan)
         return Description(weight, mean, variance, np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
 
 def describe(table: Table, numbers: Numbers, weights: Array | None = None) -> Description:
     """``numbers`` are all the table's columns. Infinity is refused."""
-    summary = kernels.column_maps.describe(table.n, numbers, weights)
+    summary = kernels.summaries.describe(table.n, numbers, weights)
     infinite = np.isinf(summary[3:])
     if infinite.any():
         _refuse_infinity(table, np.flatnonzero(infinite.any(axis=0)))
     return Description(*summary)
+
+
+def describe_sparse(X: Matrix, weights: Array | None = None) -> Description:
+    """Of CSR whose indices have been checked. Infinity is refused."""
+    summary = kernels.summaries.describe_sparse(X.data, X.indices, X.indptr, X.shape[1], weights)
+    if summary is None:
+        return describe_sparse(in_canonical_order(X), weights)
+    if np.isinf(summary[3:]).any():
+        refuse_stored_infinity(X)
+    return Description(*summary)
+
+
+def refuse_stored_infinity(X: Matrix) -> None:
+    """Among the entries of CSR, where NaN is a gap."""
+    if not kernels.columns.all_finite(X.data):
+        require_finite(sparse.csr_array((_gaps_as_zero(X.data), X.indices, X.indptr), X.shape))
 
 
 def _refuse_infinity(table: Table, sources: Array) -> None:

@@ -1,13 +1,15 @@
 """Transformers that are column maps, and the one map that a fitted step, or a pipeline of them, amounts to."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from copy import copy
+from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from fastml._base.derived import DerivedTransformer
 from fastml._base.input.names import check_names
@@ -37,6 +39,8 @@ def contents(values: Any) -> tuple[Any, bytes]:
 
 
 class MapStep(DerivedTransformer):
+    _bypassed_parent = False  # by a fit on usual settings, which takes less time than the checks of scikit-learn's
+
     def _column_map(self) -> ColumnMap | Refill | None:
         """What ``transform`` does, from the public attributes; None if that is no column map."""
         raise NotImplementedError
@@ -52,13 +56,22 @@ class MapStep(DerivedTransformer):
     def _plan(self) -> ColumnMap | Refill | None:
         return planned(self, self._settings(), self._column_map)
 
-    def _require_fitted(self) -> None:
-        if "n_features_in_" not in vars(self):
-            check_is_fitted(self)
+    def _fit_parent_to_attributes(self) -> None:
+        """Fit scikit-learn's class to a few rows that give the present attributes."""
+        raise NotImplementedError
+
+    def _for_parent(self) -> Self:
+        """The step, or a copy of it, with the private attributes that the methods of scikit-learn's class need."""
+        if not self._bypassed_parent:
+            return self
+        step = copy(self)
+        step._fit_parent_to_attributes()
+        step.__dict__.update({name: value for name, value in vars(self).items() if name.endswith("_")})
+        return step
 
     def _check_columns(self, X: Data) -> None:
-        """X is a frame or a 2-D array."""
-        if not isinstance(X, np.ndarray):
+        """X is a frame, a 2-D array or a sparse matrix."""
+        if not (isinstance(X, np.ndarray) or sparse.issparse(X)):
             check_names(self, X)
         elif X.shape[1] != getattr(self, "n_features_in_", None) or hasattr(self, "feature_names_in_"):
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._backend import kernels
 from fastml._types.frames import Chunk
@@ -41,11 +42,21 @@ def _maps(case: Case) -> Iterator[tuple[Numbers, list[Array], Layout]]:
             yield numbers, [case.labels() for _ in range(lookups)], layout
 
 
-@exercises("column_maps.describe")
+@exercises("summaries.describe")
 def _(case: Case) -> None:
     for numbers in _numbers(case):
         for weights in (None, case.weights()):
-            kernels.column_maps.describe(case.n, numbers, weights)
+            kernels.summaries.describe(case.n, numbers, weights)
+
+
+@exercises("summaries.describe_sparse")
+def _(case: Case) -> None:
+    X = np.asarray(next(_numbers(case)))
+    X[:, -1] += 1e4  # a mean far from zero
+    rows = csr_array(X)
+    for weights in (None, case.weights()):
+        kernels.summaries.describe_sparse(rows.data, rows.indices, rows.indptr, case.d, weights)
+    kernels.summaries.describe_sparse(rows.data, rows.indices // 2, rows.indptr, case.d, None)
 
 
 @exercises("column_maps.write_dense")

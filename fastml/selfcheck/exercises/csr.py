@@ -33,3 +33,9 @@ def _(case: Case) -> None:
     kernels.csr.sorted_rows(values, columns, starts)
     kernels.csr.sorted_rows(values, columns // 2, starts)
     kernels.csr.sorted_rows(values[: starts[-3]], columns[: starts[-3]] // 100, starts[:-2])
+
+
+@exercises("csr.scaled_entries")
+def _(case: Case) -> None:
+    columns = _shuffled_rows(case)[0]
+    kernels.csr.scaled_entries(case.normal(len(columns)), columns, case.random.normal(size=LONG_ROW))

@@ -1,0 +1,1 @@
+from fastml.reference.dissimilarities import nearest as nearest
