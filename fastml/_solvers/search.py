@@ -1,7 +1,6 @@
 """Nearest rows: by a k-d tree in few dimensions, by a scan in many, or within a few k-means cells."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from fastml._backend import kernels, serial_blas, thread_map
-from fastml._base.input.features import row_blocks, to_dense
+from fastml._base.input.features import row_blocks, to_dense, unit_rows
 from fastml._base.stats.moments import grouped, require_representable
 from fastml._solvers.kmeans.lloyd import Lloyd
 from fastml._solvers.kmeans.partitions import nearest_labels
@@ -29,6 +28,7 @@ LARGEST_RADII = {4: 1e18, 8: 1e150}  # whose squares are in range, by a float's 
 ROWS_PER_CELL = 64  # that train the cells' centres
 CELL_STEPS = 10  # of Lloyd's algorithm; the cells need only be compact, not optimal
 FEWEST_SCANNED = 3  # the kernel measures fewer queries in another way, which may round otherwise
+SCANNED_METRICS = ("braycurtis", "correlation", "hamming")  # which have a kernel for dense rows
 SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
 # Where SciPy divides 0 by 0: two rows of zeros are equal, and a constant row is correlated with nothing.
 UNDEFINED = {"braycurtis": 0, "correlation": 1}
@@ -125,7 +125,9 @@ class Search:
         elif isinstance(self.metric, Real) and isinstance(self.X, np.ndarray):
             power = float(self.metric)
             blocks = [kernels.minkowski.nearest(block, self.X, power, count) for block in _dense_blocks(queries)]
-            distances, found = blocks[0] if len(blocks) == 1 else map(np.vstack, zip(*blocks, strict=True))
+            distances, found = _stacked(blocks)
+        elif self.metric in SCANNED_METRICS and isinstance(self.X, np.ndarray) and not self.keywords:
+            distances, found = _nearest_by_dissimilarity(queries, self.X, self.metric, count)
         else:
             distances, found = np.empty((queries.shape[0], count)), np.empty((queries.shape[0], count), np.intp)
 
@@ -143,16 +145,21 @@ class Search:
 
     def searches_within(self, queries: Matrix, radius: float) -> bool:
         """Whether ``within`` can answer. It leaves out a row whose square overflows, so the radius's must not."""
-        dense = self.tree is not None or (isinstance(self.X, np.ndarray) and isinstance(queries, np.ndarray))
-        return dense and self.metric in USUAL_POWERS and radius < LARGEST_RADII[self.X.dtype.itemsize]
+        if self.tree is None and not isinstance(self.X, np.ndarray):
+            has_kernel = self.metric in (1, 2)
+        else:
+            has_kernel = self.metric in USUAL_POWERS and (self.tree is not None or isinstance(queries, np.ndarray))
+        return has_kernel and radius < LARGEST_RADII[self.X.dtype.itemsize]
 
     def within(self, queries: Matrix, radius: float) -> tuple[Array, Array, Array]:
         """The distances and row numbers of all queries in turn, nearest first, and where each query's start."""
         if self.metric == 2:
             require_measurable(queries, self.X)
-        if self.tree is None:
+        if self.tree is not None:
+            return kernels.kdtree.within(_dense_rows(queries, float), *self.tree, self.metric, radius)
+        if isinstance(self.X, np.ndarray):
             return kernels.minkowski.within(_dense_rows(queries), self.X, self.metric, radius)
-        return kernels.kdtree.within(_dense_rows(queries, float), *self.tree, self.metric, radius)
+        return kernels.sparse_scan.within(csr_array(queries), self.X, self.metric, radius)
 
     def _require_equal(self, queries: Matrix, rows: Array) -> None:
         """Refuse a distance of zero between rows that differ: a high power can underflow in ordinary units."""
@@ -170,8 +177,10 @@ class Search:
             metric, keywords = "minkowski", {"p": metric}
         blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
         queries = _points(queries, metric)
-        measure = _set_distances if metric in SET_METRICS else partial(cdist, **keywords)
-        distances = np.hstack([measure(queries, _points(self.X[rows], metric), metric) for rows in blocks])
+        points = (_points(self.X[rows], metric) for rows in blocks)
+        if metric in SET_METRICS:
+            return _nearest_sets(queries, points, count, metric)
+        distances = _side_by_side([cdist(queries, block, metric, **keywords) for block in points])
         if metric in UNDEFINED:
             distances[np.isnan(distances)] = UNDEFINED[metric]
         elif callable(metric) and np.isnan(distances).any():
@@ -225,22 +234,62 @@ def _dense_blocks(X: Matrix) -> Iterator[Array]:
     return (_dense_rows(X[rows]) for rows in ([slice(None)] if isinstance(X, np.ndarray) else row_blocks(*X.shape)))
 
 
+def _stacked(blocks: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    if len(blocks) == 1:
+        return blocks[0]
+    distances, found = zip(*blocks, strict=True)
+    return np.vstack(distances), np.vstack(found)
+
+
+def _nearest_by_dissimilarity(queries: Matrix, X: Array, metric: str, count: int) -> tuple[Array, Array]:
+    blocks = (_dense_rows(block, float) for block in _dense_blocks(queries))
+    if metric == "correlation":
+        X = _standardised(X)
+        blocks = (_standardised(block) for block in blocks)
+    X = _dense_rows(X)
+    distances, found = _stacked([kernels.dissimilarities.nearest(block, X, metric, count) for block in blocks])
+    distances[distances == np.finfo(float).max] = np.inf
+    return distances, found
+
+
+def _standardised(X: Array) -> Array:
+    """Each row centred and of length 1. A constant row becomes exactly zero."""
+    X = _points(X, "correlation")
+    X = np.subtract(X, X[:, :1], dtype=float)
+    X -= X.mean(axis=1, keepdims=True)
+    return np.asarray(unit_rows(X))
+
+
 def _points(X: Matrix, metric: Any) -> Array:
     """The rows as the metric must have them."""
     X = to_dense(X)
     if metric == "correlation":  # exactly, to a size whose squares stay in range
         return np.asarray(np.ldexp(X, -np.frexp(abs(X).max(axis=1, keepdims=True))[1]))
-    return np.asarray(X != 0, float) if metric in SET_METRICS else X
+    if metric in SET_METRICS:  # an empty set gets a member that only others like it share
+        members = X != 0
+        return np.asarray(np.column_stack([members, ~members.any(axis=1)]), float)
+    return X
 
 
-def _set_distances(queries: Array, X: Array, metric: str) -> Array:
-    """Between rows of 0 and 1, whose products count the columns that they share. Two empty sets are equal."""
-    shared = queries @ X.T
-    sizes = np.add.outer(queries.sum(axis=1), X.sum(axis=1))
-    differing = sizes - 2 * shared
-    if metric == "jaccard":
-        sizes -= shared
-    return np.asarray(np.divide(differing, sizes, out=differing, where=sizes > 0))
+def _nearest_sets(queries: Array, blocks: Iterator[Array], count: int, metric: str) -> tuple[Array, Array]:
+    """Among blocks of rows of 0 and 1, whose products count the columns that they share.
+
+    Both metrics rise as shared / (size + size) falls, so only the nearest rows' distances are worked out.
+    """
+    own = queries.sum(axis=1)
+    tables, sizes = [], []
+    for X in blocks:
+        sizes.append(X.sum(axis=1))
+        tables.append(queries @ X.T)
+        tables[-1] /= np.subtract.outer(-own, sizes[-1])
+    negated, found = least_entries(_side_by_side(tables), count)
+    both = own[:, None] + np.concatenate(sizes)[found]
+    shared = np.rint(-negated * both)
+    return (both - 2 * shared) / (both if metric == "dice" else both - shared), found
+
+
+def _side_by_side(tables: list[Array]) -> Array:
+    return tables[0] if len(tables) == 1 else np.hstack(tables)
 
 
 def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:

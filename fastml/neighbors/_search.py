@@ -30,10 +30,9 @@ class NearestNeighbors(Neighbors):
         query. The others are exact: either "tree" is a k-d tree, "brute" is a scan of all rows, and "auto" takes the
         tree for up to 8 columns, or for up to 15 if a few trial queries pass over most of its leaves.
     metric : str or callable, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean" and "cosine" have fast scans. The cosine
-        distance is 1 less the cosine, and 1 for a row of zeros. SciPy measures "hamming", "jaccard", "dice",
-        "correlation", "canberra", "braycurtis" or a function of two rows. With "precomputed", X holds distances to the
-        fitted rows.
+        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "hamming", "jaccard", "dice",
+        "correlation", "braycurtis", "canberra" or a function of two rows. The cosine distance is 1 less the cosine, and
+        1 for a row of zeros. With "precomputed", X holds distances to the fitted rows.
         "jaccard" and "dice" compare which columns are not zero. A constant row's "correlation" distance is 1.
     p : float, default=2
         The power for "minkowski".

@@ -135,3 +135,33 @@ def test_graphs_follow_sparse_interface(interface):
     with sklearn.config_context(sparse_interface=interface):
         assert isinstance(model.kneighbors_graph(), getattr(sparse, interface))
         assert isinstance(model.radius_neighbors_graph(), getattr(sparse, interface))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["hamming", "braycurtis", "correlation", "jaccard", "dice"])
+def test_other_metrics_are_scipys_and_the_first_of_equal_rows_is_nearer(metric, dtype, rng):
+    X = np.tile(rng.integers(3, size=(67, 30)).astype(dtype), (2, 1))
+    distances, found = NearestNeighbors(metric=metric).fit(X).kneighbors(X[:19], 6)
+    points = X != 0 if metric in ("jaccard", "dice") else X
+    table = cdist(points[:19], points, metric)
+    assert_allclose(distances, np.sort(table)[:, :6], atol=1e-14)
+    assert_allclose(distances, np.take_along_axis(table, found, 1), atol=1e-14)
+    assert_array_equal(found[:, :2], np.arange(19)[:, None] + [0, 67])
+
+
+def test_opposite_rows_are_infinitely_far_by_bray_curtis():
+    distances, found = NearestNeighbors(metric="braycurtis").fit([[-1, -2], [1, 4]]).kneighbors([[1, 2]], 2)
+    assert (distances.tolist(), found.tolist()) == ([[0.25, np.inf]], [[1, 0]])
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize(("metric", "radius"), [("euclidean", 4), ("cityblock", 8)])
+def test_a_radius_among_sparse_rows_includes_those_on_it(metric, radius, offset, rng):
+    X = rng.integers(4, size=(90, 20)) * (rng.random((90, 20)) < 0.2) + offset * (np.arange(20) == 3)
+    table = cdist(X[:11], X, metric)
+    assert (table == radius).any()
+    model = NearestNeighbors(metric=metric, radius=radius).fit(sparse.csr_array(X))
+    for queries in (X[:11], sparse.csr_array(X[:11])):
+        for true, distances, found in zip(table, *model.radius_neighbors(queries), strict=True):
+            assert_array_equal(found, true.argsort(kind="stable")[: np.sum(true <= radius)])
+            assert_allclose(distances, true[found], rtol=1e-15)

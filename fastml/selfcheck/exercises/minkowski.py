@@ -1,8 +1,9 @@
-"""Exercises for the k-d tree, the scans by a Minkowski distance, and selection from a table of distances."""
+"""Exercises for the k-d tree, the scans by Minkowski and other distances, and selection from a table of distances."""
 
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.input.features import unit_rows
 from fastml._typing import Array
 from fastml.selfcheck.exercises._case import Case, exercises
 
@@ -65,6 +66,20 @@ def _(case: Case) -> None:
 def _(case: Case) -> None:
     sparse = case._replace(sparse=True)
     kernels.sparse_scan.nearest(sparse.matrix(min(case.k, 20), far=True), sparse.matrix(far=True), case.k)
+
+
+@exercises("sparse_scan.within")
+def _(case: Case) -> None:
+    X = case._replace(sparse=True).matrix(far=True)
+    for power in (1, 2):
+        kernels.sparse_scan.within(X[:10], X, power, case.d ** (1 / power) / 2)
+
+
+@exercises("dissimilarities.nearest")
+def _(case: Case) -> None:
+    X = _rows(case, case.n)
+    for metric, rows in {"hamming": X.round(), "braycurtis": X, "correlation": unit_rows(X)}.items():
+        kernels.dissimilarities.nearest(rows[:10].astype(float), rows, metric, min(case.k, case.n))
 
 
 @exercises("selection.least_columns")
