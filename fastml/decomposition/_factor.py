@@ -161,8 +161,22 @@ class FactorAnalysis(LowRankGaussian):
         return best
 
     def _covariance(self) -> Array:
-        matrix: Array = self.components_.T @ np.array(self.components_)  # a copy, or NumPy mirrors a triangle slowly
+        matrix: Array = self.components_.T @ self.components_.copy()  # a copy, or NumPy mirrors a triangle slowly
         matrix.flat[:: len(matrix) + 1] += self.noise_variance_
+        return matrix
+
+    def _regression(self) -> tuple[Array, Array]:
+        """The loadings over the noise variances; and the coefficients of the expected factors on a centred row."""
+        weighted = self.components_ / self.noise_variance_
+        information = weighted @ self.components_.T
+        information.flat[:: len(information) + 1] += 1
+        return weighted, solve(information, weighted)
+
+    def _precision(self) -> Array:
+        """By Woodbury's identity."""
+        weighted, coefficients = self._regression()
+        matrix: Array = weighted.T @ -coefficients
+        matrix.flat[:: len(matrix) + 1] += 1 / self.noise_variance_
         return matrix
 
     def _low_rank_model(self) -> LowRankModel:
@@ -183,8 +197,7 @@ class FactorAnalysis(LowRankGaussian):
         ndarray of shape (n_samples, n_components)
         """
         X = summed_features(self, X)
-        weighted = self.components_ / self.noise_variance_
-        return project(X, self.mean_, solve(np.eye(len(weighted)) + weighted @ self.components_.T, weighted).T, X.dtype)
+        return project(X, self.mean_, self._regression()[1].T, X.dtype)
 
 
 class _Factors(NamedTuple):

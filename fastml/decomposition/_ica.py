@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
@@ -17,6 +16,7 @@ from fastml._base.input.features import fit_features, summed_features, to_dense
 from fastml._base.models.projection import Projector, project, reconstruct, signs_of
 from fastml._solvers.lstsq.normal_equations import dependence_limit
 from fastml._solvers.spectral.components import (
+    Components,
     centered,
     is_wide_and_sparse,
     keep_all,
@@ -27,6 +27,8 @@ from fastml._types.enums import Contrast
 from fastml._typing import Array, Data, Matrix, Seed
 
 CONTRASTS = {"logcosh": Contrast.LOG_COSH, "exp": Contrast.GAUSSIAN, "cube": Contrast.QUARTIC}
+ALPHA = rules.number("between 1 and 2", lambda value: 1 <= value <= 2)
+CLEAR_SHARE = 1e-6  # of the largest variance: a component with more is independent of the others in any units
 MIXED_UNITS = 1e4  # columns whose spreads differ by more are standardised before they are whitened
 LEAST_SIGNED = 1e-8  # a smaller entry of a unit vector may owe its sign to rounding
 CURE = "Raise max_iter or tol. Sources that are nearly Gaussian cannot be told apart; if so, lower n_components."
@@ -168,7 +170,7 @@ class FastICA(Projector):
         if callable(self.fun):
             g, g_prime = self.fun(W @ Z.T, **options)
             return np.asarray(g @ Z - len(Z) * np.reshape(g_prime, (-1, 1)) * W)
-        rules.number("between 1 and 2", lambda value: 1 <= value <= 2).check("alpha", alpha := options.get("alpha", 1))
+        ALPHA.check("alpha", alpha := options.get("alpha", 1))
         origin = np.zeros(Z.shape[1], Z.dtype)
         directions = np.ascontiguousarray(W.T, Z.dtype)
         products, _, g_prime = kernels.projections.contrast_sums(
@@ -178,11 +180,11 @@ class FastICA(Projector):
 
     def _unmix(self, Z: Array, W: Array) -> Array:
         def steps(rows: slice) -> Iterator[Step]:
-            complement = svd(W[: rows.start])[2][rows.start :] if rows.start else np.eye(len(W))
-            W[rows] = _orthonormal(W[rows] @ complement.T) @ complement
+            complement = svd(W[: rows.start])[2][rows.start :] if rows.start else None
+            W[rows] = _orthonormal(W[rows], complement)
             while True:
-                new = _orthonormal(self._newton(Z, W[rows]) @ complement.T) @ complement
-                change = abs(abs((new * W[rows]).sum(axis=1)) - 1).max()
+                new = _orthonormal(self._newton(Z, W[rows]), complement)
+                change = max(abs(abs(cosine) - 1) for cosine in (new @ W[rows].T).diagonal().tolist())
                 W[rows] = new
                 yield Step(change, change < self.tol)
 
@@ -219,20 +221,32 @@ class FastICA(Projector):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        check_is_fitted(self)
+        self._require_fitted()
         return reconstruct(self._coordinates(X), self.mixing_.T, self.mean_)
 
 
-def _orthonormal(W: Array) -> Array:
-    """The nearest matrix with orthonormal rows."""
+def _orthonormal(W: Array, basis: Array | None = None) -> Array:
+    """The nearest matrix with orthonormal rows, within the span of any orthonormal basis."""
+    if basis is not None:
+        return np.asarray(_orthonormal(W @ basis.T) @ basis)
     left, _, right = svd(W, full_matrices=False)
     return np.asarray(left @ right)
 
 
+def _leading_components(X: Matrix, wanted: int) -> Components | None:
+    """Of wide rows, whose whole SVD is dear. None if the rank of dense ones may be no more than is wanted."""
+    n, d = X.shape
+    if is_wide_and_sparse(X):
+        return principal_components(X, None, min(wanted, n), keep_all)
+    if not wanted + 1 < n <= d:
+        return None
+    found = principal_components(X, None, wanted + 1, keep_all)
+    return found if found.squares[-1] > CLEAR_SHARE * found.squares[0] else None
+
+
 def _whitening(X: Matrix, wanted: int | None) -> tuple[Array, Array, Array]:
     """The mean; K, whose rows give (X - mean) K' orthonormal columns; and K's pseudo-inverse."""
-    if wanted is not None and is_wide_and_sparse(X):
-        found = principal_components(X, None, min(wanted, X.shape[0]), keep_all)
+    if wanted is not None and (found := _leading_components(X, wanted)) is not None:
         mean = found.mean
         components = found.vectors
         singular_values = np.sqrt(found.squares)

@@ -11,7 +11,7 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
-from fastml._base.factorisations import solve
+from fastml._base.factorisations import solve, svd
 from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.models.projection import Projector, project, require_storable, signs_of
 from fastml._base.stats.moments import column_spread
@@ -19,9 +19,17 @@ from fastml._solvers.spectral.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel
 
+ROUNDINGS = 8  # of the kernel matrix's norm, by which forming and decomposing it may move an eigenvalue
 RESOLVED = 100  # times the rounding of a float32 kernel; a smaller eigenvalue is found again in float64
 # A negative eigenvalue beyond this share of the largest is more than inexact input can explain.
 NEGATIVE = {np.dtype(np.float64): 1e-5, np.dtype(np.float32): 5e-3}
+
+
+def _require_finite_kernel(values: Array) -> None:
+    if not kernels.columns.all_finite(values.ravel("K")):
+        raise ValueError(
+            f"The kernel's values overflow {values.dtype}, or are not numbers. Rescale X, or change the kernel."
+        )
 
 
 class KernelPCA(Projector):
@@ -150,17 +158,26 @@ class KernelPCA(Projector):
         # Centring cancels an offset in the linear kernel, but only after it has taken the products' digits.
         linear = self.kernel == "linear" and isinstance(X, np.ndarray)
         self._origin = column_spread(X, None).mean.astype(X.dtype) if linear else None
+        n, d = X.shape
+        if linear and d < n and (count <= d or self.n_components is None):
+            return self._decompose_rows(X - self._origin, count)
         K = self._against_fit(X)
-        if not kernels.columns.all_finite(K.ravel("K")):
-            raise ValueError(
-                f"The kernel's values overflow {K.dtype}, or are not numbers. Rescale X, or change the kernel."
-            )
+        _require_finite_kernel(K)
         n, self._column_means, variances = column_spread(K, None)
         size = np.sqrt(n * (variances + self._column_means**2).sum())
         halves = (self._column_means - self._column_means.mean() / 2).astype(K.dtype)
         K -= halves
         K -= halves[:, None]
-        return *top_eigenpairs(K, count), 8 * float(np.finfo(K.dtype).eps) * size
+        return *top_eigenpairs(K, count), ROUNDINGS * float(np.finfo(K.dtype).eps) * size
+
+    def _decompose_rows(self, Z: Array, count: int) -> tuple[Array, Array, float]:
+        """The same for the linear kernel Z Z' of tall rows, by their SVD. It has no more components than columns."""
+        _require_finite_kernel(np.einsum("ij,ij->i", Z, Z))
+        mean = Z.mean(axis=0, dtype=float)
+        self._column_means = Z @ mean
+        vectors, singular_values, _ = svd(Z - mean, full_matrices=False)
+        values = singular_values**2
+        return values[:count], vectors[:, :count], ROUNDINGS * float(np.finfo(Z.dtype).eps) * np.hypot.reduce(values)
 
     def _require_components(self, values: Array, rounding: float, dtype: np.dtype[np.floating]) -> None:
         negative = values < -max(rounding, NEGATIVE[dtype] * values[0])

@@ -4,7 +4,6 @@ from abc import ABCMeta, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._base.chunks.reading import rowwise
 from fastml._base.input.features import known_features, row_blocks, to_dense
@@ -41,6 +40,9 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
     def _covariance(self) -> Array:
         return self._low_rank_model().covariance(1)
 
+    def _precision(self) -> Array:
+        return self._low_rank_model().covariance(-1)
+
     def get_covariance(self) -> Array:
         """The model's covariance: that of its components, plus the noise.
 
@@ -48,7 +50,7 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         -------
         ndarray of shape (n_features, n_features)
         """
-        check_is_fitted(self)
+        self._require_fitted()
         return self._covariance()
 
     def get_precision(self) -> Array:
@@ -58,8 +60,8 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         -------
         ndarray of shape (n_features, n_features)
         """
-        check_is_fitted(self)
-        return self._low_rank_model().covariance(-1)
+        self._require_fitted()
+        return self._precision()
 
     @rowwise
     def score_samples(self, X: Data) -> Array:
@@ -77,7 +79,8 @@ class LowRankGaussian(Projector, metaclass=ABCMeta):
         mean, noise, directions, variances = self._low_rank_model()
         squares = np.empty(X.shape[0])
         for rows in row_blocks(X.shape[0], X.shape[1], values=2**17):
-            Z = (to_dense(X[rows]) - mean) / noise
+            Z = to_dense(X[rows]) - mean
+            Z *= 1 / noise
             scores = Z @ directions.T
             squares[rows] = scores**2 @ (1 / variances)
             if len(directions) < len(noise):

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from sklearn import datasets, decomposition
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml import PCA, FactorAnalysis, FastICA
+from fastml import PCA, FactorAnalysis, FastICA, KernelPCA
 
 
 def signals(rng, n=4000):
@@ -124,3 +124,25 @@ def test_wide_sparse_rows_give_the_dense_fit_and_stay_sparse(model, unit, rng):
     assert peak < 8 * 60 * 40_000
     expected = model.fit_transform(X.toarray())
     assert_allclose(abs(found) / abs(expected).max(axis=0), abs(expected) / abs(expected).max(axis=0), atol=1e-5)
+
+
+def test_wide_rows_are_whitened_as_in_scikit_learn(rng):
+    X = rng.laplace(size=(40, 3)) @ rng.normal(size=(3, 90)) + rng.normal(size=(40, 90))
+    ours, theirs = (model(3, random_state=0).fit(X) for model in (FastICA, decomposition.FastICA))
+    assert_allclose(ours.whitening_, theirs.whitening_, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [None, 2, 5])
+def test_a_linear_kernel_of_tall_rows_gives_what_its_matrix_gives(count, dtype, rng):
+    X, queries = np.split(rng.integers(9, size=(60, 4)) @ np.eye(4, 5), [50])
+    expected = KernelPCA(count, kernel="precomputed").fit(X @ X.T)
+    found = KernelPCA(count).fit((X + 1000).astype(dtype))
+    tolerance = 1e-3 if dtype == np.float32 else 1e-9
+    assert_allclose(found.eigenvalues_, expected.eigenvalues_, rtol=tolerance)
+    assert_allclose(found.transform(queries + 1000), expected.transform(queries @ X.T), atol=tolerance)
+
+
+def test_the_precision_of_factors_inverts_their_covariance():
+    model = FactorAnalysis(2).fit(datasets.load_iris().data)
+    assert_allclose(model.get_precision() @ model.get_covariance(), np.eye(4), atol=1e-6)
