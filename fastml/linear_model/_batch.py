@@ -16,6 +16,7 @@ from fastml._base.input.features import as_matrix, require_finite, to_dense
 from fastml._base.input.frames import is_instance
 from fastml._base.input.targets import class_weights, encode_labels, per_row
 from fastml._base.models.linear import affine_scores, all_single
+from fastml._base.search.metrics import mean_of, mean_square_of, r_squared, variance_of
 from fastml._base.stats.inference import NoStatistics
 from fastml._solvers.glm.families import inverse_link, out_of_range
 from fastml._solvers.glm.objective import SQUARED_ERROR
@@ -226,28 +227,18 @@ class LinearBatch(NamedTuple):
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.classes is None:
                 means = inverse_link(answers, self.cost.loss.link)
-                each = [_r_squared(y, means[..., target], weights) for target, y in enumerate(self.Y)]
+                each = [_r2_scores(y, means[..., target], weights) for target, y in enumerate(self.Y)]
                 scores[fitted] = np.mean(each, axis=0)
             else:
                 codes = self.Y[0, :, None]
                 right = (answers[..., 0] > 0) == (codes > 0) if len(self.classes) == 2 else answers.argmax(2) == codes
-                scores[fitted] = _column_sums(weights * right) / _column_sums(weights)
+                scores[fitted] = mean_of(right, weights)
         return scores
 
 
-def _column_sums(values: Array) -> Array:
-    """Counts are added in 32 bits, which is several times as fast."""
-    return np.asarray(values.sum(axis=0, dtype=np.int32 if values.dtype == bool else float))
-
-
-def _r_squared(y: Array, predictions: Array, weights: Array) -> Array:
-    """For each column of predictions and weights. A constant target scores 1 if it is met exactly, and otherwise 0."""
-    gaps = y[:, None] - y[weights.argmax(axis=0)]  # from one of its own values, so that a constant leaves exactly 0
-    gaps -= np.einsum("ib,ib->b", weights, gaps) / _column_sums(weights)
-    total = np.einsum("ib,ib,ib->b", weights, gaps, gaps)
-    residuals = np.subtract(y[:, None], predictions, out=gaps)
-    squares = np.einsum("ib,ib,ib->b", weights, residuals, residuals)
-    scores = 1 - np.where(total > 0, squares / total, np.sign(squares))
+def _r2_scores(y: Array, predictions: Array, weights: Array) -> Array:
+    """For each column of predictions and weights. NaN for one that has fewer than two rows."""
+    scores = r_squared(mean_square_of(y[:, None] - predictions, weights), variance_of(y, weights))
     return np.where(np.count_nonzero(weights, axis=0) > 1, scores, np.nan)
 
 

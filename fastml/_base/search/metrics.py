@@ -16,6 +16,40 @@ ROUNDING = 1e-6  # a spread of less than this share of the targets' size may be 
 Answer = Callable[[str], Any]  # a model's answer for the scored rows, by the method's name
 
 
+def _sums(values: Array) -> Any:
+    """Over the rows. Truth values are counted, which is several times as fast."""
+    if values.dtype != bool:
+        return values.sum(axis=0, dtype=float)
+    return np.count_nonzero(values) if values.ndim == 1 else values.sum(axis=0, dtype=np.int32)
+
+
+def mean_of(values: Array, weights: Array | None) -> Any:
+    """Over the rows. Here and below, the arrays are vectors, or have a column for each model with its own weights."""
+    if weights is None:
+        return _sums(values) / len(values)
+    are_counts = values.dtype == weights.dtype == bool
+    return (_sums(values & weights) if are_counts else np.einsum("i...,i...->...", values, weights)) / _sums(weights)
+
+
+def mean_square_of(values: Array, weights: Array | None) -> Any:
+    if weights is None:
+        return mean_of(np.square(values), None)
+    return np.einsum("i...,i...,i...->...", weights, values, values) / _sums(weights)
+
+
+def variance_of(y: Array, weights: Array | None) -> Any:
+    """y is a vector. It is measured from one of its own values, so that a constant leaves exactly 0."""
+    gaps = np.subtract.outer(y, y[0 if weights is None else weights.argmax(axis=0)])
+    gaps -= mean_of(gaps, weights)
+    return mean_square_of(gaps, weights)
+
+
+def r_squared(squared_error: Any, variance: Any) -> Array:
+    """A constant target scores 1 if it is met exactly, and otherwise 0."""
+    is_constant = variance == 0
+    return np.asarray(1 - np.where(is_constant, np.sign(squared_error), squared_error / (variance + is_constant)))
+
+
 class Truth:
     """The targets and the weights of the rows that are scored."""
 
@@ -41,7 +75,7 @@ class Truth:
     @cached_property
     def variance(self) -> float:
         assert self.numbers is not None
-        return self.mean(np.square(self.numbers - self.mean(self.numbers)))
+        return float(variance_of(self.numbers, self.weights))
 
     @cached_property
     def label_kind(self) -> type | None:
@@ -64,9 +98,7 @@ class Truth:
         return is_known and np.asarray(classes).tolist() == self.encoded[0].tolist()
 
     def mean(self, values: Array) -> float:
-        if self.weights is None:
-            return float(values.sum(dtype=float) / len(values))
-        return float((values * self.weights).sum() / self.weights.sum())
+        return float(mean_of(values, self.weights))
 
 
 def _label_kind(labels: Array) -> type | None:
@@ -87,8 +119,7 @@ def accuracy(model: Any, answer: Answer, truth: Truth) -> float | None:
         return None
     if _label_kind(predicted) is not truth.label_kind:
         return None
-    right = predicted == truth.y
-    return np.count_nonzero(right) / len(right) if truth.weights is None else truth.mean(right)
+    return truth.mean(predicted == truth.y)
 
 
 def _mean_error(size: np.ufunc, answer: Answer, truth: Truth) -> float | None:
@@ -121,7 +152,7 @@ def r2(model: Any, answer: Answer, truth: Truth) -> float | None:
     if error is None:
         return None
     is_constant = truth.variance <= (ROUNDING * float(truth.y[0])) ** 2
-    return None if is_constant else 1 - error / truth.variance
+    return None if is_constant else float(r_squared(error, truth.variance))
 
 
 def neg_log_loss(model: Any, answer: Answer, truth: Truth) -> float | None:
