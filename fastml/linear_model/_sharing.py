@@ -3,7 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from fastml._base.search.sharing import (
     setting_of,
     take_chunk,
 )
+from fastml._solvers.glm.batch_of_one import MOST_VALUES
+from fastml._solvers.glm.growing import GrowingObjective
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS
 from fastml._solvers.glm.newton import Fit
-from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
+from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, Point
 from fastml._solvers.lstsq.normal_equations import Design, DesignMoments
 from fastml._solvers.lstsq.tsqr import RFactor, design_of
 from fastml._typing import Array, Data
@@ -62,6 +64,21 @@ def by_weights(family: Any, X: Data, y: Data, trains: Sequence[Array], **params:
     return lambda models, index: family._fit_together(
         models, X, y, sample_weight=training_weights(weights, trains[index], n), **params
     )
+
+
+class Progress(NamedTuple):
+    """Where a fit on the first rows has ended."""
+
+    objectives: list[GrowingObjective]
+    points: list[Point]
+    cost: float  # per unit of weight
+
+
+def _if_suited(starts: list[Point], weight: float, earlier_cost: float) -> list[Point] | None:
+    """None unless the earlier coefficients suit these rows about as well as they did their own."""
+    loss = sum(start.loss for start in starts) / weight
+    is_finite = all(np.isfinite(start.gradient).all() for start in starts)
+    return starts if is_finite and loss <= OVERFITTED * earlier_cost else None
 
 
 class SharesPath(SharesWork, metaclass=ABCMeta):
@@ -124,7 +141,6 @@ class SharesPath(SharesWork, metaclass=ABCMeta):
         return self
 
     def _starts_from(self, earlier: Self, objectives: list[BaseObjective]) -> list[Point] | None:
-        """None unless the earlier coefficients suit these rows about as well as they did their own."""
         first = objectives[0]
         W = np.column_stack([np.atleast_2d(earlier.coef_), np.ravel(earlier.intercept_)])
         if W.shape != (len(objectives) * first.outputs, first.layout.d + 1):
@@ -135,9 +151,30 @@ class SharesPath(SharesWork, metaclass=ABCMeta):
             objective.evaluate(objective.from_raw(part))
             for objective, part in zip(objectives, np.split(W, len(objectives)), strict=True)
         ]
-        loss = sum(start.loss for start in starts) / first.weight
-        is_finite = all(np.isfinite(start.gradient).all() for start in starts)
-        return starts if is_finite and loss <= OVERFITTED * earlier.history_[-1] else None
+        return _if_suited(starts, first.weight, earlier.history_[-1])
+
+    def _fits_further(self, X: Data) -> bool:
+        """Small fits and wide ones have routes of their own, which take one penalty for all the columns."""
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype in (np.float32, np.float64)
+        return is_matrix and X.size > MOST_VALUES and X.shape[0] > X.shape[1]
+
+    def _fit_further(
+        self, progress: Progress | None, X: Array, y: Data, scale: Array | None, **params: Any
+    ) -> Progress | None:
+        read = self._read_objectives(X, y, **params)
+        first = read[0]
+        absorbs_shifts = first.intercept and not first.intercept_scaling
+        if not self._ignores_start(self._penalty(first)) or not (scale is None or absorbs_shifts):
+            return None
+        objectives = [GrowingObjective.of(cast(Objective, one), 1.0 if scale is None else scale) for one in read]
+        starts = None
+        if progress and (len(progress.points), len(progress.points[0].W)) == (len(objectives), first.outputs):
+            starts = list(map(GrowingObjective.resume, objectives, progress.objectives, progress.points))
+            starts = _if_suited(starts, first.weight, progress.cost)
+        for objective in objectives:
+            objective.on_path = starts is not None
+        fits = self._fit_objectives(list(objectives), starts)
+        return Progress(objectives, [fit.point for fit in fits], self.history_[-1])
 
 
 class SharesMoments(SharesWork, LinearRegressor, metaclass=ABCMeta):

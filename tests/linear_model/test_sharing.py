@@ -10,12 +10,17 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import linear_model as peer
+from sklearn import model_selection
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, ParameterGrid, ShuffleSplit, TimeSeriesSplit
 
 from fastml._base.search import sharing
 from fastml._base.search.sharing import merged_summaries
 from fastml._solvers.glm import elastic_net
+from fastml._solvers.glm.growing import GrowingObjective
+from fastml._solvers.glm.objective import Objective
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastml.linear_model import (
     ElasticNet,
@@ -28,7 +33,11 @@ from fastml.linear_model import (
     TweedieRegressor,
     _sharing,
 )
+from fastml.linear_model._logistic import BERNOULLI
+from fastml.model_selection import learning_curve
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+from fastml.pipeline import make_pipeline
+from fastml.preprocessing import MinMaxScaler, StandardScaler
 
 FAMILIES = {
     "least squares": (LinearRegression(), {"positive": [False, True]}, "real"),
@@ -48,6 +57,7 @@ FAMILIES = {
     "categorical": (CategoricalNB(), {"alpha": [1, 50]}, "classes"),
 }
 METHODS = ("predict", "predict_proba", "decision_function")
+MEAN_SCORE = make_scorer(lambda y, scores: abs(scores).mean(), response_method="decision_function")
 
 
 @pytest.fixture(autouse=True)
@@ -198,6 +208,90 @@ def test_a_learning_curve_starts_from_the_size_before(model, kind):
     assert warm.history_[0] < clone(model).fit(X, y).history_[0]
     narrower = clone(model).fit(X[:500, :2], y[:500])
     assert_as_alone([clone(model)._fit_from(narrower, X, y)], X, y)
+
+
+GROWING = {
+    "logistic": (LogisticRegression(C=0.01), "binary"),
+    "balanced": (LogisticRegression(C=0.01, class_weight="balanced"), "binary"),
+    "sparse": (LogisticRegression(C=0.01, l1_ratio=0.5), "binary"),
+    "by products": (LogisticRegression(C=0.01, solver="newton-cg", tol=1e-10), "binary"),
+    "softmax": (LogisticRegression(C=0.01), "classes"),
+    "against the rest": (LogisticRegression(C=0.01, multi_class="ovr"), "classes"),
+    "poisson": (PoissonRegressor(alpha=0.1), "counts"),
+}
+
+
+def in_units(X):
+    return X * np.logspace(-3, 3, X.shape[1]) + 100
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_a_fit_that_goes_on_to_further_rows_is_that_of_the_scaled_columns(name):
+    model, kind = GROWING[name]
+    X, y, weights = table(kind, 6000, 12)
+    X = in_units(X)
+    progress = None
+    for n in (3000, 4000, 6000):
+        scaler = StandardScaler().fit(X[:n])
+        grown = clone(model)
+        progress = grown._fit_further(progress, X[:n], y[:n], 1 / scaler.scale_, sample_weight=weights[:n])
+        alone = clone(model).fit(scaler.transform(X[:n]), y[:n], sample_weight=weights[:n])
+        np.testing.assert_allclose(grown.coef_ * scaler.scale_, alone.coef_, atol=2e-5)
+        method = "predict_proba" if is_classifier(model) else "predict"
+        np.testing.assert_allclose(getattr(grown, method)(X), getattr(alone, method)(scaler.transform(X)), rtol=2e-4)
+    assert grown.history_[0] < alone.history_[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "grows"),
+    [
+        ([LogisticRegression(C=0.01)], True),
+        ([StandardScaler(), LogisticRegression(C=0.01)], True),
+        ([MinMaxScaler(), "passthrough", LogisticRegression(C=0.01)], True),
+        ([MinMaxScaler(clip=True), LogisticRegression(C=0.01)], False),
+        ([StandardScaler(), LogisticRegression(C=0.01, fit_intercept=False)], False),
+        ([StandardScaler(), LogisticRegression(C=0.01, solver="liblinear")], False),
+    ],
+)
+def test_a_long_learning_curve_has_the_scores_of_separate_fits(steps, grows, monkeypatch):
+    X, y, _ = table("binary", 9000, 12)
+    X = in_units(X)
+    y[3500::7] = 2  # a class that only the larger sizes have
+    resumed = []
+    resume = GrowingObjective.resume
+    monkeypatch.setattr(GrowingObjective, "resume", lambda *args: resumed.append(1) or resume(*args))
+    options = {"train_sizes": [500, 2800, 3400, 5000, 7000], "cv": [(np.arange(7000), np.arange(7000, 9000))]}
+    found = learning_curve(make_pipeline(*steps), X, y, scoring=MEAN_SCORE, **options)
+    assert len(resumed) == 2 * grows
+    expected = model_selection.learning_curve(make_pipeline(*steps), X, y, scoring=MEAN_SCORE, **options)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+
+
+def test_a_gap_in_later_rows_spoils_only_the_sizes_that_have_it():
+    X, y, _ = table("binary", 7000, 12)
+    X[5000, 3] = np.nan
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    options = {"train_sizes": [3000, 4000, 6000], "cv": [(np.arange(6000), np.arange(6000, 7000))]}
+    with pytest.warns(FitFailedWarning, match="NaN"):
+        _, train, _ = learning_curve(model, X, y, **options)
+    expected = [clone(model).fit(X[:n], y[:n]).score(X[:n], y[:n]) for n in (3000, 4000)]
+    np.testing.assert_allclose(train[:, 0], [*expected, np.nan])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_kept_hessian_follows_the_few_rows_whose_curvature_fades(form):
+    X, y, _ = table("binary", 6000, 30)
+    X[:, 0] = np.arange(6000) < 20
+    objective = Objective(form(X), (y == y[0]).astype(float), None, BERNOULLI, True)
+    objective.on_path = True
+    W = np.zeros((1, 31))
+    for W[0, 0] in (0, 3, 60):
+        point = objective.evaluate(W.copy())
+        kept = objective.nearby_hessian(point, None, sampled=False)
+        exact = objective.hessian(point)
+        np.testing.assert_allclose(kept.diagonal(), exact.diagonal(), rtol=1e-9)
+        np.testing.assert_allclose(kept, exact, atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(6000, 30), (20_000, 8)], ids=["exact", "sampled"])

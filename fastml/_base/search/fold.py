@@ -18,12 +18,13 @@ from fastml._backend.threads import check_cancelled, serial_blas, thread_limit
 from fastml._base.caching import cached_property
 from fastml._base.input.lazy import is_dask
 from fastml._base.maps.steps import map_steps, transform_into
+from fastml._base.search.growth import Growth
 from fastml._base.search.metrics import Truth
 from fastml._base.search.pacing import Pace
 from fastml._base.search.plan import Plan, Step
 from fastml._base.search.protocol import attempt
 from fastml._base.search.rows import Room, count_cells, count_rows, metadata_of, private_copy, take_block, take_rows
-from fastml._base.search.scoring import Answering, Answers, Scorer
+from fastml._base.search.scoring import Answering, Answers, FirstRows, Scorer
 from fastml._typing import Array, Data
 
 MOST_TOGETHER = 128  # models that a family gets at once, which bounds the memory of their fitted state
@@ -162,6 +163,14 @@ class FoldWork:
         training = None if self.job.shared_fits else self.training.X
         return self._descend(candidates, _Stage((), training, [side.X for side in self.sides]))
 
+    def grow(self, growth: Growth) -> "Grown | None":
+        """The only candidate's model, if it can go on from the fit of the size before."""
+        check_cancelled()
+        start = perf_counter()
+        with self._fresh([growth.step]) as (model,):
+            is_fitted = growth.fit(model, self.training.X, self.training.y, self.training.fit_params)
+        return Grown(self, model, perf_counter() - start) if is_fitted else None
+
     def _each(
         self, work: Callable[[list[int]], Iterable[list[Outcome]]], groups: list[list[int]]
     ) -> Iterator[list[Outcome]]:
@@ -265,7 +274,10 @@ class FoldWork:
             else:
                 models[candidate] = result
         if models:
-            outcomes += self._judge(models, steps[0], stage._replace(fit_time=fit_time))
+            step = steps[0]
+            copies = step.may_write and (self.is_shared or len(self.job.scorers) > 1)
+            sources = [Answers([*models.values()], X, together=step.shares_work, copies=copies) for X in stage.scored]
+            outcomes += self.judge(models, step, stage._replace(fit_time=fit_time), sources)
         return outcomes
 
     def _fit(self, steps: list[Step], X: Data) -> list[Any]:
@@ -301,12 +313,11 @@ class FoldWork:
         """A pipeline passes its last step None, where a search passes nothing."""
         return [] if side.y is None and step.name is None else [self._input(step, side.y)]
 
-    def _judge(self, models: dict[int, Any], step: Step, stage: _Stage) -> list[Outcome]:
+    def judge(self, models: dict[int, Any], step: Step, stage: _Stage, sources: Sequence[Answers]) -> list[Outcome]:
+        """``sources`` has the models' answers for each side."""
         job = self.job
         fitted = list(models.values())
         wholes = [job.plan.assembled([*stage.fitted, model]) if job.needs_whole else None for model in fitted]
-        copies = step.may_write and (self.is_shared or len(job.scorers) > 1)
-        sources = [Answers(fitted, X, together=step.shares_work, copies=copies) for X in stage.scored]
         scores = []
         seconds = []
         for side, answers in zip(self.sides, sources, strict=True):
@@ -382,7 +393,33 @@ def run_series(job: Job, folds: dict[int, Sequence[Array]], lock: Any) -> Iterat
     """``folds``, by their numbers, have the same test rows, and each has the first training rows of the next."""
     *_, (train, _) = folds.values()
     series = Series(train)
+    growth = None if job.needs_whole else Growth(job.plan.paths[0])
+    grown = []
     for index, fold in folds.items():
         work = FoldWork(job, index, fold, pairwise=False, lock=lock, pace=None)
         work.continue_series(series)
-        yield from ((index, outcomes) for outcomes in work.outcomes([0]))
+        if growth and (one := work.grow(growth)):
+            grown.append(one)
+        else:
+            yield from ((index, outcomes) for outcomes in work.outcomes([0]))
+    for top in range(0, len(grown), MOST_TOGETHER):
+        yield from _judge_together(grown[top : top + MOST_TOGETHER], job.plan.paths[0][-1])
+
+
+class Grown(NamedTuple):
+    work: FoldWork
+    model: Any
+    fit_time: float
+
+
+def _judge_together(grown: list[Grown], step: Step) -> Iterator[tuple[int, list[Outcome]]]:
+    """The models of all sizes answer for the same columns, so one pass over each side of the last serves them all."""
+    models = [one.model for one in grown]
+    shared = [Answers(models, side.X, together=True, copies=False) for side in grown[-1].work.sides]
+    outcomes = []
+    for place, (work, model, fit_time) in enumerate(grown):
+        sources = [FirstRows(answers, place, side.X) for answers, side in zip(shared, work.sides, strict=True)]
+        outcomes += work.judge({0: model}, step, _Stage((), None, [], fit_time), sources)
+    score_time = sum(outcome.score_time for outcome in outcomes) / len(outcomes)
+    for one, outcome in zip(grown, outcomes, strict=True):
+        yield one.work.index, [outcome._replace(score_time=score_time)]

@@ -32,7 +32,7 @@ class SharesWork:
 
     @classmethod
     def _answer_together(cls, models: Sequence[Self], method: str, X: Data) -> Iterable[Array | Exception]:
-        """Give, in their order, each model's ``method(X)`` or its error. One call has fitted them all."""
+        """Give, in their order, each model's ``method(X)`` or its error. One call or series has fitted them all."""
         return (attempt(getattr(model, method), X) for model in models)
 
     @classmethod
@@ -53,3 +53,15 @@ class SharesWork:
         """
         fitted: Self = self.fit(X, y, **params)  # type: ignore[attr-defined]
         return fitted
+
+    def _fits_further(self, X: Data) -> bool:
+        """Whether to try ``_fit_further`` on these rows, in place of ``_fit_from``."""
+        return False
+
+    def _fit_further(self, progress: Any, X: Array, y: Data, scale: Array | None, **params: Any) -> Any:
+        """Fit, going on from the ``progress`` that this method gave for the first rows of the same X, if any.
+
+        With a ``scale``, fit as if each column had been shifted and then multiplied by it, but answer for the columns
+        as they are. The model is only scored. Give the progress, or None if this fit is not possible.
+        """
+        return None

@@ -110,6 +110,18 @@ class Answers:
             yield from type(self.models[0])._answer_together(self.models, method, self.rows())
 
 
+class FirstRows(Answers):
+    """One model's share of what several answer for rows that start with X."""
+
+    def __init__(self, shared: Answers, place: int, X: Data) -> None:
+        super().__init__([shared.models[place]], X, together=True, copies=False)
+        self.shared = shared
+        self.place = place
+
+    def _stream(self, method: str) -> Iterator[Any]:
+        yield self.shared.of(self.place, method)[: len(self.rows())]
+
+
 class Answering:
     """Stands in for a model before a scorer of scikit-learn's, and gives the answers that are known already."""
 

@@ -25,6 +25,8 @@ SQUARED_ERROR = Loss(Family.TWEEDIE)
 JITTER = 1e-13  # added to a Hessian of unit diagonal, so that dependent columns share a step
 NEAR_CURVATURE = 1.25  # while no row's curvature has changed by this factor, nor has the Hessian in any direction
 COSTLY_HESSIAN = 2**21  # multiplications; fewer take less time than the rest of a step
+MOST_STALE = 0.2  # of the rows; each is copied, taken out of a Hessian and put back, so for more a new one is cheaper
+LEAST_LEFT = 1e-6  # of the terms that a Hessian's diagonal entry has held; in less, their rounding would show
 SLIGHT_MOVE = 0.1  # of a score; a solver need not know by how much less a step moves it
 SMALLEST = 1e-140  # the squares of smaller numbers, and of their differences, underflow
 
@@ -62,6 +64,10 @@ def cholesky_solver(H: Array) -> Callable[[Array], Array]:
         jitter *= 100
 
 
+def _is_near(curvatures: Array, others: Array) -> Array:
+    return np.asarray((curvatures <= NEAR_CURVATURE * others) & (others <= NEAR_CURVATURE * curvatures))
+
+
 class Layout(NamedTuple):
     """How X is stored, which is all that the choice of a method needs."""
 
@@ -84,10 +90,17 @@ class Targets(NamedTuple):
     offset: Array | None
 
 
-class FormedHessian(NamedTuple):
-    sampled: bool
+class SampledHessian(NamedTuple):
     curvatures: Array
     matrix: Array
+
+
+class SummedHessian(NamedTuple):
+    """Of the first rows, or all. Each has entered at a point of its own."""
+
+    curvatures: Array
+    matrix: Array
+    entered: Array  # the diagonal, had nothing been taken out again
 
 
 class BaseObjective(ABC):
@@ -231,7 +244,8 @@ class Objective(BaseObjective):
     outputs: int = 1
     offset: Array | None = None
     intercept_scaling: float | None = None
-    _formed: FormedHessian | None = field(default=None, init=False)
+    _sampled: SampledHessian | None = field(default=None, init=False)
+    _summed: SummedHessian | None = field(default=None, init=False)
 
     @cached_property
     def origin(self) -> Array:
@@ -317,20 +331,51 @@ class Objective(BaseObjective):
 
     def nearby_hessian(self, point: Point, form: Callable[[], Array], *, sampled: bool) -> Array:
         """A lone fit keeps only a sampled one, since exact ones give it its quadratic convergence."""
-        is_costly = self.layout.size**2 > COSTLY_HESSIAN * self.layout.n
-        if not (sampled or (self.on_path and is_costly)):
-            return form()
-        last = self._formed
+        if not sampled:
+            is_costly = self.layout.size**2 > COSTLY_HESSIAN * self.layout.n
+            return self._summed_hessian(point) if self.on_path and is_costly else form()
+        if self._sampled is None or not _is_near(point.curvatures, self._sampled.curvatures).all():
+            self._sampled = SampledHessian(point.curvatures, form())
+        return self._sampled.matrix.copy()
+
+    def _summed_hessian(self, point: Point) -> Array:
+        """With every row, at a curvature near the one that it has at this point."""
+        summed = None if self._summed is None else self._updated(self._summed, point)
+        if summed is None:
+            matrix = self.hessian(point)
+            summed = SummedHessian(point.curvatures, matrix, abs(matrix.diagonal()))
+        self._summed = summed
+        return summed.matrix.copy()
+
+    def _updated(self, summed: SummedHessian, point: Point) -> SummedHessian | None:
+        """With the rows that it lacks, and with those anew whose curvature has changed. None if a new sum is better."""
+        curvatures, matrix, entered = summed
         now = point.curvatures
-        is_near = (
-            last is not None
-            and last.sampled == sampled
-            and (now <= NEAR_CURVATURE * last.curvatures).all()
-            and (last.curvatures <= NEAR_CURVATURE * now).all()
-        )
-        if last is None or not is_near:
-            last = self._formed = FormedHessian(sampled, now, form())
-        return last.matrix.copy()
+        known = len(curvatures)
+        stale = np.flatnonzero(~_is_near(now[:known], curvatures).all(axis=1))
+        if len(stale) > MOST_STALE * len(now):
+            return None
+        curvatures = np.concatenate([curvatures, now[known:]])
+        terms = []
+        if known < len(now):
+            terms.append(self._part(slice(known, None)).hessian(point._replace(curvatures=now[known:])))
+        if len(stale):
+            part = self._part(stale)
+            matrix = matrix - part.hessian(point._replace(curvatures=curvatures[stale]))
+            terms.append(part.hessian(point._replace(curvatures=now[stale])))
+            curvatures[stale] = now[stale]
+        for term in terms:
+            matrix = matrix + term
+            entered = entered + abs(term.diagonal())
+        return SummedHessian(curvatures, matrix, entered) if (matrix.diagonal() >= LEAST_LEFT * entered).all() else None
+
+    def _part(self, rows: slice | Array) -> Self:
+        """Of some rows, for the same origin."""
+        X = self.X[rows] if isinstance(rows, slice) else take_rows(self.X, rows)
+        weights, offset = (None if values is None else values[rows] for values in (self.weights, self.offset))
+        part = replace(self, X=X, y=self.y[rows], weights=weights, offset=offset)
+        part.origin = self.origin
+        return part
 
     def typical_curvatures(self, point: Point) -> Array:
         """One for each row, whatever the class."""
