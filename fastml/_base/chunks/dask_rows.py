@@ -19,7 +19,7 @@ from fastml._backend import config, kernels, serial_blas, thread_limit
 from fastml._base.alignment import realigned
 from fastml._base.chunks.dask_pairing import Columns, Pairing, Plan, paired, require_paired
 from fastml._base.chunks.dask_parts import Parts, is_labelled
-from fastml._base.chunks.sweep import Chunked, Merge, add, in_tree, merge_some
+from fastml._base.chunks.sweep import Chunked, Merge, add, as_declared, in_tree, merge_some
 from fastml._base.input.features import as_matrix
 from fastml._base.input.targets import require_weight
 from fastml._typing import Array, Data, Matrix
@@ -106,10 +106,10 @@ def _on_matrix(function: Callable[[Matrix], Array], X: Data) -> Array:
     return function(as_matrix(X))
 
 
-def _apply(function: Callable[..., Array], policy: Policy, empty: Array, X: Data, *rest: Data) -> Array:
+def _apply(function: Callable[..., Array], policy: Policy, empty: Array, X: Data, *rest: Data) -> Matrix:
     require_paired(X, *rest)
     with policy.applied():
-        return np.asarray(realigned(function)(X, *rest), empty.dtype) if X.shape[0] else empty
+        return as_declared(np.asarray(realigned(function)(X, *rest)), empty.dtype) if X.shape[0] else empty
 
 
 def lazily(

@@ -87,6 +87,16 @@ class InMemory(Rows):
         return function(self.whole.X)
 
 
+def as_declared(values: Matrix, dtype: np.dtype[Any]) -> Matrix:
+    """A chunk, or the answer for one, in the type that was settled before any chunk was computed."""
+    if values.dtype == np.float64 and dtype == np.float32:
+        raise ValueError(
+            "X is declared as float32, but a chunk of it holds wider numbers, which would be rounded. Pass "
+            "X.astype('float64'), or correct the dtype or meta of the step that made X."
+        )
+    return values.astype(dtype, copy=False)
+
+
 class Task(NamedTuple):
     """What is done to each chunk as the user holds it."""
 
@@ -99,7 +109,7 @@ class Task(NamedTuple):
         try:
             weights = row_weights(weights, n)
             offset = per_row(offset, n, "offset")
-            X = np.empty((n, 0)) if X is None else as_matrix(X, finite=False).astype(self.dtype, copy=False)
+            X = np.empty((n, 0)) if X is None else as_declared(as_matrix(X, finite=False), self.dtype)
             found: Any = Chunk(X, y, weights, offset, number)
             for step, args in self.steps:
                 if found.weights is not None and not found.weights.any():

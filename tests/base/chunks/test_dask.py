@@ -285,3 +285,13 @@ def test_float32_chunks_do_not_round_an_offset():
 def test_tools_that_need_all_rows_say_so(call):
     with pytest.raises(TypeError, match="Dask"):
         call(untouchable())
+
+
+def test_chunks_that_are_wider_than_declared_are_not_rounded():
+    mislabelled = da.from_array(X + 1e9, 200).map_blocks(np.asarray, dtype=np.float32)
+    with pytest.raises(ValueError, match="declared as float32"):
+        fastml.StandardScaler().fit(mislabelled)
+    scaler = fastml.StandardScaler().fit(mislabelled.astype("float64"))
+    assert_allclose(scaler.scale_, X.std(axis=0), rtol=1e-6)
+    with pytest.raises(ValueError, match="declared as float32"):
+        scaler.transform(mislabelled).compute()
