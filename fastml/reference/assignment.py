@@ -30,6 +30,13 @@ def nearest(X: Matrix, centers: Array) -> Array:
     return np.asarray(cdist(dense(X), centers).argmin(axis=1), np.int32)
 
 
+@twin(lambda given, compiled, expected: [_as_near(given, compiled.labels, expected.labels)], writes="labels")
+def nearest_by_copy(X: Array, centers: Array, origin: Array, codes: Array, scales: Array, labels: Array) -> int:
+    """``nearest`` into ``labels``, and how many rows the compact copy left in doubt. The formula needs no copy."""
+    labels[:] = nearest(X, centers)
+    return 0
+
+
 def _tightest_bounds(X: Matrix, centers: Array, labels: Array, groups: int) -> tuple[Array, Array]:
     """The distance to the row's own centre, and to the nearest other centre in each run of consecutive centres."""
     size, rows = -(-len(centers) // groups), np.arange(len(labels))

@@ -1,4 +1,4 @@
-"""Rows rounded to bytes only rule candidates out: on any data, the answers are those of exact distances."""
+"""Rows rounded to 8 or 16 bits only rule candidates out: on any data, the answers are those of exact distances."""
 
 import numpy as np
 import pytest
@@ -96,6 +96,30 @@ def test_labels_are_the_nearest_and_their_bounds_hold(kind, dtype, rng):
             kernels.assignment.reassign(X, centers, None, *state)
             moved = centers + (X[140:210] - centers) / 50
             kernels.assignment.reassign(X, moved, np.linalg.norm(moved - centers, axis=1), *state)
+
+
+def _by_copy(X, centers):
+    labels = np.empty(len(X), np.int32)
+    copy = kernels.compact_rows.compact(X, X[0])
+    return labels, kernels.assignment.nearest_by_copy(X, centers, X[0], *copy, labels)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_from_a_compact_copy_are_the_nearest(kind, dtype, rng):
+    X = _rows(kind, 1100, 5, dtype, rng)
+    with fastml.config(backend="checked", n_threads=2):
+        for count in (1, 2, 7):
+            _by_copy(X, X[1 : 1 + count])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_compact_copy_leaves_in_doubt_only_the_rows_near_a_border(dtype, rng):
+    X = rng.uniform(-1, 1, (1280, 3)).astype(dtype)
+    X[::10, 0] = 0.3 + rng.choice([-3e-6, 3e-6], 128)  # a tenth of a code's step from the border
+    labels, doubtful = _by_copy(X, np.array([[0.1, 0, 0], [0.5, 0, 0]], dtype))
+    assert (labels == (X[:, 0] > 0.3)).all()
+    assert 128 <= doubtful < 135
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -1,6 +1,7 @@
 """Lloyd's algorithm: assign each row to its nearest centre, move each centre to its rows' mean, and repeat."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastml._backend import kernels
 from fastml._base.driver import Step, iterate
 from fastml._base.input.features import to_dense
 from fastml._base.stats.moments import column_spread, median_of, require_representable, sample_rows, weighted_sum
+from fastml._solvers.kmeans.labellers import CompactCopy, Labeller, bound_groups, prefers_copy
 from fastml._solvers.underflow import require_wide_enough
 from fastml._typing import Array, Matrix
 
@@ -16,7 +18,6 @@ from fastml._typing import Array, Matrix
 SETTLED_SHARE = 100  # times tol
 CANCELLED = 1e-7  # a cost below this share of the sum of squares cannot be had from the totals
 MEAN_ROUNDING = 1e-12  # a relative move this small only passes equal rows between equal centres
-GROUPS_FROM = 48  # columns from which a bound for each group of centres repays its upkeep
 
 
 class Clustering(NamedTuple):
@@ -66,30 +67,21 @@ class Lloyd:
         require_representable(squares, origin.dtype)
         require_wide_enough(np.sqrt(squares.max()), origin.dtype)
 
-    def _groups(self, count: int) -> int:
-        """How many groups of centres each row keeps a lower bound for. The bounds never take more room than X."""
-        d: int = self.X.shape[1]
-        if d < GROUPS_FROM or self.spherical or not isinstance(self.X, np.ndarray):
-            return 1
-        group_size = -(-count // (d // 2))
-        return -(-count // group_size)
+    @cached_property
+    def _copy(self) -> CompactCopy:
+        """Made once for all starts."""
+        return CompactCopy(self.origin, *kernels.compact_rows.compact(self.X, self.origin))
 
     def _assigner(self, count: int) -> Assign:
         X = self.X
-        n = self.X.shape[0]
-        self.labels = np.empty(n, np.int32)
-        counted = np.empty(n, np.int32)
-        upper, lower = np.empty(n, X.dtype), np.empty((n, self._groups(count)), X.dtype)
+        copy = self._copy if prefers_copy(X, count) else None
+        labeller = Labeller(X, copy, 1 if self.spherical else bound_groups(X, count))
+        self.labels = labeller.labels
+        counted = np.empty_like(self.labels)
         totals = np.empty((count, X.shape[1] + 2))
-        assigned_to = None
 
         def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:
-            nonlocal assigned_to
-            drift = None
-            if assigned_to is not None:
-                drift = np.sqrt(kernels.centers.squared_moves(assigned_to, centers)).astype(X.dtype, copy=False)
-            kernels.assignment.reassign(X, centers, drift, self.labels, upper, lower)
-            assigned_to = centers
+            labeller.update(centers)
             if afresh:
                 counted[:] = -1
                 totals[:] = 0

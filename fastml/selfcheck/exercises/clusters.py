@@ -15,6 +15,22 @@ def _(case: Case) -> None:
         kernels.assignment.nearest(case.matrix(far=far), case._replace(sparse=False).matrix(case.k, far=far))
 
 
+@exercises("compact_rows.compact")
+def _(case: Case) -> None:
+    X = case._replace(sparse=False).matrix(far=True)
+    kernels.compact_rows.compact(X, X[0])
+
+
+@exercises("assignment.nearest_by_copy")
+def _(case: Case) -> None:
+    case = case._replace(sparse=False)
+    for far in (False, True):
+        X = case.matrix(far=far)
+        labels = np.empty(case.n, np.int32)
+        copy = kernels.compact_rows.compact(X, X[0])
+        kernels.assignment.nearest_by_copy(X, case.matrix(case.k, far=far), X[0], *copy, labels)
+
+
 @exercises("assignment.reassign")
 def _(case: Case) -> None:
     X = case.matrix(far=True)

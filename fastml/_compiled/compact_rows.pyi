@@ -1,0 +1,1 @@
+from fastml.reference.compact_rows import compact as compact
