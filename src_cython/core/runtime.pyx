@@ -27,8 +27,10 @@ cdef extern from * nogil:
     #endif
     #ifdef __x86_64__
     #define HAS(feature) __builtin_cpu_supports(feature)
+    #define IS_AMD __builtin_cpu_is("amd")
     #else
     #define HAS(feature) 0
+    #define IS_AMD 0
     #endif
     #ifdef __SANITIZE_ADDRESS__
     #include <sanitizer/asan_interface.h>
@@ -44,7 +46,7 @@ cdef extern from * nogil:
     """
     unsigned long PyThread_get_thread_ident()
     const int OPENMP_VERSION
-    const bint HAS_AVX2, HAS_AVX512
+    const bint HAS_AVX2, HAS_AVX512, IS_AMD
     int omp_get_max_threads()
     void omp_set_num_threads(int)
     void forbid "ASAN_POISON_MEMORY_REGION"(const void*, size_t)
@@ -65,6 +67,11 @@ cdef double cycles_per_thread = 40e3  # less work than this does not repay wakin
 def processor_features():
     """The instruction sets that this processor and its operating system can run."""
     return {name for name, found in [("baseline", True), ("avx2", HAS_AVX2), ("avx512", HAS_AVX512)] if found}
+
+
+def has_separate_adders():
+    """Whether additions of the widest vectors leave the multipliers free. Intel's share two ports with them."""
+    return IS_AMD
 
 
 def openmp_version():

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fastml._compiled.runtime import has_separate_adders
+
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
@@ -22,10 +24,11 @@ from fastml._compiled.rows cimport (
     within,
 )
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.simd cimport ceil_div, lanes, load, load_double, round_up, splat, store
+from fastml._compiled.simd cimport CACHE_LINE, VECTOR_BYTES, ceil_div, lanes, load, load_double, round_up, splat, store
 from fastml._compiled.sparse_moments cimport sparse_scatter
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 from fastml._compiled.tile cimport Ahead, by_columns, multiply
+from fastml._compiled.winograd cimport Strip, add_square, balance
 
 ctypedef fused real:  # what products are formed in
     float
@@ -41,6 +44,7 @@ cdef enum:
     DEPTH = 128  # rows of Z staged at a time
     FLOAT32_ROWS = 32 * DEPTH  # rows whose float32 products are added together before they join the float64 sums
     LOOKAHEAD = 4
+    PAIRED_STRIPS = 5  # with fewer, Winograd's products do not repay balancing the columns
 
 cdef double SPARE_BYTES = 2e7  # even a smaller table may have as many parts as one of this size
 
@@ -55,6 +59,7 @@ cdef struct Table:
     const float* float32_origin  # NULL unless the products are float32
     Py_ssize_t targets, width, strips
     Py_ssize_t room  # the doubles before a thread's Z, for reading a block
+    bint paired  # most float32 products are Winograd's
 
 
 cdef inline size_t side_of(const real* like) noexcept nogil:
@@ -141,8 +146,21 @@ cdef Ahead stage_block(const Table* table, Py_ssize_t top, Py_ssize_t count, rea
     return block.ahead
 
 
+cdef void add_paired_squares(const Table* table, Py_ssize_t count, Py_ssize_t band, Py_ssize_t bands, float* Z,
+                             Strip* strips, float* squares, Ahead* next_rows) noexcept nogil:
+    """The squares below the diagonal and above the last row of them, by Winograd's products. This overwrites Z."""
+    cdef Py_ssize_t row, column, side = side_of(Z), whole = table.strips - 1
+    for column in range(whole):
+        balance(strips + column, Z + column * side * DEPTH, count)
+    for column in range(whole):
+        if column % bands == band:
+            for row in range(column + 1, whole):
+                add_square(strips + row, strips + column, count, squares + square_at(table.strips, side, row, column),
+                           next_rows)
+
+
 cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
-                    real* Z, real* squares, InterruptCheck interrupt) noexcept nogil:
+                    real* Z, Strip* strips, real* squares, InterruptCheck interrupt) noexcept nogil:
     """Add rows start to stop to every `bands`-th column of squares."""
     cdef Py_ssize_t count, row, column, line, top, side = side_of(Z), width = round_up(table.width, LINE)
     cdef const real* right
@@ -164,20 +182,26 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
                          True, &next_rows)
             for row in range(column + 1, table.strips):
                 square += side * side
+                if table.paired and row < table.strips - 1:
+                    continue
                 next_square = Ahead(<const char*>(square + side * side), <const char*>(square + 2 * side * side), NULL)
                 # A wide table's squares outgrow the cache, and the next rows fit only once most strips are done with.
                 rows_next = table.strips <= CACHED_STRIPS or (table.strips - column <= CACHED_STRIPS and row % 2)
                 multiply(min(side, table.width - row * side), side, count, by_columns(Z + row * side * DEPTH, side),
                          right, side, square, side, True, &next_rows if rows_next else &next_square)
+        if real is float:
+            if table.paired:
+                add_paired_squares(table, count, band, bands, Z, strips, squares, &next_rows)
 
 
 cdef void add_dense_float32(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t band, Py_ssize_t bands,
                             float* Z, double* squares, InterruptCheck interrupt) noexcept nogil:
-    """`add_dense` with float32 products, whose sums follow the staged rows in `Z`."""
+    """`add_dense` with float32 products, whose sums follow the staged rows in `Z`; after them come the strips."""
     cdef Py_ssize_t column, j, strips = table.strips, side = side_of(Z)
     cdef float* recent = Z + strips * side * DEPTH
+    cdef Strip* balanced = <Strip*>(recent + square_at(strips, side, strips, strips - 1))
     while start < stop:
-        add_dense(table, start, min(stop, start + FLOAT32_ROWS), band, bands, Z, recent, interrupt)
+        add_dense(table, start, min(stop, start + FLOAT32_ROWS), band, bands, Z, balanced, recent, interrupt)
         start += FLOAT32_ROWS
         for column in range(strips):
             if column % bands == band:
@@ -191,7 +215,7 @@ cdef void add_part(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ssi
     if table.float32_origin != NULL:
         add_dense_float32(table, start, stop, band, bands, <float*>Z, squares, interrupt)
     else:
-        add_dense(table, start, stop, band, bands, Z, squares, interrupt)
+        add_dense(table, start, stop, band, bands, Z, NULL, squares, interrupt)
 
 
 cdef inline void unpack_row(const double* squares, Py_ssize_t strips, size_t side, Py_ssize_t i, Py_ssize_t width,
@@ -210,7 +234,9 @@ cdef object run(Table* table, Arena arena):
     cdef double length = table.X.row_length + table.targets + 1
     cdef Py_ssize_t size = square_at(strips, side, strips, strips - 1)
     table.room = block_room(&table.X, DEPTH)
-    cdef Py_ssize_t staged = table.room + strips * SIDE * DEPTH + rough * size // 2
+    table.paired = rough and strips >= PAIRED_STRIPS and VECTOR_BYTES == 64 and has_separate_adders()
+    cdef Py_ssize_t balanced = table.paired * round_up(strips * sizeof(Strip), CACHE_LINE) // sizeof(double)
+    cdef Py_ssize_t staged = table.room + strips * SIDE * DEPTH + rough * size // 2 + balanced
     cdef double row_bytes = max(length * (4 if table.X.single else 8), SPARE_BYTES / n)
     cdef Py_ssize_t parts = count_parts(n, 4 * DEPTH, row_bytes, size * sizeof(double))
     cdef int threads = team_size(n * length * (length / 32 + 1), parts * strips)
@@ -250,7 +276,7 @@ def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("the targets, weights and origin must match X")
     table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), or_null(origins), NULL, NULL,
-                  Y.shape[1], 0, 0, 0)
+                  Y.shape[1], 0, 0, 0, False)
     if table.targets:
         table.Y = &Y[0, 0]
     if table.X.columns != NULL:
@@ -270,7 +296,7 @@ def scatter_within(X, const Py_ssize_t[::1] rows, const double[::1] weights, con
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("X must be dense, and match the weights, codes and centres")
     table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), &centers[0, 0], &codes[0], NULL,
-                  0, 0, 0, 0)
+                  0, 0, 0, 0, False)
     if rows is not None:
         table.rows = RowSubset(&rows[0], 0, len(rows))
     return run(&table, arena)[:table.X.d, :table.X.d]

@@ -1,10 +1,10 @@
-"""The largest eigenpairs of a symmetric matrix: by LAPACK, or by block Lanczos when few of many are wanted."""
+"""The largest eigenpairs of a symmetric matrix: directly, or by block Lanczos when few of many are wanted."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import scipy.linalg
 
+from fastml._backend import kernels
 from fastml._backend.threads import blas_for
 from fastml._base.driver import Step, iterate
 from fastml._base.factorisations import eigh
@@ -14,7 +14,7 @@ OVERSAMPLING = 8  # vectors in a block beyond those wanted, which widen the gap 
 MOST_BLOCKS, KEPT_BLOCKS = 10, 3  # in the basis before and after a restart
 MOST_PRODUCTS = 1000
 USUAL_PRODUCTS = 10  # a guess, for choosing the threads
-MOST_BISECTED = 2000  # SciPy's search for some of the values holds the GIL, so Ctrl-C would wait for it
+MOST_BISECTED = 2000  # a larger matrix outgrows the caches, and Ctrl-C would wait for it
 RELATIVE_RESIDUAL = 1e-8  # an eigenvalue's error is about the square of this
 
 
@@ -28,12 +28,11 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     if prefers_lanczos(size, count):
         with blas_for(USUAL_PRODUCTS * matrix.size * (count + OVERSAMPLING)):
             return lanczos(lambda V: matrix @ V.astype(matrix.dtype), size, count, float(np.finfo(matrix.dtype).eps))
-    values = vectors = np.empty(0)
     if count <= size // 5 and size <= MOST_BISECTED:
-        with blas_for(size**3):
-            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
-    if len(values) < count:  # as also when LAPACK's bisection loses its place among equal values
-        values, vectors = eigh(matrix)
+        found = kernels.spectrum.largest_eigenpairs(np.ascontiguousarray(matrix, float), count)
+        if found is not None:
+            return found[0][::-1].astype(matrix.dtype), found[1][::-1].astype(matrix.dtype).T
+    values, vectors = eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 

@@ -130,6 +130,13 @@ def _(case: Case) -> None:
     kernels.affine.scores(X, np.zeros_like(W), np.zeros(case.k), False)
 
 
+@exercises("spectrum.largest_eigenpairs")
+def _(case: Case) -> None:
+    few = case.random.normal(size=(case.k, case.d))
+    for A in (case.positive_definite(), -few.T @ few):
+        kernels.spectrum.largest_eigenpairs(A, min(case.k, case.d))
+
+
 @exercises("lapack.absorb_rows")
 def _(case: Case) -> None:
     R = np.zeros((case.d, case.d), order="F")

@@ -1,0 +1,1 @@
+from fastml.reference.spectrum import largest_eigenpairs as largest_eigenpairs
