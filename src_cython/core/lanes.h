@@ -55,6 +55,20 @@ template <class T, size_t... I> SIMD void unzip(Vec<T> a, Vec<T> b, Vec<T>* even
     odd->raw = SHUFFLE(a.raw, b.raw, (2 * I + 1)...);
 }
 
+// Lane i of `first` and of `second` get the two halves of pair i.
+SIMD void load_pairs(const double* pairs, Vec<double>* first, Vec<double>* second) {
+    unzip(load(pairs), load(pairs + Vec<double>::LANES), first, second, Vec<double>::Lanes{});
+}
+
+template <int HALF, class T, size_t... I> SIMD Vec<T> zip(Vec<T> a, Vec<T> b, std::index_sequence<I...>) {
+    return {SHUFFLE(a.raw, b.raw, ((HALF * sizeof...(I) + I) / 2 + I % 2 * sizeof...(I))...)};
+}
+
+SIMD void store_pairs(double* pairs, Vec<double> first, Vec<double> second) {
+    store(pairs, zip<0>(first, second, Vec<double>::Lanes{}));
+    store(pairs + Vec<double>::LANES, zip<1>(first, second, Vec<double>::Lanes{}));
+}
+
 // A histogram's bin in fixed point: a sum, and a weight whose low bits are a count.
 struct Bin {
     Pair raw;
@@ -75,7 +89,7 @@ SIMD Bin quantise(const float* pair, double sum_scale, double weight_scale, int 
 SIMD void unpack_bins(const Bin* bins, Bin extra, int bits, Vec<double>* sums, Vec<double>* weights, Vec<double>* counts) {
     using V = Vec<double>;
     V first, second;
-    unzip(load((const double*)bins), load((const double*)bins + V::LANES), &first, &second, V::Lanes{});
+    load_pairs((const double*)bins, &first, &second);
     auto packed = (V::Ints)second.raw + bin_packed(extra);
     sums->raw = __builtin_convertvector((V::Ints)first.raw + bin_sum(extra), V::Raw);
     weights->raw = __builtin_convertvector((V::Ints)((V::Bits)packed >> bits), V::Raw);

@@ -12,6 +12,8 @@ cdef extern from "lanes.h" nogil:
     Vec[T] running_sum[T](Vec[T], Vec[T]*)
     Vec[T] if_equal[T](Vec[T], Vec[T], Vec[T], Vec[T])
     Vec[double] load_integers(const int32_t*)
+    void load_pairs(const double*, Vec[double]*, Vec[double]*)
+    void store_pairs(double*, Vec[double], Vec[double])
     void gather_pairs(const double*, const int32_t*, Vec[double]*, Vec[double]*)
 
     cppclass Bin:

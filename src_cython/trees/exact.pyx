@@ -10,10 +10,12 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastml._compiled.binning cimport count_below, midpoint
+from fastml._compiled.buckets cimport Screen, improve_screened, prepare_screen
 from fastml._compiled.cuts cimport Limits
 from fastml._compiled.enums cimport Criterion
 from fastml._compiled.growth cimport Grower, Missing, Node, Split, draw_next, first_from, uniform
 from fastml._compiled.impurity cimport Record, Summary, prepare_summary, summarise
+from fastml._compiled.packing cimport PAYING_LEVELS, Packs, prepare_packs, turn_to, use_pack, worth_packing
 from fastml._compiled.ranks cimport Ranks, gather_codes, gather_tile, highest_below, lowest_above, replace_code
 from fastml._compiled.runtime cimport Arena, InterruptCheck, nap, team_size
 from fastml._compiled.simd cimport lanes
@@ -34,8 +36,10 @@ cdef class ExactGrower(Grower):
     cdef Ranks ranks
     cdef Summary summary
     cdef Search search
+    cdef Screen screen
     cdef Feature feature
-    cdef bint random_thresholds
+    cdef Packs packs
+    cdef bint random_thresholds, packing
     cdef double min_weight_share, min_decrease
     cdef Py_ssize_t n_values, n_candidates
     cdef int32_t* candidates  # the features that the tree may use
@@ -44,6 +48,7 @@ cdef class ExactGrower(Grower):
     cdef double* values
     cdef double* impurities
     cdef double* weights
+    cdef const double** neighbours  # for each node, the levels between which its threshold is still to be put, or NULL
     # For a sparse X.
     cdef int32_t* positions  # where each of the node's rows is among them
     cdef int32_t* entries  # the stored values of one feature that the node has, and those rows' positions
@@ -63,10 +68,15 @@ cdef class ExactGrower(Grower):
         self.summary.classes = classes
         prepare_summary(&self.summary, ranks.n, self.arena)
         prepare_search(&self.search, &self.summary, self.arena)
+        prepare_screen(&self.screen, ranks.n, self.arena)
+        self.packing = worth_packing(&ranks) and not self.best_first and PAYING_LEVELS * self.max_features >= ranks.d
+        if self.packing:
+            prepare_packs(&self.packs, &ranks, &self.summary, self.arena)
         self.n_values = y.shape[1] * max(1, classes)
         self.values = <double*>self.arena.take(self.capacity * self.n_values, sizeof(double))
         self.impurities = <double*>self.arena.take(self.capacity, sizeof(double))
         self.weights = <double*>self.arena.take(self.capacity, sizeof(double))
+        self.neighbours = <const double**>self.arena.take(2 * self.capacity, sizeof(double*))
         self.candidates = <int32_t*>self.arena.take(ranks.d, sizeof(int32_t))
         self.swaps = <int32_t*>self.arena.take(ranks.d, sizeof(int32_t))
         self.feature.codes = <int32_t*>self.arena.zeros(room, sizeof(int32_t))
@@ -95,6 +105,16 @@ cdef class ExactGrower(Grower):
         self.n_candidates = n_columns
         self.seed = seed
         self.grow(count)
+        self.place_thresholds()
+        if self.packing:
+            use_pack(&self.packs, 0, &self.ranks, &self.summary)
+
+    cdef void place_thresholds(self) noexcept nogil:
+        """The levels are seldom in a cache. In one loop, the waits for them overlap."""
+        cdef Py_ssize_t i
+        for i in range(self.n_nodes):
+            if self.neighbours[2 * i] != NULL:
+                self.nodes[i].split.threshold = midpoint(self.neighbours[2 * i][0], self.neighbours[2 * i + 1][0])
 
     cdef void note_positions(self, const Node* node) noexcept nogil:
         cdef Py_ssize_t i
@@ -185,13 +205,13 @@ cdef class ExactGrower(Grower):
         if gaps:
             feature.high = highest_below(feature, missing) + 1
             replace_code(feature, missing, feature.high)
-        if improve(&self.search, feature, split):
+        if improve_screened(&self.screen, &self.search, feature, split):
             split.feature = j
             split.missing = Missing.RIGHT if gaps else Missing.UNSEEN
         if gaps and feature.high - feature.low > 1:
             replace_code(feature, feature.high, feature.low)
             feature.high -= 1
-            if improve(&self.search, feature, split):
+            if improve_screened(&self.screen, &self.search, feature, split):
                 split.feature = j
                 split.missing = Missing.LEFT
 
@@ -295,6 +315,7 @@ cdef class ExactGrower(Grower):
             node = self.nodes + index
             value = self.values + index * self.n_values
             summarise(&self.summary, self.rows[node.depth % 2] + node.start, node.count, value)
+            self.neighbours[2 * index] = NULL
             self.weights[index] = self.summary.weight
             self.impurities[index] = self.summary.impurity / self.summary.outputs
             if self.constrained:
@@ -308,13 +329,17 @@ cdef class ExactGrower(Grower):
         cdef Node* node = self.nodes + index
         cdef int32_t missing, following
         cdef const double* levels = self.levels_of(node.split.feature, &missing)
+        if self.packing:
+            turn_to(&self.packs, node, self.rows[node.depth % 2] + node.start,
+                    node.depth + PAYING_LEVELS < self.max_depth, &self.ranks, &self.summary)
         self.note_positions(node)
         self.read(node, node.split.feature, node.split.feature, False)
         if not self.random_thresholds:
             following = lowest_above(&self.feature, node.split.code)
             node.split.threshold = INFINITY
             if following < missing:
-                node.split.threshold = midpoint(levels[highest_below(&self.feature, following)], levels[following])
+                self.neighbours[2 * index] = levels + highest_below(&self.feature, following)
+                self.neighbours[2 * index + 1] = levels + following
         if node.split.missing == Missing.LEFT:
             replace_code(&self.feature, missing, 0)
 

@@ -22,6 +22,7 @@ cdef struct Summary:
     double impurity  # summed over the outputs
     double unit  # the fall in weight times impurity for a gain of 1
     double offset  # added to the mean of the last channel, it gives the value that may be monotonic
+    double reach  # if the gain is the fall in one squared error, the targets' greatest gap from their mean; else 0
     bint pure, labelled
     Record* records
     Channel* channels

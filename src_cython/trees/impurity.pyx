@@ -5,9 +5,11 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fastml._compiled.binning cimport count_below
-from fastml._compiled.cuts cimport Channel, Cuts
+from fastml._compiled.cuts cimport Channel, Cuts, Doubles
 from fastml._compiled.enums cimport Criterion
+from fastml._compiled.lanes cimport if_equal, load_pairs, store_pairs
 from fastml._compiled.runtime cimport Arena
+from fastml._compiled.simd cimport ceil_div, lanes, splat, total
 from fastml._compiled.sorting cimport SLACK, bit_length, sort_values
 
 cdef double HALF_MARGIN = 1e-12  # weights this close to half the total count as half, whatever their rounding
@@ -28,16 +30,34 @@ cdef int prepare_summary(Summary* summary, Py_ssize_t n, Arena arena) except -1:
     return 0
 
 
+cdef inline void weigh_two_classes(Record* records, Py_ssize_t count, double* masses) noexcept nogil:
+    cdef Py_ssize_t block, step = lanes(masses)
+    cdef Doubles weights, labels, zeros = splat(0.0), ones = zeros
+    memset(records + count, 0, step * sizeof(Record))
+    for block in range(ceil_div(count, step)):
+        load_pairs(<const double*>(records + block * step), &weights, &labels)
+        zeros = zeros + weights * (splat(1.0) - labels)
+        ones = ones + weights * labels
+    masses[0], masses[1] = total(zeros), total(ones)
+
+
+cdef inline void centre_indicator(Record* records, Py_ssize_t count, double label, double absent,
+                                  double present) noexcept nogil:
+    cdef Py_ssize_t block, step = lanes(&label)
+    cdef Doubles weights, labels
+    cdef double* pairs
+    for block in range(ceil_div(count, step)):
+        pairs = <double*>(records + block * step)
+        load_pairs(pairs, &weights, &labels)
+        store_pairs(pairs, weights, weights * if_equal(labels, splat(label), splat(present), splat(absent)))
+
+
 cdef void summarise_classes(Summary* summary, Record* records, Py_ssize_t count, double* shares) noexcept nogil:
     """Each class that occurs gets a channel. Gini's criterion on two is the squared error of one's indicator."""
     cdef Py_ssize_t i, k, last = 0, first = summary.n_channels
-    cdef double weight = 0, zeros = 0, ones = 0
-    cdef double[2] centred
-    if summary.classes == 2:  # sums in registers do not wait for each other's stores
-        for i in range(count):
-            zeros += records[i].weight * (1 - records[i].value)
-            ones += records[i].weight * records[i].value
-        shares[0], shares[1] = zeros, ones
+    cdef double weight = 0
+    if summary.classes == 2:
+        weigh_two_classes(records, count, shares)
     else:
         memset(shares, 0, summary.classes * sizeof(double))
         for i in range(count):
@@ -62,10 +82,9 @@ cdef void summarise_classes(Summary* summary, Record* records, Py_ssize_t count,
     if summary.pure and summary.outputs == 1:
         return
     if summary.criterion == Criterion.GINI and summary.outputs == 1 and summary.n_channels == 2:
-        centred[0], centred[1] = -shares[last], summary.channels[0].mean
+        centre_indicator(records, count, last, -shares[last], summary.channels[0].mean)
+        summary.reach = max(shares[last], summary.channels[0].mean)
         summary.offset = shares[last]
-        for i in range(count):
-            records[i].value = records[i].weight * centred[<Py_ssize_t>records[i].value == last]
         summary.channels[0] = Channel(0, 0)
         summary.n_channels = 1
         summary.labelled = False
@@ -78,16 +97,16 @@ cdef void summarise_classes(Summary* summary, Record* records, Py_ssize_t count,
 cdef double summarise_numbers(Summary* summary, Record* records, Py_ssize_t count) noexcept nogil:
     """Returns the mean. Squares are taken about it, so an offset in the target costs no digits."""
     cdef Py_ssize_t i
-    cdef double origin = records[0].value, weight = 0, total = 0, spread = 0, gap
+    cdef double origin = records[0].value, weight = 0, moment = 0, spread = 0, reach = 0, gap
     cdef bint varies = False
     if count == 1:  # half of a full tree's nodes
         summary.weight = records[0].weight
         return origin
     for i in range(count):
         weight += records[i].weight
-        total += records[i].weight * (records[i].value - origin)
+        moment += records[i].weight * (records[i].value - origin)
         varies |= records[i].value != origin
-    cdef double shift = total / weight, mean = origin + shift
+    cdef double shift = moment / weight, mean = origin + shift
     if summary.criterion == Criterion.POISSON:
         for i in range(count):
             gap = log(records[i].value / mean) if records[i].value > 0 else 0
@@ -99,7 +118,9 @@ cdef double summarise_numbers(Summary* summary, Record* records, Py_ssize_t coun
             gap = records[i].value - origin - shift
             records[i].value = records[i].weight * gap
             spread += records[i].value * gap
+            reach = max(reach, fabs(gap))
         summary.channels[summary.n_channels] = Channel(0, 0)
+        summary.reach = reach if summary.outputs == 1 else 0
         summary.offset = mean
     summary.n_channels += 1
     summary.weight = weight
@@ -168,7 +189,7 @@ cdef void summarise(Summary* summary, const int32_t* rows, Py_ssize_t count, dou
     cdef Py_ssize_t i, output, outputs = summary.outputs
     cdef Record* records
     cdef const Record* samples
-    summary.impurity = summary.offset = summary.n_channels = 0
+    summary.impurity = summary.offset = summary.reach = summary.n_channels = 0
     summary.unit = 1 / M_LN2 if summary.criterion == Criterion.ENTROPY else 1
     summary.pure = True
     summary.labelled = summary.classes > 0

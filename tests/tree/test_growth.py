@@ -66,3 +66,48 @@ def test_missing_values_under_a_monotonic_constraint_leave_no_node_empty(sign, m
     grown = grow(X, np.array([0, sign, 2 * sign, missing_target, missing_target]), monotonic=np.array([sign]))
     assert grown.n_rows.min() > 0
     assert (sign * np.diff(ensemble.sums(grown.tree, X[:3])[:, 0]) >= 0).all()
+
+
+def awkward_table(n, d, seed):
+    """Fine and coarse columns, and a heavy-tailed target that depends on three of them."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(rng.choice([500, 10**6], d), size=(n, d)).astype(np.float32)
+    unit = X / X.max(axis=0)
+    return X, np.sin(9 * unit[:, 0] * unit[:, 1]) + (unit[:, 2] > 0.999) * 4 + rng.standard_t(2, n) / 3
+
+
+@pytest.mark.parametrize("share", [None, 0.5, 0.01])
+@pytest.mark.parametrize("min_samples_leaf", [1, 7])
+def test_screening_by_buckets_loses_no_best_cut(share, min_samples_leaf):
+    """An output that is given twice has the same gains, but all its cuts are scored."""
+    X, y = awkward_table(4000, 5, 0)
+    X[::7, 1] = np.nan
+    X[::2, 3] = 0
+    if share:
+        y = y > np.quantile(y, 1 - share)
+    weights = np.random.default_rng(1).lognormal(size=len(y))
+    criterion = Criterion.GINI if share else Criterion.SQUARED_ERROR
+    rules = GrowthRules(criterion, max_depth=8, min_samples_leaf=min_samples_leaf)
+
+    def tree(X, outputs):
+        n_classes = [2] * outputs if share else None
+        targets = np.tile(y[:, None], outputs)
+        return grow_trees(rank_columns(X), targets, rules, [0], lambda tree: weights, n_classes=n_classes)[0].tree
+
+    expected = tree(X, 2)
+    for found in tree(X, 1), tree(sparse.csr_array(X), 1):
+        assert_array_equal(found.feature, expected.feature)
+        assert_array_equal(found.threshold, expected.threshold)
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_packing_subtrees_changes_no_split(outputs):
+    """These ranks are packed twice over, but never when a tree grows best first. Each thread grows several trees."""
+    X, y = awkward_table(22_000, 100, 1)
+    ranks, y = rank_columns(X), np.column_stack([y, X[:, 4] / X[:, 4].max()])[:, :outputs]
+    answers = []
+    for max_leaf_nodes in None, len(X):
+        rules = GrowthRules(max_leaf_nodes=max_leaf_nodes, min_samples_split=1000, max_features=17)
+        trees = grow_trees(ranks, y, rules, [0, 1, 2], lambda tree: None)
+        answers.append([ensemble.sums(grown.tree, X) for grown in trees])
+    assert_array_equal(*answers)

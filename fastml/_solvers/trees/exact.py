@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastml._backend import kernels
-from fastml._backend.threads import check_cancelled, thread_limit
+from fastml._backend.threads import check_cancelled, thread_limit, thread_map
 from fastml._types.enums import Criterion
 from fastml._types.growth import GrownTree, GrowthRules, Ranks
 from fastml._typing import Array
 
 BATCH_WEIGHTS = 2**21  # The weights of a batch of trees fill 16 MiB, unless each thread's share would be too few trees.
 TREES_PER_THREAD = 8  # With these, little time is lost in waiting for a batch's last tree.
+THREADED_ROWS = 10_000  # The weights of fewer are drawn in the time that threads spend waiting for the GIL.
 SAFE_EXPONENT = 100  # Products of a few numbers within 2**100 of 1 neither overflow nor underflow.
 
 
@@ -49,11 +50,15 @@ def grow_trees(
     threads = thread_limit()
     batch = min(len(seeds), threads * max(TREES_PER_THREAD, BATCH_WEIGHTS // (n * threads)))
     table = np.empty((batch, n))
+
+    def fill(tree: int) -> float:
+        return _fill(table[tree % batch], weights(tree))
+
     trees: list[GrownTree] = []
     for first in range(0, len(seeds), batch):
         check_cancelled()
         chosen = np.array(seeds[first : first + batch], np.uint64)
-        weight_units = [_fill(table[at], weights(first + at)) for at in range(len(chosen))]
+        weight_units = thread_map(fill, range(first, first + len(chosen)), threads if n >= THREADED_ROWS else 1)
         allowed = None if columns is None else np.ascontiguousarray(columns[first : first + batch], np.int32)
         grown = kernels.exact.grow(ranks, targets, classes, table[: len(chosen)], chosen, allowed, rules)
         for tree, weight_unit in zip(grown, weight_units, strict=True):
