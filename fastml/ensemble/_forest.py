@@ -19,6 +19,7 @@ from fastml._typing import Array, Data, Matrix, Seed
 from fastml.ensemble._resampling import Bootstrap
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._base import SEEDS, ExactTrees, Shared, Targets
+from fastml.tree._numbering import numbering
 from fastml.tree._outputs import ClassifyingTrees, RegressingTrees
 from fastml.tree._single import SingleTree
 
@@ -198,8 +199,8 @@ class Forest(ExactTrees):
         -------
         ndarray of shape (n_samples, n_estimators)
         """
-        leaves = self._tree_leaves(self._read(X))
-        return np.column_stack([tree.tree_._numbers[found] for tree, found in zip(self, leaves.T, strict=True)])
+        X = self._read(X)
+        return numbering(self._walker, self.max_leaf_nodes is not None).leaves(X)
 
     def decision_path(self, X: Data) -> tuple[sparse.csr_matrix, Array]:
         """A 1 for each node through which a row goes, with the trees' nodes end to end.
@@ -214,9 +215,8 @@ class Forest(ExactTrees):
         n_nodes_ptr : ndarray of shape (n_estimators + 1,)
             Where each tree's columns start.
         """
-        pairs = zip(self, self._tree_leaves(self._read(X)).T, strict=True)
-        paths = [tree.tree_._paths_to(tree.tree_._numbers[leaves]) for tree, leaves in pairs]
-        return sparse.hstack(paths, format="csr"), self._all_trees().starts.copy()
+        X = self._read(X)
+        return numbering(self._walker, self.max_leaf_nodes is not None).paths(X), self._all_trees().starts.copy()
 
 
 def _all_right(y: Array, answers: Array) -> float:

@@ -1,4 +1,4 @@
-"""What depends on whole subtrees: the nodes' preorder, and the strength at which pruning removes each split."""
+"""What depends on whole subtrees: the nodes' preorder, their paths, and the strength at which pruning removes a split."""
 
 from collections.abc import Iterator
 
@@ -22,6 +22,24 @@ def preorder(left: Array) -> Array:
         if left[node] != LEAF:
             waiting += [left[node] + 1, left[node]]
     return np.argsort(visited)
+
+
+def _same_matrix(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    yield from map(Claim, ("data", "indices", "indptr"), compiled.result, expected.result)
+
+
+@twin(_same_matrix)
+def paths(parents: Array, depths: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """The data, indices and indptr of a CSR matrix: a row has a 1 for each node from the root to each of its ends."""
+    nodes = ends.ravel()
+    starts = np.append(0, (depths[nodes] + 1).cumsum())
+    visited = np.empty(starts[-1], np.int32)
+    firsts = starts[:-1]
+    while len(nodes):
+        visited[firsts + depths[nodes]] = nodes
+        below_root = depths[nodes] > 0
+        firsts, nodes = firsts[below_root], parents[nodes[below_root]]
+    return np.ones(len(visited), np.intp), visited, starts[:: ends.shape[1]].copy()
 
 
 def _same_path(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:

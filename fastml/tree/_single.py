@@ -12,6 +12,7 @@ from fastml._solvers.trees.grown import Grown, pruned, pruning_path
 from fastml._types.growth import Ranks
 from fastml._typing import Array, Data, Seed
 from fastml.tree._base import SEEDS, ExactTrees, GrownModel, Shared, Targets
+from fastml.tree._numbering import numbering
 from fastml.tree._structure import Tree
 
 
@@ -75,7 +76,8 @@ class SingleTree(ExactTrees):
         -------
         ndarray of shape (n_samples,)
         """
-        return self.tree_._apply(self._read(X))
+        X = self._read(X)
+        return numbering(self._walker, self._best_first).leaves(X)[:, 0]
 
     def decision_path(self, X: Data) -> sparse.csr_matrix:
         """A 1 for each node of ``tree_`` through which a row goes.
@@ -88,7 +90,8 @@ class SingleTree(ExactTrees):
         -------
         sparse matrix of shape (n_samples, n_nodes)
         """
-        return self.tree_._paths_to(self.tree_._apply(self._read(X)))
+        X = self._read(X)
+        return numbering(self._walker, self._best_first).paths(X)
 
     def cost_complexity_pruning_path(self, X: Data, y: Data, sample_weight: Data = None) -> Bunch:
         """The steps by which pruning takes a tree of this data down to its root. This estimator stays as it is.

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._backend import kernels
 from fastml._base.input.features import as_matrix
 from fastml._base.walking import Walker
 from fastml._solvers.trees.grown import Grown
 from fastml._types.trees import LEAF
-from fastml._typing import Array, Data, Matrix
+from fastml._typing import Array, Data
+from fastml.tree._numbering import Numbering, numbering
 
 UNDEFINED = -2  # a leaf's feature and threshold
 
@@ -53,12 +53,13 @@ class Tree:
         trees = grown.trees
         self._walker = walker
         self.node_count = len(trees.left)
-        self._numbers = np.arange(self.node_count) if best_first else kernels.subtrees.preorder(trees.left)
-        order = self._numbers.argsort()
+        self._best_first = best_first
+        numbers = self._numbering().numbers
+        order = numbers.argsort()
         left = trees.left[order]
         leaf = left == LEAF
-        self.children_left = _fixed(np.where(leaf, LEAF, self._numbers[left]), np.intp)
-        self.children_right = _fixed(np.where(leaf, LEAF, self._numbers[left + 1]), np.intp)
+        self.children_left = _fixed(np.where(leaf, LEAF, numbers[left]), np.intp)
+        self.children_right = _fixed(np.where(leaf, LEAF, numbers[left + 1]), np.intp)
         self.feature = _fixed(np.where(leaf, UNDEFINED, trees.feature[order]), np.intp)
         self.threshold = _fixed(np.where(leaf, UNDEFINED, trees.threshold[order]), float)
         self.missing_go_to_left = _fixed(~leaf & (trees.missing_left[order] != 0), np.uint8)
@@ -69,10 +70,12 @@ class Tree:
         self.n_outputs = len(n_classes)
         self.max_n_classes = max(n_classes)
         self.value = _fixed(trees.value[order].reshape(-1, self.n_outputs, self.max_n_classes), float)
-        self._depths = walker.depths()[order]
-        self.max_depth = int(self._depths.max())
+        self.max_depth = int(self._numbering().depths.max())
         self.n_leaves = int(leaf.sum())
         self.n_features = walker.n_features
+
+    def _numbering(self) -> Numbering:
+        return numbering(self._walker, self._best_first)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_walker": self._walker.arrays}
@@ -91,10 +94,7 @@ class Tree:
         -------
         ndarray of shape (n_samples,)
         """
-        return self._apply(as_matrix(X, finite=False, in_place=True))
-
-    def _apply(self, X: Matrix) -> Array:
-        return np.asarray(self._numbers[self._walker.leaves(X)[:, 0]])
+        return self._numbering().leaves(as_matrix(X, finite=False, in_place=True))[:, 0]
 
     def decision_path(self, X: Data) -> sparse.csr_matrix:
         """A 1 for each node through which a row goes.
@@ -107,20 +107,7 @@ class Tree:
         -------
         sparse matrix of shape (n_samples, node_count)
         """
-        return self._paths_to(self.apply(X))
-
-    def _paths_to(self, nodes: Array) -> sparse.csr_matrix:
-        splits = np.flatnonzero(self.children_left != LEAF)
-        parents = np.zeros(self.node_count, np.intp)
-        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
-        starts = np.append(0, (self._depths[nodes] + 1).cumsum())
-        visited = np.zeros(starts[-1], np.intp)
-        places = starts[1:] - 1
-        while len(nodes):  # from the leaves up
-            visited[places] = nodes
-            places = places[nodes > 0] - 1
-            nodes = parents[nodes[nodes > 0]]
-        return sparse.csr_matrix((np.ones_like(visited), visited, starts), (len(starts) - 1, self.node_count))
+        return self._numbering().paths(as_matrix(X, finite=False, in_place=True))
 
     def compute_node_depths(self) -> Array:
         """The number of nodes on the path to each, so that the root has 1.
@@ -129,4 +116,4 @@ class Tree:
         -------
         ndarray of shape (node_count,)
         """
-        return self._depths.astype(np.intp) + 1
+        return self._numbering().depths.astype(np.intp) + 1

@@ -1,11 +1,12 @@
-"""What depends on whole subtrees: the nodes' preorder, and the strength at which pruning removes each split."""
+"""What depends on whole subtrees: the nodes' preorder, their paths, and the strength at which pruning removes a split."""
 
 import numpy as np
 
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from fastml._compiled.runtime cimport Arena
+from fastml._compiled.runtime cimport Arena, team_size
 
 cdef enum:
     NONE = -1
@@ -31,6 +32,38 @@ def preorder(const int32_t[::1] left):
             places[left[i]] = places[i] + 1
             places[left[i] + 1] = places[i] + 1 + sizes[left[i]]
     return places.base
+
+
+cdef inline void climb(const int32_t* parents, int32_t node, Py_ssize_t depth, int32_t* path) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(depth, -1, -1):
+        path[i] = node
+        node = parents[node]
+
+
+def paths(const int32_t[::1] parents, const int32_t[::1] depths, const int32_t[:, ::1] ends):
+    """The data, indices and indptr of a CSR matrix: a row has a 1 for each node from the root to each of its `ends`.
+
+    The parents and depths are those of checked trees, and the ends are among their nodes.
+    """
+    cdef Py_ssize_t i, t, n = ends.shape[0], trees = ends.shape[1]
+    cdef Py_ssize_t[::1] starts = np.zeros(n + 1, np.intp)
+    with nogil:
+        for i in range(n):
+            starts[i + 1] = starts[i] + trees
+            for t in range(trees):
+                starts[i + 1] += depths[ends[i, t]]
+    cdef Py_ssize_t[::1] ones = np.empty(starts[n], np.intp)
+    cdef int32_t[::1] nodes = np.empty(starts[n], np.int32)
+    cdef Py_ssize_t at
+    for i in prange(n, nogil=True, num_threads=team_size(4.0 * starts[n], n), schedule="static"):
+        at = starts[i]
+        for t in range(trees):
+            climb(&parents[0], ends[i, t], depths[ends[i, t]], &nodes[at])
+            at = at + depths[ends[i, t]] + 1
+        for at in range(starts[i], starts[i + 1]):
+            ones[at] = 1
+    return ones.base, nodes.base, starts.base
 
 
 cdef Py_ssize_t merge(Link* links, Py_ssize_t one, Py_ssize_t other) noexcept nogil:

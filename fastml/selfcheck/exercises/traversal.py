@@ -70,6 +70,15 @@ def _(case: Case) -> None:
     kernels.subtrees.preorder(_tree(case, case.n, 1).left)
 
 
+@exercises("subtrees.paths")
+def _(case: Case) -> None:
+    parents = case.random.integers(np.arange(40).clip(1), dtype=np.int32)
+    depths = np.zeros(40, np.int32)
+    for node in range(1, 40):
+        depths[node] = depths[parents[node]] + 1
+    kernels.subtrees.paths(parents, depths, case.random.integers(40, size=(case.n, case.k), dtype=np.int32))
+
+
 @exercises("subtrees.weakest_links")
 def _(case: Case) -> None:
     left = _tree(case, min(case.n, SPLITS[-1]), 1).left
