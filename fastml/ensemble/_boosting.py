@@ -45,7 +45,7 @@ BRANCH_FEATURES = {"no_interactions": 1, "pairwise": 2}
 
 class Training(NamedTuple):
     X: Frame
-    rows: Array | None  # Those of X that the bins, y and weights have, unless they are all.
+    rows: Array | None  # Those of X that the bins, y and weights have, unless they are all. For a warm start only.
     bins: Bins
     y: Array
     weights: Array | None
@@ -214,7 +214,8 @@ class Boosting(TreeModel):
             watched["validation_score_"] = self._validation(X_val, y_val, sample_weight_val)
         elif self.do_early_stopping_ and self.validation_fraction is not None:
             codes = y if hasattr(self, "classes_") else None
-            rows, held = hold_out(np.arange(n) if rows is None else rows, codes, self.validation_fraction, self._seed)
+            rows = np.arange(n, dtype=np.int32) if rows is None else rows
+            rows, held = hold_out(rows, codes, self.validation_fraction, self._seed)
             watched["validation_score_"] = watch(held)
         if self.do_early_stopping_ and self.scoring != "loss":
             drawn = np.random.default_rng(self._seed).permutation(np.arange(n) if rows is None else rows)
@@ -225,7 +226,7 @@ class Boosting(TreeModel):
         if self.is_categorical_ is not None:
             n_categories[self.is_categorical_] = list(map(len, self._categories))
         bins = bin_columns(frame, n_categories, rows, weights, self.max_bins, self._seed)
-        return Training(frame, rows, bins, y, weights, watched)
+        return Training(frame, rows if warm else None, bins, y, weights, watched)
 
     def _booster(self, X: Data, training: Training, scores: Array) -> Booster:
         signs = monotonic_columns(self.monotonic_cst, X, training.bins.categorical.view(bool))

@@ -151,7 +151,7 @@ class HistGradientBoostingClassifier(Classifier, SharedBoosting):
             raise ValueError(f"With warm_start, y must have the classes {self.classes_}; got {classes.labels}.")
         self.classes_ = classes.labels
         self.n_trees_per_iteration_ = len(classes.labels) if len(classes.labels) > 2 else 1
-        return classes.codes, classes.weights
+        return classes.codes.astype(np.min_scalar_type(len(classes.labels) - 1)), classes.weights
 
     def _known_targets(self, y: Data, n: int) -> Array:
         return stream_codes(encode_labels(y, n), self.classes_, None)

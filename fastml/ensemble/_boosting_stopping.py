@@ -22,7 +22,8 @@ class Watched(NamedTuple):
 def hold_out(rows: Array, codes: Array | None, size: float, seed: int) -> tuple[Array, Array]:
     """The other rows and the held ones, each in order. Classes are stratified, and one's only row is never held out."""
     count = int(size) if isinstance(size, Integral) else math.ceil(size * len(rows))
-    order = np.random.RandomState(seed).permutation(len(rows))
+    order = np.arange(len(rows), dtype=np.int32)
+    np.random.RandomState(seed).shuffle(order)
     if codes is not None:
         codes = codes[rows].astype(np.min_scalar_type(codes.max()))
         order = order[(np.bincount(codes) > 1)[codes[order]]]
@@ -34,7 +35,7 @@ def hold_out(rows: Array, codes: Array | None, size: float, seed: int) -> tuple[
         )
     held = np.zeros(len(rows), bool)
     held[order[:count] if codes is None else order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]] = True
-    return rows[~held].astype(np.int32), rows[held]
+    return rows[~held].astype(np.int32, copy=False), rows[held]
 
 
 def rounds_to_go(scores: Sequence[float], patience: int, tol: float) -> int:

@@ -29,7 +29,7 @@ def _evaluate(loss: Loss, scores: Array, y: Array, weights: Array) -> tuple[floa
         values = logsumexp(scores, axis=0) - (own * scores).sum(axis=0)
         slopes, curvatures = shares - own, shares * (1 - shares)
     else:
-        values, slopes, curvatures = terms(loss, scores, y)
+        values, slopes, curvatures = terms(loss, scores, y.astype(float))
     pulls, hessians = (each.astype(np.float32) * weights for each in (-slopes, curvatures))
     return float((values * weights).sum()), pulls, hessians
 

@@ -44,7 +44,7 @@ cdef void read_sample(const Column* column, Sample sample, floating* out) noexce
 
 cdef Py_ssize_t find_levels(const Column* column, Sample sample, floating* values, double* levels,
                             double* masses) noexcept nogil:
-    """The sorted distinct values, and how many rows lie at or below each."""
+    """The sorted distinct values, and how many rows lie at or below each. Those may overwrite float64 `values`."""
     cdef Py_ssize_t i, count = 0, size = 0
     cdef floating value
     read_sample(column, sample, values)
@@ -114,26 +114,31 @@ def find_edges(X, const Py_ssize_t[::1] rows, const double[::1] weights, Py_ssiz
         sample.weights = &weights[0]
     cdef bint single = X.dtype == np.float32
     cdef Py_ssize_t j, size, d = frame.d, room = round_up(sample.count + SLACK, 8)
-    cdef int threads = team_size(30.0 * sample.count * d, d)
-    cdef double* scratch = <double*>arena.zeros(threads * 3 * room, sizeof(double))
-    cdef double* own
+    # A thread has the levels, the masses, the values and the edges. If they can, the masses overwrite the values.
+    cdef Py_ssize_t arrays = 3 if single or weights is not None else 2, stride = arrays * room + round_up(max_bins, 8)
+    cdef Py_ssize_t most_threads = max(2, X.shape[0] * d // (2 * stride))  # together, half of a float64 X
+    cdef int threads = team_size(30.0 * sample.count * d, min(d, most_threads))
+    cdef double* scratch = <double*>arena.zeros(threads * stride, sizeof(double))
     cdef double* levels
+    cdef double* masses
+    cdef double* values
     cdef list found = [None] * d
     for j in prange(d, nogil=True, num_threads=threads, schedule="dynamic",
                     chunksize=max(1, min(<Py_ssize_t>NEIGHBOURS, d // (4 * threads)))):
         if interrupt.stopped():
             continue
-        own = scratch + <Py_ssize_t>threadid() * 3 * room
-        levels = own + room
+        levels = scratch + <Py_ssize_t>threadid() * stride
+        masses = levels + room
+        values = levels + (arrays - 1) * room
         if single:
-            size = find_levels(frame.columns + j, sample, <float*>own, levels, own + 2 * room)
+            size = find_levels(frame.columns + j, sample, <float*>values, levels, masses)
         else:
-            size = find_levels(frame.columns + j, sample, own, levels, own + 2 * room)
+            size = find_levels(frame.columns + j, sample, values, levels, masses)
         if sample.weights != NULL and size > max_bins > 0:
-            weigh_levels(frame.columns + j, sample, own, levels, size, own + 2 * room)
+            weigh_levels(frame.columns + j, sample, values, levels, size, masses)
         if max_bins:
-            size = choose_edges(levels, own + 2 * room, size, max_bins, own)
-            levels = own
+            size = choose_edges(levels, masses, size, max_bins, levels + arrays * room)
+            levels = levels + arrays * room
         with gil:
             found[j] = np.frombuffer((<char*>levels)[:size * sizeof(double)])
     interrupt.check()

@@ -4,7 +4,7 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, fabs, isfinite, log1p
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from fastml._compiled.bin_growth cimport HistogramGrower
@@ -45,19 +45,28 @@ cdef class Objective:
     cdef Py_ssize_t n, width, parts
     cdef int threads
     cdef const double* y
+    cdef const uint8_t* labels  # in place of y, if that is NULL
     cdef const double* weights
     cdef double* scores
     cdef float* pairs  # (width, n, 2): the negative gradient and the Hessian, without the weight
     cdef double* sums  # the loss, and for each score the two bounds that `fixed_point` takes; then each part's
     cdef double* scratch
 
-    def __cinit__(self, loss, const double[:, ::1] scores, const double[::1] y, const double[::1] weights):
+    def __cinit__(self, loss, const double[:, ::1] scores, y, const double[::1] weights):
+        cdef const double[::1] numbers
+        cdef const uint8_t[::1] labels
         self.arena = Arena()
         self.loss = Loss(<Family><int>loss.family, <Link><int>loss.link, loss.shape, loss.expected)
         self.width, self.n = scores.shape[0], scores.shape[1]
         if y.shape[0] != self.n or (weights is not None and weights.shape[0] != self.n):
             raise ValueError("the shapes do not match")
-        self.scores, self.y = <double*>&scores[0, 0], &y[0]
+        self.scores = <double*>&scores[0, 0]
+        if y.dtype == np.uint8 and self.loss.link == Link.LOGIT:
+            labels = y
+            self.labels = &labels[0]
+        else:
+            numbers = y
+            self.y = &numbers[0]
         if weights is not None:
             self.weights = &weights[0]
         self.parts = count_parts(self.n, 4 * STRETCH, 1, 1)
@@ -71,14 +80,21 @@ cdef class Objective:
         cdef double* curvatures = slopes + self.width * STRETCH
         cdef const double* weights = self.weights
         cdef float* pairs
+        cdef double[STRETCH] labels
+        cdef const double* y = labels
+        if self.y == NULL:
+            for i in range(count):
+                labels[i] = self.labels[first + i]
+        else:
+            y = self.y + first
         if weights != NULL:
             weights += first
         for k in range(self.width):
             memcpy(slopes + k * count, self.scores + k * self.n + first, count * sizeof(double))
         if self.loss.family == Family.MULTINOMIAL:
-            sums[0] += apply_softmax(self.width, count, slopes, self.y + first, weights, curvatures)
+            sums[0] += apply_softmax(self.width, count, slopes, y, weights, curvatures)
         else:
-            sums[0] += apply_loss(self.loss, count, slopes, self.y + first, weights, curvatures)
+            sums[0] += apply_loss(self.loss, count, slopes, y, weights, curvatures)
         for k in range(self.width):
             sums[1 + 2 * k] += total_size(slopes + k * count, count)
             sums[2 + 2 * k] += total_size(curvatures + k * count, count)
@@ -230,7 +246,7 @@ cdef tuple harvest(HistogramGrower grower, const double[::1] edges, const Py_ssi
     return grower.export() + arrays
 
 
-def total_loss(loss, const double[:, ::1] scores, const double[::1] y, const double[::1] weights):
+def total_loss(loss, const double[:, ::1] scores, y, const double[::1] weights):
     """The weighted sum of the loss at the (width, n) scores."""
     cdef Objective objective = Objective(loss, scores, y, weights)
     with nogil:
@@ -238,11 +254,12 @@ def total_loss(loss, const double[:, ::1] scores, const double[::1] y, const dou
     return objective.sums[0]
 
 
-def boost(bins, loss, double[:, ::1] scores, const double[::1] y, const double[::1] weights, const uint64_t[::1] seeds,
-          rules, steps, report=None):
+def boost(bins, loss, double[:, ::1] scores, y, const double[::1] weights, const uint64_t[::1] seeds, rules, steps,
+          report=None):
     """A round for each seed, which adds a tree to each row of the (width, n) scores. Weights must be positive.
 
-    `report(rounds, loss)` is called after each. If the loss overflows, the rounds end there, with an infinite one.
+    y is float64, but classes may be uint8. `report(rounds, loss)` is called after each round. If the loss overflows,
+    the rounds end there, with an infinite one.
     """
     cdef Objective objective = Objective(loss, scores, y, weights)
     cdef HistogramGrower grower = HistogramGrower()

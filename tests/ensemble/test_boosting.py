@@ -223,11 +223,15 @@ def test_early_stopping_holds_out_each_class_in_proportion_but_keeps_a_lone_row(
     assert sorted([*kept, *held]) == list(range(1001))
 
 
-def test_working_memory_is_less_than_x():
-    X, y = curved(100_000, 28)
+@pytest.mark.parametrize(
+    ("model", "shape"), [(Classifier, (100_000, 28)), (Classifier, (300_000, 7)), (Regressor, (300_000, 8))]
+)
+def test_working_memory_is_less_than_x(model, shape):
+    X, y = curved(*shape)
+    y = y > 0 if model is Classifier else y
     tracemalloc.start()
     with fastml.config(n_threads=2):
-        Classifier(max_iter=1).fit(X, y > 0)
+        model(max_iter=1).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes

@@ -41,8 +41,11 @@ class Targets:
         size = np.ptp(y) or abs(y[0]) if loss.link == Link.IDENTITY else y.max()
         self.unit = safe_unit(size, SINGLE_EXPONENT) if loss.family in (Family.TWEEDIE, Family.PINBALL) else 1.0
         self.weight_unit = 1.0 if weights is None else safe_unit(weights.max(), SINGLE_EXPONENT)
-        self.y = np.ascontiguousarray(y if self.unit == 1 else y / self.unit, float)
-        self.weights = None if weights is None else weights / self.weight_unit
+        small_codes = loss.link == Link.LOGIT and y.dtype == np.uint8
+        self.y = np.ascontiguousarray(y if self.unit == 1 else y / self.unit, np.uint8 if small_codes else float)
+        if weights is not None:
+            weights = np.ascontiguousarray(weights if self.weight_unit == 1 else weights / self.weight_unit, float)
+        self.weights = weights
         self.weight = len(y) if self.weights is None else float(self.weights.sum())
         self.is_poisson = loss.family == Family.TWEEDIE and loss.shape == 1
 

@@ -36,7 +36,8 @@ def _problem(case: Case, loss: Loss, n: int) -> tuple[Array, Array, Array]:
     """Scores, targets and weights."""
     width = 3 if loss.family == Family.MULTINOMIAL else 1
     y = case.random.integers(max(2, width), size=n) if loss.link == Link.LOGIT else case.random.gamma(2, size=n)
-    return case.random.normal(size=(width, n)), y.astype(float), case.random.uniform(1, 2, n)
+    dtype = np.uint8 if loss.link == Link.LOGIT and case.random.random() < 0.5 else float
+    return case.random.normal(size=(width, n)), y.astype(dtype), case.random.uniform(1, 2, n)
 
 
 @exercises("binning.find_edges")
