@@ -262,13 +262,13 @@ def _standardised(X: Array) -> Array:
 
 def _points(X: Matrix, metric: Any) -> Array:
     """The rows as the metric must have them."""
-    X = to_dense(X)
+    rows = to_dense(X)
     if metric == "correlation":  # exactly, to a size whose squares stay in range
-        return np.asarray(np.ldexp(X, -np.frexp(abs(X).max(axis=1, keepdims=True))[1]))
+        return np.asarray(np.ldexp(rows, -np.frexp(abs(rows).max(axis=1, keepdims=True))[1]))
     if metric in SET_METRICS:  # an empty set gets a member that only others like it share
-        members = X != 0
+        members = rows != 0
         return np.asarray(np.column_stack([members, ~members.any(axis=1)]), float)
-    return X
+    return rows
 
 
 def _nearest_sets(queries: Array, blocks: Iterator[Array], count: int, metric: str) -> tuple[Array, Array]:
