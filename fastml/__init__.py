@@ -1,6 +1,8 @@
 """Classical machine learning with compiled kernels, each checked against a NumPy twin."""
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from fastml import (
     anomaly,
@@ -33,6 +35,7 @@ from fastml import (
 )
 from fastml._backend import ParityError, config, show_config
 from fastml._base.publishing import publish
+from fastml._base.rules import UnsupportedError
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
 from fastml.compose import ColumnTransformer, make_column_transformer
@@ -90,6 +93,7 @@ from fastml.preprocessing import (
 from fastml.recommend import CollaborativeFilter
 from fastml.semi_supervised import LabelPropagation, LabelSpreading
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
+from fastml.switch import accelerate
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = version("fastml")
@@ -169,6 +173,8 @@ __all__ = [
     "StepwiseSelector",
     "Summary",
     "TweedieRegressor",
+    "UnsupportedError",
+    "accelerate",
     "anomaly",
     "association",
     "cluster",
@@ -201,5 +207,18 @@ __all__ = [
     "svm",
     "tree",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """``fastml.plot`` needs matplotlib, so it is imported when it is first used."""
+    if name != "plot":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("fastml.plot")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What ``%load_ext fastml`` calls."""
+    accelerate()
+
 
 publish(__name__)

@@ -9,6 +9,22 @@ from typing import Any
 import numpy as np
 
 
+class UnsupportedError(ValueError, TypeError):
+    """fastml does not take this option or input. It is raised before any work is done.
+
+    Under :func:`accelerate` it is the one signal on which a call runs in scikit-learn instead.
+
+    Examples
+    --------
+    >>> import fastml
+    >>> try:
+    ...     fastml.SVC(kernel="cubic").fit([[0], [1]], [0, 1])
+    ... except fastml.UnsupportedError as error:
+    ...     print(str(error)[:21])
+    kernel must be one of
+    """
+
+
 @dataclass(frozen=True)
 class Rule:
     wanted: str
@@ -19,7 +35,7 @@ class Rule:
 
     def check(self, name: str, value: object) -> None:
         if not self.allows(value):
-            raise ValueError(f"{name} must be {self.wanted}; got {value!r}.")
+            raise UnsupportedError(f"{name} must be {self.wanted}; got {value!r}.")
 
 
 def number(wanted: str, test: Callable[[Any], bool]) -> Rule:

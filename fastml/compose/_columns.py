@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import compose
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer as with_names
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
@@ -340,4 +341,4 @@ def make_column_transformer(*transformers: tuple[Any, Any], **options: Any) -> C
     >>> make_column_transformer((StandardScaler(), ["age"])).transformers
     [('standardscaler', StandardScaler(), ['age'])]
     """
-    return ColumnTransformer(**compose.make_column_transformer(*transformers, **options).get_params(deep=False))
+    return ColumnTransformer(**with_names(*transformers, **options).get_params(deep=False))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
+from sklearn.metrics import silhouette_samples as general_silhouettes
 from sklearn.utils import check_random_state, column_or_1d
 
 from fastml._backend import kernels
@@ -47,12 +47,12 @@ def silhouette_samples(X: Data, labels: Data, *, metric: Any = "euclidean", **kw
     array([0.8 , 0.75, 0.  ])
     """
     if metric not in SQUARED or kwds.keys() - {"n_jobs"}:
-        return np.asarray(metrics.silhouette_samples(X, labels, metric=metric, **kwds))
+        return np.asarray(general_silhouettes(X, labels, metric=metric, **kwds))
     X = as_matrix(X)
     clusters, codes = _clusters(labels, X.shape[0])
     if metric == "cosine":
         if not have_direction(X).all():
-            return np.asarray(metrics.silhouette_samples(X, codes, metric=metric, **kwds))
+            return np.asarray(general_silhouettes(X, codes, metric=metric, **kwds))
         X = unit_rows(X)
     require_measurable(X, X)
     order, starts = grouped(codes, clusters)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection
+from sklearn.model_selection import learning_curve as incremental_curve
 from sklearn.utils import check_random_state
 
 from fastml._base import rules
@@ -82,7 +82,7 @@ def learning_curve(
     ONE_SCORING.check("scoring", scoring)
     rules.each(rules.REAL).check("train_sizes", train_sizes)
     if exploit_incremental_learning:  # each size starts from the one before, so there is nothing more to share
-        curve: tuple[Array, ...] = model_selection.learning_curve(
+        curve: tuple[Array, ...] = incremental_curve(
             estimator,
             X,
             y,

@@ -5,7 +5,9 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config, pipeline
+from sklearn import get_config
+from sklearn.pipeline import Pipeline as ParentPipeline
+from sklearn.pipeline import make_pipeline as with_names
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,7 +30,7 @@ def _parent_has(method: str) -> Callable[["Pipeline"], bool]:
     return lambda self: getattr(super(Pipeline, self), method) is not None
 
 
-class Pipeline(Derived, pipeline.Pipeline):
+class Pipeline(Derived, ParentPipeline):
     """Transformers and then a model, fitted and applied as one estimator. The steps may be of any library.
 
     It is scikit-learn's class, and takes all its options. In addition, ``y``, weights and offsets may be names of
@@ -236,7 +238,7 @@ def make_pipeline(*steps: Any, memory: Any = None, transform_input: Any = None, 
     >>> list(make_pipeline(PolynomialFeatures(), Ridge()).named_steps)
     ['polynomialfeatures', 'ridge']
     """
-    named = pipeline.make_pipeline(*steps).steps
+    named = with_names(*steps).steps
     return Pipeline(named, transform_input=transform_input, memory=memory, verbose=verbose)
 
 
@@ -268,7 +270,7 @@ def _take_named(X: Data, params: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
 
 def _flattened(steps: list[tuple[str, Any]]) -> list[Any]:
     """The estimators in the order in which they run, with nested pipelines opened."""
-    nested = (_flattened(step.steps) if isinstance(step, pipeline.Pipeline) else [step] for _, step in steps)
+    nested = (_flattened(step.steps) if isinstance(step, ParentPipeline) else [step] for _, step in steps)
     return [step for group in nested for step in group if not is_skipped(step)]
 
 
