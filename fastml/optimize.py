@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._base.input.columns import take_columns
 from fastml._base.input.lazy import refuse_dask
 from fastml._solvers.glm.newton import cost_of
 from fastml._typing import Array, Data
@@ -33,7 +34,8 @@ def _flat(theta: Data, size: int) -> Array:
 
 
 def _linear_cost(model: Any, X: Data, y: Data, sample_weight: Data, **extras: Data) -> CostFunction:
-    objective, penalty = model._problem(X, y, sample_weight, **extras)
+    X, vectors = take_columns(X, y=y, sample_weight=sample_weight, **extras)
+    objective, penalty = model._problem(X, **vectors)
     objective.first_point()  # refuses NaN in X
     cost_at = cost_of(objective, penalty)
     l1 = objective.strengths(penalty)[0]

@@ -12,6 +12,7 @@ from fastml._base.chunks.reading import read_rows, rowwise, with_targets
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
+from fastml._base.input.columns import take_columns
 from fastml._base.input.features import summed_features
 from fastml._base.input.targets import per_row, sample_weights
 from fastml._base.models.linear import LinearModel, affine_scores, all_single
@@ -302,7 +303,8 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
 
     def _null_intercept(self, X: Data, y: Data, weights: Data, offset: Data) -> float:
         loss = self._loss()
-        rows = read_rows(self, X, y, weights, offset, fresh=False).map(_with_targets_in_range, loss)
+        X, vectors = take_columns(X, y=y, sample_weight=weights, offset=offset)
+        rows = read_rows(self, X, **vectors, fresh=False).map(_with_targets_in_range, loss)
         rows = rows.map(_without_columns)
         rows.d = 1
         return float(solve(objective_of(rows, loss, True), Penalty(), NULL_MODEL).W[0, -1])

@@ -13,6 +13,7 @@ from fastml._base import rules
 from fastml._base.chunks.reading import read_rows, rowwise
 from fastml._base.chunks.sweep import Chunk
 from fastml._base.estimator import Estimator, fitting
+from fastml._base.input.columns import take_columns
 from fastml._base.input.features import as_matrix, known_features, require_finite, row_blocks, to_dense
 from fastml._base.input.targets import probabilities
 from fastml._base.stats import covariance_types
@@ -316,7 +317,8 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _deviance(self, X: Data, sample_weight: Data) -> tuple[float, float, int]:
         """-2 log L, the rows' weight, and the free parameters."""
-        likelihood, weight = read_rows(self, X, None, sample_weight, fresh=False).sweep(self._likelihood)
+        X, vectors = take_columns(X, sample_weight=sample_weight)
+        likelihood, weight = read_rows(self, X, None, vectors["sample_weight"], fresh=False).sweep(self._likelihood)
         k, d = self.means_.shape
         return -2 * likelihood, weight, k - 1 + k * d + covariance_types.free_parameters(self.covariance_type, k, d)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._base.chunks.sweep import Chunk, InMemory, Mapped, Rows, needs_blocks
 from fastml._base.estimator import Estimator
-from fastml._base.input.columns import features_of, has_names, take_columns, with_columns
+from fastml._base.input.columns import features_of, has_names, with_columns
 from fastml._base.input.features import fit_features, known_features, packed
 from fastml._base.input.frames import is_frame
 from fastml._base.input.lazy import is_dask, refuse_lazy_frames, refuse_lazy_polars, unlabelled
@@ -41,9 +41,9 @@ def read_rows(
 
     A fit of few passes asks for them ``in_place``. Wide rows are packed even so, since their routes go by columns.
     """
-    X, vectors = take_columns(unlabelled(X), y=y, sample_weight=sample_weight, offset=offset)
+    refuse_lazy_polars(X)
+    X, y, sample_weight, offset = map(unlabelled, (X, y, sample_weight, offset))
     X = X if fresh else features_of(estimator, X)
-    y, sample_weight, offset = map(unlabelled, vectors.values())
     check = partial(fit_features if fresh else known_features, estimator, finite=False)
     if is_dask(X):
         if unchunked:
@@ -52,7 +52,7 @@ def read_rows(
 
         check(probe_of(X))
         return DaskRows(X, y, sample_weight, offset)
-    refuse_lazy_frames(**vectors)
+    refuse_lazy_frames(y=y, sample_weight=sample_weight, offset=offset)
     if needs_blocks(X) and not unchunked:
         check(X[:1])
         return Mapped(X, y, sample_weight, offset)
