@@ -18,6 +18,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from fastml._compiled.arrow cimport LONGEST_IN_VIEW, ArrowArray, ArrowArrayStream, ArrowSchema, StringView
 from fastml._compiled.runtime cimport Arena, team_size
+from fastml._compiled.simd cimport prefetch
 from fastml._compiled.sweep cimport part_start
 
 cdef extern from *:
@@ -34,6 +35,8 @@ cdef enum:
     FIRST_BITS = 11  # a table starts so large that a few dozen keys seldom collide, which would mispredict a branch
     SLOTS_PER_KEY = 4
     FEWEST_ROWS = 8192  # for a thread, to repay the merge of its table
+    CACHED_BITS = 17  # a larger table leaves the second-level cache, so its entries are fetched ahead
+    LOOKAHEAD = 16  # rows
     CACHE_BITS = 10  # of the table of objects that were seen lately
 
 cdef uint8_t[4 * WORD] MASKS  # two words read from 2 * WORD - n keep the first n bytes
@@ -136,20 +139,33 @@ cdef inline int32_t code_of(Table* table, Key key) noexcept nogil:
     return table.count - 1
 
 
+cdef inline void fetch_ahead(const Table* table, Key sooner, Key later) noexcept nogil:
+    """A look-up misses the cache twice: at the slot, and then at the key that the slot names."""
+    prefetch(table.slots + first_slot(later, table.bits))
+    cdef const Key* known = table.keys + max(table.slots[first_slot(sooner, table.bits)] - 1, 0)
+    prefetch(known)
+    prefetch(&known.length)
+
+
+cdef inline Key key_at(Chunk chunk, Py_ssize_t row, bint strings, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t begin, end
+    if chunk.missing != NULL and chunk.missing[row]:
+        return Key(0, 0, 0, NULL_LENGTH, NULL)
+    if not strings:
+        return key_of(chunk.values + row * chunk.stride, width, chunk.end)
+    begin = (<const int32_t*>chunk.values)[row] if width == 4 else (<const int64_t*>chunk.values)[row]
+    end = (<const int32_t*>chunk.values)[row + 1] if width == 4 else (<const int64_t*>chunk.values)[row + 1]
+    return key_of(chunk.text + begin, end - begin, chunk.end)
+
+
 cdef inline void encode_rows(Table* table, Chunk chunk, Py_ssize_t start, Py_ssize_t stop, bint strings,
                              Py_ssize_t width, int32_t* codes) noexcept nogil:
-    cdef Py_ssize_t row, begin, end
-    cdef Key key
+    cdef Py_ssize_t row
     for row in range(start, stop):
-        if chunk.missing != NULL and chunk.missing[row]:
-            key = Key(0, 0, 0, NULL_LENGTH, NULL)
-        elif strings:
-            begin = (<const int32_t*>chunk.values)[row] if width == 4 else (<const int64_t*>chunk.values)[row]
-            end = (<const int32_t*>chunk.values)[row + 1] if width == 4 else (<const int64_t*>chunk.values)[row + 1]
-            key = key_of(chunk.text + begin, end - begin, chunk.end)
-        else:
-            key = key_of(chunk.values + row * chunk.stride, width, chunk.end)
-        codes[row] = code_of(table, key)
+        if table.bits > CACHED_BITS and row + 2 * LOOKAHEAD < stop:
+            fetch_ahead(table, key_at(chunk, row + LOOKAHEAD, strings, width),
+                        key_at(chunk, row + 2 * LOOKAHEAD, strings, width))
+        codes[row] = code_of(table, key_at(chunk, row, strings, width))
         if table.failed:
             return
 
