@@ -7,8 +7,9 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._backend.threads import blas_for, check_cancelled, side_by_side
+from fastml._base.factorisations import interruptible
 from fastml._solvers.glm.batch_of_one import MOST_STEPS
-from fastml._solvers.glm.newton import Control, can_factorise
+from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._types.batch import LinearCost, Problems
 from fastml._types.enums import Family
@@ -17,6 +18,8 @@ from fastml._typing import Array
 MOST_PRODUCTS = 2**24  # rows times columns squared, up to which Python costs more than a pass's threads save
 THREADED_PRODUCTS = 2**21  # likewise, from which a class takes longer than starting a thread
 MOST_VALUES = 2**19  # of X, whose copy should stay in the cache
+MOST_DUAL_ROWS = 4096  # whose Gram matrix is held three times over
+MOST_DUAL_VALUES = 2**26  # of X, which is copied unless it is float64
 MOST_DUAL_CONDITION = 1e8  # of the rows' Gram matrix with its ridge: the dual loses so many digits
 EXHAUSTED = 1e-18  # of the cost at zero: the dual is solved until less is left to gain
 
@@ -27,22 +30,33 @@ def solve_small(objectives: list[Objective], penalty: Penalty, control: Control)
     """For objectives over one X. None stands for one that is left to the general solvers, which name any fault."""
     first = objectives[0]
     n, d, _, _, dense = first.layout
-    is_wide = n < d and can_factorise(first)
-    suits = dense and first.loss.family == Family.SQUARED_HINGE and not penalty.l1 and not control.verbose
-    if not suits or not (is_wide or (n * d * d <= MOST_PRODUCTS and n * d <= MOST_VALUES)):
-        return [None] * len(objectives)
-    scaling = first.intercept_scaling or 0.0
-    Z = np.column_stack([first.X, np.full(n, float(scaling))])
-    if is_wide:
-        with blas_for(n * n * d), np.errstate(over="ignore", invalid="ignore"):
-            gram = Z @ Z.T
-            solutions = [_through_dual(Z, gram, objective, penalty, control) for objective in objectives]
-    else:
-        most = 1 if n * d * d < THREADED_PRODUCTS else None
-        solutions = side_by_side(lambda objective: _by_newton(Z, objective, penalty, control), objectives, most)
-    for W, _ in filter(None, solutions):
-        W[0, -1] *= scaling
-    return solutions
+    if dense and first.loss.family == Family.SQUARED_HINGE and not penalty.l1 and not control.verbose:
+        if n < d and n <= MOST_DUAL_ROWS and n * d <= MOST_DUAL_VALUES:
+            return _solve_wide(objectives, penalty, control)
+        if n * d * d <= MOST_PRODUCTS and n * d <= MOST_VALUES:
+            return _solve_tall(objectives, penalty, control)
+    return [None] * len(objectives)
+
+
+def _solve_tall(objectives: list[Objective], penalty: Penalty, control: Control) -> list[Found]:
+    first = objectives[0]
+    n, d = first.X.shape
+    Z = np.column_stack([first.X, np.full(n, first.intercept_scaling or 0, float)])
+    most = 1 if n * d * d < THREADED_PRODUCTS else None
+    return side_by_side(lambda objective: _by_newton(Z, objective, penalty, control), objectives, most)
+
+
+def _solve_wide(objectives: list[Objective], penalty: Penalty, control: Control) -> list[Found]:
+    X = np.asarray(objectives[0].X, float)
+    with blas_for(float(len(X)) * X.size):
+        gram = interruptible(_gram)(X)
+        gram += float(objectives[0].intercept_scaling or 0) ** 2
+        return [_through_dual(X, gram, objective, penalty, control) for objective in objectives]
+
+
+def _gram(X: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(X @ X.T)
 
 
 def _by_newton(Z: Array, objective: Objective, penalty: Penalty, control: Control) -> Found:
@@ -53,26 +67,31 @@ def _by_newton(Z: Array, objective: Objective, penalty: Penalty, control: Contro
     W, taken, _ = kernels.batch.fit_linear(
         Z, objective.y, objective.weights, None, problems, cost, None, len(Z), history
     )
+    W[0, 0, -2] *= objective.intercept_scaling or 0
     return (W[0, :, :-1], history[0, : taken[0]].tolist()) if taken[0] else None
 
 
-def _through_dual(Z: Array, gram: Array, objective: Objective, penalty: Penalty, control: Control) -> Found:
+def _through_dual(X: Array, gram: Array, objective: Objective, penalty: Penalty, control: Control) -> Found:
     """The dual, which fastml.reference.linear_dual states, is a quadratic over alpha >= 0: an active set solves it."""
     check_cancelled()
-    weights = np.ones(len(Z)) if objective.weights is None else objective.weights
+    weights = np.ones(len(X)) if objective.weights is None else objective.weights
     present = weights > 0
     ridge = penalty.l2 / 2 / np.where(present, weights, weights.max())
     if not gram.trace() < MOST_DUAL_CONDITION * ridge.min():
         return None
     signs = (2 * objective.y - 1) * present
-    H = gram * signs * signs[:, None]
+    H = gram * signs
+    H *= signs[:, None]
     H.flat[:: len(H) + 1] += ridge
-    zeros = np.zeros(len(Z))
+    zeros = np.zeros(len(X))
     enough = EXHAUSTED * objective.weight / penalty.l2
     alpha = kernels.active_set.minimise_l1_quadratic(H, -1.0 * present, zeros, zeros, zeros, enough)
-    w = (signs * alpha) @ Z
-    slacks = 1 - signs * (Z @ w)
+    scaling = objective.intercept_scaling or 0
+    w = (signs * alpha) @ X
+    bias = scaling * (signs @ alpha)
+    slacks = 1 - signs * (X @ w + scaling * bias)
     loss = weights @ np.maximum(slacks, 0) ** 2
-    cost = float(loss + penalty.l2 / 2 * w @ w)
+    cost = float(loss + penalty.l2 / 2 * (w @ w + bias**2))
     duality_gap = loss - penalty.l2 * (slacks - ridge * alpha / 2) @ alpha
-    return (w[None], [cost / objective.weight]) if duality_gap <= control.tol**2 * cost else None
+    W = np.append(w, scaling * bias)[None]
+    return (W, [cost / objective.weight]) if duality_gap <= control.tol**2 * cost else None

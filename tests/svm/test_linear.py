@@ -120,3 +120,21 @@ def test_descent_warns_when_cut_short_and_refuses_nan(rng):
     X.data[5] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         LinearSVC().fit(X, y)
+
+
+@pytest.mark.parametrize("shape", [(30, 80), (300, 5)])
+@pytest.mark.parametrize("params", [{}, {"fit_intercept": False}, {"intercept_scaling": 5, "C": 30}], ids=str)
+def test_small_dense_fits_agree_with_liblinear(params, shape, monkeypatch, rng):
+    X, weights = rng.normal(size=shape) + 1, rng.integers(3, size=shape[0])
+    y = (X[:, :3] + rng.normal(size=(len(X), 3))).argmax(axis=1)
+    monkeypatch.delattr(linear_svm, "solve")  # so that nothing is left to the general solver
+    model = LinearSVC(**params).fit(X, y, weights)
+    expected = peer.LinearSVC(tol=1e-10, max_iter=10**6, random_state=0, **params)
+    expected.fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-4)
+
+
+def test_wide_rows_in_large_units_are_left_to_newton(rng):
+    X, y = rng.normal(size=(20, 50)) * 1e6, np.arange(20) % 2
+    margins = (2 * y - 1) * LinearSVC().fit(X, y).decision_function(X)
+    assert_allclose(margins.min(), 1, atol=1e-4)

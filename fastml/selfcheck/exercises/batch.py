@@ -18,6 +18,7 @@ COSTS = [
     LinearCost(Loss(Family.TWEEDIE, Link.LOG, 1), True, l2=0.3, per_weight=True),
     LinearCost(LOGISTIC, True, l2=1, classes=2, balanced=True),
     LinearCost(LOGISTIC, True, l2=1, classes=3),
+    LinearCost(Loss(Family.SQUARED_HINGE), False, l2=1, classes=2),
 ]
 
 
