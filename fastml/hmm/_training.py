@@ -51,7 +51,7 @@ def dirichlet_mode(counts: Array, prior: Any, before: Array) -> Array:
         counts = np.maximum(counts + (np.asarray(prior) - 1), 0) * (before > 0)
     totals = counts.sum(axis=-1, keepdims=True)
     if np.count_nonzero(totals) == totals.size:
-        return np.divide(counts, totals, order="C")
+        return np.asarray(counts / totals, order="C")
     return np.asarray(np.divide(counts, totals, out=before.copy(), where=totals > 0))
 
 

@@ -11,7 +11,21 @@ from fastml._compiled.columns cimport stretch_is_finite
 from fastml._compiled.enums cimport Answer
 from fastml._compiled.rows cimport Rows, view_blocks
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.simd cimport Vec, ceil_div, lanes, load, minimum, padded, softmax, splat, store
+from fastml._compiled.simd cimport (
+    MOST_LANES,
+    Vec,
+    ceil_div,
+    exponential,
+    lanes,
+    load,
+    logarithm,
+    maximum,
+    minimum,
+    padded,
+    splat,
+    store,
+    store_first,
+)
 
 cdef enum:
     BAND = 4  # whitened columns that are formed together: BAND * STRIP accumulators
@@ -158,26 +172,35 @@ def classify(X, const double[:, ::1] means, const double[:, :, ::1] whiteners, c
     return out, answer_rows(&rows, &model, &answers, arena)
 
 
-cdef double normalize_row(double* scores, Py_ssize_t k, double* scratch) noexcept nogil:
-    cdef Py_ssize_t c
-    cdef double highest = -INFINITY
+cdef void normalize_rows(double* scores, Py_ssize_t count, Py_ssize_t k, double* evidence,
+                         double* columns) noexcept nogil:
+    """Up to a vector of rows, which are laid across the lanes."""
+    cdef Py_ssize_t i, c, step = lanes(scores)
+    cdef double[MOST_LANES] excesses
+    cdef Vec[double] highest = splat(<double>-INFINITY), sums = splat(0.0)
+    for i in range(count):
+        for c in range(k):
+            columns[c * step + i] = scores[i * k + c]
     for c in range(k):
-        highest = max(highest, scores[c])
+        highest = maximum(highest, load(columns + c * step))
     for c in range(k):
-        scores[c] = scratch[c] = scores[c] - highest
-    cdef double excess = softmax(scratch, k)
-    for c in range(k):
-        scores[c] -= excess
-    return highest + excess
+        store(columns + c * step, load(columns + c * step) - highest)
+        sums = sums + exponential(load(columns + c * step))
+    store(&excesses[0], logarithm(sums))
+    store_first(evidence, highest + load(&excesses[0]), count)
+    for i in range(count):
+        for c in range(k):
+            scores[i * k + c] = columns[c * step + i] - excesses[i]
 
 
 def normalize(double[:, ::1] scores):
     """Turn each row of joint log-probabilities into log-posteriors, in place, and return the rows' log-evidence."""
     cdef Arena arena = Arena()
-    cdef Py_ssize_t i, n = scores.shape[0], k = scores.shape[1], stride = padded(&scores[0, 0], k) + 16
-    cdef int threads = team_size(n * (40.0 + 6 * k), n)
+    cdef Py_ssize_t i, n = scores.shape[0], k = scores.shape[1], step = lanes(<const double*>NULL), stride = k * step + 16
+    cdef int threads = team_size(n * (10.0 + 6 * k), ceil_div(n, step))
     cdef double* scratch = <double*>arena.zeros(threads * stride, sizeof(double))
     cdef double[::1] evidence = np.empty(n)
-    for i in prange(n, nogil=True, num_threads=threads, schedule="static"):
-        evidence[i] = normalize_row(&scores[i, 0], k, scratch + threadid() * stride)
+    for i in prange(ceil_div(n, step), nogil=True, num_threads=threads, schedule="static"):
+        normalize_rows(&scores[i * step, 0], min(step, n - i * step), k, &evidence[i * step],
+                       scratch + threadid() * stride)
     return evidence.base
