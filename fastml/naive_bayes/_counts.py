@@ -17,6 +17,19 @@ from fastml.naive_bayes._base import LEAST_LOG, DiscreteNaiveBayes, log_shares, 
 FEW_CLASSES = 2  # up to which a sparse row is scored for one class at a time
 
 
+def _layout(classes: int) -> Literal["C", "F"]:
+    """The order in which ``_scores`` reads a table of (classes, columns) without a copy, when X is sparse."""
+    return "C" if classes <= FEW_CLASSES else "F"
+
+
+def _scores(X: Matrix, logs: Array, levels: Array) -> Array:
+    """``X @ logs.T + levels``. It refuses NaN and infinity."""
+    if is_dense(X) or len(logs) <= FEW_CLASSES:
+        return affine_scores(X, logs, levels)
+    require_finite(X)
+    return np.asarray(X @ logs.T + levels)
+
+
 class MultinomialNB(DiscreteNaiveBayes):
     """Naive Bayes for counts: each class draws a row's words from its own distribution.
 
@@ -76,8 +89,7 @@ class MultinomialNB(DiscreteNaiveBayes):
     def _set_parameters(self, summary: tuple[Array, Array]) -> None:
         totals, self.feature_count_ = summary
         self._set_priors(totals)
-        order: Literal["C", "F"] = "C" if len(totals) <= FEW_CLASSES else "F"  # as a product with sparse X reads it
-        smoothed = np.add(self.feature_count_, self._smoothing(), order=order)
+        smoothed = np.add(self.feature_count_, self._smoothing(), order=_layout(len(totals)))
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
     def _features(self, X: Data) -> Matrix:
@@ -92,10 +104,7 @@ class MultinomialNB(DiscreteNaiveBayes):
 
     def _joint(self, X: Matrix) -> Array:
         logs = self.feature_log_prob_ if np.asarray(self.alpha).all() else self.feature_log_prob_.clip(LEAST_LOG)
-        if is_dense(X) or len(logs) <= FEW_CLASSES:
-            return affine_scores(X, logs, self.class_log_prior_)
-        require_finite(X)
-        return np.asarray(X @ logs.T + self.class_log_prior_)
+        return _scores(X, logs, self.class_log_prior_)
 
 
 class BernoulliNB(DiscreteNaiveBayes):
@@ -172,10 +181,10 @@ class BernoulliNB(DiscreteNaiveBayes):
         self.feature_count_ = counts
         self.feature_log_prob_ = log_shares(counts + alpha, sizes + 2 * alpha)
         log_no = log_shares((sizes - counts).clip(0) + alpha, sizes + 2 * alpha).clip(LEAST_LOG)
-        self._log_odds = np.ascontiguousarray((self.feature_log_prob_.clip(LEAST_LOG) - log_no).T)
+        self._log_odds = np.subtract(self.feature_log_prob_.clip(LEAST_LOG), log_no, order=_layout(len(totals))).T
         self._log_all_no = log_no.sum(axis=1)
 
     def _joint(self, X: Matrix) -> Array:
         require_finite(X)
         levels = self.class_log_prior_ + self._log_all_no
-        return np.concatenate([self._answers(block) @ self._log_odds + levels for _, block in dense_blocks(X)])
+        return np.concatenate([_scores(self._answers(block), self._log_odds.T, levels) for _, block in dense_blocks(X)])

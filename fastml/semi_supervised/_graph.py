@@ -9,6 +9,7 @@ from scipy.linalg import lu_solve
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from fastml._backend import kernels, serial_blas
+from fastml._backend.threads import blas_for
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.factorisations import lu_factor
@@ -96,7 +97,9 @@ class LabelPropagation(GraphLearner):
         if isinstance(W, np.ndarray):
             W *= -rates[:, None]
             np.fill_diagonal(W, 1 + LEAK)
-            strengths = lu_solve(lu_factor(W.T, overwrite_a=True, check_finite=False), seeds.T, trans=1).T.clip(0)
+            with blas_for(float(len(W)) ** 3):
+                factors = lu_factor(W.T, overwrite_a=True, check_finite=False)
+                strengths = lu_solve(factors, seeds.T, trans=1).T.clip(0)
         elif free.any() and is_thin(among := W[free][:, free]):  # iterations would carry a label only a few edges each
             walk = sparse.diags_array(rates[free]) @ among
             inflow = (rates[:, None] * (W @ seeds.T))[free]

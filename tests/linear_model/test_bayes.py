@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn import datasets
 from sklearn import linear_model as peer
+from sklearn.base import clone
 
 from fastml import BayesianRidge
 
@@ -73,3 +74,16 @@ def test_a_given_start_climbs_its_own_peak():
     model = BayesianRidge(**start).fit(X, y)
     assert_allclose(model.lambda_, peer.BayesianRidge(**start, tol=1e-12, lambda_2=0).fit(X, y).lambda_, rtol=1e-3)
     assert model.score(X, y) < 0.3 < 0.8 < BayesianRidge().fit(X, y).score(X, y)
+
+
+@pytest.mark.parametrize("unit", [1, 1e7])  # the larger hides the other columns in the rows' Gram matrix
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_weighted_rows_equal_tall_repeated_ones(intercept, unit, rng):
+    X, weights = rng.normal(size=(15, 40)) + 2, rng.integers(6, size=15)
+    y = X[:, 0] + rng.normal(size=15)
+    X[:, 0] *= unit
+    model = BayesianRidge(fit_intercept=intercept, alpha_2=1, lambda_2=1)
+    wide = clone(model).fit(X, y, weights)
+    tall = model.fit(X.repeat(weights, axis=0), y.repeat(weights))
+    for name in ["coef_", "intercept_", "alpha_", "lambda_", "sigma_", "X_offset_"]:
+        assert_allclose(getattr(wide, name), getattr(tall, name), rtol=1e-5, atol=1e-9, err_msg=name)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backend import serial_blas
+from fastml._backend.threads import blas_for
 from fastml._base.input.features import is_dense, packed
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
 from fastml._solvers.glm.newton import Control
@@ -109,5 +110,6 @@ def least_squares(design: Design, alphas: Array, *, positive: bool = False, cont
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
             return _solve_tall(design, alphas, positive)
     if n <= d and not positive and (dense or n * d <= SMALL_MATRIX):
-        return _solve_wide(design, alphas)
+        with blas_for(float(n) * n * d):
+            return _solve_wide(design, alphas)
     return _solve_iteratively(design, alphas, positive, control._replace(solver="auto"))
