@@ -177,8 +177,11 @@ cdef inline void add_row(double* v, double factor, const floating* x, const int3
         for j in range(whole * step, count):
             v[j] += factor * x[j]
     else:
-        for j in range(count):
-            v[columns[j]] += factor * x[j]
+        for j in range(count // 2):  # the same turns as in `product`, from which the processor predicts them
+            v[columns[2 * j]] += factor * x[2 * j]
+            v[columns[2 * j + 1]] += factor * x[2 * j + 1]
+        if count:
+            v[columns[count - 1]] += (count & 1) * factor * x[count - 1]
 
 
 cdef void find_rates(const Job* job, double time, Py_ssize_t count, double* rates) noexcept nogil:

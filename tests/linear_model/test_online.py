@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 
 from fastml import LogisticRegression, Perceptron, SGDClassifier, SGDRegressor
+from fastml.linear_model._online import shuffle
 
 IN_ORDER = {"shuffle": False, "tol": None, "max_iter": 3}
 SETTINGS = [
@@ -184,3 +185,10 @@ def test_a_perceptron_reports_features_that_its_intercept_drowns(rng):
     X, y = draw(rng)
     with pytest.warns(ConvergenceWarning, match="stopped short of the optimum"):
         Perceptron().fit(1e-6 * X, y)
+
+
+@pytest.mark.parametrize("n", [1, 2048, 2049, 20_000])
+def test_rows_are_shuffled_as_numpy_shuffles_them(n):
+    order = np.arange(n)
+    shuffle(order, np.random.default_rng(0))
+    assert_array_equal(order, np.random.default_rng(0).permutation(n))
