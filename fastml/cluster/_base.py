@@ -4,14 +4,24 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import warn
-from fastml._base.input.features import as_matrix, fit_features, known_features, row_blocks, to_dense
+from fastml._base.input.features import (
+    as_matrix,
+    fit_features,
+    known_features,
+    require_finite,
+    row_blocks,
+    summed_features,
+    to_dense,
+)
 from fastml._base.input.targets import sample_weights
 from fastml._base.models.projection import Projector
 from fastml._base.models.scoring import summed
@@ -45,6 +55,10 @@ class CenterClusterer(ClusterMixin, Projector):
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    @property
+    def _is_euclidean(self) -> bool:
+        return True
 
     def _points(self, X: Matrix) -> Matrix:
         """The rows as the model measures them."""
@@ -116,6 +130,15 @@ class CenterClusterer(ClusterMixin, Projector):
     def _labels(self, X: Matrix, centers: Array) -> Array:
         return kernels.assignment.nearest(X, centers)
 
+    def _csr_labels(self, X: Matrix) -> Array:
+        """Sorting the entries that text vectorisers give takes longer than labelling, and only near ties need it."""
+        require_finite(X)
+        centers = np.ascontiguousarray(self.cluster_centers_)
+        labels = kernels.assignment.nearest(X, centers, True)
+        if len(tied := np.flatnonzero(labels < 0)):
+            labels[tied] = self._labels(as_matrix(X[tied]), centers)
+        return labels
+
     def _distances(self, X: Matrix, centers: Array) -> Array:
         return euclidean_distances(X, centers)
 
@@ -134,6 +157,10 @@ class CenterClusterer(ClusterMixin, Projector):
         -------
         ndarray of shape (n_samples,)
         """
+        if issparse(X) and X.format == "csr" and self._is_euclidean:
+            check_is_fitted(self)
+            if X.dtype.kind == "f" and X.dtype == np.asarray(self.cluster_centers_).dtype:
+                return self._csr_labels(summed_features(self, X))
         return self._against_centers(self._labels, X)
 
     @rowwise

@@ -100,6 +100,10 @@ class KMeans(CenterClusterer):
         self.algorithm = algorithm
         self.metric = metric
 
+    @property
+    def _is_euclidean(self) -> bool:
+        return self.metric == "euclidean"
+
     def _points(self, X: Matrix) -> Matrix:
         return unit_rows(X) if self.metric == "cosine" else X
 

@@ -124,6 +124,10 @@ class KMedians(CenterClusterer):
         )
         return Clustering(centers, labels, history[-1], history, np.bincount(labels, weights))
 
+    @property
+    def _is_euclidean(self) -> bool:
+        return False
+
     def _labels(self, X: Matrix, centers: Array) -> Array:
         return kernels.medians.nearest_manhattan(X, centers)[0]
 

@@ -75,11 +75,15 @@ cdef Py_ssize_t run(Search* search, const Compact* compact, const floating* cent
     return measured
 
 
-def nearest(X, const floating[:, ::1] centers):
-    """argmin over j of |X[i] - centers[j]| for each row i; a tie goes to the first."""
+def nearest(X, const floating[:, ::1] centers, bint unordered=False):
+    """argmin over j of |X[i] - centers[j]| for each row i; a tie goes to the first.
+
+    An `unordered` sparse X may have its entries in any order, and repeated. Then a row that nearly ties gets -1.
+    """
     cdef Arena arena = Arena()
     cdef Search search
     prepare(&search, X, centers, arena)
+    search.unordered = unordered
     cdef int32_t[::1] labels = np.empty(search.X.n, np.int32)
     search.labels = &labels[0]
     run(&search, NULL, &centers[0, 0], arena)

@@ -22,6 +22,7 @@ cdef struct Search:
     double* norms  # of the centres as given, for a sparse X
     Py_ssize_t stride, groups, group_size
     double rounding  # the relative error of a sum of d products
+    bint unordered  # the entries of sparse rows may be in any order, and may repeat, so no distance can be measured
     int32_t* labels
     void* upper  # NULL when no bounds are kept
     void* lower  # (n, groups)

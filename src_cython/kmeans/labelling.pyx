@@ -9,7 +9,16 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from fastml._compiled.rows cimport RowSubset, Rows, find_origin, pack_lanes, sparse_product, stage_rows, view_rows
+from fastml._compiled.rows cimport (
+    RowSubset,
+    Rows,
+    chosen,
+    find_origin,
+    pack_lanes,
+    sparse_product,
+    stage_rows,
+    view_rows,
+)
 from fastml._compiled.runtime cimport Arena
 from fastml._compiled.simd cimport (
     CACHE_LINE,
@@ -20,6 +29,7 @@ from fastml._compiled.simd cimport (
     lanes,
     less_bits,
     load,
+    load_double,
     lowest_bit,
     maximum,
     minimum,
@@ -29,6 +39,7 @@ from fastml._compiled.simd cimport (
     square_root,
     store,
     stride_of,
+    total,
 )
 from fastml._compiled.tile cimport Ahead, by_rows, copy_transposed, multiply, strip_width
 
@@ -37,6 +48,18 @@ cdef enum:
     GRID = 8  # centres whose running minima stay in registers
     ALIKE_TERMS = 1024  # of a sum may all round the same way, as equal columns do; more are taken to round at random
     TIED_SHARE = 16  # when bytes leave one centre in so many tied, exact products are quicker
+
+
+cdef double squared_length(const floating* values, Py_ssize_t count) noexcept nogil:
+    """In float64, whatever the values are."""
+    cdef Py_ssize_t j, step = lanes(<double*>NULL)
+    cdef Vec[double] squares = splat(<double>0)
+    for j in range(count // step):
+        squares = squares + load_double(values + j * step) * load_double(values + j * step)
+    cdef double length = total(squares)
+    for j in range(count - count % step, count):
+        length += <double>values[j] * values[j]
+    return length
 
 
 cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena) except -1:
@@ -50,6 +73,7 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
     search.stride = padded(like, k) if sparse else stride_of(like, d)
     cdef double terms = search.X.row_length, roundings = 4 + min(terms, <double>ALIKE_TERMS) / 4 + sqrt(terms) / 2
     search.rounding = (FLT_EPSILON if floating is float else DBL_EPSILON) * roundings
+    search.unordered = False
     search.groups = 1
     search.group_size = k
     search.upper = NULL
@@ -68,7 +92,8 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
         for column in range(d):
             for j in range(k):
                 staged[column * search.stride + j] = centers[j, column]
-                search.norms[j] += <double>centers[j, column] * centers[j, column]
+        for j in range(k):
+            search.norms[j] = squared_length(&centers[j, 0], d)
     else:
         find_origin(&search.centers, RowSubset(NULL, 0, k), origin)
         stage_rows(&search.centers, RowSubset(NULL, 0, k), origin, staged, search.stride, half_norms)
@@ -84,10 +109,14 @@ cdef int prepare(Search* search, X, const floating[:, ::1] centers, Arena arena)
 cdef void score_panel(const Search* search, RowSubset rows, floating* norms, floating* scores, floating* scratch,
                       Ahead* ahead) noexcept nogil:
     """scores[j, i] = the product of centre j and row i, with the rows across the lanes."""
-    cdef Py_ssize_t wide = strip_width(scores), k = search.centers.n
+    cdef Py_ssize_t i, row, wide = strip_width(scores), k = search.centers.n
     cdef const floating* centers = <const floating*>search.staged_centers
     if search.X.columns != NULL:
         stage_rows(&search.X, rows, scratch, scratch, 0, norms)
+        if search.unordered:  # the most that repeated entries can add up to
+            for i in range(rows.count):
+                row = chosen(rows, i)
+                norms[i] *= search.X.starts[row + 1] - search.X.starts[row]
         sparse_product(&search.X, rows, NULL, centers, search.stride, k, scratch, search.stride)
         copy_transposed(scratch, search.stride, rows.count, k, scores, wide)
         return
@@ -99,7 +128,7 @@ cdef bint break_ties(const Search* search, const Py_ssize_t* rows, unsigned doub
                      Vec[floating] limits, Py_ssize_t budget, floating* labels) noexcept nogil:
     """Label each doubtful lane with the nearest, by direct differences, of the centres not clearly above its limit.
 
-    Gives up, and returns False, rather than measure more than `budget` distances.
+    Gives up, and returns False, rather than measure more than `budget` distances. Unordered rows get the label -1.
     """
     cdef const floating* half_norms = <const floating*>search.half_norms
     cdef Py_ssize_t i, j, wide = strip_width(scores)
@@ -109,7 +138,9 @@ cdef bint break_ties(const Search* search, const Py_ssize_t* rows, unsigned doub
     for i in range(lanes(scores)):
         best[i] = INFINITY
         if doubtful >> i & 1:
-            labels[i] = 0
+            labels[i] = -1 if search.unordered else 0
+    if search.unordered:
+        return True
     for j in range(search.centers.n):
         tied = doubtful & ~less_bits(limits, splat(<floating>half_norms[j]) - load(scores + j * wide))
         while tied:

@@ -116,3 +116,22 @@ def test_a_seed_starts_as_a_new_generator_would_whatever_was_fitted_before(rng):
     for seed in (0, 1, 0):
         expected = KMeans(5, random_state=np.random.RandomState(seed)).fit(X).cluster_centers_
         assert (KMeans(5, random_state=seed).fit(X).cluster_centers_ == expected).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_sparse_entries_may_be_unsorted_and_repeated_at_predict(offset, dtype, rng):
+    """Far from zero, float32 products tell no centres apart, so every row is a near tie."""
+    X = (rng.normal(size=(200, 6)) + offset).astype(dtype)
+    model = KMeans(5, random_state=0).fit(X)
+    columns = rng.permuted(np.tile(np.arange(6), (200, 2)), axis=1)
+    halves = np.take_along_axis(X, columns, axis=1) / 2
+    shuffled = sparse.csr_array((halves.ravel(), columns.ravel(), 12 * np.arange(201)), X.shape)
+    assert_array_equal(model.predict(shuffled), cdist(X, model.cluster_centers_).argmin(axis=1))
+
+
+def test_steps_are_exact_when_a_far_centre_makes_the_compact_copy_too_coarse(rng):
+    X = rng.normal(size=(640, 3))
+    X[0] = 1e6
+    model = KMeans(5, init=X[:5], max_iter=6, tol=0).fit(X)
+    assert_allclose(model.cluster_centers_, lloyd(X, X[:5], 6), atol=1e-9)

@@ -156,3 +156,14 @@ def test_kernel_pca_refuses_components_of_negative_variance(rng):
     for count in (4, None):
         with pytest.raises(ValueError, match=r"not positive semi-definite.*its 2 positive"):
             KernelPCA(count, kernel="precomputed").fit(K)
+
+
+@pytest.mark.parametrize("count", [5, 7, None])
+def test_constant_columns_are_the_last_components_with_no_variance_at_all(count, rng):
+    X = rng.normal(size=(60, 8))
+    X[:, [1, 4, 5]] = 0.3
+    model = PCA(count).fit(X)
+    lengths = np.linalg.svd(X[:, [0, 2, 3, 6, 7]] - X[:, [0, 2, 3, 6, 7]].mean(axis=0), compute_uv=False)
+    assert_allclose(model.singular_values_, np.pad(lengths, (0, model.n_components_ - 5)))
+    assert_allclose(model.components_ @ model.components_.T, np.eye(model.n_components_), atol=1e-14)
+    assert_allclose(model.inverse_transform(model.transform(X)), X)

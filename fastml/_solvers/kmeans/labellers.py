@@ -10,6 +10,7 @@ from fastml._typing import Array, Matrix
 GROUPS_FROM = 48  # columns from which a bound for each group of centres repays its upkeep
 MOST_COMPACT_WORK = 1200  # for each row, in columns times centres
 RANKING_WORK = 4  # of comparing a row's score for one centre, in columns
+MOST_HALVED_COLUMNS = 64  # a copy takes half the room of float32 rows, which is too much for longer ones
 MOST_COPY_STEPS = 32  # centres that take longer move so slowly that bounds settle nearly every row
 MOST_DOUBTFUL = 1 / 8  # of the rows; a copy that leaves more in doubt is too coarse for these centres
 
@@ -23,7 +24,8 @@ class CompactCopy(NamedTuple):
 def prefers_copy(X: Matrix, count: int) -> bool:
     """Whether measuring all of a compact copy against so many centres costs less than the rows that bounds leave."""
     d: int = X.shape[1]
-    return isinstance(X, np.ndarray) and count * (d + RANKING_WORK) <= MOST_COMPACT_WORK
+    small = X.dtype == np.float64 or d <= MOST_HALVED_COLUMNS
+    return isinstance(X, np.ndarray) and small and count * (d + RANKING_WORK) <= MOST_COMPACT_WORK
 
 
 def bound_groups(X: Matrix, count: int) -> int:

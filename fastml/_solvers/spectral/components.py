@@ -36,6 +36,7 @@ class Components(NamedTuple):
     squares: Array  # along each component, in falling order
     vectors: Array  # as rows
     scatter: Array | None = None  # of the columns, if the route formed it
+    constant: int = 0  # how many of the last components are constant columns, whose variance is exactly zero
 
 
 def centered(X: Matrix, weights: Array | None, *, rough: bool = False) -> Design:
@@ -68,12 +69,27 @@ def components_by_svd(mean: Array, root: Array, count: int, keep: Keep) -> Compo
     return Components(mean, squares.sum(), squares[:count], vectors[:count])
 
 
+def _with_constant_columns(scatter: Array, varies: Array) -> tuple[Array, Array]:
+    """All eigenpairs: those of the columns that vary, and then each other column by itself."""
+    varying = int(np.count_nonzero(varies))
+    squares, vectors = np.zeros(len(scatter)), np.zeros(scatter.shape)
+    squares[:varying], vectors[varies, :varying] = top_eigenpairs(scatter[varies][:, varies], varying)
+    vectors[~varies, np.arange(varying, len(scatter))] = 1
+    return squares, vectors
+
+
 def _by_scatter(design: Design, count: int, keep: Keep) -> Components:
     d = design.X.shape[1]
     scatter = design.moments.scatter[:d, :d]
-    squares, vectors = top_eigenpairs(scatter, count)
-    count = keep(squares.clip(0), scatter.trace())
-    return Components(design.moments.mean[:d], scatter.trace(), squares[:count], vectors.T[:count], scatter)
+    varies = scatter.diagonal() != 0
+    varying = int(np.count_nonzero(varies))
+    if 0 < varying < count:
+        squares, vectors = _with_constant_columns(scatter, varies)
+    else:
+        squares, vectors = top_eigenpairs(scatter, count)
+    count = keep(squares[:count].clip(0), scatter.trace())
+    constant = max(0, count - varying) if varying else 0
+    return Components(design.moments.mean[:d], scatter.trace(), squares[:count], vectors.T[:count], scatter, constant)
 
 
 def _by_row_gram(design: Design, count: int, keep: Keep) -> Components | None:
@@ -158,7 +174,7 @@ def _lanczos_is_cheaper(X: Matrix, count: int) -> bool:
 
 def _is_resolved(found: Components, dtype: DTypeLike) -> bool:
     """Whether the smallest variance stands clear of the largest one's rounding, for products in this dtype."""
-    return bool(found.squares[-1] > RESOLVED[np.dtype(dtype)] * found.squares[0])
+    return bool(found.squares[-1 - found.constant] > RESOLVED[np.dtype(dtype)] * found.squares[0])
 
 
 def condensed_components(design: Design, count: int, keep: Keep) -> Components:

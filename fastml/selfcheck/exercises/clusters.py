@@ -12,7 +12,10 @@ from fastml.selfcheck.exercises._case import Case, exercises
 @exercises("assignment.nearest")
 def _(case: Case) -> None:
     for far in (False, True):
-        kernels.assignment.nearest(case.matrix(far=far), case._replace(sparse=False).matrix(case.k, far=far))
+        X = case.matrix(far=far)
+        centers = case._replace(sparse=False).matrix(case.k, far=far)
+        for unordered in {False, case.sparse}:
+            kernels.assignment.nearest(X, centers, unordered)
 
 
 @exercises("compact_rows.compact")
