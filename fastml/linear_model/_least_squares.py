@@ -4,17 +4,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.input.features import row_blocks
-from fastml._base.stats.inference import Summary, parameter_names, summarise
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.lstsq.fit_statistics import (
     PendingStatistics,
     pending_statistics,
     stored_singular_values,
-    stored_statistics,
 )
 from fastml._solvers.lstsq.least_squares import ITERATIVE, Solution, least_squares, solve_ahead
 from fastml._solvers.lstsq.normal_equations import Design
@@ -22,6 +19,7 @@ from fastml._solvers.lstsq.tsqr import RFactor
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
 from fastml.linear_model._streaming import StreamingRegressor
+from fastml.linear_model._summary import LeastSquaresSummary
 
 FACTORS_AT_ONCE = 2**22  # values in the factors of the penalties that are solved together: 32 MiB
 SHARED_RULES = {
@@ -32,7 +30,7 @@ SHARED_RULES = {
 }
 
 
-class LinearRegression(StreamingRegressor):
+class LinearRegression(LeastSquaresSummary, StreamingRegressor):
     """Ordinary least squares, accurate whatever the columns' units and offsets.
 
     One pass forms the normal equations, which Cholesky solves. Where a condition estimate calls for it, the answer is
@@ -132,24 +130,6 @@ class LinearRegression(StreamingRegressor):
         if not hasattr(self, "rank_") or "singular" not in self._statistics_state():
             raise AttributeError("singular_ exists only after a fit by a direct route, and not in a batch.")
         return np.asarray(stored_singular_values(self._statistics_state()), np.float32 if self._single else float)
-
-    def summary(self, level: float = 0.95, target: int = 0) -> Summary:
-        """Standard errors, tests and confidence intervals, for a fit without a penalty.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the confidence intervals.
-        target : int, default=0
-            Which of several targets.
-
-        Returns
-        -------
-        Summary
-        """
-        check_is_fitted(self)
-        statistics = stored_statistics(self._statistics_state(), target)
-        return summarise("LinearRegression", parameter_names(self), statistics, level)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | ({"_findings": self._statistics_state()} if hasattr(self, "coef_") else {})

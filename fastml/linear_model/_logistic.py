@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.chunks.reading import labelled, read_rows, rowwise
@@ -13,7 +12,7 @@ from fastml._base.chunks.sweep import Rows
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
 from fastml._base.models.linear import LinearClassifier, linear_scores, padded_history
-from fastml._base.stats.inference import FitStatistics, NoStatistics, Summary, parameter_names, summarise
+from fastml._base.stats.inference import NoStatistics
 from fastml._solvers.glm.chunked_objective import objective_of
 from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
 from fastml._solvers.glm.minimize import solve
@@ -24,6 +23,7 @@ from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
 from fastml.linear_model._sharing import SharesPath, scores_together
+from fastml.linear_model._summary import LogisticSummary
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 BERNOULLI = Loss(Family.BERNOULLI, Link.LOGIT)
@@ -118,7 +118,7 @@ class LogisticModel(LinearClassifier):
         return linear_scores(self, X, narrow=True, answer=Answer.PROBABILITIES)
 
 
-class LogisticRegression(SharesPath, LogisticModel):
+class LogisticRegression(LogisticSummary, SharesPath, LogisticModel):
     """Logistic regression, or for several classes softmax regression. It reaches the optimum on unscaled columns.
 
     It minimises the summed log loss plus ``(l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2) / C``.
@@ -279,23 +279,3 @@ class LogisticRegression(SharesPath, LogisticModel):
             if method == "predict":
                 return (classes.take(scores > 0 if is_binary else scores.argmax(axis=1)) for scores in each)
         return super()._answer_together(models, method, X)
-
-    def summary(self, level: float = 0.95) -> Summary:
-        """Standard errors, tests and confidence intervals, for a fit with ``C=np.inf``.
-
-        With more than two classes, each is compared with the first.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the confidence intervals.
-
-        Returns
-        -------
-        Summary
-        """
-        check_is_fitted(self)
-        names = parameter_names(self)
-        if len(self.classes_) > 2:
-            names = [f"{label}: {name}" for label in self.classes_[1:] for name in names]
-        return summarise("LogisticRegression", names, FitStatistics.from_state(self._evidence), level)
