@@ -21,7 +21,6 @@ from fastml._compiled.simd cimport (
     logarithm,
     maximum,
     minimum,
-    padded,
     splat,
     store,
     store_first,
@@ -196,7 +195,8 @@ cdef void normalize_rows(double* scores, Py_ssize_t count, Py_ssize_t k, double*
 def normalize(double[:, ::1] scores):
     """Turn each row of joint log-probabilities into log-posteriors, in place, and return the rows' log-evidence."""
     cdef Arena arena = Arena()
-    cdef Py_ssize_t i, n = scores.shape[0], k = scores.shape[1], step = lanes(<const double*>NULL), stride = k * step + 16
+    cdef Py_ssize_t i, n = scores.shape[0], k = scores.shape[1]
+    cdef Py_ssize_t step = lanes(<const double*>NULL), stride = k * step + 16
     cdef int threads = team_size(n * (10.0 + 6 * k), ceil_div(n, step))
     cdef double* scratch = <double*>arena.zeros(threads * stride, sizeof(double))
     cdef double[::1] evidence = np.empty(n)

@@ -12,6 +12,7 @@ from fastml._solvers.lstsq.wide import WideDesign
 from fastml._typing import Array
 
 LARGEST_COPY = 2**28  # values of a wide X that may be made dense, to tell a tiny penalty from rounding
+BLOCK_VALUES = 2**16  # so that a block's temporaries stay in the cache
 PENALTY_RANGE = 1e6  # penalties within this factor of each other share a factorisation
 
 
@@ -34,14 +35,17 @@ def _tall_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]
     moments = design.moments
     ranges = np.log(alphas / alphas.min()) // np.log(PENALTY_RANGE)
     bases = [(ranges == index, *_basis(design, alphas[ranges == index])) for index in np.unique(ranges)]
-    for rows in row_blocks(len(design.Y), d + design.Y.shape[1] * len(alphas), values=2**18):
-        errors = (design.Y[rows] - moments.mean[d:])[:, :, None].repeat(len(alphas), axis=2)
+    for rows in row_blocks(len(design.Y), d + design.Y.shape[1] * len(alphas), values=max(BLOCK_VALUES, 256 * d)):
+        # The rows lie along the last axis, which is the one that NumPy's loops are quick over.
+        targets = design.Y[rows].T - moments.mean[d:, None]
+        weights = design.root_weights(rows).T ** 2
+        errors = np.empty((len(alphas), *targets.shape))
         for which, V, shrinkage, solutions in bases:
-            scores = design.centered_product(rows, V)
-            leverage = design.root_weights(rows) ** 2 * (scores**2 @ shrinkage + design.intercept / moments.weight)
-            errors[:, :, which] -= np.tensordot(scores, solutions, 1)
-            errors[:, :, which] /= np.maximum(1 - leverage, EPSILON)[:, None]
-        yield rows, errors
+            scores = design.centered_product(rows, V).T
+            leverage = weights * (shrinkage.T @ scores**2 + design.intercept / moments.weight)
+            residuals = targets - np.tensordot(solutions.T, scores, 1)
+            errors[which] = residuals / np.maximum(1 - leverage, EPSILON)[:, None]
+        yield rows, errors.T
 
 
 def _wide_errors(design: Design, alphas: Array) -> Iterator[tuple[slice, Array]]:
