@@ -51,14 +51,19 @@ class Solved(NamedTuple):
 def warm_start(problem: Problem, last: Problem, solved: Solved) -> Problem:
     """Start ``problem`` from the solution of ``last``, which differs in its bounds or its sum (alpha seeding).
 
-    A coefficient that was at a bound follows it. Then those that gain most by it go back towards zero, until the sum
-    is right.
+    A coefficient that was at a bound follows it, unless the bounds widen far and many coefficients were free: most
+    then stop short of the new bound. Those that gain most by it go back towards zero, until the sum is right.
     """
     if not (solved.converged and np.array_equal(problem.rows, last.rows)):
         return problem
     beta = solved.beta.clip(problem.lower, problem.upper)
-    beta = np.where((beta > 0) & (solved.beta >= last.upper), problem.upper, beta)
-    beta = np.where((beta < 0) & (solved.beta <= last.lower), problem.lower, beta)
+    top = (beta > 0) & (solved.beta >= last.upper)
+    bottom = (beta < 0) & (solved.beta <= last.lower)
+    support = np.count_nonzero(beta)
+    free = support - np.count_nonzero(top | bottom)
+    if free * (problem.upper - problem.lower).sum() <= support * (last.upper - last.lower).sum():
+        beta[top] = problem.upper[top]
+        beta[bottom] = problem.lower[bottom]
     excess = beta.sum() - problem.beta.sum()
     sign = np.sign(excess)
     givers = np.flatnonzero(sign * beta > 0)

@@ -33,6 +33,7 @@ cdef struct KernelRows:
 
 cdef int make_kernel_rows(KernelRows* source, Gram* grams, PairTable table, int threads, Py_ssize_t n,
                           Py_ssize_t request, Py_ssize_t cache_length, const floating* like, Arena arena) except -1
+cdef bint would_shorten(const KernelRows* source, Py_ssize_t columns) noexcept nogil
 cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexcept nogil
 cdef void square_block(KernelRows* source, Variables members, Py_ssize_t known, floating* block, Py_ssize_t stride,
                        InterruptCheck interrupt) noexcept nogil

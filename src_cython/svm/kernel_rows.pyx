@@ -29,7 +29,7 @@ from fastml._compiled.tile cimport copy_transposed
 from fastml._compiled.weighted_sums cimport absorb_norms, sum_block
 
 cdef double TABLE_CYCLES = 0.4  # for each value of a whole row of the table
-cdef double COMPACT_SHARE = 0.35  # of the table's columns: longer rows are not worth copying to the cache
+cdef double COMPACT_SHARE = 0.3  # of the table's columns: longer rows are not worth copying to the cache
 
 cdef enum:
     STRETCH = 1024  # columns of the cached rows that are summed at a time
@@ -73,13 +73,16 @@ cdef int make_kernel_rows(KernelRows* source, Gram* grams, PairTable table, int 
     return 0
 
 
+cdef bint would_shorten(const KernelRows* source, Py_ssize_t columns) noexcept nogil:
+    """Whether rows against only so many columns cost less than whole ones. A table's rows are read whole."""
+    return source.table.values == NULL or columns <= COMPACT_SHARE * source.table.n
+
+
 cdef void set_columns(KernelRows* source, Variables columns, Py_ssize_t n) noexcept nogil:
     """Say which of the `n` variables rows are wanted against from now on. This empties the cache."""
     cdef Py_ssize_t i
     source.columns = columns
-    source.cache = source.room
-    if source.table.values != NULL and columns.count > COMPACT_SHARE * source.table.n:
-        source.cache = NULL
+    source.cache = source.room if would_shorten(source, columns.count) else NULL
     if source.cache == NULL:
         return
     source.stride = round_up(columns.count, MOST_LANES)

@@ -23,6 +23,7 @@ from fastml._compiled.kernel_rows cimport (
     make_kernel_rows,
     set_columns,
     square_block,
+    would_shorten,
 )
 from fastml._compiled.pair_table cimport PairTable
 from fastml._compiled.rows cimport Rows, view_rows
@@ -200,6 +201,8 @@ cdef void unshrink(Solver* solver, floating* steps, InterruptCheck interrupt) no
 cdef bint worth_shrinking(const Solver* solver, Py_ssize_t useful) noexcept nogil:
     if not solver.shrinking or useful + solver.ws.count > SHRINK_SHARE * solver.active:
         return False
+    if not would_shorten(&solver.source, useful + solver.ws.count):
+        return False
     # Shrinking empties the cache, so wait until reading rows back has cost more than computing them again would.
     if solver.source.cache == NULL or <double>useful * solver.active > solver.cache_values:
         return True
@@ -303,6 +306,8 @@ cdef void solve_problem(Solver* solver, Outcome* outcome, floating* steps, Inter
         if worth_shrinking(solver, useful):
             shrink(solver, slopes)
         stalled = solve_round(solver, 0.9 * target, whole and was_whole, steps, interrupt) == 0
+        if stalled and solver.ws.parts > 1:  # another part may yet gain
+            stalled = solver.ws.may_sample = False
         was_whole = whole
 
 

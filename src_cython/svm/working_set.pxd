@@ -16,6 +16,8 @@ cdef struct WorkingSet:
     Py_ssize_t capacity, count, stride
     Py_ssize_t limit  # on the count, for the next selection
     Py_ssize_t kept  # so many of the first members were members in the last round too
+    Py_ssize_t parts, turn  # the others were chosen among every `parts`-th active variable, from place `turn` on
+    bint may_sample  # whether `parts` may exceed 1
     Py_ssize_t* former  # their places then
     Py_ssize_t* ids
     Py_ssize_t* rows

@@ -29,8 +29,13 @@ from fastml._compiled.simd cimport (
 )
 
 cdef double LEAST_CURVATURE = 1e-12  # stands in for one that is zero or negative; a share of small kernel values
-cdef double KEPT_SHARE = 0.75  # of a working set, at most: free variables settle only beside each other
-cdef double ROUND_GAIN = 0.1  # a round ends at this share of its first gap: the other variables have gone stale by then
+cdef double KEPT_SHARE = 0.6  # of a working set, at most: free variables settle only beside each other
+cdef double ROUND_GAIN = 0.2  # a round ends at this share of its first gap: the other variables have gone stale by then
+cdef double ROUGH_GAIN = 0.4  # the same far from the optimum, where later rounds would undo finer work
+cdef double UNSETTLED_SHARE = 0.8  # of the active variables: while more can gain, the optimum is far
+cdef Py_ssize_t PART_SETS = 3  # newcomers are then chosen from a part that would fill so many working sets
+cdef double OVERSHOOT = 0.7  # of a step between two equal rows; anything under 1 still lowers the objective
+cdef Py_ssize_t FEW_VARIABLES = 256  # up to this many, steps are exact: there is little zigzag to save
 cdef Py_ssize_t SAMPLE_STEP = 13  # between the variables that set a threshold; a prime, to miss any period in the rows
 
 
@@ -60,7 +65,8 @@ cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, con
 
 cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil:
     cdef Py_ssize_t i
-    ws.count = ws.kept = 0
+    ws.count = ws.kept = ws.turn = 0
+    ws.may_sample = True
     for i in range(dual.n):
         ws.rises[i] = rise(dual, i)
         ws.falls[i] = fall(dual, i)
@@ -122,10 +128,22 @@ cdef inline Py_ssize_t offer_violators(const WorkingSet* ws, const Dual* dual, V
     return useful
 
 
+cdef Py_ssize_t count_parts(const WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil:
+    """Into how many interleaved parts to split the variables, which then supply the newcomers in turn.
+
+    Far from the optimum, the very worst violators lie together, and moving a few of them satisfies the rest. Those of
+    a part are spread wider, so more of them go to their bounds and stay there.
+    """
+    cdef Py_ssize_t position, useful = 0, count = ceil_div(active.count, SAMPLE_STEP)
+    for position in range(count):
+        useful += can_gain(ws, dual, active.ids[position * SAMPLE_STEP], slopes)
+    return max(1, active.count // (PART_SETS * ws.limit)) if useful > UNSETTLED_SHARE * count else 1
+
+
 cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil:
     """Keep the newest free members, up to a share of the set, and fill up with the worst violators from both ends.
 
-    Returns how many of the active variables can gain at all.
+    Returns how many of the active variables may be able to gain.
     """
     cdef Py_ssize_t position, i, first, kept = 0, previous = ws.count, useful
     for position in range(previous):
@@ -135,6 +153,7 @@ cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables activ
             ws.ids[kept], ws.former[kept] = i, position
             kept += 1
     ws.count = ws.kept = 0
+    ws.parts = 1
     if active.count <= ws.limit:
         for position in range(active.count):
             admit(ws, dual, active.ids[position])
@@ -146,21 +165,25 @@ cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables activ
         admit(ws, dual, ws.ids[position])
     ws.kept = ws.count
 
+    if ws.may_sample and first == 0:  # once the free variables overflow the set, the rough work is over
+        ws.parts = count_parts(ws, dual, active, slopes)
+    ws.turn = (ws.turn + 1) % ws.parts
+    cdef Variables part = Variables(active.ids + ws.turn, active.rows + ws.turn, active.count - ws.turn)
     cdef Py_ssize_t wanted = (ws.limit - ws.count) // 2
     cdef Shortlist rising = Shortlist(ws.candidates, 0, wanted, slopes.highest_fall)
     cdef Shortlist falling = Shortlist(ws.candidates + 2 * ws.capacity, 0, wanted, -slopes.lowest_rise)
     # A sample first lowers the thresholds to where about half as many again as are wanted should pass.
     rising.wanted = falling.wanted = 3 * wanted // (2 * SAMPLE_STEP) + 2
-    offer_violators(ws, dual, active, SAMPLE_STEP, slopes, &rising, &falling)
+    offer_violators(ws, dual, part, SAMPLE_STEP * ws.parts, slopes, &rising, &falling)
     rising = Shortlist(rising.entries, 0, wanted, min(nextafter(rising.threshold, INFINITY), slopes.highest_fall))
     falling = Shortlist(falling.entries, 0, wanted, min(nextafter(falling.threshold, INFINITY), -slopes.lowest_rise))
-    useful = offer_violators(ws, dual, active, 1, slopes, &rising, &falling)
+    useful = offer_violators(ws, dual, part, ws.parts, slopes, &rising, &falling)
     for position in range(wanted):
         if position < rising.count:
             admit(ws, dual, rising.entries[position].second)
         if position < falling.count:
             admit(ws, dual, falling.entries[position].second)
-    return useful
+    return useful if ws.parts == 1 else active.count
 
 
 cdef void carry_over(const WorkingSet* ws, floating* block) noexcept nogil:
@@ -191,6 +214,15 @@ cdef inline double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double 
     return step
 
 
+cdef inline double step_size(double excess, double own, double shared, double floor, double overshoot) noexcept nogil:
+    """For a pair whose diagonal entries sum to `own`, and whose kernel value is `shared`.
+
+    Steps among similar rows zigzag, so they go past the least point (over-relaxation), by more the more alike they are.
+    """
+    cdef double likeness = min(2 * shared / own, 1) if min(own, shared) > 0 else 0
+    return (1 + overshoot * likeness) * excess / max(floor, own - 2 * shared)
+
+
 cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, double target,
                              Py_ssize_t most) noexcept nogil:
     """SMO among the members, with each partner chosen by second-order gain (Fan, Chen and Lin, 2005).
@@ -206,7 +238,9 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
     cdef Slopes first = extreme_slopes(ws, dual, Variables(ws.ids, ws.rows, ws.count))
     cdef double size = 0  # of the kernel's values
     cdef double middle = (first.lowest_rise + first.highest_fall) / 2
-    cdef double enough = max(target, ROUND_GAIN * (first.highest_fall - first.lowest_rise))
+    cdef double gain = ROUGH_GAIN if ws.parts > 1 else ROUND_GAIN
+    cdef double enough = max(target, gain * (first.highest_fall - first.lowest_rise))
+    cdef double overshoot = OVERSHOOT if dual.n > FEW_VARIABLES else 0
     for i in range(width):
         gradient[i] = 0
         rises[i] = INFINITY
@@ -260,8 +294,9 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
             break
         down = place_of_least(best, best_place, least(best))
 
-        moved = move_pair(dual, ws.ids[up], ws.ids[down], (gradient[down] + falls[down] - lowest) / max(
-            LEAST_CURVATURE * size, <double>diagonal[up] + diagonal[down] - 2.0 * block[up * ws.stride + down]))
+        moved = move_pair(dual, ws.ids[up], ws.ids[down], step_size(
+            gradient[down] + falls[down] - lowest, <double>diagonal[up] + diagonal[down], block[up * ws.stride + down],
+            LEAST_CURVATURE * size, overshoot))
         rises[up], falls[up] = rise(dual, ws.ids[up]), fall(dual, ws.ids[up])
         rises[down], falls[down] = rise(dual, ws.ids[down]), fall(dual, ws.ids[down])
         updates += 1
