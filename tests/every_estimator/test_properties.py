@@ -92,7 +92,8 @@ def test_offsets_and_units(name, seed):
 def test_threads_give_the_same_bits(name, request):
     """At the usual grain, so little work would wake no second thread."""
     request.addfinalizer(partial(runtime.set_grain, runtime.set_grain(1)))
-    X, y = data(name, 0, 40_000 if name in EXPANSIONS else 1500)
+    rows = 150_000 if name == "LinearSVC" else 40_000 if name in EXPANSIONS else 1500  # fewer are one thread's job
+    X, y = data(name, 0, rows)
     if name in LAZY:  # SciPy's k-d tree would search fewer columns
         X = np.tile(X, 1 if name == "LocallyWeightedRegression" else 5)
     found, teams = [], []
