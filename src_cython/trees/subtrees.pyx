@@ -1,4 +1,4 @@
-"""What depends on whole subtrees: the nodes' preorder, their paths, and the strength at which pruning removes a split."""
+"""What depends on whole subtrees: the nodes' preorder and paths, and the strength at which pruning cuts each."""
 
 import numpy as np
 

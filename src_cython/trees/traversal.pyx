@@ -5,6 +5,7 @@ keys: the missing ones come first in one and last in the other, and each split r
 
 A block of rows takes all the tests of a tree's crown in vectors, and each test rules out some exits (QuickScorer;
 Lucchese et al. 2015). Below the crown, rows step down side by side. A lone row steps down all the trees side by side.
+If there are many columns for each tree, most are never tested, so the rows step down from the root and read X in place.
 """
 
 import numpy as np
@@ -41,8 +42,17 @@ cdef enum:
     FEWEST_ROWS = 12  # fewer do not repay a block
     MOST_COLUMNS = 4096  # of a block
     COLUMNS_PER_TREE = 8  # up to which it pays to make a block of sparse rows dense
+    KEYED_COLUMNS = 24  # for each tree, up to which it pays to make keys of all an array's values
     TREE_CYCLES = 10  # for one row, roughly
     ROWS_PER_PART = 64  # of those that go one at a time
+
+
+cdef enum class Source:
+    # What the steps read.
+    ROW_KEYS
+    BLOCK_KEYS
+    SINGLES  # rows of X itself
+    DOUBLES
 
 
 cdef struct Walk:
@@ -64,16 +74,24 @@ cdef inline bint outside_set(const Node* node, const uint32_t* words, int64_t ke
     return not (words[(node.key >> 32) + <Py_ssize_t>code // 32] >> (<Py_ssize_t>code % 32)) & 1
 
 
-cdef inline uint32_t step_down(bint across_rows, bint gaps, bint has_sets, const Node* node, const uint32_t* words,
-                               const int64_t* keys, size_t walker) noexcept nogil:
+cdef inline int64_t read_key(Source source, bint gaps, const Node* node, const void* values, size_t d,
+                             size_t walker) noexcept nogil:
     cdef uint32_t slot = node.slot if gaps else node.slot // 2
-    cdef int64_t key = keys[<size_t>slot * BLOCK + walker if across_rows else slot]
+    if source == Source.ROW_KEYS or source == Source.BLOCK_KEYS:
+        return (<const int64_t*>values)[<size_t>slot * BLOCK + walker if source == Source.BLOCK_KEYS else slot]
+    cdef size_t at = walker * d + node.slot // 2
+    cdef double x = (<const float*>values)[at] if source == Source.SINGLES else (<const double*>values)[at]
+    cdef int64_t key = key_of(bits_of(x))
+    return key ^ -<int64_t>((key == INT64_MIN) & node.slot & 1)  # `missing_last` in an odd slot, without a branch
+
+
+cdef inline uint32_t step_down(bint has_sets, const Node* node, const uint32_t* words, int64_t key) noexcept nogil:
     if has_sets and node.left < 0:
         return ~node.left + outside_set(node, words, key)
     return node.left + (key > node.key)
 
 
-cdef inline void descend(bint across_rows, bint gaps, bint has_sets, const Layout* layout, const int64_t* keys,
+cdef inline void descend(Source source, bint gaps, bint has_sets, const Layout* layout, const void* values,
                          int32_t* reached, Py_ssize_t count) noexcept nogil:
     """Move each node in `reached` down to a leaf. They belong to a block's rows, or all to one row."""
     cdef const Node* nodes = layout.nodes
@@ -82,7 +100,8 @@ cdef inline void descend(bint across_rows, bint gaps, bint has_sets, const Layou
     cdef uint32_t places[BLOCK + ABREAST]
     cdef uint32_t at[ABREAST]
     cdef Py_ssize_t i, j, _step, remaining
-    cdef size_t walker
+    cdef size_t walker, d = layout.header.n_features
+    cdef int64_t key
     cdef uint32_t place
     for i in range(count):
         walkers[i] = i
@@ -96,7 +115,8 @@ cdef inline void descend(bint across_rows, bint gaps, bint has_sets, const Layou
                 at[j] = places[i * ABREAST + j]
             for _step in range(STEPS):
                 for j in range(ABREAST):
-                    at[j] = step_down(across_rows, gaps, has_sets, nodes + at[j], words, keys, walkers[i * ABREAST + j])
+                    key = read_key(source, gaps, nodes + at[j], values, d, walkers[i * ABREAST + j])
+                    at[j] = step_down(has_sets, nodes + at[j], words, key)
             for j in range(ABREAST):
                 places[i * ABREAST + j] = at[j]
         remaining = 0
@@ -142,6 +162,23 @@ cdef inline void keep_leaf(const Walk* walk, Py_ssize_t row, Py_ssize_t t, Py_ss
     walk.leaves[row * (walk.last - walk.first) + t - walk.first] = node - walk.layout.trees[t].root
 
 
+cdef inline void keep_block(const Walk* walk, Py_ssize_t t, const int32_t* reached, Py_ssize_t top,
+                            Py_ssize_t count) noexcept nogil:
+    """Write these rows' leaves in one tree, or add their values."""
+    cdef Py_ssize_t i, width = walk.n_groups * walk.n_values
+    if walk.sums == NULL:
+        for i in range(count):
+            keep_leaf(walk, top + i, t, reached[i])
+        return
+    cdef double* sums = walk.sums + top * width + t % walk.n_groups * walk.n_values
+    if walk.n_values == 1:
+        add_values(1, walk.value, reached, count, sums, width)
+    elif walk.n_values == 2:
+        add_values(2, walk.value, reached, count, sums, width)
+    else:
+        add_values(walk.n_values, walk.value, reached, count, sums, width)
+
+
 cdef void walk_block(const Walk* walk, Py_ssize_t t, const int64_t* keys, bint gaps, Py_ssize_t top,
                      Py_ssize_t count) noexcept nogil:
     cdef const Tree* tree = walk.layout.trees + t
@@ -149,31 +186,22 @@ cdef void walk_block(const Walk* walk, Py_ssize_t t, const int64_t* keys, bint g
     cdef int64_t open_exits[BLOCK]
     cdef int32_t reached[BLOCK]
     cdef Py_ssize_t i, width = walk.n_groups * walk.n_values
-    cdef double* sums = NULL
+    cdef double* sums
     take_tests(walk.layout.tests + tree.first_test, tree.n_tests, keys, gaps, count, open_exits)
-    if walk.sums != NULL:
-        sums = walk.sums + top * width + t % walk.n_groups * walk.n_values
-        if tree.whole and walk.n_values == 1:
-            for i in range(count):
-                sums[i * width] += exits[lowest_bit64(open_exits[i])].value
-            return
+    if walk.sums != NULL and tree.whole and walk.n_values == 1:
+        sums = walk.sums + top * width + t % walk.n_groups
+        for i in range(count):
+            sums[i * width] += exits[lowest_bit64(open_exits[i])].value
+        return
     for i in range(count):
         reached[i] = exits[lowest_bit64(open_exits[i])].node
     if tree.has_sets:
-        descend(True, gaps, True, &walk.layout, keys, reached, count)
+        descend(Source.BLOCK_KEYS, gaps, True, &walk.layout, keys, reached, count)
     elif not tree.whole and gaps:
-        descend(True, True, False, &walk.layout, keys, reached, count)
+        descend(Source.BLOCK_KEYS, True, False, &walk.layout, keys, reached, count)
     elif not tree.whole:
-        descend(True, False, False, &walk.layout, keys, reached, count)
-    if sums == NULL:
-        for i in range(count):
-            keep_leaf(walk, top + i, t, reached[i])
-    elif walk.n_values == 1:
-        add_values(1, walk.value, reached, count, sums, width)
-    elif walk.n_values == 2:
-        add_values(2, walk.value, reached, count, sums, width)
-    else:
-        add_values(walk.n_values, walk.value, reached, count, sums, width)
+        descend(Source.BLOCK_KEYS, False, False, &walk.layout, keys, reached, count)
+    keep_block(walk, t, reached, top, count)
 
 
 cdef inline bint stage_keys(const Rows* X, Py_ssize_t top, Py_ssize_t count, Py_ssize_t stride,
@@ -220,6 +248,21 @@ cdef void walk_blocks(const Walk* walk, Py_ssize_t top, Py_ssize_t stop, int64_t
             walk_block(walk, t, keys + block * room, gaps[block], row, min(<Py_ssize_t>BLOCK, stop - row))
 
 
+cdef void walk_in_place(const Walk* walk, Py_ssize_t top, Py_ssize_t count) noexcept nogil:
+    """Up to a BLOCK of an array's rows."""
+    cdef int32_t reached[BLOCK]
+    cdef Py_ssize_t i, t, first = top * walk.X.d
+    start_sums(walk, top, top + count)
+    for t in range(walk.first, walk.last):
+        for i in range(count):
+            reached[i] = walk.layout.trees[t].root
+        if walk.X.single:
+            descend(Source.SINGLES, True, False, &walk.layout, <const float*>walk.X.values + first, reached, count)
+        else:
+            descend(Source.DOUBLES, True, False, &walk.layout, <const double*>walk.X.values + first, reached, count)
+        keep_block(walk, t, reached, top, count)
+
+
 cdef void walk_row(const Walk* walk, Py_ssize_t row, const int64_t* keys, bint gaps) noexcept nogil:
     cdef int32_t reached[BLOCK]
     cdef const Tree* trees = walk.layout.trees
@@ -229,9 +272,9 @@ cdef void walk_row(const Walk* walk, Py_ssize_t row, const int64_t* keys, bint g
         for i in range(count):
             reached[i] = trees[first + i].root
         if walk.has_sets:
-            descend(False, gaps, True, &walk.layout, keys, reached, count)
+            descend(Source.ROW_KEYS, gaps, True, &walk.layout, keys, reached, count)
         else:
-            descend(False, gaps, False, &walk.layout, keys, reached, count)
+            descend(Source.ROW_KEYS, gaps, False, &walk.layout, keys, reached, count)
         for i in range(count):
             if walk.sums == NULL:
                 keep_leaf(walk, row, first + i, reached[i])
@@ -288,9 +331,21 @@ cdef Py_ssize_t blocks_per_part(const Walk* walk, int threads) noexcept nogil:
     return 1
 
 
+cdef int run_in_place(const Walk* walk) except -1:
+    cdef Py_ssize_t block, n = walk.X.n, blocks = ceil_div(n, BLOCK)
+    cdef int threads = team_size(<double>n * KEYED_COLUMNS * (walk.last - walk.first), blocks)
+    cdef InterruptCheck interrupt = InterruptCheck()
+    for block in prange(blocks, nogil=True, num_threads=threads, schedule="dynamic"):
+        if not interrupt.stopped():
+            walk_in_place(walk, block * BLOCK, min(<Py_ssize_t>BLOCK, n - block * BLOCK))
+    return interrupt.check()
+
+
 cdef int run(const Walk* walk, Arena arena) except -1:
     cdef Py_ssize_t part, n = walk.X.n, d = walk.X.d, n_trees = walk.last - walk.first
     cdef bint sparse = walk.X.columns != NULL
+    if n >= FEWEST_ROWS and d > KEYED_COLUMNS * n_trees and not (sparse or walk.X.frame != NULL or walk.has_sets):
+        return run_in_place(walk)
     cdef bint in_blocks = n >= FEWEST_ROWS and d <= MOST_COLUMNS and not (sparse and d > COLUMNS_PER_TREE * n_trees)
     cdef Py_ssize_t length = BLOCK if in_blocks else ROWS_PER_PART
     cdef int threads = team_size(n * (walk.X.row_length + TREE_CYCLES * n_trees), ceil_div(n, length))

@@ -76,6 +76,17 @@ def test_every_route_gives_the_same_bits(rng):
     assert_array_equal(walker.sums(X[:3]), expected[:3])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_wide_array_is_read_in_place_with_the_same_answers(rng, dtype):
+    X = rng.choice([np.nan, -2.5, -0.0, 0, 1 / 3, 7], (300, 200)).astype(dtype)
+    walker = fastml.RandomForestRegressor(2, random_state=0).fit(X[:100], rng.normal(size=100))._walker
+    X[-20:] = rng.choice([np.inf, -np.inf], (20, 200))
+    with fastml.config(backend="reference"):
+        sums, leaves = walker.sums(X), walker.leaves(X)
+    assert_array_equal(walker.sums(X), sums)
+    assert_array_equal(walker.leaves(X), leaves)
+
+
 def changed(at, value):
     def change(array):
         array[at] = value
