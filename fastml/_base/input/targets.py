@@ -15,6 +15,7 @@ from fastml._base.input.features import require_finite
 from fastml._base.input.frames import is_instance
 from fastml._base.input.lazy import refuse_lazy_frames
 from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Array, Data
 
 FEW_LABELS = 2**9  # integers, up to which NumPy encodes them sooner than a hash table is set up
@@ -98,7 +99,7 @@ def row_weights(sample_weight: Data, n: int) -> Array | None:
     """float64 of shape (n,), or None for equal weights."""
     weights = per_row(sample_weight, n, "sample_weight")
     if weights is not None and weights.min() < 0:
-        raise ValueError(f"Negative values in sample_weight, first at row {(weights < 0).argmax()}.")
+        raise UnsupportedError(f"Negative values in sample_weight, first at row {(weights < 0).argmax()}.")
     return weights
 
 

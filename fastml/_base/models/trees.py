@@ -37,6 +37,3 @@ class TreeModel(Estimator):
         self, X: Matrix, n_groups: int = 1, first: int = 0, last: int | None = None, start: Array | None = None
     ) -> Array:
         return self._walker.sums(X, n_groups, first, last, start)
-
-    def _tree_leaves(self, X: Matrix) -> Array:
-        return self._walker.leaves(X)

@@ -45,6 +45,14 @@ def _is_sound(model: Any) -> bool:
     return not isinstance(model, Estimator) or attempt(model._check_parameters) is None
 
 
+def _needs_seed(part: Any) -> bool:
+    return hasattr(part, "fit") and is_unseeded(part)
+
+
+def _may_overwrite(part: Any) -> bool:
+    return not all(getattr(part, name, True) for name in ("copy", "copy_X", "copy_x"))
+
+
 class Step:
     """One setting of a pipeline's step, or of an estimator that is fitted whole and has no name."""
 
@@ -60,8 +68,8 @@ class Step:
         self.shares_work = _shares_work(type(prototype)) and _is_sound(prototype)
         self.takes_a_start = self.shares_work and type(prototype)._fit_from is not SharesWork._fit_from
         inner = [prototype] if self.is_flat else list(parts(prototype))
-        self.needs_seed = self.is_ours and any(isinstance(part, Estimator) and is_unseeded(part) for part in inner)
-        self.may_write = not self.is_ours or any(not getattr(part, "copy", True) for part in inner)
+        self.needs_seed = self.is_ours and any(map(_needs_seed, inner))
+        self.may_write = not self.is_ours or any(map(_may_overwrite, inner))
 
     @cached_property
     def is_pairwise(self) -> bool:
@@ -75,7 +83,7 @@ class Step:
         if not self.needs_seed:
             return []
         inner = [model] if self.is_flat else parts(model)
-        return [part for part in inner if isinstance(part, Estimator) and is_unseeded(part)]
+        return list(filter(_needs_seed, inner))
 
     def own(self, params: Settings) -> dict[str, Any]:
         """Its share of the arguments of a fit."""
