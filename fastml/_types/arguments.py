@@ -19,7 +19,7 @@ class Kernel(NamedTuple):
 class Loss(NamedTuple):
     family: Family
     link: Link = Link.IDENTITY
-    shape: float = 0  # Tweedie's power, the pinball loss's quantile, or the width over which the hinge is rounded
+    shape: float = 0  # Tweedie's power, the overdispersion, the pinball loss's quantile, or the smoothed hinge's width
     expected: bool = False  # give Fisher's curvature even where the loss's own is positive
 
 

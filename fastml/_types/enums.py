@@ -20,6 +20,7 @@ class Family(IntEnum):
     SMOOTH_HINGE = 3
     MULTINOMIAL = 4
     PINBALL = 5
+    NEGATIVE_BINOMIAL = 6  # with the log link
 
 
 class Link(IntEnum):

@@ -56,7 +56,7 @@ def _cost_of(model: Any) -> LinearCost | None:
         alpha = getattr(model, "alpha", 0)
         plain = model.solver not in ITERATIVE and np.ndim(alpha) == 0
         return cost._replace(l2=alpha, closed_form=not cost.positive, tolerance=1e-12) if plain else None
-    if getattr(model, "solver", "auto") not in NEWTON:
+    if getattr(model, "solver", "auto") not in NEWTON or getattr(model, "family", "") == "negative_binomial":
         return None
     cost = cost._replace(tolerance=model.tol**2, max_iter=model.max_iter)
     if kind is LogisticRegression:

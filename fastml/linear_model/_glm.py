@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import rules
 from fastml._base.chunks.reading import read_rows, rowwise, with_targets
-from fastml._base.chunks.sweep import Chunk
+from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
 from fastml._base.input.columns import take_columns
@@ -17,32 +16,36 @@ from fastml._base.input.features import summed_features
 from fastml._base.input.targets import per_row, sample_weights
 from fastml._base.models.linear import LinearModel, affine_scores, all_single
 from fastml._base.models.scoring import Regressor, summed
-from fastml._base.stats.inference import FitStatistics, Summary, parameter_names, summarise
+from fastml._base.stats.inference import FitStatistics
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.chunked_objective import objective_of
-from fastml._solvers.glm.families import half_deviance, inverse_link, out_of_range
-from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
+from fastml._solvers.glm.families import half_deviance, inverse_link, negative_binomial, out_of_range
+from fastml._solvers.glm.likelihood import has_no_maximum, with_statistics
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Control, Fit
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
+from fastml._solvers.inference.overdispersion import fit_overdispersion, overdispersion_error
 from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
 from fastml.linear_model._sharing import SharesPath, scores_together
+from fastml.linear_model._summary import GeneralizedSummary
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
 POWER = rules.number("a number <= 0 or >= 1", lambda power: power <= 0 or power >= 1)
 SHARED_RULES = {name: rule for name, rule in SOLVER_RULES.items() if name != "learning_rate"}
 SHARED_RULES |= {"alpha": rules.NON_NEGATIVE, "warm_start": rules.FLAG}
+SHARED_RULES |= {"weight_type": rules.one_of("frequency", "variance")}
 NULL_MODEL = Control("The null model", tol=1e-6, max_iter=100, solver="newton")
 
 
 def _check_range(y: Array, loss: Loss) -> None:
     wrong = out_of_range(y, loss)
-    wanted = "between 0 and 1" if loss.family == Family.BERNOULLI else "> 0" if loss.shape >= 2 else ">= 0"
     if wrong.any():
+        is_positive = loss.family == Family.TWEEDIE and loss.shape >= 2
+        wanted = "between 0 and 1" if loss.family == Family.BERNOULLI else "> 0" if is_positive else ">= 0"
         raise ValueError(f"This family needs every y {wanted}, but row {wrong.argmax()} has {y[wrong.argmax()]:g}.")
 
 
@@ -62,19 +65,26 @@ def _without_columns(chunk: Chunk) -> Chunk:
     return chunk._replace(X=np.zeros((len(chunk.y), 1), chunk.X.dtype))
 
 
-class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
+class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearModel):
     """A model in which a link function of y's mean is linear in X.
 
     It minimises half the mean deviance plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
 
     Parameters
     ----------
-    family : {"gaussian", "bernoulli", "poisson", "gamma", "tweedie"}, default="gaussian"
+    family : {"gaussian", "bernoulli", "poisson", "negative_binomial", "gamma", "tweedie"}, default="gaussian"
         For "bernoulli", y may be a share of successes, with the number of trials as its weight.
     link : {"auto", "identity", "log", "inverse", "logit"}, default="auto"
-        "auto" is the identity for Gaussian, the logit for Bernoulli (its only link), and otherwise the log.
+        "auto" is the identity for Gaussian, the logit for Bernoulli (its only link), and otherwise the log
+        (the negative binomial's only link).
     power : float, default=1.5
         For "tweedie": the variance is the mean to this power.
+    overdispersion : float, optional
+        For "negative_binomial": the variance is ``mean + overdispersion * mean ** 2``. By default it is estimated, by
+        maximum likelihood.
+    weight_type : {"frequency", "variance"}, default="frequency"
+        What a ``sample_weight`` of w says: that the row stands for w alike, or that its y is an average of w values,
+        with 1 / w of their variance. It changes the summary and an estimated overdispersion, and nothing else.
     alpha : float, default=0.0
     l1_ratio : float, default=0.0
     fit_intercept : bool, default=True
@@ -97,6 +107,8 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
+    overdispersion_ : float
+        For "negative_binomial". It is 0 if the counts vary no more than Poisson's, whose fit this then is.
     n_iter_ : int
     solver_ : str
         The method that ran.
@@ -118,18 +130,20 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
     """
 
     _rules: ClassVar = SHARED_RULES | {
-        "family": rules.one_of(*POWERS, "bernoulli", "tweedie"),
+        "family": rules.one_of(*POWERS, "bernoulli", "negative_binomial", "tweedie"),
         "link": rules.one_of("auto", "identity", "log", "inverse", "logit"),
         "power": POWER,
+        "overdispersion": rules.NONE | rules.NON_NEGATIVE,
         "l1_ratio": rules.SHARE,
         "learning_rate": rules.POSITIVE,
     }
-    _data_parameters = ("family", "link", "power", "fit_intercept", "solver")
+    _data_parameters = ("family", "link", "power", "overdispersion", "fit_intercept", "solver")
     # What the forms with fewer parameters have.
     link = "auto"
     l1_ratio = 0.0
     learning_rate = 0.01
     power = 1.5
+    overdispersion: float | None = None
     coef_: Array
     intercept_: Any
 
@@ -139,6 +153,7 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         *,
         link: str = "auto",
         power: float = 1.5,
+        overdispersion: float | None = None,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -147,11 +162,13 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         tol: float = 1e-4,
         warm_start: bool = False,
         verbose: int = 0,
+        weight_type: str = "frequency",
         learning_rate: float = 0.01,
     ) -> None:
         self.family = family
         self.link = link
         self.power = power
+        self.overdispersion = overdispersion
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -160,16 +177,32 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         self.tol = tol
         self.warm_start = warm_start
         self.verbose = verbose
+        self.weight_type = weight_type
         self.learning_rate = learning_rate
+
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        state["weight_type"] = "frequency"
+        if "family" in state:
+            state["overdispersion"] = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family in ("poisson", "gamma") or (
+        tags.target_tags.positive_only = self.family in ("poisson", "negative_binomial", "gamma") or (
             self.family == "tweedie" and self.power != 0
         )
         return tags
 
+    @property
+    def _estimates_overdispersion(self) -> bool:
+        return self.family == "negative_binomial" and self.overdispersion is None
+
     def _loss(self) -> Loss:
+        """An overdispersion that is yet to be estimated starts from 0."""
+        if self.family == "negative_binomial":
+            if self.link not in ("auto", "log"):
+                raise ValueError(f"link={self.link!r} does not suit family='negative_binomial', whose link is the log.")
+            given = self.overdispersion
+            return negative_binomial(getattr(self, "overdispersion_", 0) if given is None else given)
         if (self.family == "bernoulli") != (self.link == "logit") and self.link != "auto":
             raise ValueError(f"link={self.link!r} does not suit family={self.family!r}: the logit is Bernoulli's link.")
         if self.family == "bernoulli":
@@ -179,6 +212,8 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         return Loss(Family.TWEEDIE, usual if self.link == "auto" else Link[self.link.upper()], power)
 
     def _problem(self, X: Data, y: Data, sample_weight: Data, offset: Data = None) -> tuple[BaseObjective, Penalty]:
+        if self._estimates_overdispersion:
+            raise ValueError("The negative binomial has a cost for each overdispersion. Give overdispersion a value.")
         (objective,) = self._read_objectives(X, y, sample_weight, offset)
         return objective, self._penalty(objective)
 
@@ -186,6 +221,8 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None
     ) -> list[BaseObjective]:
         loss = self._loss()
+        if self._estimates_overdispersion:  # not from an earlier fit's
+            loss = negative_binomial(0)
         rows = read_rows(self, X, y, sample_weight, offset).map(_with_targets_in_range, loss)
         self._single = all_single(rows, y)
         objective = objective_of(rows, loss, bool(self.fit_intercept))
@@ -224,23 +261,44 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         (objective,) = objectives
         penalty = self._penalty(objective)
         fit = solve(objective, penalty, control_of(self), starts[0] if starts else None)
+        variance_weights = self.weight_type == "variance"
+        if self._estimates_overdispersion:
+            objective, fit, self.overdispersion_ = fit_overdispersion(
+                objective, penalty, control_of(self), fit, variance_weights
+            )
+        elif self.family == "negative_binomial" and self.overdispersion is not None:
+            self.overdispersion_ = float(self.overdispersion)
+        fit, statistics = with_statistics(objective, penalty, fit, variance_weights)
+        if self._estimates_overdispersion and isinstance(statistics, FitStatistics):
+            error = overdispersion_error(objective, fit.W, variance_weights)
+            goodness = statistics.goodness._replace(overdispersion=self.overdispersion_, overdispersion_error=error)
+            statistics = statistics._replace(goodness=goodness)
         W = objective.to_raw(fit.W)[0]
         self.coef_, self.intercept_ = W[:-1], W[-1]
         self.history_ = np.array(fit.history)
         self.n_iter_ = len(fit.history)
         self.solver_ = fit.route
-        self._evidence = fit_statistics(objective, penalty, fit).to_state()
+        self._evidence = statistics.to_state()
         if not any(penalty) and has_no_maximum(objective, fit):
             warn(
                 "Some rows are separable from the rest, such as a group whose y is always 0, so without a penalty the "
-                "likelihood has no maximum and their coefficients grow without bound. Use alpha > 0."
+                "likelihood has no maximum and their coefficients grow without bound. summary() names them. "
+                "Merge such groups with others, or use alpha > 0."
             )
         return [fit]
 
+    def _fitted_objective(self, rows: Rows) -> tuple[BaseObjective, Array]:
+        """The cost of these rows, and the fitted [coefficients, intercept]."""
+        loss = self._loss()
+        objective = objective_of(rows.map(_with_targets_in_range, loss), loss, bool(self.fit_intercept))
+        return objective, np.append(self.coef_, self.intercept_)[None]
+
     def _ignores_start(self, penalty: Penalty) -> bool:
         """Only some links make the cost convex."""
+        if self._estimates_overdispersion:
+            return False
         family, link, power, _ = self._loss()
-        is_convex = family == Family.BERNOULLI or (1 <= power <= 2 if link == Link.LOG else not (power or link))
+        is_convex = family != Family.TWEEDIE or (1 <= power <= 2 if link == Link.LOG else not (power or link))
         return is_convex and super()._ignores_start(penalty)
 
     @classmethod
@@ -327,21 +385,6 @@ class GeneralizedLinearModel(SharesPath, Regressor, LinearModel):
         halves = half_deviance(y, mean, loss)
         return np.array([weighted_sum(values, weights) for values in (halves, y, np.ones(len(y)))])
 
-    def summary(self, level: float = 0.95) -> Summary:
-        """Standard errors, tests and confidence intervals, for a fit with ``alpha=0``.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the confidence intervals.
-
-        Returns
-        -------
-        Summary
-        """
-        check_is_fitted(self)
-        return summarise(type(self).__name__, parameter_names(self), FitStatistics.from_state(self._evidence), level)
-
 
 class PoissonRegressor(GeneralizedLinearModel):
     """Poisson regression with the log link, for counts and rates.
@@ -373,6 +416,7 @@ class PoissonRegressor(GeneralizedLinearModel):
         tol: float = 1e-4,
         warm_start: bool = False,
         verbose: int = 0,
+        weight_type: str = "frequency",
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -381,6 +425,7 @@ class PoissonRegressor(GeneralizedLinearModel):
         self.tol = tol
         self.warm_start = warm_start
         self.verbose = verbose
+        self.weight_type = weight_type
 
 
 class GammaRegressor(GeneralizedLinearModel):
@@ -413,6 +458,7 @@ class GammaRegressor(GeneralizedLinearModel):
         tol: float = 1e-4,
         warm_start: bool = False,
         verbose: int = 0,
+        weight_type: str = "frequency",
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -421,6 +467,7 @@ class GammaRegressor(GeneralizedLinearModel):
         self.tol = tol
         self.warm_start = warm_start
         self.verbose = verbose
+        self.weight_type = weight_type
 
 
 class TweedieRegressor(GeneralizedLinearModel):
@@ -459,6 +506,7 @@ class TweedieRegressor(GeneralizedLinearModel):
         tol: float = 1e-4,
         warm_start: bool = False,
         verbose: int = 0,
+        weight_type: str = "frequency",
     ) -> None:
         self.power = power
         self.link = link
@@ -469,3 +517,4 @@ class TweedieRegressor(GeneralizedLinearModel):
         self.tol = tol
         self.warm_start = warm_start
         self.verbose = verbose
+        self.weight_type = weight_type

@@ -12,9 +12,9 @@ from fastml._base.chunks.sweep import Rows
 from fastml._base.driver import warn
 from fastml._base.estimator import fitting
 from fastml._base.models.linear import LinearClassifier, linear_scores, padded_history
-from fastml._base.stats.inference import NoStatistics
+from fastml._base.stats.inference import FitStatistics, NoStatistics
 from fastml._solvers.glm.chunked_objective import objective_of
-from fastml._solvers.glm.likelihood import fit_statistics, has_no_maximum
+from fastml._solvers.glm.likelihood import has_no_maximum, with_statistics
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Fit
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
@@ -260,7 +260,12 @@ class LogisticRegression(LogisticSummary, SharesPath, LogisticModel):
         return fits
 
     def _keep_evidence(self, objectives: list[BaseObjective], penalty: Penalty, fits: list[Fit]) -> None:
-        statistics = fit_statistics(objectives[0], penalty, fits[0]) if len(fits) == 1 else ONE_AGAINST_REST
+        statistics: FitStatistics | NoStatistics = ONE_AGAINST_REST
+        if len(fits) == 1:
+            refined, statistics = with_statistics(objectives[0], penalty, fits[0])
+            if refined.W is not fits[0].W:
+                self._keep(self._coefficients(objectives, [refined], penalty), objectives[0].layout.dtype)
+            fits = [refined]
         self._evidence = statistics.to_state()
         if not any(penalty) and any(map(has_no_maximum, objectives, fits)):
             warn(

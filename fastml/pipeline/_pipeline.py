@@ -4,7 +4,6 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any, Self
 
-import numpy as np
 from sklearn import get_config
 from sklearn.pipeline import Pipeline as ParentPipeline
 from sklearn.pipeline import make_pipeline as with_names
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._base.derived import Derived
 from fastml._base.estimator import all_or_nothing
-from fastml._base.input.columns import VECTORS, features_of, remember_columns, take_columns
+from fastml._base.input.columns import VECTORS, features_of, remember_columns, take_columns, take_groups
 from fastml._base.stats.inference import Summary
 from fastml._typing import Data
 from fastml.pipeline._names import encoded_names
@@ -148,7 +147,7 @@ class Pipeline(Derived, ParentPipeline):
         return self.steps[-1][1].score(model_input(self, self.steps, X), y, **weighting)
 
     @available_if(_model_has("summary"))
-    def summary(self, *args: Any, **kwargs: Any) -> Summary:
+    def summary(self, *args: Any, X: Data = None, **kwargs: Any) -> Summary:
         """The last step's ``summary``, with its terms named by the encoded columns, such as ``fuel_diesel``.
 
         A name has its ``ColumnTransformer`` branch before it only if another would be the same. The columns out of a
@@ -156,8 +155,11 @@ class Pipeline(Derived, ParentPipeline):
 
         Parameters
         ----------
+        X : array-like, sparse matrix or data frame, optional
+            For robust errors: what the pipeline was fitted to, before any step.
         *args, **kwargs
-            For the last step's method, such as ``level``.
+            For the last step's method, such as ``level`` and ``cov_type``. ``y``, ``sample_weight``, ``offset`` and
+            ``groups`` may name columns of X.
 
         Returns
         -------
@@ -167,7 +169,13 @@ class Pipeline(Derived, ParentPipeline):
         *transformers, model = _flattened(self.steps)
         if (names := encoded_names(transformers)) is not None:
             model = copy(model)
-            model.feature_names_in_ = np.array(names, object)
+            model._encoded_names = names
+        if X is not None:
+            if "groups" in kwargs:
+                vectors = (kwargs.get(role) for role in VECTORS)
+                X, kwargs["groups"] = take_groups(self, X, kwargs["groups"], *vectors)
+            X, kwargs = _take_named(X, kwargs)
+            kwargs["X"] = transformed(self, [("", step) for step in transformers], features_of(self, X))
         summary: Summary = model.summary(*args, **kwargs)
         return summary
 

@@ -47,6 +47,10 @@ def terms(loss: Loss, z: Array, y: Array) -> tuple[Array, Array, Array]:
     if loss.family == Family.SMOOTH_HINGE:
         share = np.minimum(1, gap / loss.shape)
         return share * (gap - loss.shape * share / 2), -sign * share, ((gap > 0) & (share < 1)) / loss.shape
+    if loss.family == Family.NEGATIVE_BINOMIAL:  # its variance is mean + a mean^2
+        mean, a = np.exp(z), loss.shape
+        value = xlogy(y, y) - y * z + (y + 1 / a) * (np.log1p(a * mean) - np.log1p(a * y))
+        return value, (mean - y) / (1 + a * mean), mean * (1 + a * (mean if loss.expected else y)) / (1 + a * mean) ** 2
     mean, p = mean_of(z, loss.link), loss.shape
     rate = {Link.IDENTITY: np.ones_like(z), Link.LOG: mean, Link.INVERSE: -(mean**2)}[loss.link]
     curvature = rate**2 / mean**p

@@ -4,7 +4,7 @@ from fastml._compiled.enums cimport Family, Link
 cdef struct Loss:
     Family family
     Link link
-    double shape  # Tweedie's power, the pinball loss's quantile, or the width of the smoothed hinge's quadratic part
+    double shape  # Tweedie's power, the overdispersion, the pinball loss's quantile, or the smoothed hinge's width
     bint expected  # use the expected (Fisher) information even where the observed one is positive
 
 

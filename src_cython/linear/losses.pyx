@@ -93,6 +93,21 @@ cdef inline void tweedie(Loss loss, Doubles z, Doubles y, Terms* out) noexcept n
         out.curvature = scaled * mean * relative * relative
 
 
+cdef inline void negative_binomial(Loss loss, Doubles z, Doubles y, Terms* out) noexcept nogil:
+    """Half the deviance under the log link, where the variance is mean + a mean^2 for a = `loss.shape` > 0."""
+    cdef Doubles zero = splat(0.0), one = splat(1.0), a = splat(loss.shape), mean = exponential(z)
+    cdef Doubles inverse = one / (one + a * mean), at_target = one + a * y
+    cdef Doubles excess = a * (mean - y) / at_target, ratio = one + excess
+    # What the ratio's rounding lost is put back, since a small a magnifies it.
+    cdef Doubles log_ratio = logarithm(ratio) + (excess - (ratio - one)) / ratio
+    out.value = y * (logarithm(if_less(zero, y, y, one)) - z) + (y + splat(1 / loss.shape)) * log_ratio
+    out.value = if_less(mean, splat(<double>INFINITY), out.value, splat(<double>INFINITY))
+    out.slope = (mean - y) * inverse
+    out.curvature = mean * inverse
+    if not loss.expected:
+        out.curvature = out.curvature * at_target * inverse
+
+
 cdef double apply_loss(Loss loss, Py_ssize_t count, double* scores, const double* y, const double* weights,
                        double* curvatures) noexcept nogil:
     """Replace the scores by the weighted slopes, write the weighted curvatures, and return the weighted loss."""
@@ -110,6 +125,8 @@ cdef double apply_loss(Loss loss, Py_ssize_t count, double* scores, const double
             bernoulli(z, target, &terms)
         elif loss.family == Family.TWEEDIE:
             tweedie(loss, z, target, &terms)
+        elif loss.family == Family.NEGATIVE_BINOMIAL:
+            negative_binomial(loss, z, target, &terms)
         elif loss.family == Family.PINBALL:
             pinball(loss, z, target, &terms)
         else:

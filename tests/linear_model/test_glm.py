@@ -139,11 +139,11 @@ def test_claim_frequency_with_exposure(data_folder):
     summary = GeneralizedLinearModel("poisson").fit(X, y, offset=np.log(policies["expo"])).summary()
     expected = sm.GLM(y, sm.add_constant(X), families.Poisson(), exposure=policies["expo"]).fit(tol=1e-12)
     assert summary.names == ["intercept", *X.columns]
-    assert_allclose((summary.coefficients - expected.params) / expected.bse, 0, atol=1e-3)
-    assert_allclose(summary.standard_errors, expected.bse, rtol=1e-5)
+    assert_allclose(summary.coefficients, expected.params, rtol=1e-6)
+    assert_allclose(summary.standard_errors, expected.bse, rtol=1e-6)
     assert_allclose([summary.deviance, summary.aic], [expected.deviance, expected.aic], rtol=1e-9)
     rates = fastml.PoissonRegressor(alpha=0).fit(X, y / policies["expo"], policies["expo"])
-    assert_allclose((rates.coef_ - expected.params[1:]) / expected.bse[1:], 0, atol=1e-3)
+    assert_allclose(rates.coef_, expected.params[1:], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -115,8 +115,12 @@ def test_separable_classes_warn(kind, rng):
     with pytest.warns(ConvergenceWarning, match="separable"):
         model = LogisticRegression(C=np.inf).fit(X, y)
     assert np.isfinite(model.coef_).all()
-    with pytest.raises(ValueError, match="no maximum"):
-        model.summary()
+    if kind == "wholly":
+        with pytest.raises(ValueError, match="no maximum"):
+            model.summary()
+    else:
+        expected = ("x2",) if kind == "partly" else ("2: intercept", "2: x0", "2: x1", "2: x2")
+        assert model.summary().infinite == expected
 
 
 def test_dependent_columns_without_a_penalty(rng):

@@ -43,8 +43,11 @@ def test_quasi_separation_is_reported_by_every_solver_and_again_from_a_warm_star
     for _ in range(2):
         with pytest.warns(ConvergenceWarning, match="separable"):
             model.fit(np.column_stack([flagged / 1000, X]), y)
-        with pytest.raises(ValueError, match="no maximum"):
-            model.summary()
+        if solver == "gd":  # it stops far short of the limit
+            with pytest.raises(ValueError, match="no maximum"):
+                model.summary()
+        else:
+            assert model.summary().infinite == ("x0",)
 
 
 def test_an_offset_that_separates_the_classes_is_not_separation():

@@ -67,8 +67,8 @@ def test_column_names_stay_text(rng):
     [
         (LogisticRegression(), [0, 1], 1, "penalty"),
         (PoissonRegressor(), [0, 1], 1, "penalty"),
-        (LinearRegression(), [0, 0], 1, "linearly dependent"),
-        (LogisticRegression(C=np.inf), [0, 0], 1, "linearly dependent"),
+        (LinearRegression(fit_intercept=False), [0, 0], 1, "linearly dependent"),
+        (LogisticRegression(C=np.inf, fit_intercept=False), [0, 0], 1, "linearly dependent"),
         (LinearRegression(positive=True), [0, 1], 1, "positive"),
         (LinearRegression(solver="cg"), [0, 1], 1, "iterative"),
         (LinearRegression(), [0, 1], 1 / 50, "repeated rows"),

@@ -53,6 +53,9 @@ def make_results():
         fastml.ensemble.Stump(0, 0.5, 0, 1),
         fastml.DecisionTreeClassifier().fit(X, y).tree_,
         fastml.GaussianHMM(random_state=0).fit(X).monitor_,
+        fastml.GaussianHMM(random_state=0).fit(X).forecast(X),
+        fastml.CategoricalHMM(random_state=0).fit(y[:, None]).forecast([[0]]),
+        fastml.CategoricalHMM(random_state=0).fit(y[:, None]).stream(),
         fastml.ParityError("a message"),
         mdp.value_iteration([[[1]]], [1]),
         mdp.q_learning(gymnasium.make("FrozenLake-v1"), 3, random_state=0),
@@ -129,7 +132,11 @@ def test_what_the_release_stored_opens_whole(results):
     assert len(opened) == 19
     for name, (result, expected) in opened.items():
         assert type(result) is type(results[name])
-        assert_equal(contents(result), expected)
+        found = contents(result)
+        if name == "Summary":  # it has gained fields, which take their defaults
+            assert (found["cov_type"], found["infinite"], len(result.to_frame())) == ("nonrobust", [], 3)
+            found = {field: found[field] for field in expected}
+        assert_equal(found, expected)
         assert repr(result)
 
 

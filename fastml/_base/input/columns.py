@@ -37,6 +37,15 @@ def take_columns(X: Data, **vectors: Data) -> tuple[Data, dict[str, Data]]:
     return _without(X, list(dict.fromkeys(names.values()))), vectors | {role: X[name] for role, name in names.items()}
 
 
+def take_groups(model: Any, X: Data, groups: Data, *vectors: Data) -> tuple[Data, Data]:
+    """X and the groups. A column that they name leaves X, unless it is also a feature or one of the vectors."""
+    if not isinstance(groups, str):
+        return X, groups
+    rest, taken = take_columns(X, groups=groups)
+    needed = [*getattr(model, "feature_names_in_", ()), *(name for name in vectors if isinstance(name, str))]
+    return X if groups in needed else rest, taken["groups"]
+
+
 def remember_columns(model: Any, *vectors: Data) -> None:
     """Of the target and the weights. Not the offset: a prediction that is not given it must not quietly go without."""
     vars(model).pop("_named_columns", None)

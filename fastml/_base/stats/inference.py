@@ -1,7 +1,8 @@
 """Standard errors, tests and intervals for a fitted model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import special
 
 from fastml._backend import kernels
 from fastml._base.factorisations import interruptible, svdvals
+from fastml._base.stats.estimable import Dependence
 from fastml._base.tables import Report, Table
 from fastml._typing import Array
 
@@ -17,7 +19,7 @@ from fastml._typing import Array
 class Summary(Report):
     """What ``summary()`` returns. It prints as a table, in a terminal and in a notebook.
 
-    Weights count as repeated rows.
+    A term that has no estimate is NaN in every array, and is named in ``infinite`` or ``aliased``.
 
     Attributes
     ----------
@@ -29,15 +31,27 @@ class Summary(Report):
         Confidence intervals at ``level``.
     level : float
     n_observations, residual_df : float
+        Weights count as repeated rows, unless they are variance weights. Separated rows do not count.
     deviance : float
         For least squares, the sum of the squared residuals.
     dispersion : float
-        1 for the Bernoulli and Poisson families; otherwise Pearson's estimate.
+        Pearson's estimate; but 1 for the Bernoulli, Poisson and negative binomial families, unless it was asked for.
     log_likelihood, aic : float or None
-        None for a Tweedie power whose density has no closed form. The AIC does not count the dispersion.
+        None for a quasi-likelihood, and for a Tweedie power whose density has no closed form. The AIC counts an
+        estimated overdispersion, but not the dispersion.
     condition_number : float
         Of the design matrix in its own units, with its column of ones, and with each row weighted as in the fit's last
-        step.
+        step. Of dependent columns, only an independent set counts.
+    cov_type : str
+        The kind of standard errors.
+    n_clusters : int or None
+    infinite : tuple of str
+        The terms with no finite estimate, since some rows can be fitted perfectly: a level with no claims, say. The
+        other terms are those of the model without such rows.
+    aliased : tuple of str
+        The terms that the data cannot tell apart, since their columns are linearly dependent.
+    overdispersion, overdispersion_error : float or None
+        For the negative binomial family: its estimate, if it was not given, and the standard error of that.
 
     Examples
     --------
@@ -63,12 +77,43 @@ class Summary(Report):
     log_likelihood: float | None
     aic: float | None
     condition_number: float
+    cov_type: str = "nonrobust"
+    n_clusters: int | None = None
+    infinite: tuple[str, ...] = ()
+    aliased: tuple[str, ...] = ()
+    overdispersion: float | None = None
+    overdispersion_error: float | None = None
+
+    def to_frame(self) -> Any:
+        """A row for each term, with its name as the index. This needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns "coefficient", "std_error", "statistic", "p_value", "lower", "upper" and "status". The
+            status is "estimated", "infinite" or "aliased".
+        """
+        import pandas as pd
+
+        labels = ["coefficient", "std_error", "statistic", "p_value", "lower", "upper"]
+        columns = dict(zip(labels, self._figures(), strict=True)) | {"status": self._statuses()}
+        return pd.DataFrame(columns, index=pd.Index(self.names, name="term"))
+
+    def _figures(self) -> tuple[Array, ...]:
+        return self.coefficients, self.standard_errors, self.statistics, self.p_values, *self.intervals.T
+
+    def _statuses(self) -> list[str]:
+        marked = dict.fromkeys(self.infinite, "infinite") | dict.fromkeys(self.aliased, "aliased")
+        return [marked.get(name, "estimated") for name in self.names]
 
     def _parts(self) -> Iterable[Table | str]:
         tail = (1 - self.level) / 2
         head = ["", "coefficient", "std error", self.statistic, "p", f"{100 * tail:g}%", f"{100 - 100 * tail:g}%"]
-        columns = self.names, self.coefficients, self.standard_errors, self.statistics, self.p_values, *self.intervals.T
-        return Table(self.title, head, zip(*columns, strict=True)), self._footer()
+        rows = [
+            [name, *figures] if status == "estimated" else [name, status, *"-" * (len(figures) - 1)]
+            for name, status, *figures in zip(self.names, self._statuses(), *self._figures(), strict=True)
+        ]
+        return Table(self.title, head, rows), self._footer(), *self._notes()
 
     def _footer(self) -> str:
         figures = {"observations": self.n_observations, "residual df": self.residual_df, "deviance": self.deviance}
@@ -76,18 +121,43 @@ class Summary(Report):
         shown = ", ".join(f"{name} {value:.7g}" for name, value in figures.items())
         return f"{shown}, condition number {self.condition_number:.3g}"
 
+    def _notes(self) -> Iterator[str]:
+        if self.n_clusters is not None:
+            yield f"errors clustered in {self.n_clusters} groups"
+        elif self.cov_type != "nonrobust":
+            yield f"robust errors, {self.cov_type}"
+        elif self.statistic == "z" and self.dispersion != 1:
+            yield f"dispersion {self.dispersion:.5g}"
+        if self.overdispersion is not None:
+            yield f"overdispersion {self.overdispersion:.5g}, std error {self.overdispersion_error:.5g}"
+        if self.infinite:
+            yield "infinite: some rows can be fitted perfectly, and are left out. Merge their levels with others."
+        if self.aliased:
+            yield "aliased: these columns are linearly dependent. Drop one of each such set, such as a one-hot level."
+
 
 class GoodnessOfFit(NamedTuple):
-    n: float  # observations: the sum of the weights
+    n: float  # observations
     deviance: float
     dispersion: float
     likelihood: float | None  # its logarithm; None if the density has no closed form
     statistic: str  # "t" for Student's test, or "z" for Wald's
+    pearson: float | None = None  # Pearson's chi-squared, where it can estimate a dispersion
+    overdispersion: float | None = None  # if it was estimated
+    overdispersion_error: float | None = None
 
 
 class UnscaledVariances(NamedTuple):
-    variances: Array  # of the parameters, at dispersion 1
+    variances: Array  # of the terms, at dispersion 1; NaN for one that has no estimate
     condition: float  # the design matrix's condition number
+    dependent: int = 0  # the number of parameters, less the rank
+    aliased: Array | None = None  # which terms have dependent columns
+
+
+class RobustErrors(NamedTuple):
+    cov_type: str
+    variances: Array
+    n_clusters: int | None
 
 
 class FitStatistics(NamedTuple):
@@ -96,16 +166,24 @@ class FitStatistics(NamedTuple):
     coefficients: Array  # with the intercept first
     goodness: GoodnessOfFit
     unscaled: UnscaledVariances
+    negligible: float = 0  # if some rows are separated, a bound on their curvatures
+
+    @property
+    def rank(self) -> int:
+        return len(self.coefficients) - self.unscaled.dependent
 
     def to_state(self) -> dict[str, Any]:
-        return {"coefficients": self.coefficients} | self.goodness._asdict() | self.unscaled._asdict()
+        own = {"coefficients": self.coefficients, "negligible": self.negligible}
+        return own | self.goodness._asdict() | self.unscaled._asdict()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Self | NoStatistics":
+        """A field that has a default may be absent, as it is in a model of format 1."""
         if "refusal" in state:
             return NoStatistics(state["refusal"])
-        goodness = GoodnessOfFit(*(state[name] for name in GoodnessOfFit._fields))
-        return cls(state["coefficients"], goodness, UnscaledVariances(state["variances"], state["condition"]))
+        goodness = GoodnessOfFit(**{name: state[name] for name in GoodnessOfFit._fields if name in state})
+        unscaled = UnscaledVariances(**{name: state[name] for name in UnscaledVariances._fields if name in state})
+        return cls(state["coefficients"], goodness, unscaled, state.get("negligible", 0))
 
 
 class NoStatistics(NamedTuple):
@@ -129,6 +207,15 @@ def unscaled_variances(R: Array, to_raw: Array) -> UnscaledVariances:
     return UnscaledVariances((covariance_factor**2).sum(axis=0), condition)
 
 
+def estimable_variances(dependence: Dependence, to_raw: Array) -> UnscaledVariances:
+    """``unscaled_variances`` where the information may be singular."""
+    variances, condition, *_ = unscaled_variances(dependence.R, to_raw[:, dependence.basis])
+    if not len(dependence.others):
+        return UnscaledVariances(variances, condition)
+    aliased = ~dependence.is_estimable(to_raw)
+    return UnscaledVariances(np.where(aliased, np.nan, variances), condition, len(dependence.others), aliased)
+
+
 def intercept_first(origin: Array, intercept: bool) -> Array:
     """The matrix from [w, b] about an origin to the raw [b, w], or from w to w."""
     d = len(origin)
@@ -136,7 +223,9 @@ def intercept_first(origin: Array, intercept: bool) -> Array:
 
 
 def parameter_names(estimator: Any) -> list[str]:
+    """A pipeline gives its model ``_encoded_names``."""
     columns = getattr(estimator, "feature_names_in_", [f"x{j}" for j in range(estimator.n_features_in_)])
+    columns = getattr(estimator, "_encoded_names", columns)
     return ["intercept"] * bool(estimator.fit_intercept) + list(columns)
 
 
@@ -148,42 +237,75 @@ def gaussian_goodness(squares: float, observations: float, parameters: int) -> G
     return GoodnessOfFit(observations, squares, dispersion, likelihood, "t")
 
 
-def summarise(title: str, names: list[str], fit: FitStatistics | NoStatistics, level: float) -> Summary:
+def with_pearson_dispersion(fit: FitStatistics) -> FitStatistics:
+    """The quasi-likelihood's statistics, for a family whose dispersion is otherwise 1."""
+    goodness = fit.goodness
+    if goodness.dispersion != 1:
+        return fit
+    if goodness.pearson is None:
+        raise ValueError(
+            "dispersion='pearson' needs counts or shares, since zeros and ones say nothing of a dispersion. A model "
+            "that fastml 0.2.0 stored must be fitted again for it."
+        )
+    dispersion = goodness.pearson / (goodness.n - fit.rank)
+    return fit._replace(goodness=goodness._replace(dispersion=dispersion, likelihood=None))
+
+
+def require_statistics(title: str, fit: FitStatistics | NoStatistics, level: float) -> FitStatistics:
     if isinstance(fit, NoStatistics):
         raise ValueError(f"{title} has no summary: {fit.reason}")
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1; got {level!r}.")
-    goodness = fit.goodness
-    df = goodness.n - len(names)
-    if df <= 0:
+    if fit.goodness.n <= fit.rank:
         raise ValueError(
-            f"{title} has no summary: its {len(names)} parameters need more than {goodness.n:g} observations. "
-            "Weights count as repeated rows, so they should average at least 1."
+            f"{title} has no summary: its {fit.rank} parameters need more than {fit.goodness.n:g} observations. "
+            "Weights count as repeated rows, unless a generalised model has weight_type='variance'."
         )
-    errors = np.sqrt(fit.unscaled.variances * goodness.dispersion)
+    return fit
+
+
+def summarise(
+    title: str, names: list[str], fit: FitStatistics | NoStatistics, level: float, robust: RobustErrors | None = None
+) -> Summary:
+    fit = require_statistics(title, fit, level)
+    goodness = fit.goodness
+    df = goodness.n - fit.rank
+    cov_type, variances, n_clusters = robust or ("nonrobust", fit.unscaled.variances * goodness.dispersion, None)
+    errors = np.sqrt(variances)
+    lacking = np.isnan(fit.unscaled.variances)
+    aliased = np.zeros(len(names), bool) if fit.unscaled.aliased is None else fit.unscaled.aliased & lacking
+    coefficients = np.where(lacking, np.nan, fit.coefficients)
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistics = fit.coefficients / errors
+        statistics = coefficients / errors
     if goodness.statistic == "t":
-        tails = special.stdtr(df, -abs(statistics))
-        critical_value = special.stdtrit(df, (1 + level) / 2)
+        test_df = df if n_clusters is None else n_clusters - 1
+        tails = special.stdtr(test_df, -abs(statistics))
+        critical_value = special.stdtrit(test_df, (1 + level) / 2)
     else:
         tails = special.ndtr(-abs(statistics))
         critical_value = special.ndtri((1 + level) / 2)
+    estimated = fit.rank + (goodness.overdispersion is not None)
     return Summary(
         title=title,
         names=names,
-        coefficients=fit.coefficients,
+        coefficients=coefficients,
         standard_errors=errors,
         statistic=goodness.statistic,
         statistics=statistics,
         p_values=2 * tails,
-        intervals=fit.coefficients[:, None] + critical_value * errors[:, None] * [-1, 1],
+        intervals=coefficients[:, None] + critical_value * errors[:, None] * [-1, 1],
         level=level,
         n_observations=goodness.n,
         residual_df=df,
         deviance=goodness.deviance,
         dispersion=goodness.dispersion,
         log_likelihood=goodness.likelihood,
-        aic=None if goodness.likelihood is None else 2 * len(names) - 2 * goodness.likelihood,
+        aic=None if goodness.likelihood is None else 2 * estimated - 2 * goodness.likelihood,
         condition_number=fit.unscaled.condition,
+        cov_type=cov_type,
+        n_clusters=n_clusters,
+        infinite=tuple(compress(names, lacking & ~aliased)),
+        aliased=tuple(compress(names, aliased)),
+        overdispersion=goodness.overdispersion,
+        overdispersion_error=goodness.overdispersion_error,
     )

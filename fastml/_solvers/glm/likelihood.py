@@ -1,86 +1,120 @@
 """What an unpenalised likelihood fit keeps for its summary."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, gammaln, xlogy
+from scipy.special import betaln, entr, gammaln, xlogy
 
 from fastml._backend import kernels
+from fastml._base.stats.estimable import Dependence, cholesky_factor
 from fastml._base.stats.inference import (
     DEPENDENT,
     FitStatistics,
     GoodnessOfFit,
     NoStatistics,
+    estimable_variances,
     gaussian_goodness,
-    intercept_first,
-    unscaled_variances,
 )
 from fastml._base.stats.moments import weighted_sum
-from fastml._solvers.glm.families import inverse_link
+from fastml._solvers.glm.families import inverse_link, observation_count, split_weights, variance
 from fastml._solvers.glm.newton import Fit, can_factorise
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
-from fastml._solvers.lstsq.normal_equations import CHOLESKY_LIMIT
+from fastml._solvers.inference.limit import Limit, Parameters, fisher_point, limit_of, remaining
+from fastml._types.arguments import Loss
 from fastml._types.enums import Family
 from fastml._typing import Array
 
 PENALISED = NoStatistics("a penalty biases the coefficients, so their tests would mislead. Fit without one.")
 TOO_WIDE = NoStatistics("it has too many parameters for the fit to have formed their Hessian. Use solver='newton'.")
 SEPARABLE = NoStatistics("its likelihood has no maximum, since some rows can be fitted perfectly.")
+CONVERGED = 2e-8  # of the loss: the squared Newton decrement at which the default tolerance ends a fit
+SETTLED = 1e-7  # of a standard error: a shorter step changes no printed digit of a summary
+MOST_REFINEMENTS = 10  # one is usual; scoring under a link that is not canonical gains only a digit or two from each
+RECEDED = 10  # a margin on the last decrement, as a bound on a separated row's curvature
+UNSEEN = 1e-11  # of the loss or of all the curvature: a Newton step may not see a row that has less
+SMALL_PIVOT = 1e-9  # of its diagonal entry in the information; such unseen rows leave a smaller one
 
 
 class RowSums(NamedTuple):
     """Weighted sums over the rows, at the optimum."""
 
+    observations: float
     loss: float
+    gradient: Array
     information: Array  # Fisher's
-    saturated: float  # the saturated model's log-likelihood, for Bernoulli and Poisson
-    pearson: float  # Pearson's chi-squared, where it must estimate the dispersion
-    log_targets: float  # for the gamma density
+    saturated: float  # the saturated model's log-likelihood, less any terms in the dispersion
+    pearson: float  # Pearson's chi-squared; 0 for labels, whose spread says nothing of a dispersion
 
 
-def _row_sums(objective: Objective, W: Array) -> tuple[float, Array, float, float, float]:
+def _saturated(y: Array, weights: Array | None, loss: Loss, variance_weights: bool) -> float:
+    if loss.family == Family.BERNOULLI:
+        return -weighted_sum(entr(y) + entr(1 - y), weights)
+    repeats, sizes = split_weights(weights, variance_weights)
+    if loss.family == Family.NEGATIVE_BINOMIAL or loss.shape == 1:  # a mean of counts has their total's likelihood
+        totals = y * sizes
+        some = np.flatnonzero(totals)
+        totals = totals[some]
+        if loss.family == Family.TWEEDIE:
+            terms = xlogy(totals, totals) - totals - gammaln(totals + 1)
+        else:
+            r = np.broadcast_to(sizes, y.shape)[some] / loss.shape
+            terms = -betaln(totals, r) - np.log(totals) - totals * np.log1p(r / totals) - r * np.log1p(totals / r)
+        return weighted_sum(terms, None if repeats is None else repeats[some]) if len(some) else 0.0
+    if loss.shape == 2:
+        return -weighted_sum(np.log(y), repeats)
+    return float(np.log(sizes).sum() / 2) if loss.shape == 0 else 0.0
+
+
+def _present(values: Array, weights: Array | None) -> Array:
+    return values if weights is None else values[weights > 0]
+
+
+def _row_sums(objective: Objective, W: Array, direction: Array | None, variance_weights: bool) -> tuple[object, ...]:
     """The fields of ``RowSums``, as a plain tuple for the chunks to add up."""
-    y = objective.y
-    weights = objective.weights
-    family, link, power, _ = objective.loss
-    scores = np.empty((len(y), objective.outputs))
-    expected = replace(objective, loss=objective.loss._replace(expected=True))  # its Hessian is Fisher's information
-    expected.origin = objective.origin
-    point = expected.evaluate(W, scores)
-    saturated = pearson = log_targets = 0.0
-    if family == Family.BERNOULLI and ((y > 0) & (y < 1)).any():
-        saturated = -weighted_sum(entr(y) + entr(1 - y), weights)
-    elif family == Family.TWEEDIE and power == 1:
-        terms = -y
-        large = np.flatnonzero((y != 0) & (y != 1))  # most counts need no logarithm
-        terms[large] += xlogy(y[large], y[large]) - gammaln(y[large] + 1)
-        saturated = weighted_sum(terms, weights)
-    elif family == Family.TWEEDIE and power != 0:
-        mean = inverse_link(np.where(True if weights is None else weights > 0, scores[:, 0], 1), link)
-        pearson = weighted_sum((y - mean) ** 2 / mean**power, weights)
-        if power == 2:
-            log_targets = weighted_sum(np.log(y), weights)
-    return point.loss, expected.hessian(point), saturated, pearson, log_targets
+    objective = remaining(objective, direction)
+    loss = objective.loss
+    point, scores = fisher_point(objective, W)
+    observations = observation_count(objective.weights, len(scores), variance_weights)
+    saturated = pearson = 0.0
+    if observations and loss.family != Family.MULTINOMIAL:
+        y = _present(objective.y, objective.weights)
+        if loss.family != Family.BERNOULLI or ((y > 0) & (y < 1)).any():
+            weights = None if objective.weights is None else _present(objective.weights, objective.weights)
+            mean = inverse_link(_present(scores[:, 0], objective.weights), loss.link)
+            saturated = _saturated(y, weights, loss, variance_weights)
+            pearson = weighted_sum((y - mean) ** 2 / variance(mean, loss).clip(np.finfo(float).tiny), weights)
+    return observations, point.loss, point.gradient, objective.hessian(point), saturated, pearson
 
 
-def _goodness(objective: BaseObjective, sums: RowSums, parameters: int) -> GoodnessOfFit:
-    """The loss is minus the log-likelihood for classes, and half the deviance for a Tweedie family."""
-    n = objective.weight
+def _gamma_terms(objective: Objective, shape: float, variance_weights: bool) -> float:
+    """Those of the gamma log-likelihood that have only its shape."""
+    if variance_weights and objective.weights is not None:
+        shapes = shape * _present(objective.weights, objective.weights)
+        return float((xlogy(shapes, shapes) - shapes - gammaln(shapes)).sum())
+    return float(objective.weight * (xlogy(shape, shape) - shape - gammaln(shape)))
+
+
+def _has_free_dispersion(loss: Loss) -> bool:
+    return loss.family == Family.TWEEDIE and loss.shape != 1
+
+
+def _goodness(objective: BaseObjective, sums: RowSums, parameters: int, variance_weights: bool) -> GoodnessOfFit:
+    """The loss is minus the log-likelihood for classes, and otherwise half the deviance."""
+    n = sums.observations
     family, _, power, _ = objective.loss
     deviance = 2 * sums.loss
-    if family != Family.TWEEDIE:
-        return GoodnessOfFit(n, deviance + 2 * sums.saturated, 1.0, -sums.loss, "z")
-    if power == 0:
-        return gaussian_goodness(deviance, n, parameters)._replace(statistic="z")
-    if power == 1:
-        return GoodnessOfFit(n, deviance, 1.0, sums.saturated - sums.loss, "z")
+    if family in (Family.BERNOULLI, Family.MULTINOMIAL):
+        return GoodnessOfFit(n, deviance + 2 * sums.saturated, 1.0, -sums.loss, "z", sums.pearson or None)
+    if not _has_free_dispersion(objective.loss):
+        return GoodnessOfFit(n, deviance, 1.0, sums.saturated - sums.loss, "z", sums.pearson)
     dispersion = sums.pearson / (n - parameters) if n > parameters else 1.0  # a summary needs n > parameters
     likelihood = None
-    if power == 2:
+    if power == 0:
+        likelihood = sums.saturated + gaussian_goodness(deviance, n, parameters).likelihood  # type: ignore[operator]
+    elif power == 2:
         shape = 1 / max(dispersion, 1e-300)
-        likelihood = n * (xlogy(shape, shape) - shape - gammaln(shape)) - shape * sums.loss - sums.log_targets
-    return GoodnessOfFit(n, deviance, dispersion, likelihood, "z")
+        likelihood = objective.total(_gamma_terms, shape, variance_weights) - shape * sums.loss + sums.saturated
+    return GoodnessOfFit(n, deviance, dispersion, likelihood, "z", sums.pearson)
 
 
 def _least_target(objective: Objective) -> float:
@@ -96,35 +130,91 @@ def _least_weight(objective: Objective) -> float:
 
 def has_no_maximum(objective: BaseObjective, fit: Fit) -> bool:
     """A wrong label costs at least log 2, so a smaller loss proves that the classes are separable."""
-    if objective.loss.family == Family.TWEEDIE:
+    if objective.loss.family in (Family.TWEEDIE, Family.NEGATIVE_BINOMIAL):
         return bool(fit.runaway and objective.total(_least_target, merge=min) <= 0)
     return bool(fit.runaway or fit.point.loss < objective.total(_least_weight, merge=min) * np.log(2))
 
 
-def fit_statistics(objective: BaseObjective, penalty: Penalty, fit: Fit) -> FitStatistics | NoStatistics:
-    """From Fisher's information at the optimum. Several classes are each compared with the first."""
+class Optimum(NamedTuple):
+    W: Array
+    sums: RowSums
+    dependence: Dependence
+
+
+def _optimum(
+    objective: BaseObjective, parameters: Parameters, fit: Fit, limit: Limit | None, variance_weights: bool
+) -> Optimum | None:
+    """A solver stops when the cost has settled, which leaves a rare level's coefficient with only a few digits.
+
+    The information gives a further step for nothing, so a fit that has converged takes such steps until they vanish.
+    """
+    W = fit.W
+    bound = 0 if fit.route == "gd" else CONVERGED * fit.point.loss
+    for steps_left in range(MOST_REFINEMENTS, -1, -1):
+        sums = RowSums(*objective.total(_row_sums, W, limit.direction if limit else None, variance_weights))
+        information = parameters.block(sums.information)
+        dependence = limit.dependence if limit else Dependence.of_information(information)
+        basis = dependence.basis
+        R = cholesky_factor(information[np.ix_(basis, basis)]) if limit and len(basis) else dependence.R
+        if R is None or not len(basis):
+            return None
+        gradient = sums.gradient.ravel()[parameters.places[basis]]
+        step = np.zeros(len(information))
+        step[basis] = -kernels.lapack.cholesky_solve(np.asfortranarray(R), gradient[:, None])[:, 0]
+        decrement = -gradient @ step[basis]
+        dispersion = sums.pearson / sums.observations if _has_free_dispersion(objective.loss) else 1
+        if not (steps_left and SETTLED**2 * dispersion < decrement < bound) or objective.is_quadratic:
+            break
+        W = W + parameters.as_coefficients(step)
+        bound = decrement / 2
+    return Optimum(W, sums, dependence._replace(R=R))
+
+
+def _is_nearly_singular(dependence: Dependence) -> bool:
+    """Newton's steps then stop short, so separated rows may go unseen: those of a reference level do."""
+    squares = dependence.R**2
+    return bool(len(dependence.others) or (squares.diagonal() < SMALL_PIVOT * squares.sum(axis=0)).any())
+
+
+def _negligible_curvature(objective: BaseObjective, fit: Fit) -> float:
+    """A bound on that of any separated row. The last decrement is about their sum, if the steps still saw them."""
+    loss = fit.point.loss
+    unseen = UNSEEN * max(loss, objective.curvature_spread(fit.point)[0])
+    return max(RECEDED * min(fit.decrement, CONVERGED * loss), unseen)
+
+
+def with_statistics(
+    objective: BaseObjective, penalty: Penalty, fit: Fit, variance_weights: bool = False
+) -> tuple[Fit, FitStatistics | NoStatistics]:
+    """The fit, refined to a summary's precision, and the statistics from Fisher's information there.
+
+    Several classes are each compared with the first.
+    """
     if any(penalty):
-        return PENALISED
+        return fit, PENALISED
     if not can_factorise(objective) and fit.route != "newton":
-        return TOO_WIDE
-    if has_no_maximum(objective, fit):
-        return SEPARABLE
-    sums = RowSums(*objective.total(_row_sums, fit.W))
-
-    # A softmax's first class is the reference, and an absent intercept is no parameter.
-    k, width = fit.W.shape
-    free = np.arange(k * width).reshape(k, width)[min(1, k - 1) :, : width - (not objective.intercept)]
-    H = sums.information[np.ix_(free.ravel(), free.ravel())]
-    lengths = np.sqrt(H.diagonal())
-    if not lengths.all():
-        return DEPENDENT
-    R, reciprocal_condition = kernels.lapack.cholesky(H / lengths / lengths[:, None])
-    if reciprocal_condition < CHOLESKY_LIMIT / 100:
-        return DEPENDENT
-
-    raw = objective.to_raw(fit.W)
-    contrasts = raw if k == 1 else raw[1:] - raw[0]
+        return fit, TOO_WIDE
+    is_separable = has_no_maximum(objective, fit)
+    if is_separable and not (fit.runaway and np.isfinite(fit.decrement)):  # it has stopped short of any limit
+        return fit, SEPARABLE
+    parameters = Parameters.of(objective)
+    optimum = None if is_separable else _optimum(objective, parameters, fit, None, variance_weights)
+    limit = None
+    negligible = 0.0
+    if is_separable or (objective.is_logarithmic and optimum and _is_nearly_singular(optimum.dependence)):
+        bound = _negligible_curvature(objective, fit)
+        if limit := limit_of(objective, parameters, fit.W, bound):
+            negligible = bound
+            fit = fit._replace(runaway=True)
+            optimum = _optimum(objective, parameters, fit, limit, variance_weights)
+    if optimum is None or not optimum.dependence.is_estimable(parameters.to_raw).any():
+        return fit, SEPARABLE if fit.runaway else DEPENDENT
+    W, sums, dependence = optimum
+    unscaled = estimable_variances(dependence, parameters.to_raw)
+    if limit:
+        unscaled = unscaled._replace(aliased=limit.aliased)
+    raw = objective.to_raw(W)
+    contrasts = raw if len(W) == 1 else raw[1:] - raw[0]
     coefficients = np.roll(contrasts, 1, axis=1)[:, int(not objective.intercept) :].ravel()
-    to_raw = np.kron(np.eye(len(free)), intercept_first(objective.origin, objective.intercept))
-    goodness = _goodness(objective, sums, len(coefficients))
-    return FitStatistics(coefficients, goodness, unscaled_variances(R * lengths, to_raw))
+    goodness = _goodness(objective, sums, len(dependence.basis), variance_weights)
+    return fit._replace(W=W), FitStatistics(coefficients, goodness, unscaled, negligible)

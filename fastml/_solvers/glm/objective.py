@@ -184,7 +184,7 @@ class BaseObjective(ABC):
         if self.loss.family == Family.MULTINOMIAL:
             level = np.log(np.bincount(y.astype(int), weights, self.outputs) / self.weight + 1e-12)
             W[:, -1] = level - level.mean()
-        elif self.loss.family in (Family.TWEEDIE, Family.BERNOULLI):
+        elif self.loss.family in (Family.TWEEDIE, Family.BERNOULLI, Family.NEGATIVE_BINOMIAL):
             mean = float(np.average(y, weights=weights))
             if offset is None:
                 offset, weights = np.zeros(1), None

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from fastml._base.factorisations import eigvalsh, qr, svdvals
+from fastml._base.factorisations import eigvalsh, svdvals
+from fastml._base.stats.estimable import Dependence
 from fastml._base.stats.inference import (
     DEPENDENT,
     FitStatistics,
     GoodnessOfFit,
     NoStatistics,
+    estimable_variances,
     gaussian_goodness,
     intercept_first,
-    unscaled_variances,
 )
 from fastml._solvers.lstsq.least_squares import Solution
 from fastml._solvers.lstsq.normal_equations import Center, Design, Factor, residual_squares
@@ -67,10 +68,12 @@ class PendingFactor(NamedTuple):
         singular_values = np.pad(svdvals(root), (0, self.n_singular_values - rank))
         if isinstance(self.targets, NoStatistics):
             return LeastSquaresStatistics(singular_values, self.targets)
-        R = qr(root, mode="r")[0]
         if self.center.intercept:  # the column of ones is orthogonal to the centred columns
-            R = block_diag(R, np.sqrt(self.center.weight))
-        unscaled = unscaled_variances(R, intercept_first(self.center.mean[:d], self.center.intercept))
+            root = block_diag(root, np.sqrt(self.center.weight))
+        to_raw = intercept_first(self.center.mean[:d], self.center.intercept)
+        unscaled = estimable_variances(Dependence.of_root(root), to_raw)
+        if np.isnan(unscaled.variances).all():
+            return LeastSquaresStatistics(singular_values, DEPENDENT)
         fits = [FitStatistics(target.coefficients, target.goodness, unscaled) for target in self.targets]
         return LeastSquaresStatistics(singular_values, fits)
 
@@ -111,7 +114,7 @@ def pending_statistics(design: Design, solution: Solution, *, bounded: bool) -> 
     targets: list[TargetFit] | NoStatistics
     if bounded:
         targets = BOUNDED
-    elif solution.rank < d or center.n <= d:
+    elif not solution.rank or center.n <= d:
         targets = DEPENDENT
     else:
         targets = _target_fits(design, solution.factor, solution.coefficients)
@@ -121,7 +124,7 @@ def pending_statistics(design: Design, solution: Solution, *, bounded: bool) -> 
 def _target_fits(design: Design, factor: Factor, coefficients: Array) -> list[TargetFit]:
     """The residuals may need a pass over the rows, so they cannot wait."""
     center = design.center
-    parameters = design.X.shape[1] + center.intercept
+    parameters = len(factor.R) + center.intercept
     fits = []
     for target, row in enumerate(design.with_intercepts(coefficients)):
         squares = residual_squares(design, factor, target, coefficients[target])

@@ -15,10 +15,14 @@ def _(case: Case) -> None:
     origin = case.origin()
     counts = case.random.poisson(1, case.n).astype(float)
     tweedie = [Loss(Family.TWEEDIE, link, power) for link in list(Link)[:3] for power in (0, 1, 1.5, 2, 3)]
-    others = [Loss(Family.TWEEDIE, Link.LOG, 2, True), *(Loss(family, Link.LOGIT, 0.5) for family in list(Family)[1:])]
+    others = [
+        Loss(Family.TWEEDIE, Link.LOG, 2, True),
+        *(Loss(family, Link.LOGIT, 0.5) for family in list(Family)[1:-1]),
+    ]
+    others += [Loss(Family.NEGATIVE_BINOMIAL, Link.LOG, a, expected) for a, expected in [(0.7, False), (1e-6, True)]]
     for index, loss in enumerate(tweedie + others):
         k = case.k + 1 if loss.family == Family.MULTINOMIAL else 1
-        y = counts + (loss.shape >= 2) if loss.family == Family.TWEEDIE else counts % max(k, 2)
+        y = counts + (loss.shape >= 2) if loss.link != Link.LOGIT else counts % max(k, 2)
         W = np.column_stack([case.random.normal(size=(k, case.d)) / (5 * case.d), np.full(k, 1.1)])
         weights, offset = (
             (case.weights(), case.random.random(case.n) if k == 1 else None) if index % 2 else (None, None)
