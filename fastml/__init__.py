@@ -90,7 +90,7 @@ from fastml.preprocessing import (
     PolynomialFeatures,
     StandardScaler,
 )
-from fastml.recommend import CollaborativeFilter
+from fastml.recommend import CollaborativeFilter, ImplicitFilter
 from fastml.semi_supervised import LabelPropagation, LabelSpreading
 from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
 from fastml.switch import accelerate
@@ -127,6 +127,7 @@ __all__ = [
     "GroupedEstimator",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "ImplicitFilter",
     "IsolationForest",
     "KMeans",
     "KMedians",

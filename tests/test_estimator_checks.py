@@ -38,6 +38,7 @@ SETTINGS = {
     "GaussianHMM": [],
     "CategoricalHMM": [],  # it takes one column, which no check gives; the input path is GaussianHMM's
     "CollaborativeFilter": [],  # its X holds ids, not features
+    "ImplicitFilter": [],
     "NearestNeighbors": [{}, {"algorithm": "ivf", "metric": "cosine"}],
     "LocallyWeightedRegression": [{}, {"span": 0.8}],
     "SpectralClustering": [{"n_clusters": 2}, {"n_clusters": 2, "gamma": 1}],

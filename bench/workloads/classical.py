@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.feature_selection import SequentialFeatureSelector, mutual_info_classif
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_limits
 
 from bench.workloads import data
 from bench.workloads.data import Data
@@ -48,6 +49,19 @@ def _by_surprise(data: Data) -> Job:
     def job() -> Any:
         model = surprise.SVD(n_factors=16, lr_all=0.01, reg_all=0.03, random_state=0).fit(rows)
         return SimpleNamespace(predict=lambda X: np.array([model.predict(*pair).est for pair in X.tolist()]))
+
+    return job
+
+
+def _top_ten(library: str, data: Data) -> Job:
+    def job() -> Any:
+        if library == "fastml":
+            settings = {"alpha": 30, "confidence": 10, "max_iter": 15, "tol": 0, "random_state": 0}
+            return import_module(library).ImplicitFilter(64, **settings).fit(data.X).recommend(data.X_test, 10)
+        with threadpool_limits(1, "blas"):  # it threads over users, and warns of a BLAS that threads too
+            model = import_module("implicit.als").AlternatingLeastSquares(64, 30, 10, iterations=15, random_state=0)
+            model.fit(data.X, show_progress=False)
+            return model.recommend(data.X_test, data.X[data.X_test], 10)[0]
 
     return job
 
@@ -111,6 +125,10 @@ CLASSICAL = {
                          "surprise": _by_surprise},
                         Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 0.05),
                         fewest=20_000),
+    "clicks": Workload("64 factors of a million clicks, and each user's top ten", 10**6, data.clicks,
+                       _each(_top_ten, "implicit"),
+                       Measure(lambda lists, data: 1 - (lists == data.y_test[:, None]).any(axis=1).mean(), 0.01),
+                       fewest=30_000),
     "rules": Workload("Rules, 100,000 baskets of 500 items", 100_000, data.baskets, _each(_rules, "mlxtend"),
                       Measure(lambda rules, _: -np.log(len(rules)), 1e-3), fewest=10_000),
     "adaboost": Workload("AdaBoost, 50 stumps, 50,000 x 20", 50_000, lambda n: data.surface(n, 20, 0.5),

@@ -206,6 +206,16 @@ def ratings(n: int) -> Data:
     return _split(np.column_stack([user, item]), np.rint(3.5 + liking + rng.normal(size=len(user)) / 2).clip(1, 5))
 
 
+def clicks(n: int) -> Data:
+    """Who used what, thirty times for the average user. The test set is one more item of each user."""
+    rng, users, items = np.random.default_rng(1), n // 30, n // 120
+    user = np.append(np.arange(users), (rng.beta(1, 1.5, n) * users).astype(int))
+    favourite = rng.integers(items, size=(users, 2))[user, rng.integers(2, size=len(user))] // 200 * 200
+    item = (favourite + rng.geometric(0.02, len(user))) % items
+    table = sparse.csr_matrix((np.ones(n, np.float32), (user[users:], item[users:])), (users, items))
+    return Data(table, X_test=user[:users], y_test=item[:users])
+
+
 def baskets(n: int) -> Data:
     """A table of 500 items, in which each basket is a few of 200 bundles, each with some items missing."""
     rng, table = np.random.default_rng(1), np.zeros((n, 500), bool)

@@ -103,6 +103,7 @@ CASES = {
     "CategoricalHMM": Case(_symbols, 10_000, {"n_components": 4}),
     "CategoricalNB": Case(_codes, 100_000),
     "CollaborativeFilter": Case(_ratings, 40_000),
+    "ImplicitFilter": Case(_ratings, 40_000, {"n_factors": 16}),
     "ColumnTransformer": Case(data.customers, 200_000, _branches, "transform"),
     "DecisionTreeClassifier": Case(_classes, 20_000),
     "DecisionTreeRegressor": Case(_numbers, 20_000),

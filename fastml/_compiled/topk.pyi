@@ -1,2 +1,3 @@
+from fastml.reference.topk import largest_products as largest_products
 from fastml.reference.topk import nearest_rows as nearest_rows
 from fastml.reference.topk import vote as vote

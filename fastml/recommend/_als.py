@@ -67,6 +67,20 @@ def merge_repeats(users: Array, items: Array, values: Array, weights: Array | No
     return Observed(pairs // width, pairs % width, means, totals, weighted_sum((values - means[codes]) ** 2, weights))
 
 
+def balancing(user_gram: Array, item_gram: Array) -> tuple[Array, Array, float]:
+    """Of all factors with the product P Q', those with the least penalty are P A and Q B, the strongest first.
+
+    Returns A, B and the product's nuclear norm. Alternation alone would get there very slowly.
+    """
+    roots = []
+    for gram in (user_gram, item_gram):
+        values, vectors = np.linalg.eigh(gram)
+        roots.append(np.sqrt(values.clip(0))[:, None] * vectors.T)
+    left, singular, right = np.linalg.svd(roots[0] @ roots[1].T)
+    scales = np.where(singular > 1e-14 * singular[0], singular, np.inf) ** -0.5
+    return roots[1].T @ right.T * scales, roots[0].T @ left * scales, float(singular.sum())
+
+
 class Alternation:
     def __init__(self, users: Array, items: Array, values: Array, shape: tuple[int, int], shrinkage: float) -> None:
         self.users = users
@@ -101,19 +115,11 @@ class Alternation:
         return float(cost)
 
     def _balance(self) -> float:
-        """Of all factors with the product P Q', take those with the least penalty. Returns the product's nuclear norm.
-
-        Alternation alone would get there very slowly.
-        """
-        roots = []
-        for table in (self.P, self.Q):
-            values, vectors = np.linalg.eigh(table[:, :-1].T @ table[:, :-1])
-            roots.append(np.sqrt(values.clip(0))[:, None] * vectors.T)
-        left, singular, right = np.linalg.svd(roots[0] @ roots[1].T)
-        scales = np.where(singular > 1e-14 * singular[0], singular, np.inf) ** -0.5
-        self.P[:, :-1] = self.P[:, :-1] @ (roots[1].T @ right.T * scales)
-        self.Q[:, :-1] = self.Q[:, :-1] @ (roots[0].T @ left * scales)
-        return float(singular.sum())
+        P, Q = self.P[:, :-1], self.Q[:, :-1]
+        of_users, of_items, nuclear_norm = balancing(P.T @ P, Q.T @ Q)
+        P[:] = P @ of_users
+        Q[:] = Q @ of_items
+        return nuclear_norm
 
     def steps(self, alpha: float, tol: float) -> Iterator[Step]:
         cost = np.inf

@@ -6,31 +6,30 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels, serial_blas
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.driver import iterate
-from fastml._base.estimator import Estimator, fitting
-from fastml._base.input.features import as_matrix, unit_rows
+from fastml._base.estimator import fitting
+from fastml._base.input.features import as_matrix
+from fastml._base.input.ids import as_ids, places
 from fastml._base.input.targets import encode, real_targets, sample_weights
 from fastml._base.stats.moments import column_spread
 from fastml._typing import Array, Data, Seed
 from fastml.recommend._als import Alternation, merge_repeats
-from fastml.recommend._ids import alike, as_ids, id_columns, places
-
-MOST_FACTORS = 2000
+from fastml.recommend._base import Recommender, spliced
 
 
-class CollaborativeFilter(RegressorMixin, Estimator):
+class CollaborativeFilter(RegressorMixin, Recommender):
     """Predict a rating as mean + user's bias + item's bias + user's factors . item's factors.
 
     Alternating least squares minimises the squared errors of the observed ratings, plus ``alpha`` times the factors'
     squares, plus ``shrinkage`` times the biases' squares. With enough factors, that penalty is 2 ``alpha`` times the
-    nuclear norm of their product. An unknown user or item has no bias and no factors, so it gets the rest.
+    nuclear norm of their product. An unknown user or item has no bias and no factors, so it gets the rest,
+    and an unknown user is recommended the best-liked items.
 
-    The ratings must differ. A list of purchases or clicks, all rated alike, is refused.
+    The ratings must differ. Purchases or clicks, which are all rated alike, are for `ImplicitFilter`.
 
     Parameters
     ----------
@@ -77,15 +76,10 @@ class CollaborativeFilter(RegressorMixin, Estimator):
     (['Persuasion'], ['Aliens'])
     """
 
-    _rules: ClassVar = {
-        "n_factors": rules.Rule("1 to 2,000", lambda value: rules.integer(1).allows(value) and value <= MOST_FACTORS),
+    _rules: ClassVar = Recommender._rules | {
         "alpha": rules.one_of("auto") | rules.NON_NEGATIVE,
         "shrinkage": rules.NON_NEGATIVE,
         "clip": rules.FLAG,
-        "max_iter": rules.integer(1),
-        "tol": rules.NON_NEGATIVE,
-        "random_state": rules.SEED,
-        "verbose": rules.VERBOSE,
     }
 
     def __init__(
@@ -122,8 +116,7 @@ class CollaborativeFilter(RegressorMixin, Estimator):
             items = table.col.astype(np.intp)
             y = table.data
         else:
-            users, items = id_columns(X)
-            validate_data(self, X if hasattr(X, "columns") else np.empty((1, 2)), skip_check_array=True)
+            users, items = self._fitted_pairs(X)
         values = real_targets(y, len(users), several=False)
         weights = sample_weights(sample_weight, len(users))
         if weights is not None:
@@ -154,7 +147,7 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         if self._range[0] == self._range[1]:
             raise ValueError(
                 f"All ratings are equal to {values[0]:g} (n_samples={len(values)}), so they cannot rank the items. For "
-                "purchases or clicks, add pairs that did not occur with a rating of 0, or use association_rules."
+                "purchases or clicks, use ImplicitFilter."
             )
         self.mean_ = float(column_spread(values[:, None], weights).mean[0])
         users, items, values, weights, scatter = merge_repeats(users, items, values - self.mean_, weights)
@@ -195,72 +188,16 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         -------
         ndarray of shape (n_pairs,)
         """
-        check_is_fitted(self)
-        users, items = id_columns(X)
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        users, items = places(self.users_, users, "user"), places(self.items_, items, "item")
+        users, items = self._asked_pairs(X)
         products = kernels.ratings.pair_products(self.user_factors_, self.item_factors_, users, items)
         biases = self.user_bias_[users] * (users >= 0) + self.item_bias_[items] * (items >= 0)
         return self._clipped(self.mean_ + biases + products)
 
-    def _best(self, scores: Array, barred: Data, n: int) -> Array:
-        rules.integer(1).check("n", n)
-        allowed = np.delete(np.arange(len(scores)), barred)
-        if n < len(allowed):
-            allowed = np.sort(allowed[np.argpartition(-scores[allowed], n - 1)[:n]])
-        return np.asarray(allowed[np.argsort(-scores[allowed], kind="stable")])
+    def _tastes(self, users: Array, rows: Array) -> tuple[Array, Array]:
+        return self.user_factors_[rows] * (rows >= 0)[:, None], self.mean_ + self.item_bias_
 
-    def recommend(self, user: Any, n: int = 10, *, return_scores: bool = False) -> Any:
-        """The items that a user has not rated and should like most. An unknown user gets the best-liked.
-
-        Parameters
-        ----------
-        user : id
-        n : int, default=10
-        return_scores : bool, default=False
-
-        Returns
-        -------
-        items : ndarray of up to n ids, best first
-        ratings : ndarray
-            Their expected ratings, if ``return_scores``.
-        """
-        check_is_fitted(self)
-        (row,) = places(self.users_, as_ids([user], "user"), "user")
-        scores = self.mean_ + self.item_bias_
-        rated = self._rated[:0]
-        if row >= 0:
-            scores += self.user_bias_[row] + kernels.graphs.gather(self.item_factors_, self.user_factors_[row])
-            rated = self._rated[self._rated_starts[row] : self._rated_starts[row + 1]]
-        best = self._best(scores, rated, n)
-        return (self.items_[best], self._clipped(scores[best])) if return_scores else self.items_[best]
-
-    def similar_items(self, item: Any, n: int = 10, *, return_scores: bool = False) -> Any:
-        """The other items whose factors point most nearly the same way.
-
-        Parameters
-        ----------
-        item : id
-        n : int, default=10
-        return_scores : bool, default=False
-
-        Returns
-        -------
-        items : ndarray of up to n ids, most similar first
-        cosines : ndarray
-            If ``return_scores``.
-        """
-        check_is_fitted(self)
-        (row,) = places(self.items_, as_ids([item], "item"), "item")
-        if row < 0:
-            raise ValueError(f"The item {item!r} was not in the fit, so nothing is known to be like it.")
-        if not self.item_factors_[row].any():
-            raise ValueError(f"The factors of item {item!r} are all zero, so nothing is known to be like it.")
-        directions = unit_rows(self.item_factors_)
-        cosines = kernels.graphs.gather(directions, directions[row])
-        best = self._best(cosines, row, n)
-        return (self.items_[best], cosines[best]) if return_scores else self.items_[best]
+    def _reported(self, scores: Array, rows: Array) -> Array:
+        return self._clipped(scores + (self.user_bias_[rows] * (rows >= 0))[:, None])
 
     @fitting
     def add_user(self, user: Any, items: Data, ratings: Data) -> Self:
@@ -277,29 +214,15 @@ class CollaborativeFilter(RegressorMixin, Estimator):
         -------
         self
         """
-        check_is_fitted(self)
-        ids = as_ids([user], "user")
+        self._require_fitted()
         columns = places(self.items_, as_ids(items, "item"), "item")
         values = real_targets(ratings, len(columns), several=False) if len(columns) else np.empty(0)
         values = values[columns >= 0] - self.mean_
-        users, ids = alike(self.users_, ids)
-        columns = columns[columns >= 0].astype(np.int32)
-        known = places(self.users_, ids, "user")[0] >= 0
+        columns = columns[columns >= 0]
         table = np.column_stack([self.item_factors_[columns], self.item_bias_[columns]])
         penalties = np.append(np.full(table.shape[1] - 1, float(self.alpha_)), self.shrinkage)
         own = np.array([0, len(columns)], np.intp), np.arange(len(columns), dtype=np.int32), values
         found, _ = kernels.ratings.solve_factors(*own, None, table, penalties)
-        at = int(users.searchsorted(ids)[0])
-        starts = self._rated_starts
-
-        def spliced(array: Array, new: Data) -> Array:
-            return np.concatenate([array[:at], new, array[at + known :]])
-
-        self.users_ = spliced(users, ids)
-        self.user_factors_, self.user_bias_ = (
-            spliced(self.user_factors_, found[:, :-1]),
-            spliced(self.user_bias_, found[:, -1]),
-        )
-        self._rated = np.concatenate([self._rated[: starts[at]], columns, self._rated[starts[at + known] :]])
-        self._rated_starts = np.append(0, spliced(np.diff(starts), [len(columns)]).cumsum())
+        place = self._put_user(user, columns, found[:, :-1])
+        self.user_bias_ = spliced(self.user_bias_, place, found[:, -1])
         return self

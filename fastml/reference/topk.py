@@ -1,4 +1,4 @@
-"""Each query's nearest rows."""
+"""Each query's nearest rows, or those with which it has the largest products."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,36 @@ def nearest_rows(queries: Matrix, X: Matrix, count: int, cell_starts: Array, pro
     rows = distances.argsort(axis=1, kind="stable")[:, :count]
     distances = np.take_along_axis(distances, rows, axis=1)
     return distances, np.where(np.isfinite(distances), rows, -1)
+
+
+def _scores(queries: Array, X: Array, offsets: Array | None, spans: Array, barred: Array) -> Array:
+    """Minus infinity for a row that the query may not have."""
+    scores = dense(queries) @ dense(X).T + (0 if offsets is None else offsets)
+    for row, (start, stop) in zip(scores, spans, strict=True):
+        row[barred[start:stop]] = -np.inf
+    return np.asarray(scores)
+
+
+def _as_large(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    """Rows can tie, so those found are judged by their scores, and must be different rows."""
+    (scores, rows), best = compiled.result, expected.result[0]
+    sizes = abs(dense(given.queries)) @ abs(dense(given.X)).T + (0 if given.offsets is None else abs(given.offsets))
+    unit = epsilon(given.X) * (4 + np.sqrt(given.X.shape[1])) * sizes.max(axis=1, keepdims=True)
+    true = np.take_along_axis(_scores(given.queries, given.X, given.offsets, given.spans, given.barred), rows, axis=1)
+    yield Claim("scores", scores, best, unit)
+    yield Claim("rows' scores", np.where(rows < 0, -np.inf, true), scores, unit)
+    yield Claim("distinct rows", [len(set(some[some >= 0])) for some in rows], np.isfinite(best).sum(axis=1))
+
+
+@twin(_as_large)
+def largest_products(
+    queries: Array, X: Array, offsets: Array | None, count: int, spans: Array, barred: Array
+) -> tuple[Array, Array]:
+    """The scores, and the numbers, of each query's best rows by product plus offset, but for its span of ``barred``."""
+    scores = np.pad(_scores(queries, X, offsets, spans, barred), ((0, 0), (0, count)), constant_values=-np.inf)
+    rows = (-scores).argsort(axis=1, kind="stable")[:, :count]
+    scores = np.take_along_axis(scores, rows, axis=1)
+    return scores, np.where(np.isfinite(scores), rows, -1)
 
 
 def _same_shares(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:

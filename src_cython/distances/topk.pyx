@@ -1,6 +1,7 @@
-"""Each query's nearest rows. Queries lie across the lanes, rows stream past them, and each query keeps a heap.
+"""Each query's nearest rows, or those with which it has the largest products.
 
-A large search of every row goes by shortlists instead, for as long as rounded distances rule out nearly all rows.
+Queries lie across the lanes, rows stream past them, and each query keeps a heap. A large search of every row for the
+nearest goes by shortlists instead, for as long as rounded distances rule out nearly all rows.
 """
 
 import numpy as np
@@ -9,8 +10,9 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, sqrt
-from libc.string cimport memset
-from libcpp.algorithm cimport sort
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+from libcpp.algorithm cimport is_sorted, sort
 
 from fastml._compiled.enums cimport Formula
 from fastml._compiled.gram cimport (
@@ -26,12 +28,22 @@ from fastml._compiled.gram cimport (
     set_panel,
     trusted_share,
 )
-from fastml._compiled.rows cimport RowSubset, Rows, chosen, dense_distance, find_origin, view_any_rows, within
+from fastml._compiled.rows cimport (
+    RowSubset,
+    Rows,
+    chosen,
+    dense_distance,
+    find_origin,
+    or_null,
+    view_any_rows,
+    within,
+)
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.shortlists cimport Found, Sieve, make_sieves, sift, worth_sifting
 from fastml._compiled.simd cimport (
     Vec,
     ceil_div,
+    dot,
     lanes,
     less_bits,
     load,
@@ -83,30 +95,42 @@ cdef inline floating threshold_for(const Gram* gram, Py_ssize_t lane, double lim
     return (keep * (<const floating*>gram.panel_norms)[lane] - limit) / 2
 
 
+cdef inline Py_ssize_t list_hits(const Gram* gram, Py_ssize_t width, const floating* handicaps,
+                                 const floating* thresholds, unsigned* hits) noexcept nogil:
+    """List the products that, less their rows' handicaps, reach their queries' thresholds, and return the count.
+
+    A hit is a vector's place among the products, then a bit for each lane. A query's hits come in the order of rows.
+    """
+    cdef const floating* products = <const floating*>gram.products
+    cdef Py_ssize_t i, v, place, count = 0, step = lanes(thresholds)
+    cdef unsigned passed, live
+    cdef Vec[floating] threshold
+    for v in range(ceil_div(width, step)):  # without branches, since hits come at random
+        threshold = load(thresholds + v * step)
+        live = (1 << min(step, width - v * step)) - 1
+        for i in range(gram.block.count):
+            place = i * SPAN + v * step
+            passed = live & ~less_bits(load(products + place) - splat(<floating>handicaps[i]), threshold)
+            hits[count] = place << 16 | passed
+            count += passed != 0
+    return count
+
+
 cdef inline void filter_span(const Gram* gram, Py_ssize_t first, Py_ssize_t width, Py_ssize_t k, Found* heaps,
                              floating* thresholds, floating keep) noexcept nogil:
     """Admit the rows whose products pass their queries' thresholds. Query q's heap is at heaps + q k."""
-    cdef unsigned hits[BLOCK_ROWS * SPAN]  # a place among the products, then a bit for each lane
+    cdef unsigned hits[BLOCK_ROWS * SPAN]
     cdef const floating* products = <const floating*>gram.products
     cdef const floating* norms = <const floating*>gram.block_norms
-    cdef Py_ssize_t i, v, hit, place, lane, count = 0, step = lanes(thresholds)
-    cdef unsigned passed, live
-    cdef Vec[floating] threshold
+    cdef Py_ssize_t i, hit, place, lane
+    cdef unsigned passed
     cdef floating halves[BLOCK_ROWS]
     cdef floating both, distance
     cdef double farthest
     cdef Found* heap
     for i in range(gram.block.count):
         halves[i] = keep * norms[i] / 2
-    for v in range(ceil_div(width, step)):  # without branches, since hits come at random
-        threshold = load(thresholds + first + v * step)
-        live = (1 << min(step, width - v * step)) - 1
-        for i in range(gram.block.count):
-            place = i * SPAN + v * step
-            passed = live & ~less_bits(load(products + place) - splat(<floating>halves[i]), threshold)
-            hits[count] = place << 16 | passed
-            count += passed != 0
-    for hit in range(count):
+    for hit in range(list_hits(gram, width, &halves[0], thresholds + first, hits)):
         passed = hits[hit] & 0xffff
         while passed:
             place = (hits[hit] >> 16) + lowest_bit(passed)
@@ -261,6 +285,141 @@ def nearest_rows(queries, X, Py_ssize_t count, const Py_ssize_t[::1] cell_starts
     else:
         run(&search, <const double*>NULL, arena)
     return distances.base, indices.base
+
+
+cdef struct Ranking:
+    Rows queries, rows
+    const void* offsets  # or NULL
+    const Py_ssize_t* spans  # (queries, 2): where each query's barred rows start and stop in `barred`
+    const int32_t* barred
+    Py_ssize_t k, chunk
+    double* scores
+    Py_ssize_t* indices
+
+
+cdef struct Contest:
+    # One query's best rows so far, with minus the score as the distance.
+    Found* heap
+    const int32_t* barred  # in order, from the last row that was entered, and ended by one beyond all rows
+
+
+cdef inline double enter(Contest* contest, Py_ssize_t k, double score, Py_ssize_t row) noexcept nogil:
+    """Rows must come in order. Returns the score that the next must beat."""
+    if -score < contest.heap.first:
+        while contest.barred[0] < row:
+            contest.barred += 1
+        if contest.barred[0] != row:
+            replace_farthest(contest.heap, k, -score, row)
+    return -contest.heap.first
+
+
+cdef void rank_panel(const Ranking* ranking, Gram* gram, RowSubset queries, Contest* contests, floating* products,
+                     InterruptCheck interrupt) noexcept nogil:
+    cdef unsigned hits[BLOCK_ROWS * SPAN]
+    cdef floating thresholds[PANEL]
+    cdef floating handicaps[BLOCK_ROWS]
+    cdef const floating* offsets = <const floating*>ranking.offsets
+    cdef Py_ssize_t i, block, span, first, width, hit, place, lane, k = ranking.k, d = ranking.rows.d
+    cdef unsigned passed
+    if ranking.queries.n <= FEW:
+        for lane in range(queries.count):
+            for i in range(ranking.rows.n):
+                enter(contests + lane, k, (offsets[i] if offsets else 0) + dot(
+                    <const floating*>ranking.rows.values + i * d,
+                    <const floating*>ranking.queries.values + chosen(queries, lane) * d, d), i)
+        return
+    set_panel(gram, queries, products)
+    for i in range(PANEL):
+        thresholds[i] = -INFINITY
+    for block in range(ceil_div(ranking.rows.n, BLOCK_ROWS)):
+        if block % 16 == 15 and interrupt.stopped():
+            return
+        set_block(gram, within(RowSubset(NULL, 0, ranking.rows.n), block * BLOCK_ROWS, BLOCK_ROWS), products)
+        for i in range(gram.block.count):
+            handicaps[i] = -offsets[gram.block.first + i] if offsets else 0
+        for span in range(ceil_div(queries.count, SPAN)):
+            first = span * SPAN
+            width = min(<Py_ssize_t>SPAN, queries.count - first)
+            find_products(gram, 0, gram.block.count, first, width, products)
+            for hit in range(list_hits(gram, width, &handicaps[0], &thresholds[first], hits)):
+                passed = hits[hit] & 0xffff
+                while passed:
+                    place = (hits[hit] >> 16) + lowest_bit(passed)
+                    passed &= passed - 1
+                    i = <size_t>place // SPAN
+                    lane = first + <size_t>place % SPAN
+                    thresholds[lane] = enter(contests + lane, k, products[place] - handicaps[i], gram.block.first + i)
+
+
+cdef void rank_chunk(const Ranking* ranking, Py_ssize_t top, Gram* gram, Found* found, int32_t* barred,
+                     floating* products, InterruptCheck interrupt) noexcept nogil:
+    cdef Contest contests[PANEL]
+    cdef Py_ssize_t i, length, k = ranking.k, count = min(ranking.chunk, ranking.queries.n - top)
+    cdef const Py_ssize_t* spans = ranking.spans + 2 * top
+    for i in range(count * k):
+        found[i].first, found[i].second = INFINITY, -1
+    for i in range(count):
+        length = spans[2 * i + 1] - spans[2 * i]
+        if length:
+            memcpy(barred, ranking.barred + spans[2 * i], length * sizeof(int32_t))
+        if not is_sorted(barred, barred + length):
+            sort(barred, barred + length)
+        barred[length] = ranking.rows.n
+        contests[i] = Contest(found + i * k, barred)
+        barred += length + 1
+    rank_panel(ranking, gram, RowSubset(NULL, top, count), contests, products, interrupt)
+    for i in range(count):
+        sort(found + i * k, found + (i + 1) * k)
+    for i in range(count * k):
+        ranking.scores[top * k + i] = -found[i].first
+        ranking.indices[top * k + i] = found[i].second
+
+
+def largest_products(const floating[:, ::1] queries, const floating[:, ::1] X, const floating[::1] offsets,
+                     Py_ssize_t count, const Py_ssize_t[:, ::1] spans, const int32_t[::1] barred):
+    """The scores, and the numbers, of each query's `count` best rows of X, best first and the earlier in a tie.
+
+    A row's score is its product with the query, plus its offset if there are any. Query i may not have the rows
+    barred[spans[i, 0] : spans[i, 1]]. If too few are left, the rest are -1 with a score of minus infinity.
+    """
+    cdef Py_ssize_t i, chunk, n = len(queries)
+    if not (n and 0 < len(X) < 2**31 and queries.shape[1] == X.shape[1] > 0 and count > 0
+            and (offsets is None or len(offsets) == len(X)) and len(spans) == n and spans.shape[1] == 2):
+        raise ValueError("the queries, the offsets and the spans must match X and each other, for a positive count")
+    cdef Arena arena = Arena()
+    cdef Ranking ranking
+    view_any_rows(&ranking.queries, np.asarray(queries), arena.blocks)
+    view_any_rows(&ranking.rows, np.asarray(X), arena.blocks)
+    ranking.offsets = or_null(offsets)
+    ranking.spans = &spans[0, 0]
+    ranking.barred = NULL
+    if len(barred):
+        ranking.barred = &barred[0]
+    ranking.k = count
+    ranking.chunk = min(round_up(ceil_div(n, CHUNKS), 16), <Py_ssize_t>PANEL, n)
+    cdef Kernel kernel = Kernel(Formula.LINEAR, 0, 0, 0)
+    cdef floating* origin = <floating*>arena.zeros(padded(&X[0, 0], X.shape[1]), sizeof(floating))
+    cdef int threads = team_size(entry_cycles(kernel, &ranking.rows, origin) * n * len(X), ceil_div(n, ranking.chunk))
+    cdef Gram* grams = make_grams(threads, kernel, &ranking.rows, &ranking.queries, origin, ranking.chunk, arena)
+    ranking.chunk = min(ranking.chunk, grams.capacity)
+    cdef Py_ssize_t listed = 0, most_listed = 0, kept = ranking.chunk * count
+    for i in range(n):
+        if not 0 <= spans[i, 0] <= spans[i, 1] <= barred.shape[0]:
+            raise ValueError("each span must lie within the barred rows")
+        listed = (listed if i % ranking.chunk else 0) + spans[i, 1] - spans[i, 0] + 1
+        most_listed = max(most_listed, listed)
+    cdef double[:, ::1] scores = np.empty((n, count))
+    cdef Py_ssize_t[:, ::1] indices = np.empty((n, count), np.intp)
+    ranking.scores, ranking.indices = &scores[0, 0], &indices[0, 0]
+    cdef Found* found = <Found*>arena.take(threads * kept, sizeof(Found))
+    cdef int32_t* lists = <int32_t*>arena.take(threads * most_listed, sizeof(int32_t))
+    cdef InterruptCheck interrupt = InterruptCheck()
+    for chunk in prange(ceil_div(n, ranking.chunk), nogil=True, num_threads=threads, schedule="dynamic"):
+        if not interrupt.stopped():
+            rank_chunk(&ranking, chunk * ranking.chunk, grams + threadid(), found + threadid() * kept,
+                       lists + threadid() * most_listed, <floating*>grams[threadid()].products, interrupt)
+    interrupt.check()
+    return scores.base, indices.base
 
 
 def vote(const Py_ssize_t[:, :] found, const double[:, :] values, bint inverse, const Py_ssize_t[::1] codes,

@@ -14,7 +14,8 @@ NAMES = sorted(name for name, one in vars(fastml).items() if isinstance(one, typ
 NAMES.remove("GroupedEstimator")  # every call needs its groups, so tests/grouped has these tests
 METHODS = ["predict", "predict_proba", "decision_function", "transform", "score_samples", "kneighbors"]
 CENTERS = [[4.3, 2, 2, 2], [2, 4.1, 2, 2], [2, 2, 4.2, 2]]
-CATEGORICAL = {"CategoricalNB", "CategoricalHMM", "CollaborativeFilter", "OneHotEncoder", "OrdinalEncoder"}
+RECOMMENDERS = ["CollaborativeFilter", "ImplicitFilter"]
+CATEGORICAL = {"CategoricalNB", "CategoricalHMM", *RECOMMENDERS, "OneHotEncoder", "OrdinalEncoder"}
 FORESTS = ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]
 TREES = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
 TIGHT = {"tol": 1e-9}
@@ -40,6 +41,7 @@ SETTINGS = {
     "SpectralClustering": {"n_clusters": 3},
     "LocallyWeightedRegression": {"span": 0.5},
     "CollaborativeFilter": {"n_factors": 2, "alpha": 3, "tol": 1e-13, "max_iter": 1000},
+    "ImplicitFilter": {"n_factors": 2, "max_iter": 5},
     **{name: {"n_estimators": 3} for name in [*FORESTS, "IsolationForest"]},
     **{
         f"HistGradientBoosting{kind}": {"max_iter": 5, "min_samples_leaf": 1, "max_depth": 2}
@@ -72,7 +74,7 @@ def data(name, seed, n=120):
     X = np.round(4096 * abs(2 + 2 * np.eye(3, 4)[classes] + rng.normal(size=(n, 4)) + rng.normal(size=(n, 1)))) / 4096
     y = classes if is_classifier(make(name)) else 1 + X[:, 0] + np.round(64 * rng.random(n)) / 64
     if name in CATEGORICAL:
-        X = np.floor(X)[:, : {"CategoricalHMM": 1, "CollaborativeFilter": 2}.get(name)]
+        X = np.floor(X)[:, : {"CategoricalHMM": 1, **dict.fromkeys(RECOMMENDERS, 2)}.get(name)]
     return X - 2 * (name == "BernoulliNB"), None if name.endswith("HMM") else y
 
 

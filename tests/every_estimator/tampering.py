@@ -15,7 +15,7 @@ from tests.every_estimator.catalogue import METHODS, NAMES, data, fit
 
 DENSE_ONLY = {
     *["CollaborativeFilter", "KMedians", "NonlinearRegression", "StandardScaler", "MinMaxScaler", "OneHotEncoder"],
-    *["OrdinalEncoder", "ColumnTransformer", "Pipeline"],
+    *["ImplicitFilter", "OrdinalEncoder", "ColumnTransformer", "Pipeline"],
     *["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"],
 }
 
@@ -50,6 +50,7 @@ def uses(model, X, y):
     yield lambda: model.inverse_transform(X[:, :2])
     yield lambda: model.score(X, y)
     yield lambda: cost_function(model, X, y)(parameters(model))
+    yield lambda: model.recommend(X[:9, 0])
     yield lambda: (model.recommend(X[0, 0]), model.add_user(99, X[:3, 1], y[:3]), model.similar_items(X[0, 1]))
 
 

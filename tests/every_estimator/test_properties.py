@@ -96,6 +96,8 @@ def test_threads_give_the_same_bits(name, request):
     X, y = data(name, 0, rows)
     if name in LAZY:  # SciPy's k-d tree would search fewer columns
         X = np.tile(X, 1 if name == "LocallyWeightedRegression" else 5)
+    if name == "ImplicitFilter":  # a thread takes a band of users
+        X += 10 * np.random.default_rng(0).integers(9, size=X.shape)
     found, teams = [], []
     for threads in (1, 2):
         before = runtime.team_count()

@@ -78,6 +78,22 @@ def test_recommendations_are_the_best_unrated_and_two_ratings_do_not_top_them(ra
     assert np.mean([model.recommend(user, 1) == 80 for user in range(120)]) < 0.05  # those most like its two raters
 
 
+def test_many_users_get_what_each_would_alone(ratings, rng):
+    X, y = ratings
+    order, users = rng.permutation(len(y)), [*range(119, -1, -1), 999, 7]
+    model = CollaborativeFilter(random_state=0).fit(X[order], y[order])
+    table, scores = model.recommend(users, 5, return_scores=True)
+    assert_array_equal(table, [model.recommend(user=user, n=5) for user in users])
+    assert_allclose(scores.ravel(), model.predict(np.column_stack([np.repeat(users, 5), table.ravel()])))
+
+
+def test_a_tuple_is_one_user_where_the_ids_are_tuples():
+    pairs = pd.DataFrame({"user": [("uk", 1), ("uk", 1), ("us", 1)], "item": [1, 2, 3]})
+    model = CollaborativeFilter(random_state=0).fit(pairs, [1, 2, 3])
+    assert model.recommend(("uk", 1)).tolist() == [3]
+    assert model.recommend([("uk", 1)], 1).tolist() == [[3]]
+
+
 def test_a_new_user_with_a_known_users_ratings_is_that_user(ratings):
     X, y = ratings
     model, own = CollaborativeFilter(tol=1e-12, max_iter=2000, random_state=0).fit(X, y), X[:, 0] == 9
@@ -107,7 +123,7 @@ def test_an_items_twin_is_the_most_similar(ratings):
         (lambda model: model.fit([[1, 1]], [np.nan]), "y contains NaN"),
         (lambda model: model.fit([[1, 1], [1, 3]], [3, 4]).predict([["1", 1]]), "were like 1 in the fit; got '1'"),
         (lambda model: model.fit([[1, 1], [1, 3]], [3, 4]).similar_items(2), "2 was not in the fit"),
-        (lambda model: model.fit([[1, 1], [2, 3]], [1, 1]), "All ratings are equal to 1"),
+        (lambda model: model.fit([[1, 1], [2, 3]], [1, 1]), "All ratings are equal to 1.*use ImplicitFilter"),
         (lambda model: model.fit(sparse.csr_array(np.eye(3, dtype=bool))), "All ratings are equal"),
         (lambda model: model.fit([[1, 1], [2, 3], [2, 1]], [1, 1, 5], [1, 1, 0]), "All ratings are equal"),
         (lambda model: model.fit([[1, 1], [2, 3]], [1e-170, 2e-170]), "too small"),

@@ -45,7 +45,7 @@ SETTINGS = {
     "CategoricalHMM": {"n_components": 2, "random_state": 0},
     "SpectralClustering": {"n_clusters": 3},
     "NearestNeighbors": {"algorithm": "ivf"},
-    "CollaborativeFilter": {"n_factors": 2, "random_state": 0},
+    **{name: {"n_factors": 2, "random_state": 0} for name in ["CollaborativeFilter", "ImplicitFilter"]},
     "StepwiseSelector": {"scoring": "neg_mean_squared_error"},
     "GroupedEstimator": {"estimator": fastml.LogisticRegression(), "by": "shop"},
     "LinearSVC": {"C": 0.1},
@@ -69,7 +69,7 @@ METHODS = ["predict", "predict_proba", "decision_function", "transform", "kneigh
 def features(name):
     if name == "GroupedEstimator":
         return pd.DataFrame(X, columns=list("abcd")).assign(shop=["north", "south"] * 25)
-    if name == "CollaborativeFilter":
+    if name in ("CollaborativeFilter", "ImplicitFilter"):
         return np.column_stack(np.divmod(np.arange(50), 7))
     if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM", "OneHotEncoder", "OrdinalEncoder"):
         return np.floor(X + 3)[:, : 1 if name == "CategoricalHMM" else None]

@@ -23,6 +23,15 @@ def _(case: Case) -> None:
         kernels.topk.nearest_rows(queries, X, case.k, _starts(case, cells, case.n), probes)
 
 
+@exercises("topk.largest_products")
+def _(case: Case) -> None:
+    X = case.normal(case.n, case.d)
+    barred = case.random.integers(case.n, size=2 * case.n, dtype=np.int32)
+    for queries, offsets in [(2, case.normal(case.n)), (min(2 * case.k + 1, 300), None), (19, case.normal(case.n))]:
+        spans = np.sort(case.random.integers(len(barred) + 1, size=(queries, 2), dtype=np.intp))
+        kernels.topk.largest_products(case.normal(queries, case.d), X, offsets, case.k, spans, barred)
+
+
 @exercises("topk.vote")
 def _(case: Case) -> None:
     found = case.random.integers(case.n, size=(case.d, 9), dtype=np.intp)[:, :7]
@@ -53,9 +62,20 @@ def _(case: Case) -> None:
         kernels.ratings.solve_factors(*ratings, weights, normal(size=(case.k, size)), 0.1 + case.random.random(size))
 
 
+@exercises("ratings.refine_factors")
+def _(case: Case) -> None:
+    size = min(case.d, 140)
+    weights = (1 + 3 * case.weights()).astype(case.dtype)
+    for count, reduction in [(3, 0), (27, 0.1)]:
+        bases = case.normal(2, size, size) / size
+        feedback = _starts(case, count, case.n), case.labels(), weights
+        table, rows = case.normal(case.k, size), case.normal(count, size)
+        kernels.ratings.refine_factors(*feedback, table, bases[0], rows, bases[1], reduction)
+
+
 @exercises("ratings.pair_products")
 def _(case: Case) -> None:
-    P, Q = case.random.normal(size=(2, case.k, case.d))
+    P, Q = case.normal(2, case.k, case.d)
     kernels.ratings.pair_products(P, Q, *case.random.integers(-1, case.k + 1, (2, case.n), np.intp))
 
 
