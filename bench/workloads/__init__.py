@@ -5,6 +5,7 @@ from bench.workloads.core import HEADLINE, LINEAR, SPREAD
 from bench.workloads.estimators import ESTIMATORS
 from bench.workloads.groups import MANY
 from bench.workloads.probabilistic import PROBABILISTIC
+from bench.workloads.reports import REPORTS
 from bench.workloads.searches import SEARCHES
 from bench.workloads.tables import TABLES
 from bench.workloads.terms import Workload
@@ -15,6 +16,7 @@ GROUPS = {
     "probabilistic": PROBABILISTIC,
     "classical": CLASSICAL,
     "tables": TABLES,
+    "reports": REPORTS,
     "searches": SEARCHES,
     "groups": MANY,
     "spread": SPREAD,

@@ -41,6 +41,13 @@ def _spam() -> Data:
     return _scaled(table.drop(columns="type"), (table["type"] == "spam").astype(int))
 
 
+def motor_policies(n: int) -> Data:
+    """Belgian motor policies of 1997 (CASdatasets; Dutang and Charpentier): n rows, spread over the file."""
+    table = _read("beMTPL97.csv.gz")
+    table = table.iloc[np.linspace(0, len(table) - 1, n).astype(int)].reset_index(drop=True)
+    return Data(table.assign(log_exposure=np.log(table["expo"])))
+
+
 def _housing() -> Data:
     """California housing (Pace and Barry; StatLib), with prices in units of $100,000."""
     table = _read("cal_housing.data.gz", header=None).to_numpy()

@@ -21,9 +21,10 @@ from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.chunked_objective import objective_of
 from fastml._solvers.glm.families import half_deviance, inverse_link, negative_binomial, out_of_range
 from fastml._solvers.glm.likelihood import has_no_maximum, with_statistics
-from fastml._solvers.glm.minimize import solve
+from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
 from fastml._solvers.glm.newton import Control, Fit
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
+from fastml._solvers.inference.limit import receded_start
 from fastml._solvers.inference.overdispersion import fit_overdispersion, overdispersion_error
 from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
@@ -181,6 +182,7 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
         self.learning_rate = learning_rate
 
     def _from_format_1(self, state: dict[str, Any]) -> None:
+        super()._from_format_1(state)
         state["weight_type"] = "frequency"
         if "family" in state:
             state["overdispersion"] = None
@@ -260,7 +262,8 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
     def _fit_objectives(self, objectives: list[BaseObjective], starts: Sequence[Array | Point] | None) -> list[Fit]:
         (objective,) = objectives
         penalty = self._penalty(objective)
-        fit = solve(objective, penalty, control_of(self), starts[0] if starts else None)
+        receded = None if starts or any(penalty) or self.solver in TEXTBOOK_SOLVERS else receded_start(objective)
+        fit = solve(objective, penalty, control_of(self), starts[0] if starts else receded)
         variance_weights = self.weight_type == "variance"
         if self._estimates_overdispersion:
             objective, fit, self.overdispersion_ = fit_overdispersion(
@@ -268,6 +271,8 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
             )
         elif self.family == "negative_binomial" and self.overdispersion is not None:
             self.overdispersion_ = float(self.overdispersion)
+        if receded is not None:
+            fit = fit._replace(runaway=True)
         fit, statistics = with_statistics(objective, penalty, fit, variance_weights)
         if self._estimates_overdispersion and isinstance(statistics, FitStatistics):
             error = overdispersion_error(objective, fit.W, variance_weights)

@@ -83,7 +83,7 @@ def _summary(
     objective, W = model._fitted_objective(rows, **which)
     assert isinstance(objective, Objective)
     variance_weights = getattr(model, "weight_type", "frequency") == "variance"
-    robust = robust_errors(objective, objective.from_raw(W), fit, request.cov_type, clusters, variance_weights)
+    robust = robust_errors(objective, W, fit, request.cov_type, clusters, variance_weights)
     return summarise(title, names, fit, level, robust)
 
 

@@ -129,6 +129,17 @@ def test_weights_are_repeated_rows_in_any_storage_and_units(model, y, kind):
     assert_allclose(moved.reshape(-1, 4)[:, 1:] * units, expected.reshape(-1, 4)[:, 1:], rtol=1e-6)
 
 
+@pytest.mark.parametrize("y", [LABELS % 2, LABELS])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_clusters_of_one_sparse_row_give_hc1(y, dtype):
+    model = LogisticRegression(C=np.inf)
+    with fastml.config(backend="checked"):
+        found = robust(model, "cluster", sparse.csr_array(X.astype(dtype)), y, np.arange(N))
+        expected = robust(model, "cluster", X.astype(dtype), y, np.arange(N))
+    assert_allclose(found.standard_errors, expected.standard_errors, rtol=1e-6)
+    assert_allclose(found.standard_errors, robust(model, "HC1", X, y).standard_errors, rtol=1e-6)
+
+
 def test_class_weights_count_as_sample_weights():
     y = LABELS % 2
     found = robust(LogisticRegression(C=np.inf, class_weight={0: 1, 1: 3}), "HC3", X, y)

@@ -71,5 +71,9 @@ def cholesky_factor(H: Array) -> Array | None:
     return R * lengths if reciprocal_condition >= LEAST_RECIPROCAL_CONDITION else None
 
 
+def submatrix(H: Array, places: Array) -> Array:
+    return H.take(places, axis=0).take(places, axis=1)
+
+
 def _or_ones(lengths: Array) -> Array:
     return np.where(lengths > 0, lengths, 1)

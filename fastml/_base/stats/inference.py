@@ -154,6 +154,14 @@ class UnscaledVariances(NamedTuple):
     aliased: Array | None = None  # which terms have dependent columns
 
 
+class Recession(NamedTuple):
+    """Enough to make the limiting model again, from the rows of a fit that has no maximum."""
+
+    origin: Array  # of the columns, about which the other two are given
+    direction: Array  # along which the likelihood rises for ever
+    basis: Array  # the parameters that are independent on the rows that remain
+
+
 class RobustErrors(NamedTuple):
     cov_type: str
     variances: Array
@@ -166,14 +174,14 @@ class FitStatistics(NamedTuple):
     coefficients: Array  # with the intercept first
     goodness: GoodnessOfFit
     unscaled: UnscaledVariances
-    negligible: float = 0  # if some rows are separated, a bound on their curvatures
+    recession: Recession | None = None  # if some rows are separated
 
     @property
     def rank(self) -> int:
         return len(self.coefficients) - self.unscaled.dependent
 
     def to_state(self) -> dict[str, Any]:
-        own = {"coefficients": self.coefficients, "negligible": self.negligible}
+        own = {"coefficients": self.coefficients, "recession": self.recession and tuple(self.recession)}
         return own | self.goodness._asdict() | self.unscaled._asdict()
 
     @classmethod
@@ -183,7 +191,8 @@ class FitStatistics(NamedTuple):
             return NoStatistics(state["refusal"])
         goodness = GoodnessOfFit(**{name: state[name] for name in GoodnessOfFit._fields if name in state})
         unscaled = UnscaledVariances(**{name: state[name] for name in UnscaledVariances._fields if name in state})
-        return cls(state["coefficients"], goodness, unscaled, state.get("negligible", 0))
+        recession = Recession(*state["recession"]) if state.get("recession") else None
+        return cls(state["coefficients"], goodness, unscaled, recession)
 
 
 class NoStatistics(NamedTuple):

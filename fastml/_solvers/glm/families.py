@@ -70,10 +70,8 @@ def is_canonical(loss: Loss) -> bool:
 
 
 def slopes_and_curvatures(y: Array, scores: Array, loss: Loss) -> tuple[Array, Array]:
-    """Each row's first and second derivative in its score. The kernel's curvature is Fisher's where this may be < 0."""
+    """Each row's derivatives in its score, under a link that is not canonical. The kernel's are never concave."""
     mean = inverse_link(scores, loss.link)
-    if loss.family == Family.BERNOULLI:
-        return mean - y, variance(mean, loss)
     if loss.family == Family.NEGATIVE_BINOMIAL:
         spread = 1 + loss.shape * mean
         return (mean - y) / spread, mean * (1 + loss.shape * y) / spread**2
@@ -81,9 +79,7 @@ def slopes_and_curvatures(y: Array, scores: Array, loss: Loss) -> tuple[Array, A
     sign = -1 if loss.link == Link.INVERSE else 1
     excess = link_power - loss.shape
     factor = mean**excess  # the size of the mean's slope, over the variance
-    curvatures = factor * mean**link_power
-    if excess:
-        curvatures += excess * (mean - y) * factor * mean ** (link_power - 1)
+    curvatures = factor * (mean**link_power + excess * (mean - y) * mean ** (link_power - 1))
     return sign * (mean - y) * factor, curvatures
 
 

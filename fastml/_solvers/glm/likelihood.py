@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import betaln, entr, gammaln, xlogy
 
 from fastml._backend import kernels
-from fastml._base.stats.estimable import Dependence, cholesky_factor
+from fastml._base.stats.estimable import Dependence, cholesky_factor, submatrix
 from fastml._base.stats.inference import (
     DEPENDENT,
     FitStatistics,
     GoodnessOfFit,
     NoStatistics,
+    Recession,
     estimable_variances,
     gaussian_goodness,
 )
@@ -19,7 +20,7 @@ from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.families import inverse_link, observation_count, split_weights, variance
 from fastml._solvers.glm.newton import Fit, can_factorise
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
-from fastml._solvers.inference.limit import Limit, Parameters, fisher_point, limit_of, remaining
+from fastml._solvers.inference.limit import CONVERGED, Limit, Parameters, altered, limit_of, remaining, scores_of
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family
 from fastml._typing import Array
@@ -27,23 +28,17 @@ from fastml._typing import Array
 PENALISED = NoStatistics("a penalty biases the coefficients, so their tests would mislead. Fit without one.")
 TOO_WIDE = NoStatistics("it has too many parameters for the fit to have formed their Hessian. Use solver='newton'.")
 SEPARABLE = NoStatistics("its likelihood has no maximum, since some rows can be fitted perfectly.")
-CONVERGED = 2e-8  # of the loss: the squared Newton decrement at which the default tolerance ends a fit
 SETTLED = 1e-7  # of a standard error: a shorter step changes no printed digit of a summary
 MOST_REFINEMENTS = 10  # one is usual; scoring under a link that is not canonical gains only a digit or two from each
-RECEDED = 10  # a margin on the last decrement, as a bound on a separated row's curvature
-UNSEEN = 1e-11  # of the loss or of all the curvature: a Newton step may not see a row that has less
-SMALL_PIVOT = 1e-9  # of its diagonal entry in the information; such unseen rows leave a smaller one
+SMALL_PIVOT = (
+    1e-9  # of its diagonal entry in the information; rows too slight for a Newton step to see leave a smaller one
+)
 
 
-class RowSums(NamedTuple):
-    """Weighted sums over the rows, at the optimum."""
-
-    observations: float
+class Optimum(NamedTuple):
+    W: Array
     loss: float
-    gradient: Array
-    information: Array  # Fisher's
-    saturated: float  # the saturated model's log-likelihood, less any terms in the dispersion
-    pearson: float  # Pearson's chi-squared; 0 for labels, whose spread says nothing of a dispersion
+    dependence: Dependence
 
 
 def _saturated(y: Array, weights: Array | None, loss: Loss, variance_weights: bool) -> float:
@@ -69,21 +64,29 @@ def _present(values: Array, weights: Array | None) -> Array:
     return values if weights is None else values[weights > 0]
 
 
-def _row_sums(objective: Objective, W: Array, direction: Array | None, variance_weights: bool) -> tuple[object, ...]:
-    """The fields of ``RowSums``, as a plain tuple for the chunks to add up."""
+def _newton_sums(objective: Objective, W: Array, direction: Array | None) -> tuple[float, Array, Array]:
+    """The loss, its gradient and Fisher's information, on the rows that remain."""
     objective = remaining(objective, direction)
-    loss = objective.loss
-    point, scores = fisher_point(objective, W)
-    observations = observation_count(objective.weights, len(scores), variance_weights)
-    saturated = pearson = 0.0
-    if observations and loss.family != Family.MULTINOMIAL:
-        y = _present(objective.y, objective.weights)
-        if loss.family != Family.BERNOULLI or ((y > 0) & (y < 1)).any():
-            weights = None if objective.weights is None else _present(objective.weights, objective.weights)
-            mean = inverse_link(_present(scores[:, 0], objective.weights), loss.link)
-            saturated = _saturated(y, weights, loss, variance_weights)
-            pearson = weighted_sum((y - mean) ** 2 / variance(mean, loss).clip(np.finfo(float).tiny), weights)
-    return observations, point.loss, point.gradient, objective.hessian(point), saturated, pearson
+    point = altered(objective, loss=objective.loss._replace(expected=True)).evaluate(W)
+    return point.loss, point.gradient, objective.hessian(point)
+
+
+def _goodness_sums(
+    objective: Objective, W: Array, direction: Array | None, variance_weights: bool
+) -> tuple[float, float, float]:
+    """On the rows that remain: their number; the saturated log-likelihood, less its terms in any dispersion; and
+    Pearson's chi-squared, which is 0 for labels, since their spread says nothing of a dispersion."""
+    objective = remaining(objective, direction)
+    y, weights, loss = objective.y, objective.weights, objective.loss
+    n = observation_count(weights, len(y), variance_weights)
+    is_labels = loss.family == Family.MULTINOMIAL or (loss.family == Family.BERNOULLI and not (y * (1 - y)).any())
+    if is_labels or not n:
+        return n, 0.0, 0.0
+    mean = inverse_link(_present(scores_of(objective, W)[:, 0], weights), loss.link)
+    y = _present(y, weights)
+    weights = None if weights is None else _present(weights, weights)
+    pearson = weighted_sum((y - mean) ** 2 / variance(mean, loss).clip(np.finfo(float).tiny), weights)
+    return n, _saturated(y, weights, loss, variance_weights), pearson
 
 
 def _gamma_terms(objective: Objective, shape: float, variance_weights: bool) -> float:
@@ -98,23 +101,26 @@ def _has_free_dispersion(loss: Loss) -> bool:
     return loss.family == Family.TWEEDIE and loss.shape != 1
 
 
-def _goodness(objective: BaseObjective, sums: RowSums, parameters: int, variance_weights: bool) -> GoodnessOfFit:
+def _goodness(
+    objective: BaseObjective, optimum: Optimum, direction: Array | None, variance_weights: bool
+) -> GoodnessOfFit:
     """The loss is minus the log-likelihood for classes, and otherwise half the deviance."""
-    n = sums.observations
+    W, loss, dependence = optimum
+    n, saturated, pearson = objective.total(_goodness_sums, W, direction, variance_weights)
+    rank = len(dependence.basis)
     family, _, power, _ = objective.loss
-    deviance = 2 * sums.loss
     if family in (Family.BERNOULLI, Family.MULTINOMIAL):
-        return GoodnessOfFit(n, deviance + 2 * sums.saturated, 1.0, -sums.loss, "z", sums.pearson or None)
+        return GoodnessOfFit(n, 2 * (loss + saturated), 1.0, -loss, "z", pearson or None)
     if not _has_free_dispersion(objective.loss):
-        return GoodnessOfFit(n, deviance, 1.0, sums.saturated - sums.loss, "z", sums.pearson)
-    dispersion = sums.pearson / (n - parameters) if n > parameters else 1.0  # a summary needs n > parameters
+        return GoodnessOfFit(n, 2 * loss, 1.0, saturated - loss, "z", pearson)
+    dispersion = pearson / (n - rank) if n > rank else 1.0  # a summary needs n > rank
     likelihood = None
     if power == 0:
-        likelihood = sums.saturated + gaussian_goodness(deviance, n, parameters).likelihood  # type: ignore[operator]
+        likelihood = saturated + gaussian_goodness(2 * loss, n, rank).likelihood
     elif power == 2:
         shape = 1 / max(dispersion, 1e-300)
-        likelihood = objective.total(_gamma_terms, shape, variance_weights) - shape * sums.loss + sums.saturated
-    return GoodnessOfFit(n, deviance, dispersion, likelihood, "z", sums.pearson)
+        likelihood = objective.total(_gamma_terms, shape, variance_weights) - shape * loss + saturated
+    return GoodnessOfFit(n, 2 * loss, dispersion, likelihood, "z", pearson)
 
 
 def _least_target(objective: Objective) -> float:
@@ -135,15 +141,7 @@ def has_no_maximum(objective: BaseObjective, fit: Fit) -> bool:
     return bool(fit.runaway or fit.point.loss < objective.total(_least_weight, merge=min) * np.log(2))
 
 
-class Optimum(NamedTuple):
-    W: Array
-    sums: RowSums
-    dependence: Dependence
-
-
-def _optimum(
-    objective: BaseObjective, parameters: Parameters, fit: Fit, limit: Limit | None, variance_weights: bool
-) -> Optimum | None:
+def _optimum(objective: BaseObjective, parameters: Parameters, fit: Fit, limit: Limit | None) -> Optimum | None:
     """A solver stops when the cost has settled, which leaves a rare level's coefficient with only a few digits.
 
     The information gives a further step for nothing, so a fit that has converged takes such steps until they vanish.
@@ -151,36 +149,29 @@ def _optimum(
     W = fit.W
     bound = 0 if fit.route == "gd" else CONVERGED * fit.point.loss
     for steps_left in range(MOST_REFINEMENTS, -1, -1):
-        sums = RowSums(*objective.total(_row_sums, W, limit.direction if limit else None, variance_weights))
-        information = parameters.block(sums.information)
+        loss, slopes, information = objective.total(_newton_sums, W, limit.direction if limit else None)
+        information = parameters.block(information)
         dependence = limit.dependence if limit else Dependence.of_information(information)
         basis = dependence.basis
-        R = cholesky_factor(information[np.ix_(basis, basis)]) if limit and len(basis) else dependence.R
+        R = cholesky_factor(submatrix(information, basis)) if limit and len(basis) else dependence.R
         if R is None or not len(basis):
             return None
-        gradient = sums.gradient.ravel()[parameters.places[basis]]
+        gradient = slopes.ravel()[parameters.places[basis]]
         step = np.zeros(len(information))
         step[basis] = -kernels.lapack.cholesky_solve(np.asfortranarray(R), gradient[:, None])[:, 0]
         decrement = -gradient @ step[basis]
-        dispersion = sums.pearson / sums.observations if _has_free_dispersion(objective.loss) else 1
+        dispersion = 2 * loss / objective.layout.n if _has_free_dispersion(objective.loss) else 1
         if not (steps_left and SETTLED**2 * dispersion < decrement < bound) or objective.is_quadratic:
             break
         W = W + parameters.as_coefficients(step)
         bound = decrement / 2
-    return Optimum(W, sums, dependence._replace(R=R))
+    return Optimum(W, loss, dependence._replace(R=R))
 
 
 def _is_nearly_singular(dependence: Dependence) -> bool:
     """Newton's steps then stop short, so separated rows may go unseen: those of a reference level do."""
     squares = dependence.R**2
     return bool(len(dependence.others) or (squares.diagonal() < SMALL_PIVOT * squares.sum(axis=0)).any())
-
-
-def _negligible_curvature(objective: BaseObjective, fit: Fit) -> float:
-    """A bound on that of any separated row. The last decrement is about their sum, if the steps still saw them."""
-    loss = fit.point.loss
-    unseen = UNSEEN * max(loss, objective.curvature_spread(fit.point)[0])
-    return max(RECEDED * min(fit.decrement, CONVERGED * loss), unseen)
 
 
 def with_statistics(
@@ -198,23 +189,23 @@ def with_statistics(
     if is_separable and not (fit.runaway and np.isfinite(fit.decrement)):  # it has stopped short of any limit
         return fit, SEPARABLE
     parameters = Parameters.of(objective)
-    optimum = None if is_separable else _optimum(objective, parameters, fit, None, variance_weights)
+    optimum = None if is_separable else _optimum(objective, parameters, fit, None)
     limit = None
-    negligible = 0.0
     if is_separable or (objective.is_logarithmic and optimum and _is_nearly_singular(optimum.dependence)):
-        bound = _negligible_curvature(objective, fit)
-        if limit := limit_of(objective, parameters, fit.W, bound):
-            negligible = bound
-            fit = fit._replace(runaway=True)
-            optimum = _optimum(objective, parameters, fit, limit, variance_weights)
+        limit = limit_of(objective, parameters, fit)
+    if limit:
+        fit = fit._replace(runaway=True)
+        optimum = _optimum(objective, parameters, fit, limit)
     if optimum is None or not optimum.dependence.is_estimable(parameters.to_raw).any():
         return fit, SEPARABLE if fit.runaway else DEPENDENT
-    W, sums, dependence = optimum
+    W, _, dependence = optimum
     unscaled = estimable_variances(dependence, parameters.to_raw)
+    recession = None
     if limit:
         unscaled = unscaled._replace(aliased=limit.aliased)
+        recession = Recession(objective.origin, limit.direction, dependence.basis)
     raw = objective.to_raw(W)
     contrasts = raw if len(W) == 1 else raw[1:] - raw[0]
     coefficients = np.roll(contrasts, 1, axis=1)[:, int(not objective.intercept) :].ravel()
-    goodness = _goodness(objective, sums, len(dependence.basis), variance_weights)
-    return fit._replace(W=W), FitStatistics(coefficients, goodness, unscaled, negligible)
+    goodness = _goodness(objective, optimum, limit.direction if limit else None, variance_weights)
+    return fit._replace(W=W), FitStatistics(coefficients, goodness, unscaled, recession)

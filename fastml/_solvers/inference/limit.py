@@ -9,15 +9,25 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 
-from fastml._base.stats.estimable import Dependence
+from fastml._base.input.features import row_blocks
+from fastml._base.models.linear import affine_scores
+from fastml._base.search.rows import take_rows
+from fastml._base.stats.estimable import Dependence, submatrix
 from fastml._base.stats.inference import intercept_first
-from fastml._solvers.glm.objective import SQUARED_ERROR, BaseObjective, Objective, Point
-from fastml._types.enums import Family
-from fastml._typing import Array
+from fastml._solvers.glm.newton import Fit
+from fastml._solvers.glm.objective import BaseObjective, Objective, Point
+from fastml._types.enums import Family, Link
+from fastml._typing import Array, Matrix
 
+CONVERGED = 2e-8  # of the loss: the squared Newton decrement at which the default tolerance ends a fit
+MARGIN = 10  # on the last decrement, as a bound on a separated row's curvature
+UNSEEN = 1e-11  # of the loss or of all the curvature: a Newton step may not see a row that has less
 LEAST_RECESSION = 1e-3  # of a score along the direction: a separated row's is some tens, and another's only rounding
-CANCELLED = 1e-12  # of a column's spread over all rows; with less left, it is constant on the rows that remain
+RECEDED_SCORE = -30.0  # added to a log-mean, it leaves a share of the loss that is lost in rounding
+FIRST_ROWS = 256  # of those with a positive y; so many rule out nearly every column of a dense X
 
 AnyObjective = TypeVar("AnyObjective", bound=BaseObjective)
 
@@ -33,7 +43,7 @@ class Parameters(NamedTuple):
     def of(cls, objective: BaseObjective) -> Self:
         k, width = objective.outputs, objective.layout.d + 1
         places = np.arange(k * width).reshape(k, width)[min(1, k - 1) :, : width - (not objective.intercept)]
-        to_raw = np.kron(np.eye(len(places)), intercept_first(objective.origin, objective.intercept))
+        to_raw = block_diag(*[intercept_first(objective.origin, objective.intercept)] * len(places))
         return cls((k, width), places.ravel(), to_raw)
 
     def values(self, W: Array) -> Array:
@@ -45,7 +55,7 @@ class Parameters(NamedTuple):
         return W
 
     def block(self, H: Array) -> Array:
-        return np.asarray(H[np.ix_(self.places, self.places)])
+        return H if len(H) == len(self.places) else submatrix(H, self.places)
 
 
 class Limit(NamedTuple):
@@ -67,13 +77,18 @@ def fisher_point(objective: Objective, W: Array) -> tuple[Point, Array]:
     return altered(objective, loss=objective.loss._replace(expected=True)).evaluate(W, scores), scores
 
 
+def scores_of(objective: Objective, W: Array, *, offset: bool = True) -> Array:
+    """Of shape (rows, outputs)."""
+    raw = objective.to_raw(W)
+    scores = affine_scores(objective.X, raw[:, :-1], raw[:, -1])
+    return scores + objective.offset[:, None] if offset and objective.offset is not None else scores
+
+
 def remaining(objective: Objective, direction: Array | None) -> Objective:
     """With no weight on the rows that are fitted perfectly in the limit."""
     if direction is None:
         return objective
-    moves = np.empty((len(objective.y), objective.outputs))
-    loss = objective.loss if objective.outputs > 1 else SQUARED_ERROR
-    altered(objective, offset=None, loss=loss).evaluate(direction, moves)
+    moves = scores_of(objective, direction, offset=False)
     if objective.outputs == 1:
         stays = abs(moves[:, 0]) < LEAST_RECESSION
     else:  # a row stays while another class keeps up with its own
@@ -82,7 +97,7 @@ def remaining(objective: Objective, direction: Array | None) -> Objective:
 
 
 def _informations(objective: Objective, W: Array, negligible: float) -> tuple[Array, Array]:
-    """Fisher's, without the outcomes whose chance has vanished; and the weighted Gram matrix of all rows."""
+    """Fisher's, without the outcomes whose chance has vanished; and the Gram matrix of the rows that had such."""
     y = objective.y
     weights = np.ones(len(y)) if objective.weights is None else objective.weights
     point, scores = fisher_point(objective, W)
@@ -94,22 +109,64 @@ def _informations(objective: Objective, W: Array, negligible: float) -> tuple[Ar
         sizes = curvatures
         is_bernoulli = objective.loss.family == Family.BERNOULLI
         may_vanish = y[:, None] == (scores > 0) if is_bernoulli else y[:, None] <= 0
-    kept = np.where(may_vanish & (sizes <= negligible), 0, curvatures)
-    return objective.hessian(point._replace(curvatures=kept)), objective.scatter(weights)
+    vanished = may_vanish & (sizes <= negligible)
+    rows = np.flatnonzero(vanished.any(axis=1) & (weights > 0))
+    kept = point._replace(curvatures=np.where(vanished, 0, curvatures))
+    return objective.hessian(kept), objective.scatter(weights[rows], rows=rows)
 
 
-def limit_of(objective: BaseObjective, parameters: Parameters, W: Array, negligible: float) -> Limit | None:
-    """For a fit that has gone so far that no separated row has more than a ``negligible`` curvature.
-
-    None if no row is found to be separated.
-    """
-    information, gram = objective.total(_informations, W, negligible)
-    gram = np.kron(np.eye(objective.outputs), gram)
-    total_curvature = information.diagonal().reshape(W.shape)[:, -1].max()
-    varies = information.diagonal() > CANCELLED * gram.diagonal() * (total_curvature / objective.weight)
-    dependence = Dependence.of_information(parameters.block(information * varies * varies[:, None]))
-    structural = Dependence.of_information(parameters.block(gram))
+def limit_of(objective: BaseObjective, parameters: Parameters, fit: Fit) -> Limit | None:
+    """For a fit that has gone far towards its limit. None if no row is found to be separated."""
+    point = fit.point
+    if isinstance(objective, Objective):
+        curvature = float(objective.typical_curvatures(point).sum())
+    else:
+        curvature = objective.curvature_spread(point)[0]
+    # The last decrement is about the sum of the separated rows' curvatures, if the steps still saw them.
+    negligible = max(MARGIN * min(fit.decrement, CONVERGED * point.loss), UNSEEN * max(point.loss, curvature))
+    information, gram = objective.total(_informations, fit.W, negligible)
+    dependence = Dependence.of_information(parameters.block(information))
+    restored = information + block_diag(*[gram * (curvature / objective.weight)] * objective.outputs)
+    structural = Dependence.of_information(parameters.block(restored))
     if len(dependence.basis) >= len(structural.basis):
         return None
-    direction = parameters.as_coefficients(dependence.null @ parameters.values(W)[dependence.others])
+    direction = parameters.as_coefficients(dependence.null @ parameters.values(fit.W)[dependence.others])
     return Limit(dependence, direction, ~structural.is_estimable(parameters.to_raw))
+
+
+def _unused_columns(X: Matrix, rows: Array) -> Array:
+    """Those that are zero in all these rows."""
+    if not isinstance(X, np.ndarray):
+        some = take_rows(X, rows)
+        return np.flatnonzero(np.bincount(some.indices, some.data != 0, X.shape[1]) == 0)
+    columns = np.flatnonzero(~X[rows[:FIRST_ROWS]].any(axis=0))
+    for block in row_blocks(len(rows), len(columns)):
+        columns = columns[~X[np.ix_(rows[block], columns)].any(axis=0)]
+    return columns
+
+
+def receded_start(objective: BaseObjective) -> Array | None:
+    """Raw coefficients that are already far out for each level whose y is always 0. None if there is no such level.
+
+    Newton's method would find them too, but only by some twenty steps of length 1.
+    """
+    family, link, shape, _ = objective.loss
+    is_counts = family == Family.NEGATIVE_BINOMIAL or (family == Family.TWEEDIE and 1 <= shape < 2)
+    if not (is_counts and link == Link.LOG and isinstance(objective, Objective)):
+        return None
+    X, weights = objective.X, objective.weights
+    present = np.ones(len(objective.y), bool) if weights is None else weights > 0
+    columns = _unused_columns(X, np.flatnonzero(present & (objective.y > 0)))
+    if not len(columns):
+        return None
+    entries = sparse.coo_array(X[:, columns])
+    stored = present[entries.row] & (entries.data != 0)
+    lowest, highest = np.full((2, len(columns)), [[np.inf], [-np.inf]])
+    np.minimum.at(lowest, entries.col[stored], entries.data[stored])
+    np.maximum.at(highest, entries.col[stored], entries.data[stored])
+    is_level = lowest == highest
+    if not is_level.any():
+        return None
+    W = objective.start()
+    W[0, columns[is_level]] = RECEDED_SCORE / highest[is_level]
+    return W

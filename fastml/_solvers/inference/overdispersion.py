@@ -14,7 +14,7 @@ from fastml._solvers.glm.families import negative_binomial
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Control, Fit
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, cholesky_solver
-from fastml._solvers.inference.limit import altered
+from fastml._solvers.inference.limit import altered, scores_of
 from fastml._typing import Array
 
 MOST_ROUNDS = 50  # a handful is usual
@@ -34,8 +34,7 @@ class Counts(NamedTuple):
 
     @classmethod
     def at(cls, objective: Objective, W: Array) -> Self:
-        scores = np.empty((len(objective.y), 1))
-        objective.evaluate(W, scores)
+        scores = scores_of(objective, W)
         present = slice(None) if objective.weights is None else objective.weights > 0
         y = objective.y[present]
         weights = np.ones(len(y)) if objective.weights is None else objective.weights[present]

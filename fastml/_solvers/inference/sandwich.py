@@ -10,12 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from fastml._backend import kernels
-from fastml._base.input.features import row_blocks
-from fastml._base.stats.estimable import Dependence, cholesky_factor
+from fastml._base.factorisations import solve
+from fastml._base.input.features import as_matrix, row_blocks
+from fastml._base.stats.estimable import Dependence, cholesky_factor, submatrix
 from fastml._base.stats.inference import FitStatistics, RobustErrors
-from fastml._solvers.glm.families import is_canonical, observation_count, slopes_and_curvatures
+from fastml._solvers.glm.families import inverse_link, is_canonical, observation_count, slopes_and_curvatures
 from fastml._solvers.glm.objective import Objective, Point
-from fastml._solvers.inference.limit import Parameters, fisher_point, limit_of, remaining
+from fastml._solvers.inference.limit import Parameters, fisher_point, remaining
 from fastml._types.enums import Family
 from fastml._typing import Array
 
@@ -29,34 +30,35 @@ NOT_THE_DATA = "Robust errors need the data of the fit: the same X and y, with a
 def robust_errors(
     objective: Objective, W: Array, fit: FitStatistics, cov_type: str, clusters: Array | None, variance_weights: bool
 ) -> RobustErrors:
-    """For the fit whose coefficients are W. ``clusters`` numbers each row's cluster, from 0."""
-    objective.require_finite_features()
+    """For the fit whose raw [coefficients, intercept] are W. ``clusters`` numbers each row's cluster, from 0."""
+    if fit.recession:
+        objective.origin = fit.recession.origin.astype(objective.X.dtype)
+        objective = remaining(objective, fit.recession.direction)
     parameters = Parameters.of(objective)
-    limit = limit_of(objective, parameters, W, fit.negligible) if fit.negligible else None
-    objective = remaining(objective, limit.direction if limit else None)
-    point, scores = fisher_point(objective, W)
+    point, scores = fisher_point(objective, objective.from_raw(W))
     _require_same_rows(objective, point, fit, variance_weights)
 
     information = parameters.block(objective.hessian(point))
-    dependence = limit.dependence if limit else Dependence.of_information(information)
-    basis = dependence.basis
-    R = cholesky_factor(information[np.ix_(basis, basis)]) if limit else dependence.R
+    if fit.recession:
+        basis = fit.recession.basis
+        R = cholesky_factor(submatrix(information, basis))
+    else:
+        basis, R, *_ = Dependence.of_information(information)
     if R is None or len(basis) != fit.rank:
         raise _other_columns()
-    # In the coordinates that this matrix maps to W, the information is the identity.
-    whitening = np.zeros((W.size, len(basis)))
-    whitening[parameters.places[basis]] = kernels.lapack.triangular_solve(R, np.eye(len(basis)))
+    places = parameters.places[basis]
     estimable = np.isfinite(fit.unscaled.variances)
-    terms = parameters.to_raw[estimable] @ whitening[parameters.places]
-    if not np.allclose((terms**2).sum(axis=1), fit.unscaled.variances[estimable], rtol=SAME_VARIANCE, atol=0):
+    terms = parameters.to_raw[estimable].take(basis, axis=1).T
+    influence = kernels.lapack.cholesky_solve(np.asfortranarray(R), terms)  # of the gradient, on each term
+    if not np.allclose((terms * influence).sum(axis=0), fit.unscaled.variances[estimable], SAME_VARIANCE, atol=0):
         raise _other_columns()
 
     weights = np.ones(len(scores)) if objective.weights is None else objective.weights
     slopes, curvatures = _row_derivatives(objective, point, scores)
     if curvatures is not None:
-        observed = whitening.T @ _signed_scatter(objective, weights * curvatures) @ whitening
-        terms = np.linalg.solve(observed, terms.T).T
-    influence = terms @ whitening.T
+        observed = submatrix(_signed_scatter(objective, weights * curvatures), places)
+        lengths = np.sqrt(information.diagonal()[basis, None])
+        influence = solve(observed / lengths / lengths.T, terms / lengths) / lengths
 
     n, rank = fit.goodness.n, fit.rank
     count = None
@@ -68,11 +70,13 @@ def robust_errors(
         factor = count / (count - 1) * (n - 1) / (n - rank)
     else:
         if cov_type in LEVERAGE_POWERS:
+            whitening = np.zeros((W.size, rank))  # to W, from coordinates in which the information is the identity
+            whitening[places] = kernels.lapack.triangular_solve(R, np.eye(rank))
             slopes = _inflated(objective, point, slopes, whitening, LEVERAGE_POWERS[cov_type], variance_weights)
         meat = _row_meat(objective, slopes, weights**2 if variance_weights else weights)
         factor = n / (n - rank) if cov_type == "HC1" else 1
     variances = np.full(len(estimable), np.nan)
-    variances[estimable] = factor * ((influence @ meat) * influence).sum(axis=1).clip(0)
+    variances[estimable] = factor * (submatrix(meat, places) @ influence * influence).sum(axis=0).clip(0)
     return RobustErrors(cov_type, variances, count)
 
 
@@ -85,13 +89,16 @@ def _other_columns() -> ValueError:
 
 def _require_same_rows(objective: Objective, point: Point, fit: FitStatistics, variance_weights: bool) -> None:
     goodness = fit.goodness
+    if not np.isfinite(point.gradient).all():
+        objective.require_finite_features()
     n = observation_count(objective.weights, len(objective.y), variance_weights)
     if abs(n - goodness.n) > SAME_SUM * n:
         raise ValueError(f"{NOT_THE_DATA}The fit had {goodness.n:.10g} observations, but these make {n:.10g}.")
     is_classes = objective.loss.family in (Family.BERNOULLI, Family.MULTINOMIAL)
     loss = -goodness.likelihood if is_classes and goodness.likelihood is not None else goodness.deviance / 2
+    excess = abs(point.loss - loss) - SAME_SUM * loss
     # A perfect fit's loss is only rounding, on the scale of the constant model's.
-    if not abs(point.loss - loss) <= SAME_SUM * (loss + SAME_SUM * objective.evaluate(objective.start()).loss):
+    if not (excess <= 0 or excess <= SAME_SUM**2 * objective.evaluate(objective.start()).loss):
         raise ValueError(f"{NOT_THE_DATA}The fit's loss was {loss:.9g}, but on these it is {point.loss:.9g}.")
 
 
@@ -100,11 +107,14 @@ def _row_derivatives(objective: Objective, point: Point, scores: Array) -> tuple
     if objective.outputs > 1:
         return point.curvatures - (objective.y[:, None] == np.arange(objective.outputs)), None
     present = slice(None) if objective.weights is None else objective.weights > 0
-    slopes, curvatures = np.zeros((2, len(scores)))
-    slopes[present], curvatures[present] = slopes_and_curvatures(
-        objective.y[present], scores[present, 0], objective.loss
-    )
-    return slopes[:, None], None if is_canonical(objective.loss) else curvatures
+    y, scores = objective.y[present], scores[present, 0]
+    slopes = np.zeros((len(objective.y), 1))
+    if is_canonical(objective.loss):
+        slopes[present, 0] = inverse_link(scores, objective.loss.link) - y  # the inverse link's sign cancels
+        return slopes, None
+    curvatures = np.zeros(len(slopes))
+    slopes[present, 0], curvatures[present] = slopes_and_curvatures(y, scores, objective.loss)
+    return slopes, curvatures
 
 
 def _signed_scatter(objective: Objective, weights: Array) -> Array:
@@ -122,33 +132,32 @@ def _row_meat(objective: Objective, slopes: Array, weights: Array) -> Array:
 
 
 def _cluster_meat(objective: Objective, slopes: Array, clusters: Array) -> Array:
-    X, origin = objective.X, objective.origin
-    n, d = X.shape
+    X = objective.X
     count = clusters.max() + 1
-    if isinstance(X, np.ndarray):
-        sums = np.zeros((count, objective.outputs, d + 1))
-        order = np.argsort(clusters, kind="stable")
-        for block in row_blocks(n, d + 1):
-            rows = order[block]
-            first, last = clusters[rows[[0, -1]]]
-            Z = _design(X[rows], origin)
-            for output, column in enumerate(slopes.T):
-                sums[first : last + 1, output] += _summing(column[rows], clusters[rows] - first) @ Z
-        gradients = sums.reshape(count, -1)
+    if isinstance(X, np.ndarray) or count * X.shape[1] <= X.nnz:
+        gradients = np.hstack([_cluster_sums(objective, column, clusters) for column in slopes.T])
         return np.asarray(gradients.T @ gradients)
 
-    parts = []
+    parts = []  # small clusters of sparse rows have sparse sums
     for column in slopes.T:
+        summing = sparse.csr_array((column, (clusters, np.arange(len(clusters)))))
         totals = sparse.csr_array(np.bincount(clusters, column)[:, None])
-        parts += [_summing(column, clusters).tocsr() @ X - totals @ sparse.csr_array(origin[None]), totals]
-    stacked = sparse.hstack(parts, format="csr")
-    ungrouped = Objective(stacked.sorted_indices(), np.zeros(count), None, objective.loss, False)
-    return ungrouped.scatter(np.ones(count))[:-1, :-1]
+        parts += [summing @ X - totals @ sparse.csr_array(objective.origin[None]), totals]
+    stacked = as_matrix(sparse.hstack(parts, format="csr"))
+    return Objective(stacked, np.zeros(count), None, objective.loss, False).scatter(np.ones(count))[:-1, :-1]
 
 
-def _summing(factors: Array, clusters: Array) -> sparse.csc_array:
-    """The matrix that sums each cluster's rows, times these factors."""
-    return sparse.csc_array((factors, clusters, np.arange(len(clusters) + 1)), (clusters.max() + 1, len(clusters)))
+def _cluster_sums(objective: Objective, factors: Array, clusters: Array) -> Array:
+    """Of each cluster's rows of [X - origin, 1] times their factors. The kernel takes the negative ones apart."""
+    X, origin = objective.X, objective.origin
+    is_dense = isinstance(X, np.ndarray)
+    labels = (2 * clusters + (factors < 0)).astype(np.int32)
+    totals = np.zeros((2 * clusters.max() + 2, len(origin) + 2))
+    kernels.centers.transfer(X, abs(factors), origin * is_dense, np.full_like(labels, -1), labels, totals)
+    sums = totals[::2, :-1] - totals[1::2, :-1]
+    if not is_dense:
+        sums[:, :-1] -= sums[:, -1:] * origin
+    return sums
 
 
 def _design(X: Array, origin: Array) -> Array:
