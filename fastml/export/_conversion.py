@@ -45,7 +45,7 @@ def _prepared(model: Any) -> Any:
     ours = NAMESAKES.get(library_name(model))
     if ours is None or isinstance(model, ours):
         return model
-    namesake = object.__new__(ours)
+    namesake: Any = object.__new__(ours)
     vars(namesake).update(vars(model))
     return namesake
 

@@ -48,6 +48,7 @@ OF_MATRIX: dict[type, Callable[[Any, Tensor], Answers]] = {
     cluster.MiniBatchKMeans: _linear.kmeans,
     cluster.KMedians: _linear.kmedians,
     decomposition.PCA: _linear.principal_components,
+    decomposition.TruncatedSVD: _linear.projection,
     discriminant_analysis.LinearDiscriminantAnalysis: _bayes.linear_discriminant,
     discriminant_analysis.QuadraticDiscriminantAnalysis: _bayes.gaussian,
     naive_bayes.GaussianNB: _bayes.gaussian,

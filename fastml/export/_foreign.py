@@ -69,6 +69,8 @@ def _methods(model: Any) -> list[str]:
 
 
 def foreign(model: Any, columns: list[Column]) -> Answers:
+    if hasattr(model, "build_analyzer"):
+        raise refusal(model, "skl2onnx splits text into words by other rules.")
     model = _convertible(model)
     if all(column.kind == "O" for column in columns):
         X = side_by_side([column.alone() for column in columns])

@@ -76,11 +76,14 @@ class Tensor:
     def __neg__(self) -> "Tensor":
         return self.op("Neg")
 
+    def affine(self, weights: Array, biases: Any) -> "Tensor":
+        return self._with("MatMul", weights)._with("Add", biases)
+
     def at_least(self, low: Any) -> "Tensor":
-        return (self < low).where(np.asarray(low, float), self)
+        return self._with("Less", low).where(np.asarray(low, float), self)
 
     def at_most(self, high: Any) -> "Tensor":
-        return (self > high).where(np.asarray(high, float), self)
+        return self._with("Greater", high).where(np.asarray(high, float), self)
 
     def where(self, yes: Any, no: Any) -> "Tensor":
         return self.op("Where", yes, no)

@@ -31,9 +31,11 @@ def _is_matrix(X: Data) -> bool:
 
 
 def _named_columns(X: Data) -> dict[str, Any]:
-    """A vector, such as the texts for a vectoriser, is one column."""
+    """A vector is one column."""
     X = X[:, None] if len(X.shape) == 1 else X
-    names = column_names(X) or [f"x{place}" for place in range(X.shape[1])]
+    names = column_names(X) or []
+    if not names or not all(isinstance(name, str) for name in names):
+        names = [f"x{place}" for place in range(X.shape[1])]
     return dict(zip(names, read_columns(X), strict=True))
 
 

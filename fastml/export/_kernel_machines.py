@@ -21,11 +21,9 @@ def kernel_values(X: Tensor, Y: Array, kernel: Kernel) -> Tensor:
         origin = Y.mean(axis=0)  # Centring keeps the digits that an offset would take from the expanded square.
         X = X - origin
         Y = Y - origin
-        squares = X @ (-2 * Y.T) + X.reduce("SumSquare") + (Y**2).sum(axis=1)
+        squares = X.affine(-2 * Y.T, (Y**2).sum(axis=1)) + X.reduce("SumSquare")
         return (squares.at_least(0) * -kernel.gamma).op("Exp")
-    if kernel.formula == Formula.LINEAR:
-        return X @ Y.T
-    arguments = X @ Y.T * kernel.gamma + kernel.coef0
+    arguments = X.affine(kernel.gamma * Y.T, kernel.coef0)
     return arguments.op("Tanh") if kernel.formula == Formula.SIGMOID else arguments**kernel.degree
 
 
@@ -36,14 +34,14 @@ def _decisions(model: Any, X: Tensor) -> Tensor:
     if model.kernel == "linear":
         return linear_scores(model, X)
     if not len(model.support_):
-        return X @ np.zeros((model.n_features_in_, 1)) + model.intercept_
+        return X.affine(np.zeros((model.n_features_in_, 1)), model.intercept_)
     starts, problems = model._layout()
     weights = np.zeros((len(model.support_), len(model.intercept_)))
     for first, last, own in zip(starts[:-1], starts[1:], problems, strict=True):
         weights[first:last, own] = model.dual_coef_[:, first:last].T
     if model.kernel == "precomputed":
-        return X.take(model.support_) @ weights + model.intercept_
-    return kernel_values(X, model.support_vectors_, Kernel(*model._kernel)) @ weights + model.intercept_
+        return X.take(model.support_).affine(weights, model.intercept_)
+    return kernel_values(X, model.support_vectors_, Kernel(*model._kernel)).affine(weights, model.intercept_)
 
 
 def regressor(model: Any, X: Tensor) -> Answers:

@@ -46,7 +46,7 @@ def most_probable(model: Any, logits: Tensor) -> Answers:
 
 
 def linear_scores(model: Any, X: Tensor) -> Tensor:
-    return X @ np.atleast_2d(to_dense(model.coef_)).T + model.intercept_
+    return X.affine(np.atleast_2d(to_dense(model.coef_)).T, model.intercept_)
 
 
 def regressor(model: Any, X: Tensor) -> Answers:
@@ -75,8 +75,8 @@ def classifier(model: Any, X: Tensor) -> Answers:
 def _last_sums(model: Any, X: Tensor) -> Tensor:
     """The weights are in the target's own units, however it was scaled for training."""
     for weights, biases in zip(model.coefs_[:-1], model.intercepts_[:-1], strict=True):
-        X = ACTIVATIONS[model.activation](X @ weights + biases)
-    return X @ model.coefs_[-1] + model.intercepts_[-1]
+        X = ACTIVATIONS[model.activation](X.affine(weights, biases))
+    return X.affine(model.coefs_[-1], model.intercepts_[-1])
 
 
 def network_regressor(model: Any, X: Tensor) -> Answers:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._base.input.features import row_blocks
+from fastml._base.input.features import packed, row_blocks
 from fastml._types.trees import LEAF, Trees
 from fastml._typing import Array, Data
 from fastml.ensemble import AdaBoostClassifier, IsolationForest
@@ -17,6 +17,7 @@ from fastml.switch._models import StandIn
 from fastml.tree._base import ExactTrees
 
 UNREACHED = 1e-9  # The weight of a leaf that no row reaches, since SHAP divides by each node's.
+NEGLIGIBLE = 1e-6  # A step of this share of a column's range holds about that share of new rows.
 
 
 def to_shap(model: Any, X: Data = None) -> Any:
@@ -62,7 +63,12 @@ def to_shap(model: Any, X: Data = None) -> Any:
     check_is_fitted(model)
     values, description = _boosted(model, X) if isinstance(model, Boosting) else _averaged(model)
     trees = model._all_trees()
-    weights = model._grown().weight if X is None else _counts(model, X)
+    if isinstance(model, Boosting):
+        X = packed(model._features(X))
+        weights = _counts(model, X)
+        trees = trees._replace(threshold=_clear_of_rows(trees, X))
+    else:
+        weights = model._grown().weight if X is None else _counts(model, model._read(X))
     nodes = (slice(*ends) for ends in pairwise(trees.starts))
     return description | {"trees": [_tree(trees, own, values[own], weights[own]) for own in nodes]}
 
@@ -76,7 +82,7 @@ def _boosted(model: Any, X: Data) -> tuple[Array, dict[str, Any]]:
     trees = model._all_trees()
     k = model.n_trees_per_iteration_
     outputs = (np.arange(len(trees.starts) - 1) % k).repeat(np.diff(trees.starts))
-    description = {"base_offset": np.array(model._baseline, float)}
+    description: dict[str, Any] = {"base_offset": np.array(model._baseline, float)}
     if is_classifier(model) and k == 1:
         description |= {"tree_output": "log_odds", "objective": "binary_crossentropy"}
     elif model.loss == "squared_error":
@@ -104,7 +110,6 @@ def _averaged(model: Any) -> tuple[Array, dict[str, Any]]:
 def _counts(model: Any, X: Data) -> Array:
     """How many rows go through each node."""
     trees = model._all_trees()
-    X = model._features(X) if isinstance(model, Boosting) else model._read(X)
     counts = np.where(trees.left == LEAF, UNREACHED, 0)
     for rows in row_blocks(X.shape[0], len(trees.starts)):
         counts += np.bincount((model._walker.leaves(X[rows]) + trees.starts[:-1]).ravel(), minlength=len(counts))
@@ -114,6 +119,28 @@ def _counts(model: Any, X: Data) -> Array:
         splits = np.flatnonzero((depths == depth) & (trees.left != LEAF))
         counts[splits] = counts[left[splits]] + counts[left[splits] + 1]
     return counts
+
+
+def _clear_of_rows(trees: Trees, X: Array) -> Array:
+    """The thresholds, of which boosting puts many exactly on a training value.
+
+    With background data SHAP rounds them to float32, and one that falls sends that value to the other side. Such a
+    threshold is raised to the next float32, if that is a negligible step which passes no value of X.
+    """
+    thresholds = trees.threshold.copy()
+    for feature in np.unique(trees.feature[trees.left != LEAF]):
+        values = np.unique(X[:, feature][np.isfinite(X[:, feature])]).astype(float)
+        nodes = np.flatnonzero((trees.left != LEAF) & (trees.feature == feature) & np.isin(thresholds, values))
+        if not len(nodes):
+            continue
+        own = thresholds[nodes]
+        with np.errstate(over="ignore"):
+            rounded = own.astype(np.float32)
+        raised = np.nextafter(rounded, np.float32(np.inf)).astype(float)
+        passes_none = values.searchsorted(raised, "right") == values.searchsorted(own, "right")
+        is_safe = passes_none & (raised - own <= NEGLIGIBLE * np.ptp(values))
+        thresholds[nodes] = np.where((rounded < own) & is_safe, raised, own)
+    return thresholds
 
 
 def _tree(trees: Trees, nodes: slice, values: Array, weights: Array) -> dict[str, Array]:

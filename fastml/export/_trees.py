@@ -115,7 +115,7 @@ def _without_sets(model: Any, columns: list[Column]) -> tuple[Trees, Tensor]:
     for source, categories in zip(np.flatnonzero(model.is_categorical_), model._categories, strict=True):
         nodes = np.flatnonzero(has_set & (trees.feature == source))
         gap = len(categories)
-        sides = [_goes_right(trees, node, gap) for node in nodes] or [np.zeros(gap + 1, bool)]
+        sides = [_goes_right(trees, node, gap) for node in nodes.tolist()] or [np.zeros(gap + 1, bool)]
         sets, places = np.unique(sides, axis=0, return_inverse=True)
         entries = dict(zip(categories.tolist(), range(gap), strict=True))
         codes = category_places(model, columns[source], entries, gap, gap)
@@ -132,7 +132,8 @@ def _boosted_scores(model: Any, columns: list[Column]) -> Tensor:
         X = matrix_of(columns)
     else:
         trees, X = _without_sets(model, columns)
-    return _walk(trees, X, trees.value[:, 0], model.n_trees_per_iteration_) + model._baseline
+    scores: Tensor = _walk(trees, X, trees.value[:, 0], model.n_trees_per_iteration_) + model._baseline
+    return scores
 
 
 def boosted_regressor(model: Any, columns: list[Column]) -> Answers:

@@ -20,6 +20,7 @@ import sklearn.preprocessing
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
 
 import fastml as fm
 from fastml.export import onnx_inputs, to_onnx
@@ -114,6 +115,7 @@ OTHERS = [
     fm.MiniBatchKMeans(3),
     fm.KMedians(3),
     fm.PCA(2),
+    fm.TruncatedSVD(),
     fm.PCA(whiten=True),
     fm.DecisionTreeRegressor(min_samples_leaf=N),
     fm.RandomForestRegressor(3),
@@ -291,6 +293,17 @@ def test_a_pipeline_over_a_frame(home):
     model = fitted(pipeline.make_pipeline(columns, fm.LogisticRegression()), known, FOUR)
     assert [one.name for one in to_onnx(model, known).graph.input] == ["town", "size", "flag"]
     assert_same(model, known[known.columns[::-1]], new)
+
+
+def test_a_frame_whose_columns_are_numbered():
+    assert_same(fitted(fm.Ridge(), pd.DataFrame(X), SIGNAL), pd.DataFrame(X), pd.DataFrame(NEW))
+
+
+def test_text_is_refused():
+    texts = ["one cat", "two dogs"]
+    model = fm.make_pipeline(CountVectorizer(), fm.MultinomialNB()).fit(texts, [0, 1])
+    with pytest.raises(fm.UnsupportedError, match="CountVectorizer cannot be exported"):
+        to_onnx(model, texts)
 
 
 def test_a_target_that_is_a_named_column():

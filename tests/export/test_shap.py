@@ -49,6 +49,12 @@ def test_boosting_expects_the_mean_of_its_rows():
     np.testing.assert_allclose(explainer.expected_value, np.log(model.predict(X[:100])).mean(), atol=1e-9)
 
 
+def test_boosting_against_a_background_whose_values_are_thresholds():
+    model = fm.HistGradientBoostingClassifier(max_iter=5, max_bins=31).fit(X, SIGNAL > 0)
+    explainer = shap.TreeExplainer(to_shap(model, X), X[:10], model_output="probability")
+    np.testing.assert_allclose(totals(explainer, X), model.predict_proba(X)[:, 1], atol=1e-6)
+
+
 def test_isolation_forest_gives_the_mean_path():
     model = fm.IsolationForest(n_estimators=4, max_features=2, random_state=0).fit(X)
     average = 2 * (np.log(len(X) - 1) + np.euler_gamma - (len(X) - 1) / len(X))
