@@ -21,6 +21,7 @@ from fastml._base.stats.inference import (
 )
 from fastml._solvers.glm.chunked_objective import objective_of
 from fastml._solvers.glm.objective import SQUARED_ERROR, BaseObjective, Objective
+from fastml._solvers.inference.limit import blas_between_passes
 from fastml._solvers.inference.sandwich import NOT_THE_DATA, robust_errors
 from fastml._solvers.lstsq.fit_statistics import stored_statistics
 from fastml._types.arguments import Loss
@@ -83,7 +84,8 @@ def _summary(
     objective, W = model._fitted_objective(rows, **which)
     assert isinstance(objective, Objective)
     variance_weights = getattr(model, "weight_type", "frequency") == "variance"
-    robust = robust_errors(objective, W, fit, request.cov_type, clusters, variance_weights)
+    with blas_between_passes(objective):
+        robust = robust_errors(objective, W, fit, request.cov_type, clusters, variance_weights)
     return summarise(title, names, fit, level, robust)
 
 

@@ -59,6 +59,9 @@ def test_frequency_with_exposure(policies):
     assert_six_digits(
         model.summary(cov_type="HC1", X=policies, **FREQUENCY).to_frame(), expected["coef"], expected["se"]
     )
+    clusters = policies["postcode"].factorize()[0]
+    expected = glum_table(policies, FACTORS, "poisson", policies["nclaims"], clusters, offset=policies["log_exposure"])
+    assert_six_digits(clustered, expected["coef"], expected["se"])
 
 
 def test_frequency_with_overdispersion(policies):
@@ -78,6 +81,10 @@ def test_severity_with_variance_weights(policies):
         expected = peer.fit(tol=1e-11, tol_criterion="params", cov_type=kind)
         summary = model.summary(cov_type=kind, X=claims, y="average", sample_weight="nclaims")
         assert_six_digits(summary.to_frame(), expected.params, expected.bse)
+
+    expected = glum_table(claims, FACTORS, "gamma", claims["average"], sample_weight=claims["nclaims"])
+    correction = 1 / (1 - len(expected) / claims["nclaims"].sum())  # glum's HC1 counts claims, not rows
+    assert_six_digits(summary.to_frame(), expected["coef"], expected["se"] / np.sqrt(correction))
 
 
 def test_postcodes_with_no_claims(policies):

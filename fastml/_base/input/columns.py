@@ -25,25 +25,30 @@ def _without(X: Data, names: list[str]) -> Data:
     return X.drop(columns=names) if hasattr(type(X), "iloc") else X.drop(names)  # pandas' and Dask's way, or polars'
 
 
+def _named_column(X: Data, role: str, name: str) -> Data:
+    if not hasattr(X, "columns"):
+        raise ValueError(f"{role}={name!r} names a column, so X must be a data frame; got {type(X).__name__}.")
+    if (count := _labels(X).count(name)) != 1:
+        raise ValueError(f"{role}={name!r} must name one column of X, but X has {count} of that name.")
+    return X[name]
+
+
 def take_columns(X: Data, **vectors: Data) -> tuple[Data, dict[str, Data]]:
     """X without the columns that the vectors name; and the vectors, with those columns in place of the names."""
     refuse_lazy_polars(X)
     names = {role: name for role, name in vectors.items() if isinstance(name, str)}
-    for role, name in names.items():
-        if not hasattr(X, "columns"):
-            raise ValueError(f"{role}={name!r} names a column, so X must be a data frame; got {type(X).__name__}.")
-        if (count := _labels(X).count(name)) != 1:
-            raise ValueError(f"{role}={name!r} must name one column of X, but X has {count} of that name.")
-    return _without(X, list(dict.fromkeys(names.values()))), vectors | {role: X[name] for role, name in names.items()}
+    columns = {role: _named_column(X, role, name) for role, name in names.items()}
+    return _without(X, list(dict.fromkeys(names.values()))), vectors | columns
 
 
 def take_groups(model: Any, X: Data, groups: Data, *vectors: Data) -> tuple[Data, Data]:
     """X and the groups. A column that they name leaves X, unless it is also a feature or one of the vectors."""
     if not isinstance(groups, str):
         return X, groups
-    rest, taken = take_columns(X, groups=groups)
+    refuse_lazy_polars(X)
+    column = _named_column(X, "groups", groups)
     needed = [*getattr(model, "feature_names_in_", ()), *(name for name in vectors if isinstance(name, str))]
-    return X if groups in needed else rest, taken["groups"]
+    return X if groups in needed else _without(X, [groups]), column
 
 
 def remember_columns(model: Any, *vectors: Data) -> None:

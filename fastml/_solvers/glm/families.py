@@ -59,7 +59,9 @@ def variance(mean: Array, loss: Loss) -> Array:
     """Of y, at dispersion 1."""
     if loss.family == Family.BERNOULLI:
         return mean * (1 - mean)
-    return mean * (1 + loss.shape * mean) if loss.family == Family.NEGATIVE_BINOMIAL else mean**loss.shape
+    if loss.family == Family.NEGATIVE_BINOMIAL:
+        return mean * (1 + loss.shape * mean)
+    return np.asarray(mean**loss.shape)
 
 
 def is_canonical(loss: Loss) -> bool:

@@ -20,7 +20,16 @@ from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.families import inverse_link, observation_count, split_weights, variance
 from fastml._solvers.glm.newton import Fit, can_factorise
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
-from fastml._solvers.inference.limit import CONVERGED, Limit, Parameters, altered, limit_of, remaining, scores_of
+from fastml._solvers.inference.limit import (
+    CONVERGED,
+    Limit,
+    Parameters,
+    altered,
+    blas_between_passes,
+    limit_of,
+    remaining,
+    scores_of,
+)
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family
 from fastml._typing import Array
@@ -156,6 +165,7 @@ def _optimum(objective: BaseObjective, parameters: Parameters, fit: Fit, limit: 
         R = cholesky_factor(submatrix(information, basis)) if limit and len(basis) else dependence.R
         if R is None or not len(basis):
             return None
+        dependence = dependence._replace(R=R)
         gradient = slopes.ravel()[parameters.places[basis]]
         step = np.zeros(len(information))
         step[basis] = -kernels.lapack.cholesky_solve(np.asfortranarray(R), gradient[:, None])[:, 0]
@@ -165,7 +175,7 @@ def _optimum(objective: BaseObjective, parameters: Parameters, fit: Fit, limit: 
             break
         W = W + parameters.as_coefficients(step)
         bound = decrement / 2
-    return Optimum(W, loss, dependence._replace(R=R))
+    return Optimum(W, loss, dependence)
 
 
 def _is_nearly_singular(dependence: Dependence) -> bool:
@@ -185,6 +195,13 @@ def with_statistics(
         return fit, PENALISED
     if not can_factorise(objective) and fit.route != "newton":
         return fit, TOO_WIDE
+    with blas_between_passes(objective):
+        return _with_statistics(objective, fit, variance_weights)
+
+
+def _with_statistics(
+    objective: BaseObjective, fit: Fit, variance_weights: bool
+) -> tuple[Fit, FitStatistics | NoStatistics]:
     is_separable = has_no_maximum(objective, fit)
     if is_separable and not (fit.runaway and np.isfinite(fit.decrement)):  # it has stopped short of any limit
         return fit, SEPARABLE

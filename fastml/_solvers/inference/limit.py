@@ -5,6 +5,7 @@ direction of recession. In the limit those rows drop out, and the others have an
 "Likelihood inference in exponential families and directions of recession").
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
+from fastml._backend import serial_blas
 from fastml._base.input.features import row_blocks
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.rows import take_rows
@@ -27,6 +29,7 @@ MARGIN = 10  # on the last decrement, as a bound on a separated row's curvature
 UNSEEN = 1e-11  # of the loss or of all the curvature: a Newton step may not see a row that has less
 LEAST_RECESSION = 1e-3  # of a score along the direction: a separated row's is some tens, and another's only rounding
 RECEDED_SCORE = -30.0  # added to a log-mean, it leaves a share of the loss that is lost in rounding
+FEW_VALUES = 2**14  # of X; a pass over so few takes less time than setting BLAS's threads
 FIRST_ROWS = 256  # of those with a positive y; so many rule out nearly every column of a dense X
 
 AnyObjective = TypeVar("AnyObjective", bound=BaseObjective)
@@ -62,6 +65,11 @@ class Limit(NamedTuple):
     dependence: Dependence  # among the parameters, on the rows that remain
     direction: Array  # of recession, in the shape of W
     aliased: Array  # the terms that have no estimate even on all the rows, since their columns are dependent
+
+
+def blas_between_passes(objective: BaseObjective) -> AbstractContextManager[None]:
+    """For factorisations of the information, whose idle threads would slow the next pass over the rows."""
+    return serial_blas() if objective.layout.size > FEW_VALUES else nullcontext()
 
 
 def altered(objective: AnyObjective, **fields: Any) -> AnyObjective:

@@ -14,7 +14,7 @@ from fastml._solvers.glm.families import negative_binomial
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import Control, Fit
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, cholesky_solver
-from fastml._solvers.inference.limit import altered, scores_of
+from fastml._solvers.inference.limit import altered, blas_between_passes, scores_of
 from fastml._typing import Array
 
 MOST_ROUNDS = 50  # a handful is usual
@@ -127,5 +127,6 @@ def overdispersion_error(objective: BaseObjective, W: Array, variance_weights: b
     a = objective.loss.shape
     hessian, coupling = objective.total(_coupling, W)
     information = -objective.total(_derivatives, W, a, variance_weights)[1]
-    information -= (coupling * cholesky_solver(hessian)(coupling)).sum()
+    with blas_between_passes(objective):
+        information -= (coupling * cholesky_solver(hessian)(coupling)).sum()
     return float(a / np.sqrt(information)) if information > 0 else np.nan

@@ -58,6 +58,7 @@ def _(case: Case) -> None:
     w, slopes = case.origin().astype(float), case.random.normal(size=case.d)
     for l1, positive in [(0.5, False), (0.5, True), (0, False), (0, True)]:
         kernels.active_set.duality_gap(abs(w) if positive else w, slopes, 10.0 * case.d, l1, 1, positive)
+        kernels.active_set.duality_gap(abs(w), slopes, 10.0 * case.d, l1, 1, positive, np.arange(case.d) % 3 * 1.5)
 
 
 def _short_path(case: Case) -> tuple[Array, Array, Array]:
@@ -72,7 +73,15 @@ def _short_path(case: Case) -> tuple[Array, Array, Array]:
 def _(case: Case) -> None:
     stacked, start, alphas = _short_path(case)
     l2 = 0.5 * case.sparse
-    kernels.active_set.follow_path(stacked @ stacked.T, len(start), start, alphas, 1, l2, case.k % 2 == 0)
+    factors = np.arange(1, len(start) + 1) % 7 * 0.5 if case.k > 2 and case.n > case.d else None
+    kernels.active_set.follow_path(stacked @ stacked.T, len(start), start, alphas, 1, l2, case.k % 2 == 0, factors)
+
+
+@exercises("multitask.descend_blocks")
+def _(case: Case) -> None:
+    W, gradient = case.random.normal(size=(2, case.k, case.d))
+    l1 = case.random.choice([0, 0.5, 20], case.d)
+    kernels.multitask.descend_blocks(case.positive_definite(), l1, W, gradient, 2, 0)
 
 
 @exercises("net_dual.follow_path")
