@@ -1,7 +1,8 @@
 """What hidden Markov models share: everything but their emissions."""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from copy import deepcopy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,8 +14,11 @@ from fastml._base import rules
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.input.features import as_matrix, fit_features, known_features, require_finite, to_dense
 from fastml._base.input.targets import probabilities
+from fastml._base.stats.gaussians import log_of
 from fastml._solvers.em import EM
 from fastml._typing import Array, Data, Matrix, Seed
+from fastml.hmm._filtering import STEPS, Scorer, Stream, states_ahead
+from fastml.hmm._monitor import Monitor
 from fastml.hmm._training import BaumWelch, Emissions, Parameters, Priors, require_possible
 
 EPSILON = float(np.finfo(float).eps)
@@ -24,21 +28,6 @@ PRIOR = rules.NON_NEGATIVE | rules.Rule(
 )
 LETTERS = rules.Rule("letters from 'stmce'", lambda value: isinstance(value, str) and set(value) <= set("stmce"))
 DECODERS = rules.one_of("viterbi", "map")
-
-
-class Monitor(NamedTuple):
-    """What ``monitor_`` says of a fit, under hmmlearn's names.
-
-    Examples
-    --------
-    >>> from fastml.hmm import CategoricalHMM
-    >>> CategoricalHMM(1).fit([[0], [1], [1]]).monitor_.converged
-    True
-    """
-
-    history: list[float]  # the log-likelihood that each iteration began with
-    iter: int
-    converged: bool
 
 
 class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
@@ -77,6 +66,14 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
     @abstractmethod
     def _emissions(self, X: Array, given: Parameters) -> Emissions:
         """It refuses observations that do not suit the given parameters."""
+
+    @abstractmethod
+    def _scorer(self, model: Parameters) -> Scorer:
+        """All that does not depend on the observations is done once. It refuses those that do not suit the model."""
+
+    @abstractmethod
+    def _forecast(self, model: Parameters, states: Array) -> Any:
+        """With the observations that go with these probabilities (..., k) of the states."""
 
     @abstractmethod
     def _emission_parameter(self, letter: str) -> Array:
@@ -156,16 +153,21 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
 
     @property
     def monitor_(self) -> Monitor:
-        return Monitor(self.history_.tolist(), self.n_iter_, self.converged_)
+        state = vars(self)
+        history = np.asarray(state.get("history_", [])).tolist()
+        monitor = Monitor(history, len(history), state.get("converged_", False))
+        vars(monitor).update(tol=self.tol, n_iter=self.n_iter, verbose=self.verbose)
+        return monitor
+
+    def _read(self, X: Data) -> Array:
+        is_fitted = "n_iter_" in vars(self)
+        return _observations(known_features(self, X, finite=False) if is_fitted else as_matrix(X, finite=False))
 
     def _chain(self, X: Data, lengths: Data) -> tuple[Array, Array, Array, Array]:
         """The kernels' arguments."""
         model = self._model()
-        X = _observations(
-            known_features(self, X, finite=False) if "n_iter_" in vars(self) else as_matrix(X, finite=False)
-        )
-        likelihoods = self._emissions(X, model).log_likelihoods(model, np.empty((len(X), self.n_components)))
-        return likelihoods, _bounds(lengths, len(X)), model["s"], model["t"]
+        X = self._read(X)
+        return self._scorer(model)(X), _bounds(lengths, len(X)), model["s"], model["t"]
 
     def score(self, X: Data, lengths: Data = None) -> float:
         """The log-likelihood of all the sequences; -inf if one is impossible.
@@ -216,6 +218,59 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         ndarray of shape (n_samples, n_components)
         """
         return self.score_samples(X, lengths)[1]
+
+    def filter(self, X: Data, lengths: Data = None) -> Array:
+        """Each state's probability at each step, given the sequence up to that step and nothing later.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        lengths : array-like of int, optional
+            The lengths of the sequences that X holds end to end; by default it is one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        emissions, bounds, start, transitions = self._chain(X, lengths)
+        filtered = np.empty_like(emissions)
+        require_possible(kernels.chains.forward(emissions, bounds, log_of(start), transitions, filtered)[0])
+        return filtered
+
+    def forecast(self, X: Data, steps: int = 1, *, lengths: Data = None) -> Any:
+        """The states and the observations that follow a sequence.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        steps : int, default=1
+        lengths : array-like of int, optional
+            The lengths of the sequences that X holds end to end. Each array of the result then has a first axis with
+            an entry for each.
+
+        Returns
+        -------
+        GaussianForecast or CategoricalForecast
+        """
+        STEPS.check("steps", steps)
+        emissions, bounds, start, transitions = self._chain(X, lengths)
+        likelihoods, reached = kernels.chains.forward(emissions, bounds, log_of(start), transitions, None)
+        require_possible(likelihoods)
+        if lengths is None:
+            log_next = reached[0]
+        else:
+            log_next = np.tile(log_of(start), (len(lengths), 1))  # which stays for a sequence without rows
+            log_next[np.asarray(lengths) > 0] = reached
+        return self._forecast(self._model(), states_ahead(log_next, transitions, steps))
+
+    def stream(self) -> Stream:
+        """Begin a sequence that is filtered as it arrives. Neither the stream nor the model changes the other.
+
+        Returns
+        -------
+        Stream
+        """
+        return Stream(deepcopy(self), log_of(self._model()["s"]))
 
     def decode(self, X: Data, lengths: Data = None, algorithm: str | None = None) -> tuple[float, Array]:
         """Find the hidden states.

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastml._backend.threads import blas_for
 from fastml._base import rules
 from fastml._base.input.features import unit_rows
 from fastml._base.input.targets import probabilities
@@ -14,6 +15,7 @@ from fastml._base.stats.moments import group_totals
 from fastml._solvers.kmeans.partitions import kmeans_labels
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.hmm._base import PRIOR, HiddenMarkovModel
+from fastml.hmm._filtering import CategoricalForecast, Scorer, require_room
 from fastml.hmm._ordering import Ordering
 from fastml.hmm._training import (
     LABEL_SMOOTHING,
@@ -43,7 +45,8 @@ class CategoricalHMM(HiddenMarkovModel):
     startprob_prior, transmat_prior, emissionprob_prior : float or array-like, default=1.0
         Dirichlet priors: 1 more than the counts to add.
     n_features : int, optional
-        The number of symbols, up to ten million. By default, one more than the largest in X.
+        The number of symbols, up to ten million. By default, one more than the largest in X; the attribute then gives
+        that number, while ``get_params`` still gives None.
     algorithm : {"viterbi", "map"}, default="viterbi"
         How ``predict`` decodes.
     random_state : int or RandomState, optional
@@ -73,8 +76,8 @@ class CategoricalHMM(HiddenMarkovModel):
         The log-likelihood that each iteration began with.
     n_iter_ : int
     converged_ : bool
-    monitor_ : named tuple
-        Those three, as ``history``, ``iter`` and ``converged``.
+    monitor_ : Monitor
+        Those three, as ``history``, ``iter`` and ``converged``; and ``tol``, ``n_iter`` and ``verbose``.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -129,24 +132,51 @@ class CategoricalHMM(HiddenMarkovModel):
         self.implementation = implementation
         self.n_init = n_init
 
+    @property
+    def n_features(self) -> int | None:
+        if self._given_symbols is None and np.ndim(getattr(self, "emissionprob_", 0)):
+            return int(np.shape(self.emissionprob_)[-1])
+        return self._given_symbols
+
+    @n_features.setter
+    def n_features(self, value: int | None) -> None:
+        self.__dict__["n_features"] = value
+
+    @property
+    def _given_symbols(self) -> int | None:
+        given: int | None = vars(self)["n_features"]
+        return given
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters as they were given, so that a clone is not tied to the symbols of this model's fit.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+
+        Returns
+        -------
+        dict
+        """
+        return dict(super().get_params(deep), n_features=self._given_symbols)
+
     def _emission_parameter(self, letter: str) -> Array:
-        symbols = self.n_features or np.shape(self.emissionprob_)[-1]
-        return probabilities(self.emissionprob_, (self.n_components, symbols), "emissionprob_")
+        return probabilities(self.emissionprob_, (self.n_components, self.n_features or 1), "emissionprob_")
 
     def _emissions(self, X: Array, given: Parameters) -> Emissions:
-        seen = X[~np.isnan(X)]
-        if X.shape[1] != 1 or (seen < 0).any() or (seen != np.floor(seen)).any():
-            raise ValueError("X must be one column of symbols: whole numbers from 0, or NaN for a missing one.")
-        highest = int(seen.max(initial=0))
-        symbols = given["e"].shape[1] if "e" in given else self.n_features or highest + 1
-        if not highest < symbols <= MOST_SYMBOLS:
-            raise ValueError(
-                f"X has the symbol {highest}, but the model has {min(symbols, MOST_SYMBOLS):,} symbols at most. Number "
-                "them from 0, and set n_features if some are absent from the training data."
-            )
+        codes, symbols = _codes(X, given["e"].shape[1] if "e" in given else self._given_symbols)
         self._require_shapes(emissionprob_prior=(self.n_components, symbols))
-        codes = np.where(np.isnan(X[:, 0]), symbols, X[:, 0]).astype(np.int32)
         return CategoricalEmissions(codes, symbols, self.n_components, self.emissionprob_prior)
+
+    def _scorer(self, model: Parameters) -> Scorer:
+        table = _log_table(model["e"])
+        return lambda X: table.take(_codes(X, len(table) - 1)[0], axis=0)
+
+    def _forecast(self, model: Parameters, states: Array) -> CategoricalForecast:
+        symbols = model["e"].shape[1]
+        require_room((*states.shape[:-1], symbols))
+        with blas_for(states.size * symbols):
+            return CategoricalForecast(states, states @ model["e"])
 
     def _free_parameters(self, model: Parameters) -> int:
         return model["e"].size - len(model["e"])
@@ -156,6 +186,30 @@ class CategoricalHMM(HiddenMarkovModel):
         for rows, shares in zip(members(states, self.n_components), model["e"], strict=True):
             X[rows, 0] = random.choice(len(shares), len(rows), p=shares / shares.sum())
         return X
+
+
+def _codes(X: Array, symbols: int | None) -> tuple[Array, int]:
+    """The symbols as integers, and how many there may be. That number is also the code of a missing one."""
+    missing = np.isnan(X)
+    seen = np.where(missing, 0, X)
+    if X.shape[1] != 1 or np.count_nonzero(seen != abs(np.floor(seen))):
+        raise ValueError("X must be one column of symbols: whole numbers from 0, or NaN for a missing one.")
+    highest = int(seen.max())
+    symbols = symbols or highest + 1
+    if not highest < symbols <= MOST_SYMBOLS:
+        raise ValueError(
+            f"X has the symbol {highest}, but the model has {min(symbols, MOST_SYMBOLS):,} symbols at most. Number "
+            "them from 0, and set n_features if some are absent from the training data."
+        )
+    seen[missing] = symbols
+    return seen[:, 0].astype(np.int32), symbols
+
+
+def _log_table(emissions: Array) -> Array:
+    """Each code's log-likelihood in each state."""
+    table = np.zeros((emissions.shape[1] + 1, len(emissions)))
+    table[:-1] = log_of(emissions.T)
+    return table
 
 
 class CategoricalEmissions(Emissions):
@@ -169,9 +223,7 @@ class CategoricalEmissions(Emissions):
         self.prior = prior
 
     def log_likelihoods(self, model: Parameters, out: Array) -> Array:
-        table = np.zeros((self.symbols + 1, self.count))
-        table[:-1] = log_of(model["e"].T)
-        return table.take(self.codes, axis=0, out=out, mode="clip")
+        return _log_table(model["e"]).take(self.codes, axis=0, out=out, mode="clip")
 
     def _counts(self, posteriors: Array) -> Array:
         return group_totals(posteriors, None, np.zeros(self.count), self.codes, self.symbols + 1)[:-1, :-2].T

@@ -4,13 +4,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.input.features import as_matrix, to_dense
 from fastml._base.stats import covariance_types
 from fastml._base.stats.gaussians import draw
 from fastml._typing import Array, Data, Seed
 from fastml.hmm._base import HiddenMarkovModel
-from fastml.hmm._gaussian_emissions import GaussianEmissions, Settings
+from fastml.hmm._filtering import GaussianForecast, Scorer, require_room
+from fastml.hmm._gaps import Gaps
+from fastml.hmm._gaussian_emissions import GaussianEmissions, Settings, gaussians_of
 from fastml.hmm._training import Emissions, Parameters
 
 
@@ -62,13 +65,16 @@ class GaussianHMM(HiddenMarkovModel):
     transmat_ : ndarray of shape (n_components, n_components)
     means_ : ndarray of shape (n_components, n_features)
     covars_ : ndarray of shape (n_components, n_features, n_features)
-        Set it in this shape, or as (d, d), (k, d) or (k,) for "tied", "diag" or "spherical".
+        Set it in this shape, or as (d, d), (k, d) or (k,) for "tied", "diag" or "spherical". The last may also be
+        a column, or be repeated in each column.
+    n_features : int
+        The width of ``means_``. If it is set, X and ``means_`` must have that width.
     history_ : ndarray of shape (n_iter_,)
         The log-likelihood that each iteration began with.
     n_iter_ : int
     converged_ : bool
-    monitor_ : named tuple
-        Those three, as ``history``, ``iter`` and ``converged``.
+    monitor_ : Monitor
+        Those three, as ``history``, ``iter`` and ``converged``; and ``tol``, ``n_iter`` and ``verbose``.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -136,8 +142,7 @@ class GaussianHMM(HiddenMarkovModel):
 
     @property
     def covars_(self) -> Array:
-        covariances = self._emission_parameter("c")
-        return covariances * np.eye(covariances.shape[2]) if covariances.shape[1] == 1 else covariances
+        return _as_matrices(self._emission_parameter("c"))
 
     @covars_.setter
     def covars_(self, value: Data) -> None:
@@ -149,11 +154,20 @@ class GaussianHMM(HiddenMarkovModel):
             again = covariance_types.expand(kind, array, len(whole), whole.shape[2], "covars_")
             if not np.array_equal(whole, again if kind == "tied" else again * np.eye(whole.shape[2])):
                 raise ValueError(f"These covars_ are not of covariance_type={kind!r}.")
+        if array.ndim == 2 and kind == "spherical":
+            if not array.size or (array != array[:, :1]).any():
+                raise ValueError("With covariance_type='spherical', each row of covars_ must hold one variance.")
+            array = array[:, 0].copy()
         self._covars_ = array
 
     @property
     def n_features(self) -> int:
-        return int(np.shape(self.means_)[1])
+        return int(vars(self).get("_n_features") or np.shape(self.means_)[-1])
+
+    @n_features.setter
+    def n_features(self, value: int) -> None:
+        rules.integer(1).check("n_features", value)
+        self._n_features = value
 
     def _keep(self, model: Parameters) -> None:
         super()._keep(model | {"c": covariance_types.compact(self.covariance_type, model["c"])})
@@ -162,19 +176,56 @@ class GaussianHMM(HiddenMarkovModel):
         if letter == "c":
             covariances = self._covars_
             kind = self.covariance_type
-            d = np.shape(getattr(self, "means_", [0]) if kind == "spherical" else covariances)[-1]
+            d = getattr(self, "n_features", 1) if kind == "spherical" else np.shape(covariances)[-1]
             return covariance_types.expand(kind, covariances, self.n_components, d, "covars_")
         means = to_dense(as_matrix(self.means_, "means_")).astype(float)
         if len(means) != self.n_components:
             raise ValueError(f"means_ must have a row for each of n_components={self.n_components}; got {len(means)}.")
         return means
 
+    def _require_width(self, width: int, subject: str, given: Parameters) -> None:
+        widths = {
+            name: given[letter].shape[-1] for letter, name in [("m", "means_"), ("c", "covars_")] if letter in given
+        }
+        if vars(self).get("_n_features", width) != width:
+            raise ValueError(f"{subject} has {width} features, but n_features is {self._n_features}.")
+        for name, other in widths.items():
+            if other != width:
+                raise ValueError(f"{subject} has {width} features, but {name} has {other}.")
+
+    def _model(self) -> Parameters:
+        model = super()._model()
+        self._require_width(model["m"].shape[1], "means_", model)
+        return model
+
+    def _scorer(self, model: Parameters) -> Scorer:
+        gaussians = gaussians_of(model["m"], model["c"])
+        k, d = model["m"].shape
+
+        def log_likelihoods(X: Array) -> Array:
+            if X.shape[1] != d:
+                self._require_width(X.shape[1], "X", model)
+            if kernels.columns.all_finite(X.ravel()):
+                return gaussians.log_densities(X)
+            return Gaps(X).log_densities(gaussians, np.empty((len(X), k)))
+
+        return log_likelihoods
+
+    def _forecast(self, model: Parameters, states: Array) -> GaussianForecast:
+        """The covariance is the mean of the states' own, plus that of their means about the forecast's."""
+        require_room((*states.shape[:-1], model["m"].shape[1], sum(model["m"].shape)))
+        origins = model["m"][states.argmax(axis=-1)]  # so that an offset, or a far and unlikely state, costs no digits
+        gaps = model["m"] - origins[..., None, :]
+        shifts = np.einsum("...k,...kj->...j", states, gaps)
+        gaps -= shifts[..., None, :]
+        gaps *= np.sqrt(states)[..., None]
+        within = np.einsum("...k,kij->...ij", states, _as_matrices(model["c"]))
+        return GaussianForecast(states, origins + shifts, within + np.einsum("...ki,...kj->...ij", gaps, gaps))
+
     def _emissions(self, X: Array, given: Parameters) -> Emissions:
         if "c" in given and self.covariance_type == "spherical":
             given["c"] = given["c"][:, :, :1].repeat(X.shape[1], axis=2)
-        for letter, name in [("m", "means_"), ("c", "covars_")]:
-            if letter in given and given[letter].shape[-1] != X.shape[1]:
-                raise ValueError(f"X has {X.shape[1]} features, but {name} has {given[letter].shape[-1]}.")
+        self._require_width(X.shape[1], "X", given)
         k, d = self.n_components, X.shape[1]
         shapes = {"full": (k, d, d), "tied": (d, d)}
         self._require_shapes(means_prior=(k, d), covars_prior=shapes.get(self.covariance_type, (k, d)))
@@ -186,3 +237,8 @@ class GaussianHMM(HiddenMarkovModel):
 
     def _emit(self, model: Parameters, states: Array, random: np.random.RandomState) -> Array:
         return draw(model["m"], model["c"], states, random)
+
+
+def _as_matrices(covariances: Array) -> Array:
+    """(k, d, d), from that or from diagonals."""
+    return covariances * np.eye(covariances.shape[2]) if covariances.shape[1] == 1 else covariances

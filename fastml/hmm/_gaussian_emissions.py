@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     covars_weight: float
 
 
-def _gaussians(means: Array, covariances: Array) -> Gaussians:
+def gaussians_of(means: Array, covariances: Array) -> Gaussians:
     return Gaussians(np.ascontiguousarray(means, float), *whiten(covariances, CURE))
 
 
@@ -49,13 +49,13 @@ class GaussianEmissions(Emissions):
         return Gaps(self.X)
 
     def log_likelihoods(self, model: Parameters, out: Array) -> Array:
-        gaussians = _gaussians(model["m"], model["c"])
+        gaussians = gaussians_of(model["m"], model["c"])
         return gaussians.log_densities(self.X, out) if self.complete else self.gaps.log_densities(gaussians, out)
 
     def _sums(self, means: Array, covariances: Array, posteriors: Array) -> tuple[Array, Array, Array]:
         if self.complete:
             return kernels.mixtures.soft_moments(self.X, posteriors, means, self.full)
-        return self.gaps.soft_moments(_gaussians(means, covariances), posteriors)
+        return self.gaps.soft_moments(gaussians_of(means, covariances), posteriors)
 
     def maximise(self, model: Parameters, posteriors: Array, letters: str) -> Parameters:
         _, kind, _, means_prior, means_weight, prior, covars_weight = self.settings

@@ -61,7 +61,8 @@ cdef struct Chain:
 
 
 cdef int view_chain(Chain* chain, const double[:, ::1] emissions, const Py_ssize_t[::1] bounds,
-                    const double[:] start, const double[:, :] transitions, Arena arena) except -1:
+                    const double[:] start, const double[:, :] transitions, Arena arena,
+                    bint start_in_logs=False) except -1:
     cdef Py_ssize_t i, j, n = emissions.shape[0], k = emissions.shape[1], stride = padded(&emissions[0, 0], k)
     if not len(start) == len(transitions) == transitions.shape[1] == k:
         raise ValueError("the start and transition probabilities must match the states")
@@ -75,12 +76,21 @@ cdef int view_chain(Chain* chain, const double[:, ::1] emissions, const Py_ssize
     cdef double* logs = backwards + k * stride
     cdef double* log_start = logs + k * stride
     for i in range(k):
-        log_start[i] = log(start[i])
+        log_start[i] = start[i] if start_in_logs else log(start[i])
         for j in range(k):
             forwards[i * stride + j] = backwards[j * stride + i] = transitions[i, j]
             logs[i * stride + j] = log(transitions[i, j])
     chain[0] = Chain(&emissions[0, 0], &bounds[0], n, k, stride, len(bounds) - 1, log_start, forwards, backwards, logs)
     return 0
+
+
+cdef double* view_probabilities(const Chain* chain, double[:, ::1] probabilities) except? NULL:
+    """Where to write each state's probability at each step; NULL if they are not wanted."""
+    if probabilities is None:
+        return NULL
+    if probabilities.shape[0] != chain.n or probabilities.shape[1] != chain.k:
+        raise ValueError("the probabilities must have the emissions' shape")
+    return &probabilities[0, 0]
 
 
 cdef inline Vec[double] load_states(const double* row, Py_ssize_t at, Py_ssize_t k, double spare) noexcept nogil:
@@ -192,7 +202,7 @@ cdef bint filter_block(const Chain* chain, Py_ssize_t count, double* predicted, 
 
 cdef bint filter_scaled(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* filtered, double* likelihood,
                         double* scratch, InterruptCheck interrupt) noexcept nogil:
-    """The forward pass. Returns whether its numbers stayed clear of underflow."""
+    """The forward pass. Returns whether it stayed clear of underflow, and leaves the next prediction in `scratch`."""
     cdef Py_ssize_t t, v, j, count, top = first, k = chain.k, stride = chain.stride, step = lanes(scratch)
     cdef double* predicted = scratch
     cdef double* scales = predicted + stride
@@ -291,7 +301,10 @@ cdef void predict_logs(const Chain* chain, const double* logs, double* shifts, d
 
 cdef double filter_logs(const Chain* chain, Py_ssize_t first, Py_ssize_t stop, double* filtered, double* scratch,
                         InterruptCheck interrupt) noexcept nogil:
-    """The forward pass in logarithms, each step less its largest. An impossible sequence gives -inf."""
+    """The forward pass in logarithms, each step less its largest. An impossible sequence gives -inf.
+
+    The last step's logarithms are left in `scratch`.
+    """
     cdef Py_ssize_t t, v, j, k = chain.k, stride = chain.stride, step = lanes(scratch)
     cdef double* logs = scratch
     cdef double* shifts = logs + stride
@@ -376,11 +389,7 @@ def forward_backward(const double[:, ::1] emissions, const Py_ssize_t[::1] bound
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef Chain chain
     view_chain(&chain, emissions, bounds, start, transitions, arena)
-    cdef double* out = NULL
-    if posteriors is not None:
-        if posteriors.shape[0] != chain.n or posteriors.shape[1] != chain.k:
-            raise ValueError("the posteriors must have the emissions' shape")
-        out = &posteriors[0, 0]
+    cdef double* out = view_probabilities(&chain, posteriors)
     cdef Py_ssize_t part, sequence, m = chain.sequences, size = round_up(chain.k * chain.stride, 16)
     cdef Py_ssize_t parts = count_parts(m, 1, 16.0 * chain.n * chain.k / m, 8 * size)
     cdef Py_ssize_t staged = round_up((2 * BLOCK + chain.k + 3) * chain.stride + BLOCK, 16)
@@ -397,6 +406,75 @@ def forward_backward(const double[:, ::1] emissions, const Py_ssize_t[::1] bound
         merge_parts(summaries, parts, size, chain.k * chain.stride, &counts[0, 0])
     interrupt.check()
     return likelihoods.base, counts.base[:, :chain.k]
+
+
+cdef double exponentiate(double* logs, Py_ssize_t k) noexcept nogil:
+    """Turn logarithms whose largest is 0 into probabilities. Returns the sum that it divided by."""
+    cdef Py_ssize_t j, v, step = lanes(logs)
+    cdef Vec[double] value, sums = splat(<double>0)
+    for v in range(padded(logs, k) // step):
+        value = exponential(load_states(logs, v * step, k, -INFINITY))
+        sums = sums + value
+        store_states(logs, v * step, k, value)
+    cdef double scale = total(sums)
+    for j in range(k):
+        logs[j] /= scale
+    return scale
+
+
+cdef double filter_sequence(const Chain* chain, Py_ssize_t sequence, double* filtered, double* log_next,
+                            double* scratch, InterruptCheck interrupt) noexcept nogil:
+    """The forward pass alone. Its prediction past the end must be as clear of underflow as those within."""
+    cdef Py_ssize_t t, j, k = chain.k, first = chain.bounds[sequence], stop = chain.bounds[sequence + 1]
+    cdef double* shifts = scratch + chain.stride
+    cdef double* sums = shifts + chain.stride
+    cdef double scale, likelihood = 0
+    cdef bint clear = filter_scaled(chain, first, stop, filtered, &likelihood, scratch, interrupt)
+    for j in range(k):
+        clear &= scratch[j] >= UNDERFLOW_GUARD
+        log_next[j] = log(scratch[j])
+    if clear:
+        return likelihood
+    likelihood = filter_logs(chain, first, stop, filtered, scratch, interrupt)
+    if likelihood == -INFINITY:
+        for j in range(k):
+            log_next[j] = -INFINITY
+        if filtered != NULL:
+            memset(filtered + first * k, 0, (stop - first) * k * sizeof(double))
+        return likelihood
+    predict_logs(chain, scratch, shifts, sums, sums + chain.stride)
+    scale = exponentiate(scratch, k)
+    for j in range(k):
+        log_next[j] = shifts[j] + log(sums[j] / scale)
+    for t in range(first, stop - 1 if filtered != NULL else first):
+        exponentiate(filtered + t * k, k)
+    return likelihood
+
+
+def forward(const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, log_start, transitions,
+            double[:, ::1] filtered):
+    """Each sequence's log-likelihood, and the log-probabilities of the state after its last. Fills `filtered` (n, k).
+
+    Given as `log_start`, those log-probabilities continue the sequence. An impossible one's probabilities are all 0.
+    """
+    cdef Arena arena = Arena()
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Chain chain
+    view_chain(&chain, emissions, bounds, log_start, transitions, arena, True)
+    cdef double* out = view_probabilities(&chain, filtered)
+    cdef Py_ssize_t sequence, staged = round_up((BLOCK + chain.k + 3) * chain.stride + BLOCK, 16)
+    cdef int threads = team_size(chain.n * (40 + chain.k * chain.stride / 4.0), chain.sequences)
+    cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
+    cdef double[::1] likelihoods = np.empty(chain.sequences)
+    cdef double[:, ::1] log_next = np.empty((chain.sequences, chain.k))
+    cdef unsigned previous
+    for sequence in prange(chain.sequences, nogil=True, num_threads=threads, schedule="guided"):
+        previous = flush_denormals()
+        likelihoods[sequence] = filter_sequence(&chain, sequence, out, &log_next[sequence, 0],
+                                                scratch + threadid() * staged, interrupt)
+        restore_denormals(previous)
+    interrupt.check()
+    return likelihoods.base, log_next.base
 
 
 cdef double best_path(const Chain* chain, Py_ssize_t sequence, int32_t* backpointers, Py_ssize_t* path,
