@@ -1,14 +1,20 @@
 """The jobs of the probabilistic models and the decompositions."""
 
+from copy import copy
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.impute import SimpleImputer
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
+from sklearn.preprocessing import OrdinalEncoder
 
 from bench.workloads import data
 from bench.workloads.data import Data
 from bench.workloads.entrants import Entrant, Job, fit, same_call
+from bench.workloads.tables import BRIER
 from bench.workloads.terms import Measure, Work, Workload
 
 STEPS = 20
@@ -35,6 +41,50 @@ def _baum_welch(library: str, data: Data) -> Job:
         model.startprob_, model.transmat_ = np.full(k, 1 / k), np.full((k, k), 1 / k)
         model.means_, model.covars_ = data.X_test.copy(), np.ones_like(data.X_test)
         return model.fit(data.X)
+
+    return job
+
+
+def _online(library: str, data: Data) -> Job:
+    """The log-likelihood, a row at a time. hmmlearn has no filter, so each row starts from the last one's posterior."""
+    model = _baum_welch(library, data._replace(X=data.X[:500]))()
+    rows = data.X[:, None]
+
+    def by_stream() -> float:
+        stream = model.stream()
+        for row in rows:
+            stream.update(row)
+        return stream.log_likelihood
+
+    def by_restarts() -> float:
+        chain = copy(model)
+        total = 0.0
+        for row in rows:
+            likelihood, posteriors = chain.score_samples(row)
+            chain.startprob_ = posteriors[0] @ chain.transmat_
+            total += likelihood
+        return total
+
+    return by_stream if library == "fastml" else by_restarts
+
+
+def _mixed_bayes(table: Data) -> Job:
+    model = import_module("fastml").MixedNB()
+    return lambda: model.fit(table.X, table.y).predict_proba(table.X_test)[:, 1]
+
+
+def _assembled_bayes(table: Data) -> Job:
+    """scikit-learn's models take no gaps, so the numbers are imputed."""
+    numbers, strings = data.NUMBER_COLUMNS, list(data.LEVELS)
+
+    def job() -> Any:
+        imputer = SimpleImputer()
+        encoder = OrdinalEncoder()
+        gaussian = GaussianNB().fit(imputer.fit_transform(table.X[numbers]), table.y)
+        categorical = CategoricalNB(fit_prior=False).fit(encoder.fit_transform(table.X[strings]), table.y)
+        joint = gaussian.predict_joint_log_proba(imputer.transform(table.X_test[numbers]))
+        joint += categorical.predict_joint_log_proba(encoder.transform(table.X_test[strings]))
+        return softmax(joint, axis=1)[:, 1]
 
     return job
 
@@ -71,6 +121,9 @@ PROBABILISTIC = {
     "hmm": Workload("HMM, 300,000 x 4, 8 states, 10 steps", 300_000, lambda n: data.regimes(n, 4, 8),
                     {one: partial(_baum_welch, one) for one in ("fastml", "hmmlearn")},
                     Measure(lambda model, data: -model.score(data.X) / len(data.X), 1e-4)),
+    "hmm-stream": Workload("HMM filtering, 3,000 rows one at a time", 3000, lambda n: data.regimes(n, 4, 8),
+                           {one: partial(_online, one) for one in ("fastml", "hmmlearn")},
+                           Measure(lambda likelihood, data: -likelihood / len(data.X), 1e-2)),
     "pca": Workload("PCA, 50 components of Fashion-MNIST", 60_000, data.fashion,
                     same_call("decomposition.PCA", n_components=50), MISSED._replace(work=_triangle)),
     "pca-text": Workload("PCA, 20 components of sparse 30,000 x 50,000", 30_000, lambda n: data.texts(n, 50_000),
@@ -88,5 +141,9 @@ PROBABILISTIC = {
     "bayes": Workload("Multinomial naive Bayes, sparse 200,000 x 50,000", 200_000, _topics,
                       alone("naive_bayes.MultinomialNB"),
                       LOG_LOSS._replace(work=lambda _, data: Work(0, data.nbytes()))),
+    "bayes-complement": Workload("Complement naive Bayes, sparse 200,000 x 50,000", 200_000, _topics,
+                                 alone("naive_bayes.ComplementNB"), LOG_LOSS),
+    "bayes-mixed": Workload("Naive Bayes on a frame of numbers and strings, 300,000 rows", 300_000, data.customers,
+                            {"fastml": _mixed_bayes, "sklearn": _assembled_bayes}, BRIER),
 }
 # fmt: on

@@ -33,7 +33,8 @@ from fastml._typing import Array, Data, Matrix
 
 LEAST_LOG = float(np.log(np.finfo(float).tiny))  # stands in for log 0, so that a count of 0 times it is 0
 LEAST_ALPHA = 1e-10  # unless it is forced lower
-COUNTING_PARAMETERS = ("binarize", "min_categories")  # no other changes the summary of the rows
+COUNTING_PARAMETERS = ("binarize", "min_categories", "kinds")  # no other changes the summary of the rows
+PRIOR_RULES = {"fit_prior": rules.FLAG, "class_prior": rules.NONE | rules.each(rules.NON_NEGATIVE)}
 
 
 class NaiveBayes(SharesWork, BayesClassifier):
@@ -54,8 +55,14 @@ class NaiveBayes(SharesWork, BayesClassifier):
     def _merge(self, a: Any, b: Any) -> Any:
         return add(a, b)
 
+    def _class_totals(self, chunk: Chunk) -> Array:
+        return np.bincount(chunk.y, chunk.weights, len(self.classes_)).astype(float)
+
+    def _rows(self, X: Data, y: Data, sample_weight: Data, *, fresh: bool, in_place: bool) -> Rows:
+        return read_rows(self, X, y, sample_weight, fresh=fresh, in_place=in_place)
+
     def _read(self, X: Data, y: Data, sample_weight: Data = None, *, in_place: bool = True) -> Rows:
-        self.classes_, rows = labelled(read_rows(self, X, y, sample_weight, in_place=in_place), lone=True)
+        self.classes_, rows = labelled(self._rows(X, y, sample_weight, fresh=True, in_place=in_place), lone=True)
         return rows
 
     @classmethod
@@ -131,7 +138,7 @@ class NaiveBayes(SharesWork, BayesClassifier):
         """
         known = getattr(self, "classes_", None)
         check_stream(known, classes, None)
-        rows = read_rows(self, X, y, sample_weight, fresh=known is None, in_place=True)
+        rows = self._rows(X, y, sample_weight, fresh=known is None, in_place=True)
         self.classes_ = np.unique(classes) if known is None else known
         summary = rows.map(with_codes, self.classes_).sweep(self._count, merge=self._merge)
         self._set_parameters(summary if known is None else self._merge(self._counted(), summary))
@@ -155,11 +162,9 @@ class NaiveBayes(SharesWork, BayesClassifier):
 class DiscreteNaiveBayes(NaiveBayes):
     """Each is linear in some counts, which it makes from X."""
 
-    _rules: ClassVar = {
+    _rules: ClassVar = PRIOR_RULES | {
         "alpha": rules.NON_NEGATIVE | rules.each(rules.NON_NEGATIVE),
         "force_alpha": rules.FLAG,
-        "fit_prior": rules.FLAG,
-        "class_prior": rules.NONE | rules.each(rules.NON_NEGATIVE),
     }
     alpha: Data
     force_alpha: bool
@@ -187,17 +192,18 @@ class DiscreteNaiveBayes(NaiveBayes):
         counts += group_totals(block, weights, np.zeros(block.shape[1], block.dtype), codes, len(counts))[:, :-2]
         return True
 
-    def _class_totals(self, chunk: Chunk) -> Array:
-        return np.bincount(chunk.y, chunk.weights, len(self.classes_)).astype(float)
-
     def _counted(self) -> tuple[Array, Any]:
         return self.class_count_, self.feature_count_
 
     def _set_priors(self, totals: Array) -> None:
         self.class_count_ = totals
-        shares = self.class_count_ if self.fit_prior else np.ones(len(self.classes_))
-        shares = shares if self.class_prior is None else np.asarray(self.class_prior, float)
-        self.class_log_prior_ = log_of(probabilities(shares / (shares.sum() or 1), self.classes_.shape, "class_prior"))
+        self.class_log_prior_ = log_priors(totals, self.fit_prior, self.class_prior)
+
+
+def log_priors(totals: Array, fit_prior: bool, class_prior: Data) -> Array:
+    shares = totals if fit_prior else np.ones(len(totals))
+    shares = shares if class_prior is None else np.asarray(class_prior, float)
+    return log_of(probabilities(shares / (shares.sum() or 1), totals.shape, "class_prior"))
 
 
 def log_shares(counts: Array, totals: Array) -> Array:

@@ -1,12 +1,14 @@
 """Naive Bayes for how often, or whether, each word occurs."""
 
+from copy import copy
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, csr_matrix
 
+from fastml._backend import kernels
 from fastml._base import rules
-from fastml._base.chunks.sweep import Chunk
+from fastml._base.chunks.sweep import Chunk, Rows
 from fastml._base.input.features import array_blocks, dense_blocks, is_dense, require_finite, summed_features
 from fastml._base.models.linear import affine_scores
 from fastml._base.stats.moments import require_representable
@@ -26,11 +28,68 @@ def _scores(X: Matrix, logs: Array, levels: Array) -> Array:
     """``X @ logs.T + levels``. It refuses NaN and infinity."""
     if is_dense(X) or len(logs) <= FEW_CLASSES:
         return affine_scores(X, logs, levels)
-    require_finite(X)
-    return np.asarray(X @ logs.T + levels)
+    scores = kernels.tallies.class_scores(X, np.ascontiguousarray(logs.T, float), np.ascontiguousarray(levels, float))
+    if not kernels.columns.all_finite(scores.ravel()):
+        require_finite(X)
+    return scores
 
 
-class MultinomialNB(DiscreteNaiveBayes):
+def _with_real_values(X: Data) -> Data:
+    """A vectoriser's whole counts as floats, which then take the short path through the checks."""
+    if type(X) not in (csr_array, csr_matrix) or X.dtype.kind not in "biu":
+        return X
+    X = copy(X)
+    X.data = X.data.astype(float)
+    return X
+
+
+class CountNaiveBayes(DiscreteNaiveBayes):
+    """It sums each class's rows of counts, and scores a row by its products with ``feature_log_prob_``."""
+
+    feature_count_: Array
+    feature_log_prob_: Array
+
+    def _levels(self) -> Array:
+        """Each class's score for a row of zeros."""
+        return self.class_log_prior_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _count(self, chunk: Chunk) -> tuple[Array, Array]:
+        X = chunk.X
+        counts = np.zeros((len(self.classes_), X.shape[1]))
+        for rows, block in array_blocks(X):
+            may_be_negative = self._add_rows(counts, chunk, rows, block)
+            if not np.isfinite(counts.sum()):
+                require_finite(X)
+                require_representable(counts, np.float64)
+            if may_be_negative:
+                require_non_negative(block, self)
+        return self._class_totals(chunk), counts
+
+    def _rows(self, X: Data, y: Data, sample_weight: Data, *, fresh: bool, in_place: bool) -> Rows:
+        return super()._rows(_with_real_values(X), y, sample_weight, fresh=fresh, in_place=in_place)
+
+    def _features(self, X: Data) -> Matrix:
+        return summed_features(self, _with_real_values(X))
+
+    def _classify(self, X: Matrix, answer: Answer) -> Array:
+        if len(self.classes_) > 2 or not np.asarray(self.alpha).all():
+            return super()._classify(X, answer)
+        first, second = self.feature_log_prob_  # two classes need only their log-odds
+        levels = self._levels()
+        prior_odds = levels[1] - levels[0]
+        return affine_scores(X, (second - first)[None], prior_odds, single=X.dtype == np.float32, answer=answer)
+
+    def _joint(self, X: Matrix) -> Array:
+        logs = self.feature_log_prob_ if np.asarray(self.alpha).all() else self.feature_log_prob_.clip(LEAST_LOG)
+        return _scores(X, logs, self._levels())
+
+
+class MultinomialNB(CountNaiveBayes):
     """Naive Bayes for counts: each class draws a row's words from its own distribution.
 
     Parameters
@@ -59,8 +118,6 @@ class MultinomialNB(DiscreteNaiveBayes):
     array([[0.25, 0.75]])
     """
 
-    feature_count_: Array
-
     def __init__(
         self, *, alpha: Data = 1.0, force_alpha: bool = True, fit_prior: bool = True, class_prior: Data = None
     ) -> None:
@@ -69,42 +126,81 @@ class MultinomialNB(DiscreteNaiveBayes):
         self.fit_prior = fit_prior
         self.class_prior = class_prior
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
-
-    def _count(self, chunk: Chunk) -> tuple[Array, Array]:
-        X = chunk.X
-        counts = np.zeros((len(self.classes_), X.shape[1]))
-        for rows, block in array_blocks(X):
-            may_be_negative = self._add_rows(counts, chunk, rows, block)
-            if not np.isfinite(counts.sum()):
-                require_finite(X)
-                require_representable(counts, np.float64)
-            if may_be_negative:
-                require_non_negative(block, self)
-        return self._class_totals(chunk), counts
-
     def _set_parameters(self, summary: tuple[Array, Array]) -> None:
         totals, self.feature_count_ = summary
         self._set_priors(totals)
         smoothed = np.add(self.feature_count_, self._smoothing(), order=_layout(len(totals)))
         self.feature_log_prob_ = log_shares(smoothed, smoothed.sum(axis=1, keepdims=True))
 
-    def _features(self, X: Data) -> Matrix:
-        return summed_features(self, X)
 
-    def _classify(self, X: Matrix, answer: Answer) -> Array:
-        if len(self.classes_) > 2 or not np.asarray(self.alpha).all():
-            return super()._classify(X, answer)
-        first, second = self.feature_log_prob_  # two classes need only their log-odds
-        prior_odds = self.class_log_prior_[1] - self.class_log_prior_[0]
-        return affine_scores(X, (second - first)[None], prior_odds, single=X.dtype == np.float32, answer=answer)
+class ComplementNB(CountNaiveBayes):
+    """Naive Bayes for counts that weighs a word by how rare it is in all the other classes (Rennie et al., 2003).
 
-    def _joint(self, X: Matrix) -> Array:
-        logs = self.feature_log_prob_ if np.asarray(self.alpha).all() else self.feature_log_prob_.clip(LEAST_LOG)
-        return _scores(X, logs, self.class_log_prior_)
+    Every class's weights then rest on about as much text, which suits classes of unequal size.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to every count; 1 is Laplace smoothing.
+    force_alpha : bool, default=True
+        If False, ``alpha`` is at least 1e-10.
+    fit_prior : bool, default=True
+    class_prior : array-like of shape (n_classes,), optional
+        These two set ``class_log_prior_``, which as in scikit-learn takes no part in choosing among classes.
+    norm : bool, default=False
+        Scale each class's weights to a sum of 1.
+
+    Attributes
+    ----------
+    feature_count_ : ndarray of shape (n_classes, n_features)
+    feature_all_ : ndarray of shape (n_features,)
+        The counts of all classes together.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weights: minus the logarithm of each word's share in the other classes.
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        The column names, if X was a data frame.
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import ComplementNB
+    >>> ComplementNB().fit([[1, 0], [1, 0], [0, 2]], ["ham", "ham", "spam"]).predict_proba([[0, 1]])
+    array([[0.25, 0.75]])
+    """
+
+    _rules: ClassVar = DiscreteNaiveBayes._rules | {"norm": rules.FLAG}
+
+    def __init__(
+        self,
+        *,
+        alpha: Data = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Data = None,
+        norm: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.norm = norm
+
+    def _set_parameters(self, summary: tuple[Array, Array]) -> None:
+        totals, self.feature_count_ = summary
+        self._set_priors(totals)
+        self.feature_all_ = self.feature_count_.sum(axis=0)
+        others = np.subtract(self.feature_all_, self.feature_count_, order=_layout(len(totals)))
+        others += self._smoothing()
+        weights = log_shares(others, others.sum(axis=1, keepdims=True))
+        if not np.asarray(self.alpha).all():
+            np.maximum(weights, LEAST_LOG, out=weights)
+        sums = weights.sum(axis=1, keepdims=True) if self.norm else np.array(-1.0)
+        weights *= 1 / np.where(sums < 0, sums, -1)  # a lone column has the weight 0
+        self.feature_log_prob_ = weights
+
+    def _levels(self) -> Array:
+        return np.zeros(len(self.classes_))
 
 
 class BernoulliNB(DiscreteNaiveBayes):

@@ -16,6 +16,29 @@ from fastml.naive_bayes._base import NaiveBayes
 FLOOR = 1e-9  # of each column's own variance
 
 
+def smoothed_variances(
+    variances: Array, totals: Array, rows: Array, var_smoothing: float | None
+) -> tuple[Array, Array]:
+    """The variances (classes, columns) to use, and what was added to each column's.
+
+    ``totals`` are the variances over all classes. ``rows`` are the sample sizes, in one column or in one for each.
+    """
+    if var_smoothing is not None:
+        floors = np.full_like(totals, var_smoothing * totals.max(initial=0))
+        return variances + floors, floors
+    floors = FLOOR * totals
+    # Or a value that a class merely has not shown yet would rule it out.
+    return np.where(variances > 0, variances, totals * (rows + 1) ** -0.5) + floors, floors
+
+
+def inverse_deviations(variances: Array, seen: Array) -> Array:
+    """Zero for a column that is constant in all the classes that were ``seen``."""
+    spread = variances > 0
+    if not (spread[seen] == spread[seen.argmax()]).all():
+        raise ValueError("A column is constant within a class, so its density is infinite. Raise var_smoothing.")
+    return np.asarray(np.where(spread, variances, np.inf) ** -0.5)
+
+
 class GaussianNB(NaiveBayes, GaussianClassifier):
     """Naive Bayes with a Gaussian for each class and column.
 
@@ -76,21 +99,16 @@ class GaussianNB(NaiveBayes, GaussianClassifier):
     def _set_parameters(self, summary: ClassMoments) -> None:
         moments, self._class_rows = summary
         self.class_count_, self.theta_, self._scatter = moments
-        totals = moments.total_variances()
-        floors = FLOOR * totals if self.var_smoothing is None else self.var_smoothing * totals.max()
-        self.epsilon_ = floors + np.zeros_like(totals)
-        variances = moments.covariances()[:, 0]
-        if self.var_smoothing is None:  # or a value that a class merely has not shown yet would rule it out
-            rows = effective_rows(moments.mass, self._class_rows)
-            variances = np.where(variances > 0, variances, totals * (rows[:, None] + 1) ** -0.5)
-        self.var_ = variances + self.epsilon_
+        self.var_, self.epsilon_ = smoothed_variances(
+            moments.covariances()[:, 0],
+            moments.total_variances(),
+            effective_rows(moments.mass, self._class_rows)[:, None],
+            self.var_smoothing,
+        )
         shares = moments.mass / moments.mass.sum() if self.priors is None else self.priors
         self.class_prior_ = probabilities(shares, self.classes_.shape, "priors")
 
     def _gaussians(self) -> Gaussians:
         seen = self.class_count_ > 0
-        spread = self.var_ > 0
-        if not (spread[seen] == spread[seen.argmax()]).all():
-            raise ValueError("A column is constant within a class, so its density is infinite. Raise var_smoothing.")
-        whiteners = np.where(spread, self.var_, np.inf)[:, None] ** -0.5
+        whiteners = inverse_deviations(self.var_, seen)[:, None]
         return Gaussians.of(self.theta_, whiteners, self.class_prior_ * seen)

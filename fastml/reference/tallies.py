@@ -1,4 +1,4 @@
-"""Each class's sum of sparse rows."""
+"""Sparse counts against a table of classes: each class's sum of rows, and each row's score for every class."""
 
 from collections.abc import Iterator
 
@@ -21,3 +21,14 @@ def add_by_class(X: Matrix, weights: Array | None, order: Array, class_starts: A
     for total, rows in zip(sums, np.split(order, class_starts[1:-1]), strict=True):
         total += weights[rows] @ X[rows]
     return bool((X.data < 0).any())
+
+
+def _same_scores(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    terms = abs(given.X) @ abs(given.table) + np.nan_to_num(abs(given.levels), posinf=0)
+    yield Claim("scores", compiled.result, expected.result, 1e-12 * terms)
+
+
+@twin(_same_scores)
+def class_scores(X: Matrix, table: Array, levels: Array) -> Array:
+    """X table + levels, for a CSR matrix X."""
+    return np.asarray(X @ table + levels)

@@ -1,4 +1,7 @@
-"""Each class's sum of sparse rows. The rows are taken class by class, so that the sums in use stay in the cache."""
+"""Sparse counts against a table of classes: each class's sum of rows, and each row's score for every class.
+
+For the sums the rows are taken class by class, so that those in use stay in the cache.
+"""
 
 import numpy as np
 
@@ -7,12 +10,15 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 
 from fastml._compiled.rows cimport Rows, or_null, view_any_rows
-from fastml._compiled.runtime cimport Arena, team_size
-from fastml._compiled.simd cimport prefetch
+from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
+from fastml._compiled.simd cimport Vec, ceil_div, lanes, load, load_first, prefetch, splat, store, store_first
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     LOOKAHEAD = 4  # rows between the one being read and the one being fetched
+    ENTRIES_AHEAD = 24  # the same for a table's rows, which entries name at random
+    MOST_VECTORS = 4  # of classes, whose scores stay in registers along a row
+    PART_ROWS = 256  # scored between interrupt checks
 
 
 cdef struct Tally:
@@ -90,3 +96,80 @@ def add_by_class(X, const double[::1] weights, const Py_ssize_t[::1] order, cons
         for part in range(1, parts):
             merge_parts(spares + part * d, 1, d, d, tally.sums + class_at(&tally, part_start(n, parts, part), 0) * d)
     return negatives > 0
+
+
+cdef struct Scoring:
+    Rows X
+    const double* table  # (d, k)
+    const double* levels
+    double* scores  # (n, k)
+    Py_ssize_t k
+
+
+cdef inline void score_band(int whole, const Scoring* scoring, Py_ssize_t top, Py_ssize_t stop, Py_ssize_t left,
+                            Py_ssize_t tail, const floating* values) noexcept nogil:
+    """Some rows' scores for the classes from `left` on: so many whole vectors of them, and then `tail` more."""
+    cdef Vec[double] sums[MOST_VECTORS]
+    cdef Vec[double] value, rest
+    cdef const int32_t* columns = scoring.X.columns
+    cdef const Py_ssize_t* starts = scoring.X.starts
+    cdef const double* table = scoring.table + left
+    cdef const double* levels = scoring.levels + left
+    cdef const double* at
+    cdef Py_ssize_t v, row, entry, k = scoring.k, step = lanes(table), final = starts[scoring.X.n] - 1
+    for row in range(top, stop):
+        for v in range(whole):
+            sums[v] = load(levels + v * step)
+        rest = load_first(levels + whole * step, tail)
+        for entry in range(starts[row], starts[row + 1]):
+            at = table + columns[min(entry + ENTRIES_AHEAD, final)] * k
+            for v in range(whole + 1):
+                prefetch(at + v * step)
+            prefetch(at + whole * step + tail - 1)
+            at = table + columns[entry] * k
+            value = splat(<double>values[entry])
+            for v in range(whole):
+                sums[v] = sums[v] + value * load(at + v * step)
+            rest = rest + value * load_first(at + whole * step, tail)
+        for v in range(whole):
+            store(scoring.scores + row * k + left + v * step, sums[v])
+        store_first(scoring.scores + row * k + left + whole * step, rest, tail)
+
+
+cdef void score_rows(const Scoring* scoring, Py_ssize_t top, Py_ssize_t stop, const floating* values) noexcept nogil:
+    cdef Py_ssize_t width, left = 0, step = lanes(<const double*>scoring.table)
+    while left < scoring.k:
+        width = min(MOST_VECTORS * step, scoring.k - left)
+        if width <= step:  # each count of vectors is a constant, or the sums would not stay in registers
+            score_band(0, scoring, top, stop, left, width, values)
+        elif width <= 2 * step:
+            score_band(1, scoring, top, stop, left, width - step, values)
+        elif width <= 3 * step:
+            score_band(2, scoring, top, stop, left, width - 2 * step, values)
+        else:
+            score_band(3, scoring, top, stop, left, width - 3 * step, values)
+        left += width
+
+
+def class_scores(X, const double[:, ::1] table, const double[::1] levels):
+    """X table + levels, for a CSR matrix X. The table (d, k) is read where it lies, a row for each stored entry."""
+    cdef Arena arena = Arena()
+    cdef InterruptCheck interrupt = InterruptCheck()
+    cdef Scoring scoring
+    view_any_rows(&scoring.X, X, arena.blocks)
+    cdef Py_ssize_t part, stop, n = scoring.X.n, k = len(levels), parts = ceil_div(n, PART_ROWS)
+    if isinstance(X, np.ndarray) or table.shape[0] != scoring.X.d or table.shape[1] != k or n * scoring.X.d * k == 0:
+        raise ValueError("X must be sparse and not empty, and match the table and the levels")
+    cdef double[:, ::1] scores = np.empty((n, k))
+    scoring = Scoring(scoring.X, &table[0, 0], &levels[0], &scores[0, 0], k)
+    cdef int threads = team_size(n * (1 + scoring.X.row_length) * (2 + k / 4.0), parts)
+    for part in prange(parts, nogil=True, num_threads=threads, schedule="guided"):
+        stop = min(n, (part + 1) * PART_ROWS)
+        if interrupt.stopped():
+            continue
+        if scoring.X.single:
+            score_rows(&scoring, part * PART_ROWS, stop, <const float*>scoring.X.values)
+        else:
+            score_rows(&scoring, part * PART_ROWS, stop, <const double*>scoring.X.values)
+    interrupt.check()
+    return scores.base

@@ -9,13 +9,15 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import cross_val_score
 
 import fastml
-from fastml import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+from fastml import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 
 CALLS = [
     ("GaussianNB", {"var_smoothing": 0.01}),
     ("GaussianNB", {"var_smoothing": 0, "priors": [0.2, 0.3, 0.5]}),
     ("MultinomialNB", {}),
     ("MultinomialNB", {"alpha": np.arange(1, 8) / 4, "fit_prior": False}),
+    ("ComplementNB", {}),
+    ("ComplementNB", {"alpha": np.arange(1, 8) / 4, "norm": True, "class_prior": [0.2, 0.3, 0.5]}),
     ("BernoulliNB", {"binarize": 1.0, "alpha": 0.5}),
     ("CategoricalNB", {"min_categories": 12, "class_prior": [0.2, 0.3, 0.5]}),
     ("CategoricalNB", {}),
@@ -109,3 +111,34 @@ def test_the_default_floor_is_as_accurate_as_scikit_learns(table):
     X, y = getattr(datasets, f"load_{table}")(return_X_y=True)
     ours, peer = (cross_val_score(model, X, y).mean() for model in (GaussianNB(), naive_bayes.GaussianNB()))
     assert ours > peer - 0.015
+
+
+@pytest.mark.parametrize("classes", [3, 9, 17, 40])
+def test_sparse_whole_counts_of_many_classes(classes, rng):
+    X = sparse.csr_matrix(rng.poisson(0.3, (300, 50)))
+    y = np.arange(300) % classes
+    model = ComplementNB().fit(X, y)
+    assert_allclose(model.predict_joint_log_proba(X), naive_bayes.ComplementNB().fit(X, y).predict_joint_log_proba(X))
+    assert X.dtype.kind == "i"
+    X = X.astype(float)
+    X.data[-1] = np.nan
+    with pytest.raises(ValueError, match="NaN, first at row 299"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("norm", [False, True])
+def test_the_complement_of_two_classes_has_scikit_learns_attributes(norm, counts):
+    X, y, _ = counts
+    ours, peer = (
+        kind(norm=norm).fit(sparse.csr_array(X), y == "a") for kind in (ComplementNB, naive_bayes.ComplementNB)
+    )
+    for name in ["feature_all_", "feature_count_", "feature_log_prob_", "class_count_", "class_log_prior_"]:
+        assert_allclose(getattr(ours, name), getattr(peer, name))
+    assert_allclose(ours.predict_proba(X), peer.predict_proba(X))
+
+
+@pytest.mark.parametrize("norm", [False, True])
+def test_the_complement_stays_finite_without_smoothing_or_with_one_column(norm):
+    X = np.array([[2, 0], [0, 2]])
+    assert_array_equal(ComplementNB(alpha=0, norm=norm).fit(X, [0, 1]).predict(X), [0, 1])
+    assert_allclose(ComplementNB(norm=norm).fit(X[:, :1], [0, 1]).predict_proba([[3]]), [[0.5, 0.5]])

@@ -1,9 +1,13 @@
 """Exercises for the Gaussian models, the chains and the projections."""
 
+from itertools import product
+
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base.stats.gaussians import log_of
 from fastml._types.enums import Answer, Contrast
+from fastml._types.frames import Chunk
 from fastml._typing import Array
 from fastml.selfcheck.exercises._case import Case, exercises
 
@@ -89,6 +93,28 @@ def _(case: Case) -> None:
     for chain in _chains(case):
         kernels.chains.forward_backward(*chain, np.empty_like(chain[0]))
         kernels.chains.forward_backward(*chain, None)
+
+
+@exercises("chains.forward")
+def _(case: Case) -> None:
+    for (emissions, bounds, start, transitions), is_kept in product(_chains(case), (True, False)):
+        filtered = np.empty_like(emissions) if is_kept else None
+        kernels.chains.forward(emissions, bounds, log_of(start), transitions, filtered)
+
+
+@exercises("mixed.joint_scores")
+def _(case: Case) -> None:
+    k = min(case.k, MOST_GAUSSIANS)
+    X = case.random.normal(size=(case.n, min(case.d, 9)))
+    X[case.random.random(X.shape) < 0.2] = np.nan
+    X[0, 0] = np.inf if case.sparse else 1e200
+    gaussians = case.random.normal(size=(3, X.shape[1], k))
+    codes = [case.labels(), case.labels() - 1]
+    tables = [case.random.normal(size=(case.k, k)), case.random.normal(size=(case.k // 2, k))]
+    priors = case.random.normal(size=k)
+    kernels.mixed.joint_scores(case.n, X, gaussians, codes, tables, priors)
+    kernels.mixed.joint_scores(case.n, [[Chunk(column)] for column in X.T], gaussians, [], [], priors)
+    kernels.mixed.joint_scores(case.n, [], np.empty((3, 0, k)), codes, tables, priors)
 
 
 @exercises("chains.viterbi")

@@ -79,6 +79,12 @@ def _(case: Case) -> None:
     kernels.lapack.cholesky(-case.positive_definite())
 
 
+@exercises("lapack.cholesky_in_place")
+def _(case: Case) -> None:
+    for sign in (1, -1):
+        kernels.lapack.cholesky_in_place(np.asfortranarray(sign * case.positive_definite(), case.dtype))
+
+
 @exercises("lapack.cholesky_solve")
 def _(case: Case) -> None:
     R = np.asfortranarray(np.linalg.cholesky(case.positive_definite()).T)
@@ -113,6 +119,12 @@ def _(case: Case) -> None:
     order, class_starts = grouped(case.labels(), case.k)
     kernels.tallies.add_by_class(X, None, order, class_starts, np.ones((case.k, case.d)))
     kernels.tallies.add_by_class(abs(X), case.weights(), order, class_starts, np.zeros((case.k, case.d)))
+
+
+@exercises("tallies.class_scores")
+def _(case: Case) -> None:
+    table = case.random.normal(size=(case.d, case.k))
+    kernels.tallies.class_scores(csr_array(case.matrix()), table, case.random.normal(size=case.k))
 
 
 @exercises("affine.scores")

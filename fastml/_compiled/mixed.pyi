@@ -1,0 +1,1 @@
+from fastml.reference.mixed import joint_scores as joint_scores
