@@ -15,6 +15,7 @@ ANY_SIZE = [
 ]
 # To these a constant is a count, a part of gamma="scale", an input to be weighted, or a column of a given start.
 SEE_CONSTANTS = {
+    "ComplementNB",
     *["MultinomialNB", "BernoulliNB", "CategoricalNB", "CategoricalHMM", "CollaborativeFilter", "LinearSVC"],
     "ImplicitFilter",
     *["SVC", "SVR", "OneClassSVM", "SGDClassifier", "SGDRegressor", "Perceptron", "MLPClassifier", "MLPRegressor"],

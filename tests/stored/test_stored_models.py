@@ -40,9 +40,11 @@ SETTINGS = {
     **{name: {"random_state": 0} for name in ["DecisionTreeClassifier", "DecisionTreeRegressor"]},
     "FastICA": {"n_components": 2, "random_state": 0},
     "KernelPCA": {"n_components": 2, "kernel": "rbf"},
+    "Nystroem": {"n_components": 5, "random_state": 0},
     "GaussianMixture": {"n_components": 2, "random_state": 0},
     "GaussianHMM": {"n_components": 2, "random_state": 0},
     "CategoricalHMM": {"n_components": 2, "random_state": 0},
+    "LocalOutlierFactor": {"novelty": True},
     "SpectralClustering": {"n_clusters": 3},
     "NearestNeighbors": {"algorithm": "ivf"},
     **{name: {"n_factors": 2, "random_state": 0} for name in ["CollaborativeFilter", "ImplicitFilter"]},
@@ -73,6 +75,10 @@ def features(name):
         return np.column_stack(np.divmod(np.arange(50), 7))
     if name in ("MultinomialNB", "CategoricalNB", "CategoricalHMM", "OneHotEncoder", "OrdinalEncoder"):
         return np.floor(X + 3)[:, : 1 if name == "CategoricalHMM" else None]
+    if name == "ComplementNB":
+        return abs(X)
+    if name == "MixedNB":
+        return pd.DataFrame({"size": np.where(X[:, 0] < 1, X[:, 0], np.nan), "shop": ["north", "south"] * 25})
     return X[:, 2:3] if name == "NonlinearRegression" else X
 
 
