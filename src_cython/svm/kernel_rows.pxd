@@ -39,5 +39,7 @@ cdef void square_block(KernelRows* source, Variables members, Py_ssize_t known, 
                        InterruptCheck interrupt) noexcept nogil
 cdef void add_fresh_rows(KernelRows* source, Variables moved, const floating* steps, Variables columns,
                          double* gradient, InterruptCheck interrupt) noexcept nogil
+cdef Py_ssize_t spare_lanes(const KernelRows* source, Variables wanted, const floating* like) noexcept nogil
+cdef void cache_rows(KernelRows* source, Variables batch, const floating* like, InterruptCheck interrupt) noexcept nogil
 cdef void add_rows(KernelRows* source, Variables moved, const floating* steps, double* gradient,
                    InterruptCheck interrupt) noexcept nogil

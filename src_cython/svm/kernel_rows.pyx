@@ -10,6 +10,7 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from fastml._compiled.dual cimport Variables
+from fastml._compiled.enums cimport Formula
 from fastml._compiled.gram cimport BLOCK_ROWS, SPAN, Gram, entry_cycles, evaluate, expect_block, set_block, set_panel
 from fastml._compiled.pair_table cimport PairTable, combine_rows, gather_row
 from fastml._compiled.rows cimport RowSubset, within
@@ -266,10 +267,27 @@ cdef void claim_slot(KernelRows* source, Py_ssize_t variable) noexcept nogil:
     source.hand = (source.hand + 1) % source.slots
 
 
-cdef void fill_slots(const KernelRows* source, Variables batch, Py_ssize_t missing, const floating* like,
+cdef Py_ssize_t spare_lanes(const KernelRows* source, Variables wanted, const floating* like) noexcept nogil:
+    """How many more rows could be cached for nothing along with those wanted: each is computed in a vector's lane."""
+    cdef Py_ssize_t i, missing = 0
+    cdef bint computed = source.table.values == NULL and source.grams.kernel.formula != Formula.PRECOMPUTED
+    if source.cache == NULL or not computed or wanted.count + lanes(like) > source.slots:
+        return 0
+    for i in range(wanted.count):
+        missing += source.slot_of[wanted.ids[i]] < 0
+    return padded(like, missing) - missing
+
+
+cdef void cache_rows(KernelRows* source, Variables batch, const floating* like,
                      InterruptCheck interrupt) noexcept nogil:
+    """Have the rows of `batch` in the cache, which must have so many slots."""
     cdef Variables columns = source.columns
-    cdef Py_ssize_t i
+    source.clock += 1
+    cdef Py_ssize_t i, missing = find_missing(source, batch)
+    if missing == 0:
+        return
+    for i in range(missing):
+        claim_slot(source, batch.ids[source.missing[i]])
     if source.table.values == NULL:
         compute(source, RowSubset(columns.rows, 0, columns.count), RowSubset(source.missing_rows, 0, missing),
                 Destination(CACHE, batch.ids, NULL, source.cache, source.stride), like, interrupt)
@@ -302,16 +320,12 @@ cdef void add_rows(KernelRows* source, Variables moved, const floating* steps, d
     if source.cache == NULL:
         add_fresh_rows(source, moved, steps, columns, gradient, interrupt)
         return
-    cdef Py_ssize_t i, missing, stretch, stretches = ceil_div(columns.count, STRETCH), done = 0
+    cdef Py_ssize_t stretch, stretches = ceil_div(columns.count, STRETCH), done = 0
     cdef Py_ssize_t most = moved.count if moved.count <= source.slots else source.slots // GROUP * GROUP
     cdef int threads
     while done < moved.count:
         batch = Variables(moved.ids + done, moved.rows + done, min(most, moved.count - done))
-        source.clock += 1
-        missing = find_missing(source, batch)
-        for i in range(missing):
-            claim_slot(source, batch.ids[source.missing[i]])
-        fill_slots(source, batch, missing, steps, interrupt)
+        cache_rows(source, batch, steps, interrupt)
         threads = team_size(0.5 * batch.count * columns.count, min(<Py_ssize_t>source.threads, stretches))
         for stretch in prange(stretches, num_threads=threads, schedule="static"):
             add_stretch(source, batch, steps + done, stretch * STRETCH, gradient)

@@ -20,8 +20,10 @@ from fastml._compiled.kernel_rows cimport (
     KernelRows,
     add_fresh_rows,
     add_rows,
+    cache_rows,
     make_kernel_rows,
     set_columns,
+    spare_lanes,
     square_block,
     would_shorten,
 )
@@ -36,23 +38,25 @@ from fastml._compiled.working_set cimport (
     can_gain,
     carry_over,
     extreme_slopes,
+    foresee_moves,
     make_working_set,
     select_members,
     update_pairs,
 )
 
-cdef double SHRINK_SHARE = 0.7  # shrink when at most this share of the active variables can gain
+cdef double SHRINK_SHARE = 0.8  # shrink when at most this share of the active variables can gain
+cdef double BUSY_SHARE = 0.01  # of the members: a sample of which fewer move may lack the variables that matter
 cdef double CACHE_FROM = 40  # multiply-adds per kernel value above which reading it back beats recomputing it
 cdef double NEAR_BYTES = 2 ** 24  # a kernel matrix this small stays in the processor's cache, and is read twice as fast
 cdef double TABLE_REFILL = 2  # what copying a value from the table costs, in readings of a cached one
 cdef Py_ssize_t SMALL_PROBLEM = 2000  # with fewer variables, threads do better on a problem each
 cdef Py_ssize_t MEMBERS = 256  # in a working set; a larger one takes fewer rounds, but its block must stay in the cache
 cdef Py_ssize_t MANY_VARIABLES = 4096  # with more, rounds cost enough to double the set; a table makes that cheap
-cdef Py_ssize_t VAST = 8192  # with more active variables, doubling it again saves more moves than the block costs
+cdef Py_ssize_t VAST = 8192  # with more variables, doubling it again saves more moves than the block costs
 cdef Py_ssize_t ROUND_UPDATES = 20  # the most pair updates in a round, per member
 
 cdef enum:
-    MOST_LEVELS = 64  # 0.7 ** 64 of any problem fits one working set
+    MOST_LEVELS = 96  # 0.8 ** 96 of any problem fits one working set
 
 
 cdef struct Outcome:  # the columns of the result, in the order of fastml._types.arguments.Outcome
@@ -112,7 +116,6 @@ cdef inline Py_ssize_t member_limit(Py_ssize_t variables, bint doubled) noexcept
 cdef void activate(Solver* solver, Py_ssize_t count) noexcept nogil:
     solver.active = count
     solver.rows_asked = 0
-    solver.ws.limit = min(solver.ws.capacity, member_limit(count, True))
     set_columns(&solver.source, variables(solver, 0, count), solver.dual.n)
 
 
@@ -231,6 +234,18 @@ cdef void add_start(Solver* solver, floating* steps, InterruptCheck interrupt) n
                     0, <floating*>solver.ws.block, interrupt)
 
 
+cdef void cache_ahead(Solver* solver, Variables moved, const floating* like, InterruptCheck interrupt) noexcept nogil:
+    """Cache the collected moves' rows and, in the lanes that they leave idle, those that may be wanted next."""
+    cdef Py_ssize_t i, spare = min(spare_lanes(&solver.source, moved, like), solver.ws.capacity - moved.count)
+    if spare == 0:
+        return
+    spare = foresee_moves(&solver.ws, &solver.dual, variables(solver, 0, solver.active), solver.source.slot_of, spare,
+                          solver.moved_ids + moved.count, like)
+    for i in range(moved.count, moved.count + spare):
+        solver.moved_rows[i] = solver.dual.rows[solver.moved_ids[i]]
+    cache_rows(&solver.source, Variables(moved.ids, moved.rows, moved.count + spare), like, interrupt)
+
+
 cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, floating* steps,
                             InterruptCheck interrupt) noexcept nogil:
     """Returns how many variables moved."""
@@ -244,6 +259,7 @@ cdef Py_ssize_t solve_round(Solver* solver, double target, bint same_members, fl
                                    min(ROUND_UPDATES * ws.count, solver.max_updates - solver.updates))
     restore_denormals(previous)
     cdef Variables moved = collect_moves(solver, ws.ids, ws.start, ws.count, steps)
+    cache_ahead(solver, moved, steps, interrupt)
     add_rows(&solver.source, moved, steps, solver.dual.gradient, interrupt)
     record_travel(solver, steps, moved.count)
     solver.rows_asked += moved.count
@@ -276,9 +292,12 @@ cdef void summarise(const Dual* dual, Slopes slopes, Outcome* outcome) noexcept 
 cdef void solve_problem(Solver* solver, Outcome* outcome, floating* steps, InterruptCheck interrupt) noexcept nogil:
     cdef Dual* dual = &solver.dual
     cdef Slopes slopes
-    cdef Py_ssize_t useful
+    cdef Py_ssize_t useful, moved
     cdef double gap, target
     cdef bint whole, was_whole = False, stalled = False
+    # Sampling saves repeated moves, which cost little if their rows are at hand.
+    cdef bint costly = solver.source.table.values == NULL and <double>dual.n * dual.n > solver.cache_values
+    cdef bint may_sample = costly
     solver.depth = solver.updates = 0
     solver.travel = solver.largest_value = 0
     begin_problem(&solver.ws, dual)
@@ -301,13 +320,13 @@ cdef void solve_problem(Solver* solver, Outcome* outcome, floating* steps, Inter
             was_whole = stalled = False
             continue
 
-        whole = solver.active <= solver.ws.limit  # then the members, and their block, stay the same
-        useful = select_members(&solver.ws, dual, variables(solver, 0, solver.active), slopes)
+        whole = solver.active <= solver.ws.capacity  # then the members, and their block, stay the same
+        useful = select_members(&solver.ws, dual, variables(solver, 0, solver.active), slopes, may_sample)
         if worth_shrinking(solver, useful):
             shrink(solver, slopes)
-        stalled = solve_round(solver, 0.9 * target, whole and was_whole, steps, interrupt) == 0
-        if stalled and solver.ws.parts > 1:  # another part may yet gain
-            stalled = solver.ws.may_sample = False
+        moved = solve_round(solver, 0.9 * target, whole and was_whole, steps, interrupt)
+        stalled = moved == 0 and solver.ws.parts == 1
+        may_sample = costly and (solver.ws.parts == 1 or moved >= BUSY_SHARE * solver.ws.capacity)
         was_whole = whole
 
 

@@ -14,16 +14,15 @@ cdef struct Slopes:
 
 cdef struct WorkingSet:
     Py_ssize_t capacity, count, stride
-    Py_ssize_t limit  # on the count, for the next selection
     Py_ssize_t kept  # so many of the first members were members in the last round too
-    Py_ssize_t parts, turn  # the others were chosen among every `parts`-th active variable, from place `turn` on
-    bint may_sample  # whether `parts` may exceed 1
+    Py_ssize_t parts, turn  # the others were chosen from one of so many parts of the active variables, and from which
     Py_ssize_t* former  # their places then
     Py_ssize_t* ids
     Py_ssize_t* rows
     double* start  # each member's coefficient before the round
     void* block  # (count, stride): the members' kernel values
     void* vectors  # (4, stride): gradient, rise, fall and diagonal
+    double middle  # of the slopes before the round; the gradient in `vectors` is measured from it
     Candidate* candidates
     # For every variable of the problem:
     double* rises
@@ -35,7 +34,10 @@ cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, con
                           Arena arena) except -1
 cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil
 cdef Slopes extreme_slopes(const WorkingSet* ws, const Dual* dual, Variables active) noexcept nogil
-cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil
+cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes,
+                               bint may_sample) noexcept nogil
+cdef Py_ssize_t foresee_moves(WorkingSet* ws, const Dual* dual, Variables active, const Py_ssize_t* slot_of,
+                              Py_ssize_t wanted, Py_ssize_t* ids, const floating* like) noexcept nogil
 cdef void carry_over(const WorkingSet* ws, floating* block) noexcept nogil
 cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, double target,
                              Py_ssize_t most) noexcept nogil

@@ -34,7 +34,8 @@ cdef double ROUND_GAIN = 0.2  # a round ends at this share of its first gap: the
 cdef double ROUGH_GAIN = 0.4  # the same far from the optimum, where later rounds would undo finer work
 cdef double UNSETTLED_SHARE = 0.8  # of the active variables: while more can gain, the optimum is far
 cdef Py_ssize_t PART_SETS = 3  # newcomers are then chosen from a part that would fill so many working sets
-cdef double OVERSHOOT = 0.7  # of a step between two equal rows; anything under 1 still lowers the objective
+cdef double OVERSHOOT = 0.7  # of a step between two equal rows; with more, the steps themselves oscillate
+cdef double ROUGH_OVERSHOOT = 0.9  # of any step far from the optimum, so that more of them end at a bound
 cdef Py_ssize_t FEW_VARIABLES = 256  # up to this many, steps are exact: there is little zigzag to save
 cdef Py_ssize_t SAMPLE_STEP = 13  # between the variables that set a threshold; a prime, to miss any period in the rows
 
@@ -48,7 +49,7 @@ cdef struct Shortlist:
 
 cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, const floating* like,
                           Arena arena) except -1:
-    ws.capacity = ws.limit = capacity
+    ws.capacity = capacity
     ws.stride = stride_of(like, capacity)
     ws.ids = <Py_ssize_t*>arena.take(3 * capacity, sizeof(Py_ssize_t))
     ws.rows = ws.ids + capacity
@@ -66,7 +67,6 @@ cdef int make_working_set(WorkingSet* ws, Py_ssize_t capacity, Py_ssize_t n, con
 cdef void begin_problem(WorkingSet* ws, const Dual* dual) noexcept nogil:
     cdef Py_ssize_t i
     ws.count = ws.kept = ws.turn = 0
-    ws.may_sample = True
     for i in range(dual.n):
         ws.rises[i] = rise(dual, i)
         ws.falls[i] = fall(dual, i)
@@ -113,11 +113,12 @@ cdef inline void admit(WorkingSet* ws, const Dual* dual, Py_ssize_t i) noexcept 
 
 cdef inline Py_ssize_t offer_violators(const WorkingSet* ws, const Dual* dual, Variables active, Py_ssize_t step,
                                        Slopes slopes, Shortlist* rising, Shortlist* falling) noexcept nogil:
-    """Shortlist among every `step`-th active variable. Returns how many of those can gain at all."""
-    cdef Py_ssize_t position, i, useful = 0
+    """Shortlist among one of each `step` active variables. Returns how many of those can gain at all."""
+    cdef Py_ssize_t position, i, useful = 0, offset = ws.turn
     cdef double up, down
-    for position in range(ceil_div(active.count, step)):
-        i = active.ids[position * step]
+    for position in range(active.count // step):
+        i = active.ids[position * step + offset]
+        offset = offset + 1 if offset + 1 < step else 0  # a fixed one could fall in with a period in the rows
         up, down = dual.gradient[i] + ws.rises[i], -(dual.gradient[i] + ws.falls[i])
         useful += can_gain(ws, dual, i, slopes)
         if ((up < rising.threshold) | (down < falling.threshold)) and not ws.member[i]:
@@ -137,10 +138,11 @@ cdef Py_ssize_t count_parts(const WorkingSet* ws, const Dual* dual, Variables ac
     cdef Py_ssize_t position, useful = 0, count = ceil_div(active.count, SAMPLE_STEP)
     for position in range(count):
         useful += can_gain(ws, dual, active.ids[position * SAMPLE_STEP], slopes)
-    return max(1, active.count // (PART_SETS * ws.limit)) if useful > UNSETTLED_SHARE * count else 1
+    return max(1, active.count // (PART_SETS * ws.capacity)) if useful > UNSETTLED_SHARE * count else 1
 
 
-cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes) noexcept nogil:
+cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables active, Slopes slopes,
+                               bint may_sample) noexcept nogil:
     """Keep the newest free members, up to a share of the set, and fill up with the worst violators from both ends.
 
     Returns how many of the active variables may be able to gain.
@@ -154,36 +156,60 @@ cdef Py_ssize_t select_members(WorkingSet* ws, const Dual* dual, Variables activ
             kept += 1
     ws.count = ws.kept = 0
     ws.parts = 1
-    if active.count <= ws.limit:
+    if active.count <= ws.capacity:
         for position in range(active.count):
             admit(ws, dual, active.ids[position])
         return active.count
 
-    first = max(0, kept - <Py_ssize_t>(KEPT_SHARE * ws.limit))
+    first = max(0, kept - <Py_ssize_t>(KEPT_SHARE * ws.capacity))
     for position in range(first, kept):
         ws.former[ws.count] = ws.former[position]
         admit(ws, dual, ws.ids[position])
     ws.kept = ws.count
 
-    if ws.may_sample and first == 0:  # once the free variables overflow the set, the rough work is over
+    if may_sample and first == 0:  # once the free variables overflow the set, the rough work is over
         ws.parts = count_parts(ws, dual, active, slopes)
     ws.turn = (ws.turn + 1) % ws.parts
-    cdef Variables part = Variables(active.ids + ws.turn, active.rows + ws.turn, active.count - ws.turn)
-    cdef Py_ssize_t wanted = (ws.limit - ws.count) // 2
+    cdef Py_ssize_t wanted = (ws.capacity - ws.count) // 2
     cdef Shortlist rising = Shortlist(ws.candidates, 0, wanted, slopes.highest_fall)
     cdef Shortlist falling = Shortlist(ws.candidates + 2 * ws.capacity, 0, wanted, -slopes.lowest_rise)
     # A sample first lowers the thresholds to where about half as many again as are wanted should pass.
     rising.wanted = falling.wanted = 3 * wanted // (2 * SAMPLE_STEP) + 2
-    offer_violators(ws, dual, part, SAMPLE_STEP * ws.parts, slopes, &rising, &falling)
+    offer_violators(ws, dual, active, SAMPLE_STEP * ws.parts, slopes, &rising, &falling)
     rising = Shortlist(rising.entries, 0, wanted, min(nextafter(rising.threshold, INFINITY), slopes.highest_fall))
     falling = Shortlist(falling.entries, 0, wanted, min(nextafter(falling.threshold, INFINITY), -slopes.lowest_rise))
-    useful = offer_violators(ws, dual, part, ws.parts, slopes, &rising, &falling)
+    useful = offer_violators(ws, dual, active, ws.parts, slopes, &rising, &falling)
     for position in range(wanted):
         if position < rising.count:
             admit(ws, dual, rising.entries[position].second)
         if position < falling.count:
             admit(ws, dual, falling.entries[position].second)
     return useful if ws.parts == 1 else active.count
+
+
+cdef Py_ssize_t foresee_moves(WorkingSet* ws, const Dual* dual, Variables active, const Py_ssize_t* slot_of,
+                              Py_ssize_t wanted, Py_ssize_t* ids, const floating* like) noexcept nogil:
+    """List up to `wanted` variables that have no slot and stayed still in this round, and are nearest to moving.
+
+    Returns how many. Only the members' slopes take in the round's moves as yet.
+    """
+    cdef Shortlist nearest = Shortlist(ws.candidates, 0, wanted, INFINITY)
+    cdef Py_ssize_t position, i
+    cdef double slope
+    for position in range(ws.count):
+        i = ws.ids[position]
+        if slot_of[i] < 0 and dual.beta[i] == ws.start[position]:
+            slope = (<const floating*>ws.vectors)[position]
+            offer(&nearest, min(slope + ws.rises[i], -(slope + ws.falls[i])), i)
+    for position in range(active.count):
+        i = active.ids[position]
+        if slot_of[i] < 0 and not ws.member[i]:
+            slope = dual.gradient[i] - ws.middle
+            offer(&nearest, min(slope + ws.rises[i], -(slope + ws.falls[i])), i)
+    trim(&nearest)
+    for position in range(nearest.count):
+        ids[position] = nearest.entries[position].second
+    return nearest.count
 
 
 cdef void carry_over(const WorkingSet* ws, floating* block) noexcept nogil:
@@ -214,13 +240,16 @@ cdef inline double move_pair(Dual* dual, Py_ssize_t up, Py_ssize_t down, double 
     return step
 
 
-cdef inline double step_size(double excess, double own, double shared, double floor, double overshoot) noexcept nogil:
-    """For a pair whose diagonal entries sum to `own`, and whose kernel value is `shared`.
+cdef inline double overshoot(const WorkingSet* ws, const Dual* dual, double own, double shared) noexcept nogil:
+    """By what share a step passes its least point (over-relaxation). Any share under 1 still lowers the objective.
 
-    Steps among similar rows zigzag, so they go past the least point (over-relaxation), by more the more alike they are.
+    `own` is the sum of the pair's diagonal entries, and `shared` its kernel value. Steps among alike rows zigzag.
     """
-    cdef double likeness = min(2 * shared / own, 1) if min(own, shared) > 0 else 0
-    return (1 + overshoot * likeness) * excess / max(floor, own - 2 * shared)
+    if ws.parts > 1:
+        return ROUGH_OVERSHOOT
+    if dual.n <= FEW_VARIABLES or not min(own, shared) > 0:
+        return 0
+    return OVERSHOOT * min(2 * shared / own, 1)
 
 
 cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, double target,
@@ -237,10 +266,9 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
     # Only differences of slopes matter. Measured from their middle, they keep their digits in float32.
     cdef Slopes first = extreme_slopes(ws, dual, Variables(ws.ids, ws.rows, ws.count))
     cdef double size = 0  # of the kernel's values
-    cdef double middle = (first.lowest_rise + first.highest_fall) / 2
+    ws.middle = (first.lowest_rise + first.highest_fall) / 2
     cdef double gain = ROUGH_GAIN if ws.parts > 1 else ROUND_GAIN
     cdef double enough = max(target, gain * (first.highest_fall - first.lowest_rise))
-    cdef double overshoot = OVERSHOOT if dual.n > FEW_VARIABLES else 0
     for i in range(width):
         gradient[i] = 0
         rises[i] = INFINITY
@@ -249,7 +277,7 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
     for i in range(ws.count):
         at = ws.ids[i]
         ws.start[i] = dual.beta[at]
-        gradient[i] = dual.gradient[at] - middle
+        gradient[i] = dual.gradient[at] - ws.middle
         diagonal[i] = block[i * ws.stride + i]
         rises[i], falls[i] = ws.rises[at], ws.falls[at]
         size = max(size, <double>diagonal[i])
@@ -259,6 +287,7 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
 
     cdef Vec[floating] zero = splat(<floating>0), best, best_place, place, slope, widest, excess, loss, curvature
     cdef floating lowest, moved = 0
+    cdef double own, shared, exact
     while updates < most:
         # Apply the last move to the slopes, and find the cheapest variable to raise.
         best, best_place, place = splat(<floating>INFINITY), zero, count_up(<floating>0)
@@ -294,9 +323,9 @@ cdef Py_ssize_t update_pairs(WorkingSet* ws, Dual* dual, const floating* block, 
             break
         down = place_of_least(best, best_place, least(best))
 
-        moved = move_pair(dual, ws.ids[up], ws.ids[down], step_size(
-            gradient[down] + falls[down] - lowest, <double>diagonal[up] + diagonal[down], block[up * ws.stride + down],
-            LEAST_CURVATURE * size, overshoot))
+        own, shared = <double>diagonal[up] + diagonal[down], block[up * ws.stride + down]
+        exact = (gradient[down] + falls[down] - lowest) / max(LEAST_CURVATURE * size, own - 2 * shared)
+        moved = move_pair(dual, ws.ids[up], ws.ids[down], (1 + overshoot(ws, dual, own, shared)) * exact)
         rises[up], falls[up] = rise(dual, ws.ids[up]), fall(dual, ws.ids[up])
         rises[down], falls[down] = rise(dual, ws.ids[down]), fall(dual, ws.ids[down])
         updates += 1

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import svm as peer
@@ -123,6 +123,25 @@ def test_a_kernel_that_overflows_is_an_error(rng):
     X, y = noisy(rng, 50, 2)
     with pytest.raises(ValueError, match="overflow"):
         SVC(kernel="poly", degree=90, gamma=1e5).fit(X, y > 0)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_targets_that_alternate_with_the_rows(noise, rng):
+    """The solver samples parts of so many rows, and must not take a part's optimum for that of the whole."""
+    X = rng.normal(size=(6400, 2))
+    y = np.resize([1.0, -1.0], len(X)) + noise * rng.normal(size=len(X))
+    X[:, 0] += 4 * np.sign(y)
+    model = SVR(epsilon=0.3).fit(X, y)
+    errors = abs(model.predict(X) - y)
+    assert np.delete(errors, model.support_).max() <= 0.3 + model.tol
+    assert errors[model.support_].min() >= 0.3 - model.tol
+
+
+def test_rows_cached_ahead_change_no_bit(rng):
+    X, y = noisy(rng, 700, 64)
+    roomy = SVC(C=10, shrinking=False).fit(X, y > 0)
+    tight = SVC(C=10, shrinking=False, cache_size=0.1).fit(X, y > 0)  # too few slots to cache any row ahead
+    assert_array_equal(roomy.dual_coef_, tight.dual_coef_)
 
 
 def test_the_cache_keeps_to_its_size(rng):
