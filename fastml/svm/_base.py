@@ -1,5 +1,6 @@
 """What the kernel machines share: the kernel, the solver's settings, and the decision function."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels
-from fastml._backend.threads import check_cancelled, side_by_side
+from fastml._backend.threads import check_cancelled, side_by_side, thread_limit
 from fastml._base import rules
 from fastml._base.driver import warn
 from fastml._base.estimator import Estimator
@@ -244,16 +245,23 @@ class KernelMachine(SharesWork, Estimator):
             adopt(model, features)
             results[id(model)] = attempt(model._fit, samples, matrix, y, sample_weight, reuse)
 
-        def follow(task: tuple[list[Self], Reuse]) -> None:
-            path, reuse = task
-            for done, model in enumerate(path, 1):
-                fit(model, reuse, len(path) - done)
+        def take_turns(_: int) -> None:
+            """Advance the waiting paths by a fit each, so that they all end at about the same time."""
+            while True:
+                try:
+                    (model, *later), reuse = waiting.popleft()
+                except IndexError:  # the other threads hold what is left
+                    return
+                fit(model, reuse, len(later))
+                if later:
+                    waiting.append((later, reuse))
 
         (first, *rest), *others = (sorted(path, key=cls._looseness) for path in siblings(models, *KERNEL_PARAMETERS))
         reuse = Reuse()
         fit(first, reuse, len(models) - 1)
         tasks = [(rest, reuse), *((path, reuse.branch()) for path in others)]
-        side_by_side(follow, [task for task in reversed(tasks) if task[0]])  # a grid's last kernels are its slowest
+        waiting = deque(task for task in reversed(tasks) if task[0])  # a grid's last kernels are its slowest
+        side_by_side(take_turns, range(min(len(waiting), thread_limit())))
         return results
 
     @classmethod
