@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base.input.columns import take_columns
+from fastml._base.input.features import to_dense
 from fastml._base.input.lazy import refuse_dask
 from fastml._solvers.glm.newton import cost_of
 from fastml._typing import Array, Data
@@ -110,7 +111,7 @@ def parameters(model: Any) -> Array:
     check_is_fitted(model)
     if hasattr(model, "coefs_"):
         return np.asarray(model._parameters(float))
-    coefficients = np.atleast_2d(model.coef_)
+    coefficients = np.atleast_2d(to_dense(model.coef_))
     intercepts = [np.resize(model.intercept_, len(coefficients))] * bool(model.fit_intercept)
     return np.column_stack([*intercepts, coefficients]).ravel().astype(float)
 

@@ -33,7 +33,7 @@ from fastml.linear_model._glm import (
 )
 from fastml.linear_model._lasso import ElasticNet, Lasso
 from fastml.linear_model._least_squares import LinearRegression, Ridge
-from fastml.linear_model._logistic import BERNOULLI, LogisticRegression, penalty_of
+from fastml.linear_model._logistic import BERNOULLI, LogisticRegression
 
 GLMS = (GeneralizedLinearModel, PoissonRegressor, GammaRegressor, TweedieRegressor)
 NEWTON = ("auto", "newton", "newton-cholesky", "sag", "saga")  # the names of the route that a batch takes
@@ -46,11 +46,13 @@ IN_A_BATCH = NoStatistics("it was fitted in a batch, which keeps only coefficien
 
 
 def _cost_of(model: Any) -> LinearCost | None:
-    """None for what a batch cannot fit: another class, even a subclass, or a solver that was asked for by name."""
+    """None for what a batch cannot fit: another class, even a subclass, a solver by name, or penalty factors."""
     kind = type(model)
     if kind not in (LinearRegression, Ridge, Lasso, ElasticNet, LogisticRegression, *GLMS):
         return None
     model._check_parameters()
+    if getattr(model, "penalty_factor", None) is not None:
+        return None
     cost = LinearCost(SQUARED_ERROR, bool(model.fit_intercept), positive=bool(getattr(model, "positive", False)))
     if kind in (LinearRegression, Ridge):
         alpha = getattr(model, "alpha", 0)
@@ -60,7 +62,9 @@ def _cost_of(model: Any) -> LinearCost | None:
         return None
     cost = cost._replace(tolerance=model.tol**2, max_iter=model.max_iter)
     if kind is LogisticRegression:
-        l1, l2, _ = penalty_of(model.C, model.l1_ratio)
+        if model._has_callbacks or not model.max_iter or model._conflict():
+            return None
+        l1, l2, *_ = model._uniform_penalty()
         return cost._replace(loss=BERNOULLI, l1=l1, l2=l2, balanced=model.class_weight == "balanced")
     cost = cost._replace(l1=model.alpha * model.l1_ratio, l2=model.alpha * (1 - model.l1_ratio), per_weight=True)
     return cost._replace(loss=model._loss()) if kind in GLMS else cost
@@ -149,7 +153,8 @@ class LinearFits(NamedTuple):
             model.n_iter_ = iterations
         else:
             model.n_iter_ = iterations if self.classes is None else np.array([iterations], np.int32)
-            model.solver_ = "proximal-newton" if model.l1_ratio else "newton"
+            l1 = model.l1_ratio if self.classes is None else model._uniform_penalty().l1
+            model.solver_ = "proximal-newton" if l1 else "newton"
             model._evidence = IN_A_BATCH.to_state()
         return model
 

@@ -5,10 +5,12 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils import metadata_routing
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.input.sparsity import as_configured
+from fastml._base.models.linear import PENALTY_FACTOR, TakesPenaltyFactors
 from fastml._base.search.sharing import AMPLE_ITERATIONS, fit_each, fit_in_groups
 from fastml._solvers.glm.elastic_net import Path, PathPoint, penalty_of, uses_gram
 from fastml._solvers.glm.objective import Objective, Penalty
@@ -16,6 +18,7 @@ from fastml._solvers.lstsq.normal_equations import Design
 from fastml._solvers.lstsq.tsqr import RFactor
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import control_of
+from fastml.linear_model._lasso_path import enet_path
 from fastml.linear_model._sharing import SharesMoments
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
@@ -24,10 +27,11 @@ SHARED_RULES = {
     "max_iter": rules.integer(1),
     "tol": rules.NON_NEGATIVE,
     "selection": rules.one_of("cyclic", "random"),
+    "penalty_factor": PENALTY_FACTOR,
 }
 
 
-class ElasticNet(SharesMoments):
+class ElasticNet(TakesPenaltyFactors, SharesMoments):
     """Least squares with L1 and L2 penalties, solved exactly over growing working sets of columns.
 
     It minimises half the mean squared error plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
@@ -47,6 +51,9 @@ class ElasticNet(SharesMoments):
         Have no effect: the route follows from the shape of X, which is never changed.
     warm_start : bool, default=False
         Start from ``coef_``, which may be set by hand.
+    penalty_factor : array-like of shape (n_features,) or dict, optional
+        Multiplies each coefficient's whole penalty, and is not rescaled; 0 leaves it unpenalised. For a data frame, a
+        dict gives factors by column name, and the other columns have 1.
 
     Attributes
     ----------
@@ -71,6 +78,8 @@ class ElasticNet(SharesMoments):
 
     _rules: ClassVar = SHARED_RULES | {"alpha": rules.NON_NEGATIVE, "l1_ratio": rules.SHARE, "warm_start": rules.FLAG}
     _reads_in_place = True
+    __metadata_request__fit: ClassVar = {"check_input": metadata_routing.UNUSED}
+    path = staticmethod(enet_path)
     n_iter_: Any
     dual_gap_: Any
 
@@ -88,6 +97,7 @@ class ElasticNet(SharesMoments):
         random_state: Seed = None,
         selection: str = "cyclic",
         warm_start: bool = False,
+        penalty_factor: Data = None,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -100,6 +110,7 @@ class ElasticNet(SharesMoments):
         self.random_state = random_state
         self.selection = selection
         self.warm_start = warm_start
+        self.penalty_factor = penalty_factor
 
     @property
     def sparse_coef_(self) -> Any:
@@ -107,10 +118,10 @@ class ElasticNet(SharesMoments):
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
         objective = self._one_target(X, y, sample_weight)
-        return objective, penalty_of(objective.weight, self.alpha, self.l1_ratio)
+        return objective, penalty_of(self.l1_ratio, False, self._factors()).times(objective.weight * self.alpha)
 
     @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit the model; each of several targets on its own.
 
         Parameters
@@ -118,6 +129,8 @@ class ElasticNet(SharesMoments):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : array-like of shape (n_samples,), optional
+        check_input : bool, default=True
+            Has no effect: the checks are part of the first pass over X.
 
         Returns
         -------
@@ -136,9 +149,10 @@ class ElasticNet(SharesMoments):
     ) -> list[tuple[PathPoint, ...]]:
         """For each of these falling penalties, each target's answer. ``fits`` is how many the design will serve."""
         paths = []
+        penalty = penalty_of(self.l1_ratio, self.positive, self._factors())
         for target in range(design.Y.shape[1]):
             start = None if starts is None else starts[target]
-            path = Path(design, target, np.array(alphas, float), self.l1_ratio, self.positive, start)
+            path = Path(design, target, np.array(alphas, float), penalty, start)
             paths.append(path.follow(control_of(self), fits))
         return list(zip(*paths, strict=True))
 
@@ -176,7 +190,7 @@ class ElasticNet(SharesMoments):
 
             return fit_each(group, reader, follow)
 
-        return fit_in_groups(models, ["l1_ratio", "positive", "tol", "max_iter"], fit)
+        return fit_in_groups(models, ["l1_ratio", "positive", "penalty_factor", "tol", "max_iter"], fit)
 
 
 class Lasso(ElasticNet):
@@ -210,6 +224,7 @@ class Lasso(ElasticNet):
         random_state: Seed = None,
         selection: str = "cyclic",
         warm_start: bool = False,
+        penalty_factor: Data = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -221,3 +236,4 @@ class Lasso(ElasticNet):
         self.random_state = random_state
         self.selection = selection
         self.warm_start = warm_start
+        self.penalty_factor = penalty_factor

@@ -9,17 +9,17 @@ from fastml._base.estimator import fitting
 from fastml._base.folds import CrossValidated, split
 from fastml._base.input.features import fit_features
 from fastml._base.input.targets import real_targets, sample_weights
-from fastml._base.models.linear import all_single
+from fastml._base.models.linear import TakesPenaltyFactors, all_single
 from fastml._base.search.engine import Running, evaluate
-from fastml._solvers.glm.elastic_net import Path
+from fastml._solvers.glm.elastic_net import Path, penalty_of
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Data, Seed
 from fastml.linear_model._base import LinearRegressor, control_of
 from fastml.linear_model._lasso import SHARED_RULES, ElasticNet
-from fastml.linear_model._lasso_path import ALPHAS, falling_alphas
+from fastml.linear_model._lasso_path import ALPHAS, enet_path, falling_alphas, lasso_path
 
 
-class ElasticNetCV(CrossValidated, LinearRegressor):
+class ElasticNetCV(CrossValidated, TakesPenaltyFactors, LinearRegressor):
     """:class:`ElasticNet` with the penalty that has the least cross-validated squared error.
 
     Parameters
@@ -28,7 +28,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
     eps : float, default=1e-3
         The smallest penalty over the largest.
     alphas : int or array-like, default=100
-        The penalties, or how many to take downwards from the weakest that leaves every coefficient zero.
+        The penalties, or how many to take downwards from the weakest that leaves every penalised coefficient zero.
     cv : int, splitter or iterable, optional
         By default five folds.
     verbose : int, default=0
@@ -42,6 +42,9 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost.
     precompute, copy_X, selection, random_state, n_jobs
         Have no effect: the route follows from the shape of X, which is never changed.
+    penalty_factor : array-like of shape (n_features,) or dict, optional
+        Multiplies each coefficient's whole penalty, and is not rescaled; 0 leaves it unpenalised. For a data frame, a
+        dict gives factors by column name, and the other columns have 1.
 
     Attributes
     ----------
@@ -71,6 +74,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         "alphas": ALPHAS,
         "verbose": rules.VERBOSE,
     }
+    path: ClassVar[Any] = staticmethod(enet_path)
 
     def __init__(
         self,
@@ -89,6 +93,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         positive: bool = False,
         random_state: Seed = None,
         selection: str = "cyclic",
+        penalty_factor: Data = None,
     ) -> None:
         self.l1_ratio = l1_ratio
         self.eps = eps
@@ -104,6 +109,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         self.positive = positive
         self.random_state = random_state
         self.selection = selection
+        self.penalty_factor = penalty_factor
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -134,9 +140,15 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         design = Design(X, y[:, None], weights, bool(self.fit_intercept))
         folds = split(self.cv, X, y, weights, self._route("fit", weights, params).splitter)
         ratios = np.ravel(self.l1_ratio).astype(float)
-        grids = np.array([falling_alphas(design, self.alphas, ratio, self.positive, self.eps, 1) for ratio in ratios])
+        factors = self._factors()
+        penalties = [penalty_of(ratio, self.positive, factors) for ratio in ratios.tolist()]
+        grids = np.array([falling_alphas(design, self.alphas, penalty, self.eps, 1) for penalty in penalties])
         model = ElasticNet(
-            fit_intercept=self.fit_intercept, max_iter=self.max_iter, tol=self.tol, positive=self.positive
+            fit_intercept=self.fit_intercept,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            positive=self.positive,
+            penalty_factor=factors,
         )
         candidates = [
             {"l1_ratio": ratio, "alpha": alpha}
@@ -162,7 +174,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.mse_path_ = errors if len(ratios) > 1 else errors[0]
         is_wide = X.shape[0] <= X.shape[1]  # then a path's shortcut serves even one fit
-        path = Path(design, 0, grids[i, j : j + 1], self.l1_ratio_, self.positive)
+        path = Path(design, 0, grids[i, j : j + 1], penalties[i])
         point = path.follow(control_of(self), len(candidates) if is_wide else 1)[0]
         W = point.coefficients
         self.coef_ = W[:-1]
@@ -187,6 +199,7 @@ class LassoCV(ElasticNetCV):
     """
 
     l1_ratio = 1.0
+    path = staticmethod(lasso_path)
 
     def __init__(
         self,
@@ -204,6 +217,7 @@ class LassoCV(ElasticNetCV):
         positive: bool = False,
         random_state: Seed = None,
         selection: str = "cyclic",
+        penalty_factor: Data = None,
     ) -> None:
         self.eps = eps
         self.alphas = alphas
@@ -218,3 +232,4 @@ class LassoCV(ElasticNetCV):
         self.positive = positive
         self.random_state = random_state
         self.selection = selection
+        self.penalty_factor = penalty_factor

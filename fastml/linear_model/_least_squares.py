@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.input.features import row_blocks
+from fastml._base.models.linear import PENALTY_FACTOR, TakesPenaltyFactors
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.lstsq.fit_statistics import (
     PendingStatistics,
@@ -135,7 +136,7 @@ class LinearRegression(LeastSquaresSummary, StreamingRegressor):
         return super().__getstate__() | ({"_findings": self._statistics_state()} if hasattr(self, "coef_") else {})
 
 
-class Ridge(StreamingRegressor):
+class Ridge(TakesPenaltyFactors, StreamingRegressor):
     """Least squares with the penalty ``alpha * |w|^2``. The intercept is not penalised.
 
     Parameters
@@ -161,6 +162,9 @@ class Ridge(StreamingRegressor):
         Has no effect: no route is random.
     learning_rate : float, default=0.01
         For "gd", the factor on the gradient of the mean cost.
+    penalty_factor : array-like of shape (n_features,) or dict, optional
+        Multiplies each coefficient's whole penalty, and is not rescaled; 0 leaves it unpenalised. For a data frame, a
+        dict gives factors by column name, and the other columns have 1.
 
     Attributes
     ----------
@@ -187,6 +191,7 @@ class Ridge(StreamingRegressor):
         "alpha": rules.NON_NEGATIVE | rules.ARRAY,
         "solver": rules.one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", *ITERATIVE),
         "random_state": rules.SEED,
+        "penalty_factor": PENALTY_FACTOR,
     }
 
     def __init__(
@@ -201,6 +206,7 @@ class Ridge(StreamingRegressor):
         positive: bool = False,
         random_state: Seed = None,
         learning_rate: float = 0.01,
+        penalty_factor: Data = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -211,9 +217,11 @@ class Ridge(StreamingRegressor):
         self.positive = positive
         self.random_state = random_state
         self.learning_rate = learning_rate
+        self.penalty_factor = penalty_factor
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
-        return self._one_target(X, y, sample_weight), Penalty(l2=float(self.alpha))
+        objective = self._one_target(X, y, sample_weight)
+        return objective, Penalty(l2=float(self.alpha)).with_factors(self._factors())
 
     @classmethod
     def _fit_design(
@@ -222,7 +230,9 @@ class Ridge(StreamingRegressor):
         results: list[Self | Exception] = []
         for some in row_blocks(len(models), design.X.shape[1] ** 2, FACTORS_AT_ONCE):
             direct = (model for model in models[some] if not model.positive and model.solver not in ITERATIVE)
-            alphas = {float(model.alpha) for model in direct if np.ndim(model.alpha) == 0}
+            alphas = {
+                float(model.alpha) for model in direct if np.ndim(model.alpha) == 0 and model.penalty_factor is None
+            }
             solve_ahead(design, [alpha for alpha in sorted(alphas) if 0 < alpha < np.inf])
             results += super()._fit_design(models[some], reader, design, r_factor, flat)
         return results
@@ -234,7 +244,9 @@ class Ridge(StreamingRegressor):
             raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
         # scikit-learn's "lbfgs" is its route for bounds, which ours is not.
         control = control_of(self, solver="auto" if self.positive and self.solver == "lbfgs" else None)
-        solution = least_squares(design, alphas * np.ones(targets), positive=self.positive, control=control)
+        solution = least_squares(
+            design, alphas * np.ones(targets), positive=self.positive, factors=self._factors(), control=control
+        )
         self._keep(design, solution.coefficients, flat_coef=targets == 1, flat_intercept=flat)
         self.solver_ = solution.route
         self._keep_histories(solution.histories)

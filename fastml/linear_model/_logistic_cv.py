@@ -10,6 +10,7 @@ from sklearn.metrics import check_scoring
 
 from fastml._base import rules
 from fastml._base.chunks.sweep import Chunk, InMemory, Rows
+from fastml._base.driver import warn
 from fastml._base.estimator import fitting
 from fastml._base.folds import CrossValidated, Fold, mean_scores, metadata_of, split
 from fastml._base.input.columns import take_columns
@@ -21,7 +22,7 @@ from fastml._base.stats.inference import NoStatistics
 from fastml._solvers.glm.newton import Fit
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
 from fastml._typing import Array, Data, Seed
-from fastml.linear_model._logistic import LogisticModel, LogisticRegression, penalty_of
+from fastml.linear_model._logistic import PENALTY, RATIOS, LogisticModel, LogisticRegression, penalty_of
 
 CANDIDATE = NoStatistics("it is only a candidate of a search.")
 SHARED_PARAMETERS = ("tol", "fit_intercept", "intercept_scaling", "solver", "max_iter", "multi_class", "learning_rate")
@@ -104,6 +105,8 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         The values to try, or how many from 1e-4 to 1e4.
     l1_ratios : array-like, optional
         By default only 0, the L2 penalty.
+    penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
+        "auto" and "elasticnet" follow ``l1_ratios``, which "l2" and "l1" override.
     cv : int, splitter or iterable, optional
         By default five stratified folds. A fold that would train on one class is left out.
     scoring : str or callable, optional
@@ -136,6 +139,9 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         Show a progress bar.
     dual, n_jobs, random_state
         Have no effect.
+    penalty_factor : array-like of shape (n_features,) or dict, optional
+        Multiplies each coefficient's whole penalty, and is not rescaled; 0 leaves it unpenalised. For a data frame, a
+        dict gives factors by column name, and the other columns have 1.
 
     Attributes
     ----------
@@ -167,6 +173,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
     _rules: ClassVar = LogisticModel._rules | {
         "Cs": rules.integer(1) | rules.each(rules.POSITIVE | rules.INFINITY),
         "l1_ratios": rules.NONE | rules.each(rules.SHARE),
+        "penalty": PENALTY,
         "refit": rules.FLAG,
         "use_legacy_attributes": rules.FLAG,
     }
@@ -176,6 +183,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         *,
         Cs: int | Data = 10,
         l1_ratios: Data = None,
+        penalty: str = "auto",
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
         refit: bool = True,
@@ -192,9 +200,11 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         n_jobs: int | None = None,
         multi_class: str = "multinomial",
         learning_rate: float = 0.01,
+        penalty_factor: Data = None,
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
+        self.penalty = penalty
         self.cv = cv
         self.scoring = scoring
         self.refit = refit
@@ -211,13 +221,14 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         self.n_jobs = n_jobs
         self.multi_class = multi_class
         self.learning_rate = learning_rate
+        self.penalty_factor = penalty_factor
 
     def _search(self, joint: Objective, folds: list[Fold], metadata: dict[str, Any]) -> FoldResults:
         """The candidates are fitted to the classes' codes, with the class weights among the rows' own."""
         codes = joint.y.astype(np.intp)
         count = len(self.classes_)
         kind = _PathModel if count == 2 else _SoftmaxPathModel
-        model = kind(**{name: getattr(self, name) for name in SHARED_PARAMETERS})
+        model = kind(penalty_factor=self._factors(), **{name: getattr(self, name) for name in SHARED_PARAMETERS})
         is_complete = all(np.bincount(codes[rows], minlength=count).all() for fold in folds for rows in fold)
         scoring = self.scoring
         if not (scoring is None or (is_complete and isinstance(scoring, str) and scoring in LABEL_FREE_SCORES)):
@@ -239,6 +250,15 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         return FoldResults(
             found.test["score"].T.reshape(shape), np.reshape(steps, shape), np.reshape(paths, shape + paths[0].shape)
         )
+
+    def _ratios(self) -> Array:
+        if self.penalty == "elasticnet" and self.l1_ratios is None:
+            raise ValueError("penalty='elasticnet' needs l1_ratios, a list of numbers between 0 and 1; got None.")
+        if self.penalty not in RATIOS:
+            return np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
+        if self.l1_ratios is not None and not np.equal(self.l1_ratios, RATIOS[self.penalty]).all():
+            warn(f"penalty={self.penalty!r} overrides l1_ratios={self.l1_ratios}, which has no effect.", UserWarning)
+        return np.array([RATIOS[self.penalty]])
 
     def _read(self, X: Data, y: Data, sample_weight: Data) -> Rows:
         X = fit_features(self, X, finite=False)  # the folds need all rows at once
@@ -264,7 +284,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         joint = cast(Objective, self._joint_objective(X, y, sample_weight))  # _read keeps the rows in memory
         routed = self._route("fit", sample_weights(sample_weight, len(joint.y)), params)
         self.Cs_ = np.logspace(-4, 4, self.Cs) if np.ndim(self.Cs) == 0 else np.array(self.Cs, float)
-        self.l1_ratios_ = np.array([0] if self.l1_ratios is None else self.l1_ratios, float)
+        self.l1_ratios_ = self._ratios()
         folds = split(self.cv, joint.X, joint.y, joint.weights, routed.splitter, classifier=True)
         scores, steps, paths = self._search(joint, folds, routed.scorer)
 
@@ -283,7 +303,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         ratio = float(self.l1_ratios_[ratios[chosen]].mean())
         if self.refit:
             objectives = self._objectives(joint)
-            self._train(objectives, penalty_of(C, ratio), np.split(W, len(objectives)))
+            self._train(objectives, penalty_of(C, ratio).with_factors(self._factors()), np.split(W, len(objectives)))
         else:
             self._keep(W, joint.X.dtype)
         self._keep_search(C, ratio, scores, steps, paths if self.fit_intercept else paths[..., :-1])

@@ -11,7 +11,7 @@ from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
-from fastml._base.input.features import as_matrix
+from fastml._base.input.features import as_matrix, to_dense
 from fastml._base.patience import Patience, hold_out
 from fastml._types.arguments import OnlineSettings
 from fastml._types.enums import Aggression, RowLoss
@@ -30,7 +30,7 @@ LONG_STREAM = 1e6  # steps, after which a falling rate must have become stable
 class OnlineModel(Estimator):
     _rules: ClassVar = {
         "penalty": rules.NONE | rules.one_of("l2", "l1", "elasticnet"),
-        "l1_ratio": rules.SHARE,
+        "l1_ratio": rules.NONE | rules.SHARE,
         "tol": rules.NONE | rules.NON_NEGATIVE,
         "learning_rate": rules.one_of("optimal", "constant", "invscaling", "adaptive", *AGGRESSION),
         "eta0": rules.POSITIVE,
@@ -46,7 +46,7 @@ class OnlineModel(Estimator):
     loss: str
     penalty: str | None
     alpha: float
-    l1_ratio: float
+    l1_ratio: float | None
     fit_intercept: bool
     max_iter: int
     tol: float | None
@@ -94,7 +94,9 @@ class OnlineModel(Estimator):
                 raise ValueError("learning_rate='optimal' needs alpha > 0.")
             rate, delay, power = 1 / self.alpha, self.alpha**-0.75 - 1, 1
         strength = self.alpha * bool(self.penalty)
-        ratio = {"l1": 1, "l2": 0}.get(self.penalty or "", self.l1_ratio)
+        ratio = self.l1_ratio if self.penalty == "elasticnet" else float(self.penalty == "l1")
+        if ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio between 0 and 1; got None.")
         strengths = (strength * ratio, strength * (1 - ratio))
         average_from = float(self.average) or np.inf
         # The optimal schedule starts from a rate that ignores X, and that a quadratic loss seldom bears.
@@ -205,7 +207,7 @@ def shuffle(order: Array, random: np.random.Generator) -> None:
 
 
 def _starting_values(values: Data, shape: tuple[int, int], name: str) -> Array:
-    array = np.asarray(as_matrix(np.atleast_2d(values), name))
+    array = np.asarray(as_matrix(np.atleast_2d(to_dense(values) if hasattr(values, "toarray") else values), name))
     if array.shape != shape:
         raise ValueError(
             f"The values to start from do not match the columns and classes: {name} needs {shape[1]} for each of "

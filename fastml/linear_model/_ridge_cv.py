@@ -11,6 +11,7 @@ from fastml._backend.threads import blas_for
 from fastml._base import rules
 from fastml._base.estimator import fitting
 from fastml._base.folds import CrossValidated, Routed, mean_scores, split
+from fastml._base.models.linear import PENALTY_FACTOR, TakesPenaltyFactors
 from fastml._base.search.engine import evaluate
 from fastml._solvers.lstsq.least_squares import least_squares
 from fastml._solvers.lstsq.leave_one_out import leave_one_out
@@ -32,7 +33,7 @@ def _score(scorer: Callable[..., float], model: object, X: Data, Y: Array, metad
     return scorer(model, X, y, **metadata)
 
 
-class RidgeCV(CrossValidated, LinearRegressor):
+class RidgeCV(CrossValidated, TakesPenaltyFactors, LinearRegressor):
     """Ridge regression with the penalty chosen by leave-one-out error, in closed form, or by cross-validation.
 
     Parameters
@@ -51,6 +52,9 @@ class RidgeCV(CrossValidated, LinearRegressor):
         Keep ``cv_results_``. Only for leave-one-out.
     alpha_per_target : bool, default=False
         Choose a penalty for each target. Only for leave-one-out.
+    penalty_factor : array-like of shape (n_features,) or dict, optional
+        Multiplies each coefficient's whole penalty, and is not rescaled; 0 leaves it unpenalised. For a data frame, a
+        dict gives factors by column name, and the other columns have 1.
 
     Attributes
     ----------
@@ -78,6 +82,7 @@ class RidgeCV(CrossValidated, LinearRegressor):
         "gcv_mode": rules.NONE | rules.one_of("auto", "svd", "eigen"),
         "store_cv_results": rules.FLAG,
         "alpha_per_target": rules.FLAG,
+        "penalty_factor": PENALTY_FACTOR,
     }
 
     def __init__(
@@ -90,6 +95,7 @@ class RidgeCV(CrossValidated, LinearRegressor):
         gcv_mode: str | None = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
+        penalty_factor: Data = None,
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -98,6 +104,7 @@ class RidgeCV(CrossValidated, LinearRegressor):
         self.gcv_mode = gcv_mode
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
+        self.penalty_factor = penalty_factor
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
@@ -138,7 +145,7 @@ class RidgeCV(CrossValidated, LinearRegressor):
         chosen = alphas[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)]
         best = np.fmax.reduce(scores, axis=1)
         self.alpha_, self.best_score_ = (chosen, best) if len(scores) > 1 else (chosen.item(), best.item())
-        solution = least_squares(design, chosen * np.ones(targets))
+        solution = least_squares(design, chosen * np.ones(targets), factors=self._factors())
         self._keep(design, solution.coefficients, flat_coef=targets == 1, flat_intercept=flat)
         return self
 
@@ -148,7 +155,7 @@ class RidgeCV(CrossValidated, LinearRegressor):
         keep = self.store_cv_results or self.scoring is not None
         results = np.empty((n * keep, targets, len(alphas)))
         totals = np.zeros((targets, len(alphas)))
-        for rows, errors in leave_one_out(design, alphas):
+        for rows, errors in leave_one_out(design, alphas, self._factors()):
             squares = (design.root_weights(rows)[:, :, None] * errors) ** 2
             totals += squares.sum(axis=0)
             if keep:
@@ -175,7 +182,7 @@ class RidgeCV(CrossValidated, LinearRegressor):
         X, Y, weights = design.X, design.Y, design.weights
         y = Y[:, 0] if Y.shape[1] == 1 else Y
         found = evaluate(
-            Ridge(fit_intercept=self.fit_intercept),
+            Ridge(fit_intercept=self.fit_intercept, penalty_factor=self._factors()),
             [{"alpha": alpha} for alpha in alphas.tolist()],
             X,
             y,

@@ -44,7 +44,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
     penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
     alpha : float, default=1e-4
         The penalty's strength, against the mean loss.
-    l1_ratio : float, default=0.15
+    l1_ratio : float or None, default=0.15
         For "elasticnet".
     fit_intercept : bool, default=True
     max_iter : int, default=1000
@@ -107,7 +107,7 @@ class SGDClassifier(LinearClassifier, OnlineModel):
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         max_iter: int = 1000,
         tol: float | None = 1e-3,
@@ -288,7 +288,7 @@ class Perceptron(SGDClassifier):
         *,
         penalty: str | None = None,
         alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         max_iter: int = 1000,
         tol: float | None = 1e-3,

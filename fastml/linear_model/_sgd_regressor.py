@@ -5,16 +5,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._base import rules
+from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
 from fastml._base.input.features import fit_features, known_features
 from fastml._base.input.targets import (
     real_targets,
     sample_weights,
 )
-from fastml._base.models.linear import all_single
+from fastml._base.models.linear import SparseCoefficients, all_single, linear_scores
 from fastml._base.stats.moments import column_spread
 from fastml._types.enums import RowLoss
-from fastml._typing import Data, Matrix, Seed
+from fastml._typing import Array, Data, Matrix, Seed
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._online import LOSSES, OnlineModel
 from fastml.linear_model._online_problem import OnlineProblem
@@ -31,7 +32,7 @@ def _loss_of_error(loss: str, error: float, epsilon: float) -> float:
     return error * error / 2
 
 
-class SGDRegressor(LinearRegressor, OnlineModel):
+class SGDRegressor(LinearRegressor, SparseCoefficients, OnlineModel):
     """A linear regressor trained by stochastic gradient descent.
 
     Scale the features first: the learning rate is in their units.
@@ -42,7 +43,7 @@ class SGDRegressor(LinearRegressor, OnlineModel):
     penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
     alpha : float, default=1e-4
         The penalty's strength, against the mean loss.
-    l1_ratio : float, default=0.15
+    l1_ratio : float or None, default=0.15
         For "elasticnet".
     fit_intercept : bool, default=True
     max_iter : int, default=1000
@@ -102,7 +103,7 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         max_iter: int = 1000,
         tol: float | None = 1e-3,
@@ -200,3 +201,17 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         X = fit_features(self, X)
         self._begin(1)
         return self._train(X, y, sample_weight, stream=True)
+
+    @rowwise
+    def predict(self, X: Data) -> Array:
+        """Predict ``X @ coef_ + intercept_``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return linear_scores(self, X, narrow=True).ravel()  # after sparsify, coef_ is a matrix of one row

@@ -35,6 +35,10 @@ from fastml.linear_model._base import LinearRegressor
 SCORES_AT_ONCE = 2**21  # of several models, for the same rows: 16 MiB
 OVERFITTED = 1.5  # times its own cost: a model that loses more on further rows is no start for their fit
 MOST_COPIED = 2**24  # values of X; beyond it, a fold holds rows out by a weight of zero and copies none
+SPARED_SEPARATE = (
+    "The unpenalised columns separate some rows from the rest, so the cost has no minimum and their coefficients grow "
+    "without bound. Give them a penalty_factor above 0."
+)
 
 
 def scores_together(models: Sequence[Any], X: Data, *, narrow: bool) -> Iterator[Array]:
@@ -104,19 +108,27 @@ class SharesPath(SharesWork, metaclass=ABCMeta):
 
     def _ignores_start(self, penalty: Penalty) -> bool:
         """Whether its fit ends at the one optimum, wherever it starts."""
-        return any(penalty) and self.solver not in TEXTBOOK_SOLVERS and self.max_iter >= AMPLE_ITERATIONS
+        is_unique = any(penalty) and not penalty.spares_some
+        return is_unique and self.solver not in TEXTBOOK_SOLVERS and self.max_iter >= AMPLE_ITERATIONS
 
     @classmethod
     def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
+        paths = ["penalty", "l1_ratio", "penalty_factor"]  # along a path, only the strength changes
+
         def fit(group: list[Self]) -> Sequence[Self | Exception]:
             objectives = group[0]._read_objectives(X, y, **params)
-            return fit_in_groups(group, ["l1_ratio"], lambda path: cls._follow(path, group[0], objectives))
+            return fit_in_groups(group, paths, lambda path: cls._follow(path, group[0], objectives))
 
         return fit_in_groups(models, cls._data_parameters, fit)
 
     @classmethod
     def _follow(cls, models: list[Self], reader: Self, objectives: list[BaseObjective]) -> list[Self | Exception]:
         starts: list[Point] | None = None
+        strengths: dict[int, float] = {}
+
+        def measure(model: Self) -> None:
+            penalty = model._penalty(objectives[0])
+            strengths[id(model)] = penalty.l1 + penalty.l2
 
         def fit(model: Self) -> None:
             nonlocal starts
@@ -127,7 +139,8 @@ class SharesPath(SharesWork, metaclass=ABCMeta):
             if is_warm:
                 starts = [fit.point for fit in fits]
 
-        return fit_each(models, reader, fit, order=lambda model: -sum(model._penalty(objectives[0])))
+        fit_each(models, reader, measure)  # a penalty needs to know the columns; one that fails does so again below
+        return fit_each(models, reader, fit, order=lambda model: -strengths.get(id(model), 0))
 
     @classmethod
     def _share_folds(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._base.input.features import to_dense
 from fastml._typing import Array
 
 
@@ -14,7 +15,9 @@ def warm_start_of(model: Any) -> Array | None:
     """
     if not model.warm_start or getattr(model, "coef_", None) is None:
         return None
-    coefficients = np.atleast_2d(np.asarray(model.coef_, float))
+    coefficients = np.atleast_2d(
+        np.asarray(to_dense(model.coef_) if hasattr(model.coef_, "toarray") else model.coef_, float)
+    )
     intercepts = np.ravel(getattr(model, "intercept_", 0.0))
     if len(intercepts) not in (1, len(coefficients)):
         raise ValueError(f"warm_start needs an intercept_ for each of coef_'s {len(coefficients)} rows, or just one.")

@@ -70,14 +70,18 @@ def _same_gap(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
 
 
 @twin(_same_gap)
-def duality_gap(w: Array, slopes: Array, smooth: float, l1: float, l2: float, positive: bool) -> float:
+def duality_gap(
+    w: Array, slopes: Array, smooth: float, l1: float, l2: float, positive: bool, factors: Array | None = None
+) -> float:
     """A bound on how far an elastic net's cost is above its least. The dual point is the residual, shrunk to fit."""
+    factors = np.ones(len(w)) if factors is None else factors
+    inverses = np.divide(1, factors, out=np.zeros(len(w)), where=factors > 0)
     violations = np.maximum(-slopes, 0) if positive else abs(slopes)
     if not l1:  # the cost is strongly convex
         violations = np.where(w > 0, slopes, violations)
-        return float(violations @ violations / (2 * l2))
-    share = l1 / max(l1, violations.max())
-    return max(0.0, float((1 - share) ** 2 * smooth + l1 * abs(w).sum() + share * (w @ slopes)))
+        return float(violations**2 @ inverses / (2 * l2))
+    share = l1 / max(l1, (violations * inverses).max())
+    return max(0.0, float((1 - share) ** 2 * smooth + l1 * (factors @ abs(w)) + share * (w @ slopes)))
 
 
 def same_path(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
@@ -95,30 +99,38 @@ def same_path(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
 
 @twin(same_path)
 def follow_path(
-    scatter: Array, target: int, start: Array, alphas: Array, l1: float, l2: float, positive: bool
+    scatter: Array,
+    target: int,
+    start: Array,
+    alphas: Array,
+    l1: float,
+    l2: float,
+    positive: bool,
+    factors: Array | None = None,
 ) -> tuple[Array, Array, Array]:
     """Minimise |y - Z w|^2 / 2 + alpha (l1 |w|_1 + l2 |w|^2 / 2) for each alpha, from the products of [Z, targets].
 
     Returns the coefficients, costs and duality gaps, up to the first alpha that is zero or that rounding defeats.
     """
     d = len(start)
+    factors = np.ones(d) if factors is None else factors
     products = scatter[target, :d]
     target_squares = scatter[target, target]
     floor = np.full(d, 0.0 if positive else -np.inf)
     w = np.maximum(start, floor) * (scatter.diagonal()[:d] > 0)
     found = []
     for alpha in takewhile(bool, alphas):
-        H = scatter[:d, :d] + alpha * l2 * np.eye(d)
+        H = scatter[:d, :d] + alpha * l2 * np.diag(factors)
         squares = H.diagonal().clip(0)
         np.fill_diagonal(H, np.where(squares > 0, squares, 1))
-        w = minimise_l1_quadratic(H, H @ w - products, w, np.full(d, alpha * l1), floor, 1e-24 * target_squares)
+        w = minimise_l1_quadratic(H, H @ w - products, w, alpha * l1 * factors, floor, 1e-24 * target_squares)
         slopes = H @ w - products
         smooth = (target_squares + w @ (slopes - products)) / 2
-        cost = smooth + alpha * l1 * abs(w).sum()
+        cost = smooth + alpha * l1 * (factors @ abs(w))
         if not cost >= max(1e-7 * target_squares, 1e-9 * (abs(w) @ np.sqrt(squares)) ** 2):
             break
         if (squares[w != 0] <= 1e-280).any():
             break
-        found.append([*w, cost, duality_gap(w, slopes, smooth, alpha * l1, alpha * l2, positive)])
+        found.append([*w, cost, duality_gap(w, slopes, smooth, alpha * l1, alpha * l2, positive, factors)])
     table = np.reshape(found, (-1, d + 2))
     return table[:, :d], table[:, d], table[:, d + 1]

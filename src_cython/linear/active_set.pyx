@@ -267,15 +267,29 @@ def minimise_l1_quadratic(const double[:, ::1] H, const double[::1] gradient, co
     return w.base
 
 
+cdef const double* first_factor(const double[::1] factors, Py_ssize_t n) except? NULL:
+    if factors is None:
+        return NULL
+    if len(factors) != n:
+        raise ValueError("there must be a factor for each coefficient")
+    return &factors[0]
+
+
+cdef inline double factor_of(const double* factors, Py_ssize_t j) noexcept nogil:
+    return 1 if factors == NULL else factors[j]
+
+
 cdef double gap_at(const double* w, const double* slopes, Py_ssize_t n, double smooth, double l1, double l2,
-                   bint positive) noexcept nogil:
+                   bint positive, const double* factors) noexcept nogil:
     cdef Py_ssize_t j
-    cdef double violation, largest = l1, squares = 0, length = 0, product = 0
+    cdef double violation, inverse = 1, largest = l1, squares = 0, length = 0, product = 0
     for j in range(n):
+        if factors != NULL:
+            inverse = 1 / factors[j] if factors[j] > 0 else 0
         violation = max(-slopes[j], 0.0) if positive else fabs(slopes[j])
-        largest = max(largest, violation)
-        squares += (slopes[j] if w[j] > 0 else violation) ** 2
-        length += fabs(w[j])
+        largest = max(largest, violation * inverse)
+        squares += (slopes[j] if w[j] > 0 else violation) ** 2 * inverse
+        length += fabs(w[j]) * factor_of(factors, j)
         product += w[j] * slopes[j]
     if l1 == 0:  # the cost is strongly convex
         return squares / (2 * l2)
@@ -283,14 +297,16 @@ cdef double gap_at(const double* w, const double* slopes, Py_ssize_t n, double s
     return max(0.0, (1 - share) ** 2 * smooth + l1 * length + share * product)
 
 
-def duality_gap(const double[::1] w, const double[::1] slopes, double smooth, double l1, double l2, bint positive):
+def duality_gap(const double[::1] w, const double[::1] slopes, double smooth, double l1, double l2, bint positive,
+                const double[::1] factors=None):
     """A bound on how far an elastic net's cost is above its least. The dual point is the residual, shrunk to fit.
 
     `smooth` is the cost without its L1 term, and `slopes` is the gradient of that. One strength must be positive.
+    `factors` multiply each coefficient's penalty; those without any must be at their optimum, given the others.
     """
     if len(w) != len(slopes):
         raise ValueError("the slopes must match w")
-    return gap_at(&w[0], &slopes[0], len(w), smooth, l1, l2, positive)
+    return gap_at(&w[0], &slopes[0], len(w), smooth, l1, l2, positive, first_factor(factors, len(w)))
 
 
 cdef struct Costs:
@@ -330,15 +346,17 @@ cdef bint reach_optimum(Quadratic* cost, Support* support, double target_squares
 
 
 def follow_path(const double[:, :] scatter, Py_ssize_t target, const double[::1] start, const double[::1] alphas,
-                double l1, double l2, bint positive):
+                double l1, double l2, bint positive, const double[::1] factors=None):
     """Minimise |y - Z w|^2 / 2 + alpha (l1 |w|_1 + l2 |w|^2 / 2) for each alpha, from the optimum before.
 
     `scatter` has contiguous rows, and holds the products of Z's columns and then of targets; y is its column `target`.
+    `factors` multiply each coefficient's penalty.
     Returns the coefficients, costs and duality gaps, up to the first alpha that is zero or that rounding defeats.
     """
     cdef Py_ssize_t j, done = 0, n = len(start), count = len(alphas)
     if not n <= target < len(scatter) == scatter.shape[1] or scatter.strides[1] != sizeof(double):
         raise ValueError("the scatter must have contiguous rows, for the columns and the target")
+    cdef const double* shares = first_factor(factors, n)
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef Support support
@@ -368,11 +386,11 @@ def follow_path(const double[:, :] scatter, Py_ssize_t target, const double[::1]
         while done < count and alphas[done] > 0:
             alpha = alphas[done]
             for j in range(n):
-                strengths[j] = alpha * l1
+                strengths[j] = alpha * l1 * factor_of(shares, j)
             if penalised != NULL:
                 support.size = 0
                 for j in range(n):
-                    penalised[j * cost.stride + j] = max(scatter[j, j], 0.0) + alpha * l2
+                    penalised[j * cost.stride + j] = max(scatter[j, j], 0.0) + alpha * l2 * factor_of(shares, j)
             if penalised != NULL or done == 0:
                 refresh_gradient(&cost)
             if not reach_optimum(&cost, &support, target_squares, interrupt) or interrupt.stopped():
@@ -380,7 +398,7 @@ def follow_path(const double[:, :] scatter, Py_ssize_t target, const double[::1]
             costs = costs_of(&cost, target_squares)
             memcpy(&table[done, 0], cost.w, n * sizeof(double))
             table[done, n] = costs.whole
-            table[done, n + 1] = gap_at(cost.w, cost.gradient, n, costs.smooth, alpha * l1, alpha * l2, positive)
+            table[done, n + 1] = gap_at(cost.w, cost.gradient, n, costs.smooth, alpha * l1, alpha * l2, positive, shares)
             done += 1
     interrupt.check()
     return found[:done, :n], found[:done, n], found[:done, n + 1]

@@ -1,16 +1,21 @@
 """What linear models share. Their coefficients are float64 whatever X is, since an offset magnifies their rounding."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from fastml._backend import kernels
+from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator
-from fastml._base.input.features import require_finite, summed_features
+from fastml._base.input.features import require_finite, summed_features, to_dense
+from fastml._base.input.sparsity import as_configured
 from fastml._base.models.scoring import Classifier
 from fastml._types.enums import Answer
 from fastml._typing import Array, Data, Matrix
+
+PENALTY_FACTOR = rules.NONE | rules.ARRAY | rules.instance("a dict from column name to factor", Mapping)
 
 
 def all_single(X: Any, y: Data) -> bool:
@@ -54,7 +59,78 @@ class LinearModel(Estimator):
             state["_single"] = bool(state["coef_"].dtype == np.float32)
 
 
-class LinearClassifier(Classifier, LinearModel):
+def _factors_by_name(factors: Mapping[Any, Any], names: Array | list[Any] | None) -> list[Any]:
+    if names is None:
+        raise ValueError(
+            "penalty_factor names columns, but X has no column names. Pass a data frame whose columns are strings (in "
+            "a pipeline, with set_output), or give an array with a factor for each column."
+        )
+    known = set(names)
+    if unknown := [name for name in factors if name not in known]:
+        raise ValueError(f"penalty_factor names columns that X does not have: {unknown}.")
+    return [factors.get(name, 1.0) for name in names]
+
+
+def penalty_factors(given: Data, columns: int, names: Array | list[Any] | None) -> Array | None:
+    """The factor on each column's penalty; None if all are 1. A Series with string labels goes by name."""
+    if hasattr(given, "to_dict") and any(isinstance(label, str) for label in getattr(given, "index", ())):
+        given = given.to_dict()
+    if given is None or (isinstance(given, Mapping) and not given):
+        return None
+    if isinstance(given, Mapping):
+        given = _factors_by_name(given, names)
+    try:
+        factors = np.array(given, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"penalty_factor must hold numbers: {error}") from None
+    if factors.shape != (columns,):
+        raise ValueError(f"penalty_factor must have a value for each of {columns} columns; got shape {factors.shape}.")
+    if (wrong := ~(np.isfinite(factors) & (factors >= 0))).any():
+        at = int(wrong.argmax())
+        column = at if names is None else names[at]
+        raise ValueError(f"Each penalty_factor must be a finite number >= 0, but column {column!r} has {factors[at]}.")
+    return None if (factors == 1).all() else factors
+
+
+class TakesPenaltyFactors(Estimator):
+    penalty_factor: Data
+
+    def _from_format_1(self, state: dict[str, Any]) -> None:
+        super()._from_format_1(state)
+        state["penalty_factor"] = None
+
+    def _factors(self) -> Array | None:
+        """For the columns of the X that has been read."""
+        if self.penalty_factor is None:
+            return None
+        return penalty_factors(self.penalty_factor, self.n_features_in_, getattr(self, "feature_names_in_", None))
+
+
+class SparseCoefficients(LinearModel):
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a sparse matrix, which is smaller if most coefficients are zero, as under an L1 penalty.
+
+        Returns
+        -------
+        self
+        """
+        self._require_fitted()
+        self.coef_ = as_configured(np.atleast_2d(to_dense(self.coef_)))
+        return self
+
+    def densify(self) -> Self:
+        """Store ``coef_`` as an array again.
+
+        Returns
+        -------
+        self
+        """
+        self._require_fitted()
+        self.coef_ = to_dense(self.coef_)
+        return self
+
+
+class LinearClassifier(Classifier, SparseCoefficients):
     classes_: Array
     intercept_: Array
 
@@ -75,7 +151,7 @@ class LinearClassifier(Classifier, LinearModel):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
         scores = linear_scores(self, X, narrow=True)
-        return scores[:, 0] if len(self.coef_) == 1 else scores
+        return scores[:, 0] if self.coef_.shape[0] == 1 else scores
 
     @rowwise
     def predict(self, X: Data) -> Array:

@@ -21,7 +21,7 @@ def fit_small(
     n = objective.layout.n
     if start.W.size > MOST_UNKNOWNS or n * start.W.size > MOST_VALUES or not (penalty.l1 or penalty.l2):
         return None
-    if not isinstance(objective, Objective) or not isinstance(objective.X, np.ndarray):
+    if penalty.factors is not None or not isinstance(objective, Objective) or not isinstance(objective.X, np.ndarray):
         return None
     if objective.loss.family not in FAMILIES or objective.intercept_scaling or start.W[:, :-1].any():
         return None

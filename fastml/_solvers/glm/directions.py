@@ -211,6 +211,7 @@ class Proximal:
         self.objective = objective
         self.l1, self.l2 = objective.strengths(penalty)
         self.floor = np.append(np.full(len(self.l1) - 1, 0 if penalty.positive else -np.inf), -np.inf)
+        self.spared = penalty.spares_some and (self.l1 + self.l2)[:-1] == 0  # these are in every working set
         self.solved: Array | None = None  # the columns over which a quadratic loss is at its minimum
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
@@ -222,7 +223,7 @@ class Proximal:
         if self.solved is not None and not np.delete(violations, self.solved).any():
             return Direction(np.zeros_like(W), 0, True)
 
-        used = W[:, :-1].any(axis=0)
+        used = W[:, :-1].any(axis=0) | self.spared
         limit = MOST_UNKNOWNS // k
         size = min(max(FIRST_COLUMNS, 2 * used.sum()), max(limit, 1))
         columns = np.flatnonzero(used | (violations > 0))

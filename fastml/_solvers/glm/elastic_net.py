@@ -14,8 +14,9 @@ from fastml._base.input.features import packed
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import SERIAL_BLAS_SIZE, Control
 from fastml._solvers.glm.objective import Penalty, Point
-from fastml._solvers.glm.screening import Stretch, by_gram, by_screening, with_intercepts
+from fastml._solvers.glm.screening import Stretch, by_gram, by_screening, violations_of, with_intercepts
 from fastml._solvers.lstsq.iterative import target_objective
+from fastml._solvers.lstsq.least_squares import least_squares
 from fastml._solvers.lstsq.normal_equations import Design
 from fastml._solvers.lstsq.wide import WideDesign
 from fastml._typing import Array
@@ -33,24 +34,47 @@ class PathPoint(NamedTuple):
     history: list[float]
 
 
-def penalty_of(weight: float, alpha: float, l1_ratio: float, positive: bool = False) -> Penalty:
-    return Penalty(weight * alpha * l1_ratio, weight * alpha * (1 - l1_ratio), positive)
+def penalty_of(l1_ratio: float, positive: bool, factors: Array | None) -> Penalty:
+    """At an alpha of 1, for each unit of weight."""
+    return Penalty(l1_ratio, 1 - l1_ratio, positive).with_factors(factors)
 
 
-def slopes_at_zero(design: Design, fits: int) -> Array:
-    """The gradient of the loss per unit of weight, from the moments if so many fits will need them anyway."""
+def _null_fit(design: Design, penalty: Penalty) -> Array:
+    """Each target's [w, b] under an infinite penalty: the least-squares fit of the columns that it spares."""
+    assert penalty.factors is not None
+    spared = np.flatnonzero(penalty.factors == 0)
+    W = np.zeros((design.Y.shape[1], len(penalty.factors) + 1))
+    part = with_array(design).of_columns(spared)
+    W[:, np.append(spared, -1)] = least_squares(part, np.zeros(len(W)), positive=penalty.positive).coefficients
+    return W
+
+
+def null_slopes(design: Design, penalty: Penalty, fits: int) -> Array:
+    """Each target's gradient of the loss per unit of weight, where every penalised coefficient is zero.
+
+    It comes from the moments if so many fits will need them anyway.
+    """
     d = design.X.shape[1]
-    if _suits_gram(design, fits):
-        return np.asarray(-design.moments.scatter[d, :d] / design.moments.weight)
-    objective = target_objective(_with_array(design), 0)
-    return np.asarray(objective.first_point().gradient[0, :-1] / objective.weight)
+    W = _null_fit(design, penalty) if penalty.spares_some else None
+    if suits_gram(design, fits):
+        scatter = design.moments.scatter
+        fitted = 0 if W is None else W[:, :-1] @ scatter[:d, :d]
+        return np.asarray((fitted - scatter[d:, :d]) / design.moments.weight)
+    slopes = []
+    for target in range(design.Y.shape[1]):
+        objective = target_objective(with_array(design), target)
+        point = objective.first_point(None if W is None else objective.from_raw(W[[target]]))
+        slopes.append(point.gradient[0, :-1] / objective.weight)
+    return np.array(slopes)
 
 
-def alpha_grid(slopes: Array, l1_ratio: float, positive: bool, count: int, eps: float) -> Array:
-    """From the weakest penalty that leaves every coefficient zero, down to ``eps`` of it."""
-    if not l1_ratio:
-        raise ValueError("With l1_ratio=0 no penalty makes the coefficients zero, so give the alphas as a list.")
-    largest = (-slopes if positive else abs(slopes)).max() / l1_ratio
+def alpha_grid(design: Design, penalty: Penalty, count: int, eps: float, fits: int) -> Array:
+    """From the weakest alpha that leaves every penalised coefficient zero, down to ``eps`` of it."""
+    if not penalty.l1:
+        cause = "l1_ratio=0" if penalty.l2 else "every penalty_factor zero"
+        raise ValueError(f"With {cause} no penalty makes the coefficients zero, so give the alphas as a list.")
+    slopes = null_slopes(design, penalty, fits)
+    largest = violations_of(slopes[0] if len(slopes) == 1 else np.hypot.reduce(slopes), penalty).max() / penalty.l1
     return np.geomspace(largest, eps * largest, count) if largest > 0 else np.full(count, np.finfo(float).resolution)
 
 
@@ -59,8 +83,9 @@ def duality_gap(point: Point, penalty: Penalty, decrement: float) -> float:
     if not penalty.l1 and not penalty.l2:
         return min(max(decrement, 0) / 2, point.loss)
     w = point.W[0, :-1]
-    smooth = point.loss + float((penalty.l2 / 2 * w) @ w)
-    return kernels.active_set.duality_gap(w, point.gradient[0, :-1] + penalty.l2 * w, smooth, *penalty)
+    ridge_slopes = penalty.l2 * (w if penalty.factors is None else penalty.factors * w)
+    smooth = point.loss + float(ridge_slopes @ w) / 2
+    return kernels.active_set.duality_gap(w, point.gradient[0, :-1] + ridge_slopes, smooth, *penalty)
 
 
 def uses_gram(columns: int, fits: int) -> bool:
@@ -68,12 +93,12 @@ def uses_gram(columns: int, fits: int) -> bool:
     return columns <= (GRAM_COLUMNS if fits == 1 else PATH_GRAM_COLUMNS)
 
 
-def _suits_gram(design: Design, fits: int) -> bool:
+def suits_gram(design: Design, fits: int) -> bool:
     n, d = design.X.shape
     return d < n and uses_gram(d, fits)
 
 
-def _with_array(design: Design) -> Design:
+def with_array(design: Design) -> Design:
     """Only the moments read a frame where it lies. For other routes the design takes one copy, and keeps it."""
     design.X = packed(design.X)
     return design
@@ -83,24 +108,26 @@ class Path:
     """The fits of one target, each of which starts from the one before. A route goes on from the last point."""
 
     def __init__(
-        self, design: Design, target: int, alphas: Array, l1_ratio: float, positive: bool, start: Array | None = None
+        self, design: Design, target: int, alphas: Array, penalty: Penalty, start: Array | None = None
     ) -> None:
+        """``penalty`` is that of ``penalty_of``."""
         self.design = design
         self.target = target
         self.weight = float(len(design.Y) if design.weights is None else design.weights.sum())
-        self.unit = penalty_of(self.weight, 1, l1_ratio, positive)
+        self.unit = penalty.times(self.weight)
         self.alphas = alphas  # those that are still to come
         self.last = np.zeros(design.X.shape[1] + 1) if start is None else np.array(start, float)  # [w, b]
-        if positive:
+        if penalty.positive:
             self.last[:-1] = self.last[:-1].clip(0)
         self.points: list[PathPoint] = []
 
     def follow(self, control: Control, fits: int) -> list[PathPoint]:
         """``fits`` is how many the design will serve."""
+        is_penalised = self.unit.l1 or self.unit.l2
         with serial_blas() if len(self.last) >= SERIAL_BLAS_SIZE else nullcontext():
-            if _suits_gram(self.design, fits):
+            if is_penalised and suits_gram(self.design, fits):
                 self._keep(by_gram(self.design, self.target, self.last[:-1], self.alphas, self.unit))
-            elif fits > 1:
+            elif is_penalised and fits > 1:
                 self._follow_wide()
         if len(self.alphas):
             self._follow_by_newton(control)
@@ -115,8 +142,8 @@ class Path:
 
     def _follow_wide(self) -> None:
         n, d = self.design.X.shape
-        objective = target_objective(_with_array(self.design), self.target)
-        suits_dual = self.unit.l2 > 0 and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
+        objective = target_objective(with_array(self.design), self.target)
+        suits_dual = self.unit.l2 > 0 and self.unit.factors is None and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
         if self.unit.l1 and not (suits_dual and n * d <= SMALL_VALUES):
             for stretch in by_screening(objective, self.last[:-1], self.alphas, self.unit, n if suits_dual else d):
                 self._keep(stretch)
@@ -125,14 +152,14 @@ class Path:
             wide = WideDesign(self.design)
             columns = np.ascontiguousarray(wide.columns(slice(None)).T, float)
             y = np.ascontiguousarray(wide.targets[:, self.target])
-            W, costs, gaps = kernels.net_dual.follow_path(columns, y, self.last[:-1], self.alphas, *self.unit)
+            W, costs, gaps = kernels.net_dual.follow_path(columns, y, self.last[:-1], self.alphas, *self.unit[:3])
             self._keep((with_intercepts(W, wide.mean, wide.target_mean[self.target]), costs, gaps))
 
     def _follow_by_newton(self, control: Control) -> None:
-        objective = target_objective(_with_array(self.design), self.target)
+        objective = target_objective(with_array(self.design), self.target)
         point = objective.first_point(objective.from_raw(self.last[None]) if self.last[:-1].any() else None)
         for alpha in self.alphas:
-            penalty = self.unit._replace(l1=alpha * self.unit.l1, l2=alpha * self.unit.l2)
+            penalty = self.unit.times(alpha)
             fit = solve(objective, penalty, control, point)
             point = fit.point if (fit.point.W == fit.W).all() else objective.evaluate(fit.W)
             gap = duality_gap(point, penalty, fit.decrement)

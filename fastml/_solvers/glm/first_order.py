@@ -25,7 +25,7 @@ def _unfinished(
 ) -> Fit:
     """The fit as the method left it. Newton's method goes on alone, to see whether an optimum exists."""
     runaway = False
-    if objective.is_logarithmic and not any(penalty):
+    if objective.is_logarithmic and (penalty.spares_some or not any(penalty)):
         ahead = Control(control.label, tol=1e-4, max_iter=SEPARATION_STEPS, quiet=True)
         runaway = newton(objective, penalty, objective.first_point(point.W), ahead).runaway
     return Fit(point.W, point, history, control.solver, runaway)
@@ -60,7 +60,8 @@ def gradient_descent(objective: BaseObjective, penalty: Penalty, start: Point, c
             yield Step(cost / objective.weight, understated * estimate < enough)
 
     cure = "Raise max_iter or learning_rate, or scale the features." if control.tol else None
-    history = iterate(steps(), max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure)
+    watched = control.watched(steps(), lambda: point.W)
+    history = iterate(watched, max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure)
     return _unfinished(objective, penalty, point, history, control)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastml._base.driver import Step, iterate
+from fastml._base.driver import Step, iterate, warn
 from fastml._solvers.glm.first_order import SCIPY_METHODS, by_scipy, gradient_descent
 from fastml._solvers.glm.newton import CURE, Control, Fit, cost_of, newton
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, Point
@@ -17,10 +17,21 @@ NARROWEST_HINGE = 1e-3  # smoothing it more finely leaves Newton's method too fe
 NEWTON_STEPS = 200  # for each smoothed hinge
 
 
+def _without_steps(objective: BaseObjective, control: Control, start: Array | Point | None) -> Fit:
+    """The start that was given, or else zero."""
+    zeros = np.zeros_like(objective.first_point().W)  # which also refuses NaN in X
+    if not isinstance(start, Point):
+        start = objective.evaluate(zeros if start is None else objective.from_raw(start))
+    warn(f"{control.label} had not converged after max_iter=0 iterations. Raise max_iter.")
+    return Fit(start.W, start, [], "none")
+
+
 def solve(objective: BaseObjective, penalty: Penalty, control: Control, start: Array | Point | None = None) -> Fit:
     """``start`` is coefficients for the raw columns, or a point of an earlier fit of this objective."""
     if control.solver in TEXTBOOK_SOLVERS and (penalty.l1 or penalty.positive):
         raise ValueError(f"solver={control.solver!r} cannot handle an L1 penalty or a bound. Use solver='auto'.")
+    if not control.max_iter:
+        return _without_steps(objective, control, start)
     if start is None and control.solver == "gd" and objective.loss.link.name in ("IDENTITY", "LOGIT"):
         start = objective.evaluate(np.zeros_like(objective.first_point().W))  # as the textbooks do
     if not isinstance(start, Point):
@@ -28,7 +39,7 @@ def solve(objective: BaseObjective, penalty: Penalty, control: Control, start: A
     objective.require_curvature(start, penalty)
     if control.solver == "gd":
         return gradient_descent(objective, penalty, start, control)
-    method = by_scipy if control.solver in SCIPY_METHODS else newton
+    method = by_scipy if control.solver in SCIPY_METHODS and control.watcher is None else newton
     return method(objective, penalty, start, control)
 
 

@@ -26,6 +26,8 @@ STALLED = 1e-6  # of the cost: a line search that fails at a larger decrement ha
 SERIAL_BLAS_SIZE = 32  # coefficients, from which BLAS is kept to one thread so as not to compete with the kernels
 CURE = "Raise max_iter, or the penalty."
 
+Watcher = Callable[[Iterator[Step], Callable[[], Array]], Iterator[Step]]  # passes the steps on, and may ask for W
+
 
 class Control(NamedTuple):
     label: str
@@ -35,6 +37,10 @@ class Control(NamedTuple):
     solver: str = "auto"
     learning_rate: float = 0
     quiet: bool = False  # for a fit that only informs another, and so warns of nothing
+    watcher: Watcher | None = None  # SciPy's methods take none
+
+    def watched(self, steps: Iterator[Step], coefficients: Callable[[], Array]) -> Iterator[Step]:
+        return steps if self.watcher is None else self.watcher(steps, coefficients)
 
 
 class Fit(NamedTuple):
@@ -76,7 +82,8 @@ def choose_method(objective: BaseObjective, penalty: Penalty, control: Control) 
         return Method("proximal-newton", Proximal(objective, penalty), control.tol**2)
     if control.solver == "newton" or (control.solver != "newton-cg" and can_factorise(objective)):
         n, d, *_ = objective.layout
-        if isinstance(objective, Objective) and objective.outputs == 1 and penalty.l2 and n < d:
+        is_uniform = penalty.l2 and penalty.factors is None
+        if isinstance(objective, Objective) and objective.outputs == 1 and is_uniform and n < d:
             return Method("newton", ThroughRows(objective, penalty), control.tol**2)
         return Method("newton", Factorised(objective, penalty), control.tol**2)
     # An inexact step underestimates the decrement, but conjugate gradients also pay for every further digit.
@@ -172,14 +179,13 @@ class Newton:
 
 def newton(objective: BaseObjective, penalty: Penalty, start: Point, control: Control) -> Fit:
     proximal = bool(penalty.l1 or penalty.positive)
-    plain = not control.verbose and (proximal or control.solver != "newton-cg")
+    plain = not (control.verbose or control.watcher) and (proximal or control.solver != "newton-cg")
     if plain and (small := fit_small(objective, penalty, start, control.tol**2, control.max_iter)):
         W, history = small
         return Fit(W, objective.evaluate(W), history, "proximal-newton" if proximal else "newton")
     state = Newton(objective, penalty, start, control)
+    steps = control.watched(state.steps(), lambda: state.W)
     cure = None if control.quiet else CURE
     with serial_blas() if start.W.size >= SERIAL_BLAS_SIZE else nullcontext():
-        history = iterate(
-            state.steps(), max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure
-        )
+        history = iterate(steps, max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure)
     return Fit(state.W, state.current.point, history, state.method.route, state.runaway, state.decrement)

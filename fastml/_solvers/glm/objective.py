@@ -32,11 +32,28 @@ SMALLEST = 1e-140  # the squares of smaller numbers, and of their differences, u
 
 
 class Penalty(NamedTuple):
-    """l1 |w| + l2 |w|^2 / 2, against the summed loss."""
+    """The sum of factors * (l1 |w| + l2 w^2 / 2), against the summed loss. ``any(penalty)`` tells if there is one."""
 
     l1: float = 0
     l2: float = 0
     positive: bool = False
+    factors: Array | None = None  # for each column, if they are not all 1; set by ``with_factors``
+
+    def with_factors(self, factors: Array | None) -> "Penalty":
+        """A penalty that vanishes has no factors, and so takes the routes of an unpenalised fit."""
+        if factors is None:
+            return self
+        if factors.any() and (self.l1 or self.l2):
+            return self._replace(factors=factors)
+        return Penalty(positive=self.positive)
+
+    def times(self, alpha: float) -> "Penalty":
+        return Penalty(alpha * self.l1, alpha * self.l2, self.positive).with_factors(self.factors)
+
+    @property
+    def spares_some(self) -> bool:
+        """Whether some columns are penalised and others are not."""
+        return self.factors is not None and not self.factors.all()
 
 
 class Point(NamedTuple):
@@ -175,7 +192,11 @@ class BaseObjective(ABC):
     def strengths(self, penalty: Penalty) -> tuple[Array, Array]:
         """The L1 and the L2 strength of each column of W."""
         shares = np.append(np.ones(self.layout.d), 1 / self.intercept_scaling if self.intercept_scaling else 0)
-        return penalty.l1 * shares, penalty.l2 * shares**2
+        l1, l2 = penalty.l1 * shares, penalty.l2 * shares**2
+        if penalty.factors is not None:
+            l1[:-1] *= penalty.factors
+            l2[:-1] *= penalty.factors
+        return l1, l2
 
     def start(self) -> Array:
         """The best constant, or near it."""
@@ -216,8 +237,12 @@ class BaseObjective(ABC):
     def require_curvature(self, point: Point, penalty: Penalty) -> None:
         """Refuse a column whose squares underflow, unless the penalty settles its coefficient. Its slope shows it."""
         slopes = abs(point.gradient[:, :-1]).max(axis=0)
-        tiny = np.flatnonzero((slopes > penalty.l1) & (slopes < SMALLEST * np.sqrt(self.weight * abs(point.loss))))
-        if len(tiny) and not penalty.l2 and (self.total(_largest_values, tiny, merge=np.maximum) < SMALLEST).any():
+        is_tiny = slopes < SMALLEST * np.sqrt(self.weight * abs(point.loss))
+        if not is_tiny.any():
+            return
+        l1, l2 = self.strengths(penalty)
+        tiny = np.flatnonzero(is_tiny & (slopes > l1[:-1]) & (l2[:-1] == 0))
+        if len(tiny) and (self.total(_largest_values, tiny, merge=np.maximum) < SMALLEST).any():
             raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
 
     def nearby_hessian(self, point: Point, form: Callable[[], Array], *, sampled: bool) -> Array:

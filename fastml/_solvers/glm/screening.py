@@ -28,6 +28,9 @@ def by_gram(design: Design, target: int, start: Array, alphas: Array, unit: Pena
     """From the moments alone, for as long as their rounding allows. ``unit`` is the penalty at an alpha of 1."""
     _, mean, _, scatter = design.moments
     d = len(start)
+    if unit.factors is not None:  # a constant column has no curvature, so a penalty must hold it at zero
+        is_constant = (scatter.diagonal()[:d] <= 0) & (scatter[d + target, :d] == 0)
+        unit = unit._replace(factors=np.where(is_constant, 1, unit.factors))
     W, costs, gaps = kernels.active_set.follow_path(scatter, d + target, start, alphas, *unit)
     return with_intercepts(W, mean[:d], mean[d + target]), costs, gaps
 
@@ -36,23 +39,24 @@ def with_intercepts(W: Array, mean: Array, target_mean: float) -> Array:
     return np.concatenate([W, (target_mean - W @ mean)[:, None]], axis=1)
 
 
-def _violations(slopes: Array, positive: bool) -> Array:
-    """What the L1 penalty must outweigh to keep each coefficient zero."""
-    return -slopes if positive else np.asarray(abs(slopes))
+def violations_of(slopes: Array, penalty: Penalty) -> Array:
+    """What the L1 strength must outweigh to keep each coefficient zero; 0 for one that is not penalised."""
+    pulls = -slopes if penalty.positive else np.asarray(abs(slopes))
+    if penalty.factors is None:
+        return pulls
+    return np.divide(pulls, penalty.factors, out=np.zeros(pulls.shape), where=penalty.factors > 0)
 
 
-def _working_set(w: Array, violations: Array) -> Array:
-    used = w != 0
-    size = min(FIRST_COLUMNS + 2 * int(used.sum()), MOST_UNKNOWNS)
-    if size >= len(w):
-        return np.arange(len(w))
+def in_use(w: Array, penalty: Penalty) -> Array:
+    """The support, and the columns that are not penalised."""
+    return np.asarray(w != 0 if penalty.factors is None else (w != 0) | (penalty.factors == 0))
+
+
+def working_set(used: Array, violations: Array, most: int = MOST_UNKNOWNS) -> Array:
+    size = min(FIRST_COLUMNS + 2 * int(used.sum()), most)
+    if size >= len(used):
+        return np.arange(len(used))
     return np.sort(np.argpartition(np.where(used, -np.inf, -violations), size)[:size])
-
-
-def _columns_of(objective: Objective, columns: Array) -> Design:
-    X = objective.X
-    part = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
-    return Design(part, objective.y[:, None], objective.weights, objective.intercept)
 
 
 def _slopes(objective: Objective, part: Design, W: Array) -> Array:
@@ -70,20 +74,22 @@ def _slopes(objective: Objective, part: Design, W: Array) -> Array:
 def by_screening(objective: Objective, w: Array, alphas: Array, unit: Penalty, most_support: int) -> Iterator[Stretch]:
     """It stops when the support exceeds ``most_support`` or outgrows a working set, or where ``by_gram`` does."""
     n, d = objective.X.shape
-    violations = _violations(objective.first_point().gradient[0, :-1], unit.positive)
+    violations = violations_of(objective.first_point().gradient[0, :-1], unit)
+    design = Design(objective.X, objective.y[:, None], objective.weights, objective.intercept)
     most_support = min(most_support, MOST_UNKNOWNS * 3 // 4)
     longest = min(MOST_BATCH, 1 + MOST_RESIDUALS // max(n, d))
     batch = FIRST_BATCH
     retries = 0
-    while len(alphas) and retries < MOST_RETRIES and np.count_nonzero(w) <= most_support:
-        columns = _working_set(w, violations)
-        part = _columns_of(objective, columns)
-        found, costs, gaps = by_gram(part, 0, w[columns], alphas[: min(batch, longest)], unit)
+    while len(alphas) and retries < MOST_RETRIES and np.count_nonzero(used := in_use(w, unit)) <= most_support:
+        columns = working_set(used, violations)
+        part = design.of_columns(columns)
+        own = unit if unit.factors is None else unit._replace(factors=unit.factors[columns])
+        found, costs, gaps = by_gram(part, 0, w[columns], alphas[: min(batch, longest)], own)
         if not len(found):
             return
         W = np.zeros((len(found), d + 1))
         W[:, np.append(columns, d)] = found
-        each = _violations(_slopes(objective, part, found), unit.positive)
+        each = violations_of(_slopes(objective, part, found), unit)
         outside = np.ones(d, bool)
         outside[columns] = False
         holds = each.max(axis=1, where=outside, initial=0) <= (1 + SLACK) * unit.l1 * alphas[: len(found)]

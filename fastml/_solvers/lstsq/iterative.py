@@ -29,13 +29,13 @@ def _extremes_only(diagonal: Array) -> Array:
     return np.append(np.where(ordinary, typical, squares), diagonal[-1])
 
 
-def solve_implicitly(objective: Objective, alpha: float, tol: float, max_iter: int) -> tuple[Array, list[float]]:
+def solve_implicitly(objective: Objective, penalty: Penalty, tol: float, max_iter: int) -> tuple[Array, list[float]]:
     """[w, b] by preconditioned conjugate gradients, and the cost after each iteration."""
     point = objective.first_point()
-    l2 = objective.strengths(Penalty(l2=alpha))[1]
+    l2 = objective.strengths(penalty)[1]
     center, diagonal = objective.column_scales(point, l2)
     measure = diagonal_solver(center, diagonal)
-    solve = diagonal_solver(center, diagonal if alpha else _extremes_only(diagonal))
+    solve = diagonal_solver(center, diagonal if penalty.l2 else _extremes_only(diagonal))
     W = point.W.copy()
     threshold = min(tol, LOOSEST) ** 2 * inner(point.gradient, measure(point.gradient))
 

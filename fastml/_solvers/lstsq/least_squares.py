@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml._backend import serial_blas
 from fastml._backend.threads import blas_for
-from fastml._base.input.features import is_dense, packed
+from fastml._base.input.features import is_dense, packed, to_dense
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Penalty
@@ -16,7 +16,7 @@ from fastml._solvers.lstsq import normal_equations
 from fastml._solvers.lstsq.iterative import solve_implicitly, target_objective
 from fastml._solvers.lstsq.normal_equations import FREE_REFINEMENT, Design, Factor, factorise
 from fastml._solvers.lstsq.penalty_path import solve_path
-from fastml._solvers.lstsq.wide import WideDesign
+from fastml._solvers.lstsq.wide import FactoredDesign, WideDesign
 from fastml._typing import Array
 
 SMALL_GRAM = 1024  # columns up to which a Gram matrix is cheap, whatever the shape and storage
@@ -35,12 +35,13 @@ class Solution(NamedTuple):
     histories: list[list[float]] | None = None  # for each target, on the iterative routes
 
 
-def _solve_tall(design: Design, alphas: Array, positive: bool) -> Solution:
+def _solve_tall(design: Design, alphas: Array, positive: bool, factors: Array | None = None) -> Solution:
     coefficients = np.empty((len(alphas), design.X.shape[1] + 1))
     for alpha in set(alphas.tolist()):
-        factor = factorise(design, alpha)
+        strengths = alpha if factors is None else alpha * factors
+        factor = factorise(design, strengths)
         for target in np.flatnonzero(alphas == alpha).tolist():
-            coefficients[target] = normal_equations.solve(design, factor, alpha, target, positive)
+            coefficients[target] = normal_equations.solve(design, factor, strengths, target, positive)
     return _direct_solution(coefficients, factor)
 
 
@@ -74,42 +75,68 @@ def _solve_wide(design: Design, alphas: Array) -> Solution:
     return Solution(with_intercepts(W), "dual", len(wide.root_weights) - design.intercept, gram=wide.gram)
 
 
-def _solve_iteratively(design: Design, alphas: Array, positive: bool, control: Control) -> Solution:
+def _solve_wide_with_factors(design: Design, alphas: Array, factors: Array) -> Solution:
+    """The penalised columns first. The others then fit what those leave."""
+    design = replace(design, X=to_dense(design.X))
+    factored = FactoredDesign(design, factors)
+    coefficients = np.zeros((len(alphas), len(factors) + 1))
+    route = "dual"
+    if factored.complement.size:
+        penalised = _solve_wide(factored.partialled(), alphas)
+        coefficients[:, :-1] = penalised.coefficients[:, :-1] * factored.scale
+        route = penalised.route
+    left = design.Y - design.X @ coefficients[:, :-1].T
+    if len(factored.spared):
+        rest = replace(design.of_columns(factored.spared), Y=left)
+        coefficients[:, np.append(factored.spared, -1)] = least_squares(rest, np.zeros(len(alphas))).coefficients
+    elif design.intercept:
+        coefficients[:, -1] = np.average(left, axis=0, weights=design.weights)
+    return Solution(coefficients, route)
+
+
+def _solve_iteratively(
+    design: Design, alphas: Array, positive: bool, factors: Array | None, control: Control
+) -> Solution:
     rows = []
     histories = []
     route = "sparse_cg"
     design = replace(design, X=packed(design.X))
     for target, alpha in enumerate(alphas):
         objective = target_objective(design, target)
+        penalty = Penalty(0, alpha, positive).with_factors(factors)
         if positive or control.solver != "auto":
-            fit = solve(objective, Penalty(0, alpha, positive), control)
+            fit = solve(objective, penalty, control)
             coefficients = objective.to_raw(fit.W)[0]
             history = fit.history
             route = fit.route
         else:
-            coefficients, history = solve_implicitly(objective, alpha, control.tol, control.max_iter)
+            coefficients, history = solve_implicitly(objective, penalty, control.tol, control.max_iter)
         rows.append(coefficients)
         histories.append(history)
     return Solution(np.array(rows), route, histories=histories)
 
 
-def least_squares(design: Design, alphas: Array, *, positive: bool = False, control: Control = DEFAULTS) -> Solution:
+def least_squares(
+    design: Design, alphas: Array, *, positive: bool = False, factors: Array | None = None, control: Control = DEFAULTS
+) -> Solution:
     """Minimise the design's sum of squares plus alphas[t] |w|^2 for each target t. X need not be known to be finite.
 
-    A ``max_iter`` of 0 leaves the limit to the route.
+    ``factors`` multiply each coefficient's penalty. A ``max_iter`` of 0 leaves the limit to the route.
     """
     n, d = design.X.shape
+    if factors is not None and not (factors.any() and alphas.any()):
+        return least_squares(design, np.zeros(len(alphas)), positive=positive, control=control)
     dense = is_dense(design.X)
     control = control._replace(max_iter=control.max_iter or max(1000, 10 * min(n, d)))
     if control.solver in ITERATIVE:
-        return _solve_iteratively(design, alphas, positive, control)
-    if not positive and alphas[0] in design.solved:
+        return _solve_iteratively(design, alphas, positive, factors, control)
+    if not positive and factors is None and alphas[0] in design.solved:
         factor, coefficients = design.solved[alphas[0]]
         return _direct_solution(coefficients[None].copy(), factor)
     if (n > d and dense) or (d <= SMALL_GRAM and (n > d or positive)):
         with serial_blas() if d in SERIAL_SIZES else nullcontext():
-            return _solve_tall(design, alphas, positive)
+            return _solve_tall(design, alphas, positive, factors)
     if n <= d and not positive and (dense or n * d <= SMALL_MATRIX):
         with blas_for(float(n) * n * d):
-            return _solve_wide(design, alphas)
-    return _solve_iteratively(design, alphas, positive, control._replace(solver="auto"))
+            return _solve_wide(design, alphas) if factors is None else _solve_wide_with_factors(design, alphas, factors)
+    return _solve_iteratively(design, alphas, positive, factors, control._replace(solver="auto"))

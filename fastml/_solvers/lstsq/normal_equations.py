@@ -30,6 +30,8 @@ LEAST_EXPLAINED = 0.01
 SIGNIFICANCE_LEVEL = 1e-6
 STEPS_PER_COLUMN = 30  # of non-negative least squares, which rarely needs over 3
 
+Alpha = float | Array  # the ridge penalty: of all the columns, or of each
+
 
 def dependence_limit(X: "Matrix | Center") -> float:
     """A unit-length column this close to the span of the others differs from them only by rounding."""
@@ -109,6 +111,11 @@ class Design:
     def center(self) -> Center:
         return Center(len(self.Y), self.moments.weight, self.moments.mean, self.intercept, self.X.dtype)
 
+    def of_columns(self, columns: Array) -> "Design":
+        """The problem with these columns alone. X is an array or CSR."""
+        X = self.X.take(columns, axis=1) if isinstance(self.X, np.ndarray) else self.X[:, columns].sorted_indices()
+        return Design(X, self.Y, self.weights, self.intercept)
+
     def require_each_column(self) -> None:
         """Without a penalty a column counts whatever its unit, so none may be lost to underflow."""
         require_resolved(self.X, self.weights, self.moments.scatter.diagonal()[: self.X.shape[1]], each=True)
@@ -184,11 +191,11 @@ class Factor(NamedTuple):
         return null
 
 
-def factorise(design: Design, alpha: float) -> Factor:
+def factorise(design: Design, alpha: Alpha) -> Factor:
     """By Cholesky; if that is unsafe, by Cholesky of the independent columns; and if that is too, by QR."""
     d = design.X.shape[1]
     scatter = design.moments.scatter
-    if not alpha:
+    if not (alpha.all() if isinstance(alpha, np.ndarray) else alpha):
         design.require_each_column()
     scale = np.sqrt(np.maximum(scatter.diagonal()[:d], 0) + alpha)
     varying = np.flatnonzero(scale)
@@ -239,13 +246,13 @@ def _explains_targets(design: Design, factor: Factor, rounding: Array, parts: Ar
     return bool((is_large & (2 * stdtr(residual_df, -statistics) < SIGNIFICANCE_LEVEL)).any())
 
 
-def _confirms_dependence(design: Design, alpha: float, factor: Factor, rounding: Array) -> bool:
+def _confirms_dependence(design: Design, alpha: Alpha, factor: Factor, rounding: Array) -> bool:
     """Whether X maps the factor's null space to zero. The Gram matrix cannot tell that from nearly zero."""
     null = factor.null_space()
     W = factor.unscale(triangular_solve(factor.R, factor.projected))
     d, count = null.shape
     directions = np.hstack([null, W])
-    squares = alpha * (directions**2).sum(axis=0)
+    squares = (alpha * directions.T**2).sum(axis=1)
     products = -alpha * null.T @ W
     for rows in row_blocks(len(design.Y), d, values=2**17):
         block = design.centered_product(rows, directions)
@@ -275,11 +282,15 @@ def householder_r(design: Design, varying: Array, scale: Array) -> Array:
     return np.asfortranarray(triangle[ones:, ones:])
 
 
-def _factorise_by_qr(design: Design, alpha: float, varying: Array, scale: Array, rounding: Array) -> Factor:
+def _factorise_by_qr(design: Design, alpha: Alpha, varying: Array, scale: Array, rounding: Array) -> Factor:
     d = len(varying)
     triangle = householder_r(design, varying, scale)
-    if alpha:
-        penalty = np.eye(d, len(triangle)) * np.sqrt(alpha) / scale[varying, None]
+    if np.any(alpha):
+        penalty = (
+            np.eye(d, len(triangle))
+            * np.sqrt(np.broadcast_to(alpha, len(scale))[varying])[:, None]
+            / scale[varying, None]
+        )
         interruptible(kernels.lapack.absorb_rows)(triangle, penalty)
     Q, R, pivots = qr(triangle[:d, :d], pivoting=True, check_finite=False)
     order = varying[pivots]
@@ -300,13 +311,16 @@ def _factorise_by_qr(design: Design, alpha: float, varying: Array, scale: Array,
     return leading(rank)
 
 
-def refine(design: Design, factor: Factor, alpha: float, y: Array, coefficients: Array) -> None:
+def refine(design: Design, factor: Factor, alpha: Alpha, y: Array, coefficients: Array) -> None:
     """Iterative refinement of [w, b] in place, with residuals in extra precision, until the steps stop shrinking."""
     d = design.X.shape[1]
     previous = np.inf
     mean, mean_error = design.moments.mean[:d], design.moments.mean_error[:d]
+    shared = 0.0 if isinstance(alpha, np.ndarray) else alpha
     for _ in range(MOST_REFINEMENTS):
-        gradient = kernels.residuals.residual_gradient(design.X, y, design.weights, coefficients, mean, alpha)[:-1]
+        gradient = kernels.residuals.residual_gradient(design.X, y, design.weights, coefficients, mean, shared)[:-1]
+        if isinstance(alpha, np.ndarray):  # this rounds no more than a change in each penalty's last digit would
+            gradient[:-1] -= alpha * coefficients[:-1]
         step = factor.solve((gradient[:-1] - gradient[-1] * mean_error)[:, None])[:, 0]
         size = abs(step * factor.scale).max()
         if not size < previous:
@@ -343,7 +357,7 @@ def needs_refinement(design: Design, factor: Factor, target: int, coefficients: 
     return EPSILON * cancellation(design, target, coefficients) > WANTED_ERROR * factor.reciprocal_condition
 
 
-def basic_solution(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
+def basic_solution(design: Design, factor: Factor, alpha: Alpha, target: int, positive: bool) -> Array:
     """[w, b] for one target. Without ``positive``, w is zero in the dependent columns."""
     n, d = design.X.shape
     w = np.zeros(d)
@@ -365,7 +379,7 @@ def basic_solution(design: Design, factor: Factor, alpha: float, target: int, po
     return coefficients
 
 
-def solve(design: Design, factor: Factor, alpha: float, target: int, positive: bool) -> Array:
+def solve(design: Design, factor: Factor, alpha: Alpha, target: int, positive: bool) -> Array:
     """[w, b] for one target. Among equally good answers, the w of least norm."""
     coefficients = basic_solution(design, factor, alpha, target, positive)
     if factor.rest.size and not positive:  # the answer of least norm has no component in the null space

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import blas
 
 from fastml._backend import kernels
 from fastml._base.caching import cached_property
-from fastml._base.factorisations import eigh, interruptible, qr, svdvals
+from fastml._base.factorisations import eigh, interruptible, qr, svd, svdvals
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats.moments import column_spread
 from fastml._solvers.lstsq.normal_equations import COARSEST, Design, dependence_limit, rounding_of
@@ -121,3 +122,35 @@ class WideDesign:
         Q, R, pivots = qr(Z.T[largest_first], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
         design = Design(np.ascontiguousarray(R[:rank].T), self.targets[pivots], None, False)
         return design, Q[np.argsort(largest_first), :rank]
+
+
+class FactoredDesign:
+    """A wide problem with a penalty factor for each column, as one with the same penalty on all.
+
+    A penalised column is divided by the root of its factor. The others and the intercept are partialled out: they fit
+    whatever lies in their span, so only the rest of the rows' space counts (Frisch, Waugh and Lovell).
+    """
+
+    def __init__(self, design: Design, factors: Array) -> None:
+        self.spared = np.flatnonzero(factors == 0)
+        self.scale = np.divide(1, np.sqrt(factors), out=np.zeros(len(factors)), where=factors > 0)
+        self.whole = WideDesign(design)
+        X = design.X * self.scale if isinstance(design.X, np.ndarray) else design.X @ sparse.diags_array(self.scale)
+        self.scaled = WideDesign(replace(design, X=X))
+
+    @cached_property
+    def complement(self) -> Array:
+        """An orthonormal basis (rows, directions) of what the unpenalised columns and the intercept cannot fit."""
+        whole = self.whole
+        Z = whole.columns(self.spared)
+        sizes = np.linalg.norm(Z, axis=0)
+        weight = float(whole.root_weights @ whole.root_weights)
+        rounding = min(float(np.linalg.norm(rounding_of(whole.X, whole.mean[self.spared], weight, sizes))), COARSEST)
+        U, singular_values, _ = svd(np.column_stack([Z / np.where(sizes > 0, sizes, 1), whole.ones_direction(1)]))
+        rank = np.count_nonzero(singular_values > max(dependence_limit(whole.X) * singular_values[0], rounding))
+        return np.asarray(U[:, rank:])
+
+    def partialled(self) -> Design:
+        """The problem whose coefficients, times ``scale``, are those of the penalised columns."""
+        rest = self.complement.T
+        return Design(rest @ self.scaled.columns(slice(None)), rest @ self.scaled.targets, None, False)

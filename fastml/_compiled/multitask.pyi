@@ -1,0 +1,1 @@
+from fastml.reference.multitask import descend_blocks as descend_blocks
