@@ -1,16 +1,17 @@
-"""Support vector machines."""
+"""Support vector machines, kernel ridge regression and Nystroem's features."""
 
 from typing import Any
 
 import numpy as np
 
-from fastml._base.input.features import to_dense
+from fastml._base.input.features import to_dense, unit_rows
 from fastml._types.arguments import Kernel
 from fastml._types.enums import Formula
 from fastml._typing import Array
 from fastml.export._graph import Answers, Tensor, side_by_side
-from fastml.export._linear import for_each_class, labels, linear_scores
+from fastml.export._linear import directions, for_each_class, labels, linear_scores
 from fastml.export._unwrapping import refusal
+from fastml.metrics._named import FORMULAS
 from fastml.svm._calibration import LEAST_PROBABILITY
 from fastml.svm._classifier import _pair_tables
 
@@ -23,8 +24,37 @@ def kernel_values(X: Tensor, Y: Array, kernel: Kernel) -> Tensor:
         Y = Y - origin
         squares = X.affine(-2 * Y.T, (Y**2).sum(axis=1)) + X.reduce("SumSquare")
         return (squares.at_least(0) * -kernel.gamma).op("Exp")
+    if kernel.formula == Formula.LINEAR:
+        return X.affine(Y.T, 0)
     arguments = X.affine(kernel.gamma * Y.T, kernel.coef0)
     return arguments.op("Tanh") if kernel.formula == Formula.SIGMOID else arguments**kernel.degree
+
+
+def _named_kernel(model: Any, X: Tensor, Y: Array, gamma: float | None, degree: float, coef0: float) -> Tensor:
+    if model.kernel == "cosine":
+        return directions(X).affine(unit_rows(to_dense(Y).astype(float)).T, 0)
+    if callable(model.kernel) or model.kernel not in FORMULAS:
+        raise refusal(model, f"kernel={model.kernel!r} has no converter.")
+    gamma = 1 / model.n_features_in_ if gamma is None else gamma
+    return kernel_values(X, Y, Kernel(FORMULAS[model.kernel], gamma, coef0, degree))
+
+
+def kernel_ridge(model: Any, X: Tensor) -> Answers:
+    if model._coef is not None:
+        return {"predict": X @ model._coef.T}
+    if model.kernel != "precomputed":
+        X = _named_kernel(model, X, model.X_fit_, model.gamma, model.degree, model.coef0)
+    return {"predict": X @ model.dual_coef_.reshape(len(model.dual_coef_), -1)}
+
+
+def nystroem(model: Any, X: Tensor) -> Answers:
+    if model.kernel == "precomputed":
+        return {"transform": X.take(model.component_indices_) @ model.normalization_.T}
+    defaults = {"gamma": None, "degree": 3, "coef0": 1}
+    given = {name: getattr(model, name) for name in defaults if getattr(model, name) is not None}
+    settings: dict[str, Any] = defaults | (model.kernel_params or {}) | given
+    K = _named_kernel(model, X, model.components_, *(settings[name] for name in defaults))
+    return {"transform": K @ model.normalization_.T}
 
 
 def _decisions(model: Any, X: Tensor) -> Tensor:

@@ -72,6 +72,13 @@ def classifier(model: Any, X: Tensor) -> Answers:
     return answers
 
 
+def ridge_classifier(model: Any, X: Tensor) -> Answers:
+    if not model._multilabel:
+        return classifier(model, X)
+    scores = linear_scores(model, X)
+    return {"predict": scores > 0, "decision_function": scores}
+
+
 def _last_sums(model: Any, X: Tensor) -> Tensor:
     """The weights are in the target's own units, however it was scaled for training."""
     for weights, biases in zip(model.coefs_[:-1], model.intercepts_[:-1], strict=True):
@@ -104,14 +111,19 @@ def _from_centers(X: Tensor, centers: Array, norm: str) -> Tensor:
     return side_by_side([(X - center).reduce(norm) for center in centers])
 
 
+def directions(X: Tensor) -> Tensor:
+    """Each row scaled to length 1; a row of zeros stays as it is."""
+    largest = X.op("Abs").reduce("Max")
+    X = X / (largest > 0).where(largest, 1.0)  # so that no square overflows or underflows
+    return X / X.reduce("L2").at_least(1)
+
+
 def kmeans(model: Any, X: Tensor) -> Answers:
     if model._is_euclidean:
         squares = _from_centers(X, model.cluster_centers_, "SumSquare")
         return {"predict": (-squares).argmax(), "transform": squares.op("Sqrt")}
-    largest = X.op("Abs").reduce("Max")
-    has_direction = largest > 0
-    X = X / has_direction.where(largest, 1.0)  # so that no square overflows or underflows
-    squares = _from_centers(X / X.reduce("L2").at_least(1), model.cluster_centers_, "SumSquare")
+    has_direction = X.op("Abs").reduce("Max") > 0
+    squares = _from_centers(directions(X), model.cluster_centers_, "SumSquare")
     # A row of zeros is as far from all centres but for rounding, so the model is asked.
     undirected = model._labels(np.zeros_like(model.cluster_centers_[:1]), model.cluster_centers_).astype(np.int64)
     return {

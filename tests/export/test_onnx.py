@@ -75,6 +75,7 @@ CLASSIFIERS = [
     fm.SGDClassifier(loss="log_loss"),
     fm.SGDClassifier(loss="modified_huber"),
     fm.Perceptron(),
+    fm.RidgeClassifier(),
     fm.LinearSVC(),
     fm.SVC(),
     fm.SVC(probability=True),
@@ -108,6 +109,12 @@ OTHERS = [
     fm.SVR(kernel="sigmoid"),
     fm.SVR(epsilon=100),
     fm.OneClassSVM(),
+    fm.LinearSVR(),
+    fm.KernelRidge(),
+    fm.KernelRidge(kernel="rbf"),
+    fm.KernelRidge(kernel="cosine"),
+    fm.Nystroem("poly", kernel_params={"degree": 2}, gamma=0.5, n_components=6),
+    fm.Nystroem("linear", n_components=3),
     fm.MLPRegressor(hidden_layer_sizes=5, max_iter=5),
     fm.MLPRegressor(hidden_layer_sizes=5, loss="poisson", activation="logistic", max_iter=5),
     fm.KMeans(3),
@@ -157,6 +164,8 @@ def test_counts_and_unseen_categories(model):
     [
         (fm.GeneralizedLinearModel(family="bernoulli"), TWO > 5),
         (fm.Ridge(), X[:, :2]),
+        (fm.KernelRidge(kernel="sigmoid"), X[:, :2]),
+        (fm.RidgeClassifier(), (X[:, :2] > 0).astype(int)),
         (fm.RandomForestRegressor(3), X[:, :2]),
         (fm.MLPRegressor(hidden_layer_sizes=5, max_iter=5), X[:, :2] * [1e6, 1e-3] + 50),
         (fm.MLPClassifier(5, max_iter=5), (X[:, :3] > 0).astype(int)),
@@ -201,6 +210,8 @@ def test_sparse_rows_and_precomputed_kernels():
     rows = sparse.csr_array(X * (X > 0))
     assert_same(fitted(fm.SVC(), rows, FOUR), rows, NEW)
     assert_same(fitted(fm.SVC(kernel="precomputed"), X @ X.T, FOUR), X @ X.T, NEW @ X.T)
+    assert_same(fitted(fm.KernelRidge(kernel="precomputed"), X @ X.T, SIGNAL), X @ X.T, NEW @ X.T)
+    assert_same(fitted(fm.Nystroem("precomputed", n_components=3), X @ X.T), X @ X.T, NEW @ X.T)
 
 
 @pytest.mark.parametrize(
@@ -337,6 +348,7 @@ class Doubled(fm.Ridge):
             SIGNAL,
             "FunctionTransformer",
         ),
+        (fm.KernelRidge(kernel="laplacian"), SIGNAL, "kernel='laplacian'"),
         (Doubled(), SIGNAL, "Doubled cannot be exported"),
         (fm.SVC(kernel=lambda a, b: a @ b.T), TWO, "SVC .* kernel is a Python function"),
         (fm.DecisionTreeClassifier(), np.column_stack([TWO, TWO]), "several outputs"),
@@ -393,8 +405,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 import onnxruntime
 
+def refuse(self, X, y):
+    raise fastml.UnsupportedError("So that scikit-learn fits it.")
+
+fastml.LinearSVC.fit = refuse
 X = np.random.default_rng(0).normal(size=(30, 3))
-for last, is_ours in (Ridge(), True), (LinearSVC(multi_class="crammer_singer"), False):
+for last, is_ours in (Ridge(), True), (LinearSVC(), False):
     model = make_pipeline(StandardScaler(), last).fit(X, X.argmax(axis=1))
     assert (last._model is not None) == is_ours
     session = onnxruntime.InferenceSession(fastml.export.to_onnx(model, X).SerializeToString())
