@@ -22,7 +22,7 @@ def kernel_values(X: Tensor, Y: Array, kernel: Kernel) -> Tensor:
         origin = Y.mean(axis=0)  # Centring keeps the digits that an offset would take from the expanded square.
         X = X - origin
         Y = Y - origin
-        squares = X.affine(-2 * Y.T, (Y**2).sum(axis=1)) + X.reduce("SumSquare")
+        squares: Tensor = X.affine(-2 * Y.T, (Y**2).sum(axis=1)) + X.reduce("SumSquare")
         return (squares.at_least(0) * -kernel.gamma).op("Exp")
     if kernel.formula == Formula.LINEAR:
         return X.affine(Y.T, 0)
