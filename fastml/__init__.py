@@ -13,10 +13,13 @@ from fastml import (
     diagnostics,
     discriminant_analysis,
     ensemble,
+    export,
     feature_selection,
     grouped,
     hmm,
     impute,
+    kernel_approximation,
+    kernel_ridge,
     linear_model,
     mdp,
     metrics,
@@ -37,9 +40,9 @@ from fastml._backend import ParityError, config, show_config
 from fastml._base.publishing import publish
 from fastml._base.rules import UnsupportedError
 from fastml.anomaly import GaussianAnomalyDetector
-from fastml.cluster import KMeans, KMedians, MiniBatchKMeans, SpectralClustering
+from fastml.cluster import DBSCAN, KMeans, KMedians, MiniBatchKMeans, SpectralClustering
 from fastml.compose import ColumnTransformer, make_column_transformer
-from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
+from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA, TruncatedSVD
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastml.ensemble import (
     AdaBoostClassifier,
@@ -55,6 +58,8 @@ from fastml.feature_selection import StepwiseSelector
 from fastml.grouped import GroupedEstimator
 from fastml.hmm import CategoricalHMM, GaussianHMM
 from fastml.impute import SimpleImputer
+from fastml.kernel_approximation import Nystroem
+from fastml.kernel_ridge import KernelRidge
 from fastml.linear_model import (
     BayesianRidge,
     ElasticNet,
@@ -70,6 +75,7 @@ from fastml.linear_model import (
     Perceptron,
     PoissonRegressor,
     Ridge,
+    RidgeClassifier,
     RidgeCV,
     SGDClassifier,
     SGDRegressor,
@@ -78,8 +84,14 @@ from fastml.linear_model import (
 )
 from fastml.mixture import GaussianMixture
 from fastml.model_selection import GridSearchCV, RandomizedSearchCV
-from fastml.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
-from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegression, NearestNeighbors
+from fastml.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB
+from fastml.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    LocallyWeightedRegression,
+    LocalOutlierFactor,
+    NearestNeighbors,
+)
 from fastml.neural_network import MLPClassifier, MLPRegressor
 from fastml.pipeline import Pipeline, make_pipeline
 from fastml.preprocessing import (
@@ -92,13 +104,14 @@ from fastml.preprocessing import (
 )
 from fastml.recommend import CollaborativeFilter, ImplicitFilter
 from fastml.semi_supervised import LabelPropagation, LabelSpreading
-from fastml.svm import SVC, SVR, LinearSVC, OneClassSVM
+from fastml.svm import SVC, SVR, LinearSVC, LinearSVR, OneClassSVM
 from fastml.switch import accelerate
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = version("fastml")
 
 __all__ = [
+    "DBSCAN",
     "PCA",
     "SVC",
     "SVR",
@@ -109,6 +122,7 @@ __all__ = [
     "CategoricalNB",
     "CollaborativeFilter",
     "ColumnTransformer",
+    "ComplementNB",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ElasticNet",
@@ -134,6 +148,7 @@ __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KernelPCA",
+    "KernelRidge",
     "LabelPropagation",
     "LabelSpreading",
     "Lasso",
@@ -141,6 +156,8 @@ __all__ = [
     "LinearDiscriminantAnalysis",
     "LinearRegression",
     "LinearSVC",
+    "LinearSVR",
+    "LocalOutlierFactor",
     "LocallyWeightedRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
@@ -149,9 +166,11 @@ __all__ = [
     "MeanNormalizer",
     "MinMaxScaler",
     "MiniBatchKMeans",
+    "MixedNB",
     "MultinomialNB",
     "NearestNeighbors",
     "NonlinearRegression",
+    "Nystroem",
     "OneClassSVM",
     "OneHotEncoder",
     "OrdinalEncoder",
@@ -166,6 +185,7 @@ __all__ = [
     "RandomizedSearchCV",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
     "SGDClassifier",
     "SGDRegressor",
     "SimpleImputer",
@@ -173,6 +193,7 @@ __all__ = [
     "StandardScaler",
     "StepwiseSelector",
     "Summary",
+    "TruncatedSVD",
     "TweedieRegressor",
     "UnsupportedError",
     "accelerate",
@@ -185,10 +206,13 @@ __all__ = [
     "diagnostics",
     "discriminant_analysis",
     "ensemble",
+    "export",
     "feature_selection",
     "grouped",
     "hmm",
     "impute",
+    "kernel_approximation",
+    "kernel_ridge",
     "linear_model",
     "make_column_transformer",
     "make_pipeline",

@@ -40,6 +40,10 @@ SETTINGS = {
     "CollaborativeFilter": [],  # its X holds ids, not features
     "ImplicitFilter": [],
     "NearestNeighbors": [{}, {"algorithm": "ivf", "metric": "cosine"}],
+    "LocalOutlierFactor": [
+        {"n_neighbors": 5, "contamination": 0.1},
+        {"n_neighbors": 5, "contamination": 0.1, "novelty": True},
+    ],
     "LocallyWeightedRegression": [{}, {"span": 0.8}],
     "SpectralClustering": [{"n_clusters": 2}, {"n_clusters": 2, "gamma": 1}],
     "LabelPropagation": [{}, {"gamma": 1}],
@@ -62,6 +66,8 @@ SETTINGS = {
     "LogisticRegression": [{}, {"l1_ratio": 0.5, "tol": 1e-7}, {"multi_class": "ovr"}],
     "LogisticRegressionCV": [{"Cs": 3, "cv": 3, "use_legacy_attributes": False}],
     "LinearSVC": [{}, {"loss": "hinge", "tol": 1e-12}],
+    "LinearSVR": [{"tol": 1e-12}],
+    "Nystroem": [{"n_components": 1}],
     "GeneralizedLinearModel": [{}, {"family": "poisson", "alpha": 0.1, "l1_ratio": 0.5}],
     "SGDRegressor": [{}, {"loss": "epsilon_insensitive"}],
     "LassoCV": [{"alphas": 5}],
@@ -155,6 +161,7 @@ def expected_failures(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:Duplicate rows make")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_protocol(estimator, check):
     check(estimator)

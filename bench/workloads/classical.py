@@ -109,6 +109,12 @@ REACH = Measure(
 CLUSTERS = Measure(lambda model, data: -adjusted_rand_score(data.y, model.labels_), 0.01)
 SPREAD_LABELS = Measure(lambda model, data: np.mean(model.transduction_ != data.y_test), 2e-3)
 PICKS = Measure(lambda model, _: model.get_support() @ np.sqrt(np.arange(50)), 1e-9)  # equal only for the same picks
+SAME_LABELS = Measure(lambda model, _: np.sqrt(np.arange(len(model.labels_))) @ model.labels_, 1e-6)
+FACTORS = Measure(lambda model, _: -model.negative_outlier_factor_.mean(dtype=float), 1e-5)
+CAPTURED = Measure(lambda model, data: -np.log(np.square(data.X @ model.components_.T, dtype=float).sum()), 1e-4)
+dbscan = partial(same_call, "cluster.DBSCAN", n_jobs=-1)
+outlier_factors = same_call("neighbors.LocalOutlierFactor", n_jobs=-1)
+truncated_svd = partial(same_call, "decomposition.TruncatedSVD", intel=False, random_state=0)
 spectral = partial(same_call, "cluster.SpectralClustering", intel=False, affinity="nearest_neighbors", random_state=0)
 propagation = same_call("semi_supervised.LabelPropagation", intel=False, kernel="knn")
 
@@ -143,6 +149,17 @@ CLASSICAL = {
     "spectral": Workload("Spectral clustering, 100,000 x 2", 100_000, data.moons, spectral(n_clusters=2), CLUSTERS),
     "spectral-20": Workload("Spectral clustering, 8,000 x 20", 8000, lambda n: data.clusters(n, 20, 10),
                             spectral(n_clusters=10), CLUSTERS),
+    "dbscan": Workload("DBSCAN, 50,000 x 2", 50_000, data.moons, dbscan(eps=0.02, min_samples=10), SAME_LABELS),
+    "dbscan-50": Workload("DBSCAN, 20,000 x 50", 20_000, lambda n: data.clusters(n, 50, 10), dbscan(eps=7.0),
+                          SAME_LABELS),
+    "outlier-factor": Workload("Local outlier factors, 100,000 x 3", 100_000, lambda n: data.clusters(n, 3, 10),
+                               outlier_factors, FACTORS),
+    "outlier-factor-50": Workload("Local outlier factors, 20,000 x 50", 20_000, lambda n: data.clusters(n, 50, 10),
+                                  outlier_factors, FACTORS),
+    "svd-text": Workload("100 singular vectors, sparse 20,000 x 30,000", 20_000, lambda n: data.texts(n, 30_000),
+                         truncated_svd(n_components=100), CAPTURED),
+    "svd-dense": Workload("50 singular vectors, Fashion-MNIST 20,000 x 784", 20_000, data.fashion,
+                          truncated_svd(n_components=50), CAPTURED),
     "propagation": Workload("Label propagation, 100,000 x 2", 100_000, lambda n: data.moons(n, 0.01), propagation,
                             SPREAD_LABELS),
     "propagation-20": Workload("Label propagation, 30,000 x 20", 30_000, _few_labels, propagation, SPREAD_LABELS),

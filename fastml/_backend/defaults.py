@@ -16,6 +16,7 @@ from fastml._compiled import compact_rows as compact_rows
 from fastml._compiled import covariances as covariances
 from fastml._compiled import csr as csr
 from fastml._compiled import densities as densities
+from fastml._compiled import density as density
 from fastml._compiled import dictionary as dictionary
 from fastml._compiled import dissimilarities as dissimilarities
 from fastml._compiled import exact as exact
@@ -30,8 +31,10 @@ from fastml._compiled import linear_dual as linear_dual
 from fastml._compiled import local as local
 from fastml._compiled import medians as medians
 from fastml._compiled import minkowski as minkowski
+from fastml._compiled import mixed as mixed
 from fastml._compiled import mixtures as mixtures
 from fastml._compiled import moments as moments
+from fastml._compiled import multitask as multitask
 from fastml._compiled import net_dual as net_dual
 from fastml._compiled import nonnegative as nonnegative
 from fastml._compiled import online as online

@@ -1,1 +1,2 @@
+from fastml.reference.dissimilarities import chi_squared as chi_squared
 from fastml.reference.dissimilarities import nearest as nearest

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
 
 from fastml._backend import kernels, serial_blas, thread_map
-from fastml._base.input.features import row_blocks, to_dense, unit_rows
+from fastml._base.caching import cached_property
+from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.stats.moments import grouped, require_representable
+from fastml._solvers.dissimilarity import SET_METRICS, distance_table, least_entries, nearest_sets, standardised
 from fastml._solvers.kmeans.lloyd import Lloyd
 from fastml._solvers.kmeans.partitions import nearest_labels
+from fastml._solvers.neighbourhoods import Neighbourhoods, by_query, entries_within, within_by_counts
 from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Matrix
 
@@ -29,9 +31,6 @@ ROWS_PER_CELL = 64  # that train the cells' centres
 CELL_STEPS = 10  # of Lloyd's algorithm; the cells need only be compact, not optimal
 FEWEST_SCANNED = 3  # the kernel measures fewer queries in another way, which may round otherwise
 SCANNED_METRICS = ("braycurtis", "correlation", "hamming")  # which have a kernel for dense rows
-SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
-# Where SciPy divides 0 by 0: two rows of zeros are equal, and a constant row is correlated with nothing.
-UNDEFINED = {"braycurtis": 0, "correlation": 1}
 
 
 def _in_cells(queries: Matrix, X: Matrix, count: int, starts: Array, probes: Array) -> tuple[Array, Array]:
@@ -98,16 +97,32 @@ def _tree_if_quicker(X: Matrix, power: float) -> tuple[Array, Array] | None:
 
 
 class Search:
-    """Exact. The metric is the power of a Minkowski distance, "precomputed", or what SciPy's ``cdist`` takes."""
+    """Exact. The metric is "precomputed", or what ``distance_table`` takes.
 
-    def __init__(self, X: Matrix, metric: Any = 2, keywords: Any = None, tree: bool | None = None) -> None:
+    If it is ``lazy``, the first query builds any tree.
+    """
+
+    def __init__(
+        self, X: Matrix, metric: Any = 2, keywords: Any = None, tree: bool | None = None, *, lazy: bool = False
+    ) -> None:
         self.X = X
         self.metric = metric
         self.keywords = keywords or {}
+        self.wants_tree = tree
         self.arguments = (X, metric, keywords, tree)
-        self.tree = None
-        if isinstance(metric, Real) and tree is not False:
-            self.tree = kernels.kdtree.build(_dense_rows(X)) if tree else _tree_if_quicker(X, float(metric))
+        if not lazy:
+            self.tree = self._planted()
+
+    @cached_property
+    def tree(self) -> tuple[Array, Array] | None:
+        return self._planted()
+
+    def _planted(self) -> tuple[Array, Array] | None:
+        if not isinstance(self.metric, Real) or self.wants_tree is False:
+            return None
+        if self.wants_tree:
+            return kernels.kdtree.build(_dense_rows(self.X))
+        return _tree_if_quicker(self.X, float(self.metric))
 
     def nearest(self, queries: Matrix, count: int) -> tuple[Array, Array]:
         """Distances and row numbers, nearest first."""
@@ -135,7 +150,7 @@ class Search:
                 distances[rows], found[rows] = self._measure(queries[rows], count)
 
             with serial_blas():  # its idle threads would spin while ours select
-                thread_map(measure, row_blocks(queries.shape[0], self.X.shape[0]))
+                thread_map(measure, row_blocks(queries.shape[0], self._table_width(queries)))
         if isinstance(self.metric, Real) or self.metric == "sqeuclidean":
             require_representable(distances[:, -1].max(), np.float64)
         if isinstance(self.metric, Real) and self.metric not in USUAL_POWERS:
@@ -143,16 +158,36 @@ class Search:
             self._require_equal(queries[tied], found[tied, -1])
         return distances, found
 
-    def searches_within(self, queries: Matrix, radius: float) -> bool:
-        """Whether ``within`` can answer. It leaves out a row whose square overflows, so the radius's must not."""
+    def _scans_within(self, queries: Matrix, radius: float) -> bool:
+        """Whether a kernel can answer. It leaves out a row whose square overflows, so the radius's must not."""
         if self.tree is None and not isinstance(self.X, np.ndarray):
             has_kernel = self.metric in (1, 2)
         else:
             has_kernel = self.metric in USUAL_POWERS and (self.tree is not None or isinstance(queries, np.ndarray))
         return has_kernel and radius < LARGEST_RADII[self.X.dtype.itemsize]
 
-    def within(self, queries: Matrix, radius: float) -> tuple[Array, Array, Array]:
-        """The distances and row numbers of all queries in turn, nearest first, and where each query's start."""
+    def within(self, queries: Matrix, radius: float) -> Neighbourhoods:
+        """The rows within the radius of each query, nearest first."""
+        if self._scans_within(queries, radius):
+            return self._scan_within(queries, radius)
+        if isinstance(self.metric, Real) or self.metric in ("sqeuclidean", *SCANNED_METRICS, *SET_METRICS):
+            return within_by_counts(self.nearest, queries, self.X.shape[0], radius)
+        parts = []
+        for rows in row_blocks(queries.shape[0], self._table_width(queries)):
+            owners, found, distances = entries_within(self._table(queries[rows]), radius)
+            order = np.lexsort((distances, owners))
+            parts.append((rows.start + owners[order], distances[order], found[order]))
+        return by_query(parts, queries.shape[0])
+
+    def members(self, queries: Matrix, radius: float) -> tuple[Array, Array]:
+        """The row numbers and the starts of ``within``, in any order."""
+        if self.tree is not None or not (isinstance(self.X, np.ndarray) and self._scans_within(queries, radius)):
+            return self.within(queries, radius)[1:]
+        if self.metric == 2:
+            require_measurable(queries, self.X)
+        return kernels.minkowski.members(_dense_rows(queries), self.X, self.metric, radius)
+
+    def _scan_within(self, queries: Matrix, radius: float) -> Neighbourhoods:
         if self.metric == 2:
             require_measurable(queries, self.X)
         if self.tree is not None:
@@ -166,26 +201,21 @@ class Search:
         if (to_dense(queries) != to_dense(self.X[rows])).any():
             raise ValueError(f"The data's differences underflow at the power p={self.metric}. Scale them up.")
 
+    def _table_width(self, queries: Matrix) -> int:
+        """The distances that a table holds for each query."""
+        return int(queries.size // queries.shape[0] if self.metric == "precomputed" else self.X.shape[0])
+
+    def _table(self, queries: Matrix) -> Matrix:
+        if self.metric != "precomputed":
+            return distance_table(queries, self.X, self.metric, self.keywords)
+        if queries.min() < 0:
+            raise ValueError("Negative values in data: precomputed distances must be at least 0.")
+        return queries
+
     def _measure(self, queries: Matrix, count: int) -> tuple[Array, Array]:
-        if self.metric == "precomputed":
-            if queries.min() < 0:
-                raise ValueError("Negative values in data: precomputed distances must be at least 0.")
-            return least_entries(queries, count)
-        metric = self.metric
-        keywords = self.keywords
-        if isinstance(metric, Real):
-            metric, keywords = "minkowski", {"p": metric}
-        blocks = row_blocks(self.X.shape[0], self.X.shape[1], values=2**15)  # each stays in the cache for all queries
-        queries = _points(queries, metric)
-        points = (_points(self.X[rows], metric) for rows in blocks)
-        if metric in SET_METRICS:
-            return _nearest_sets(queries, points, count, metric)
-        distances = _side_by_side([cdist(queries, block, metric, **keywords) for block in points])
-        if metric in UNDEFINED:
-            distances[np.isnan(distances)] = UNDEFINED[metric]
-        elif callable(metric) and np.isnan(distances).any():
-            raise ValueError("metric gave NaN for a pair of rows.")
-        return least_entries(distances, count)
+        if self.metric in SET_METRICS:
+            return nearest_sets(queries, self.X, count, self.metric)
+        return least_entries(self._table(queries), count)
 
     def graph(self, count: int) -> Matrix:
         """A 1 for each row's ``count`` nearest, of which it is itself one."""
@@ -244,65 +274,12 @@ def _stacked(blocks: list[tuple[Array, Array]]) -> tuple[Array, Array]:
 def _nearest_by_dissimilarity(queries: Matrix, X: Array, metric: str, count: int) -> tuple[Array, Array]:
     blocks = (_dense_rows(block, float) for block in _dense_blocks(queries))
     if metric == "correlation":
-        X = _standardised(X)
-        blocks = (_standardised(block) for block in blocks)
+        X = standardised(X)
+        blocks = (standardised(block) for block in blocks)
     X = _dense_rows(X)
     distances, found = _stacked([kernels.dissimilarities.nearest(block, X, metric, count) for block in blocks])
     distances[distances == np.finfo(float).max] = np.inf
     return distances, found
-
-
-def _standardised(X: Array) -> Array:
-    """Each row centred and of length 1. A constant row becomes exactly zero."""
-    X = _points(X, "correlation")
-    X = np.subtract(X, X[:, :1], dtype=float)
-    X -= X.mean(axis=1, keepdims=True)
-    return np.asarray(unit_rows(X))
-
-
-def _points(X: Matrix, metric: Any) -> Array:
-    """The rows as the metric must have them."""
-    rows = to_dense(X)
-    if metric == "correlation":  # exactly, to a size whose squares stay in range
-        return np.asarray(np.ldexp(rows, -np.frexp(abs(rows).max(axis=1, keepdims=True))[1]))
-    if metric in SET_METRICS:  # an empty set gets a member that only others like it share
-        members = rows != 0
-        return np.asarray(np.column_stack([members, ~members.any(axis=1)]), float)
-    return rows
-
-
-def _nearest_sets(queries: Array, blocks: Iterator[Array], count: int, metric: str) -> tuple[Array, Array]:
-    """Among blocks of rows of 0 and 1, whose products count the columns that they share.
-
-    Both metrics rise as shared / (size + size) falls, so only the nearest rows' distances are worked out.
-    """
-    own = queries.sum(axis=1)
-    tables, sizes = [], []
-    for X in blocks:
-        sizes.append(X.sum(axis=1))
-        tables.append(queries @ X.T)
-        tables[-1] /= np.subtract.outer(-own, sizes[-1])
-    negated, found = least_entries(_side_by_side(tables), count)
-    both = own[:, None] + np.concatenate(sizes)[found]
-    shared = np.rint(-negated * both)
-    return (both - 2 * shared) / (both if metric == "dice" else both - shared), found
-
-
-def _side_by_side(tables: list[Array]) -> Array:
-    return tables[0] if len(tables) == 1 else np.hstack(tables)
-
-
-def least_entries(distances: Matrix, count: int) -> tuple[Array, Array]:
-    """Each row's ``count`` least entries, in order, and their columns. Entries not stored count as infinite."""
-    if isinstance(distances, np.ndarray):
-        found = kernels.selection.least_columns(np.ascontiguousarray(distances), count)
-        return np.take_along_axis(distances, found, 1), found
-    sizes = np.diff(distances.indptr)
-    if sizes.min() < count:
-        raise ValueError(f"A row of the sparse distances has {sizes.min()} entries, fewer than {count} neighbours.")
-    order = np.lexsort((distances.data, np.arange(len(sizes)).repeat(sizes)))
-    entries = order[distances.indptr[:-1, None] + np.arange(count)]
-    return distances.data[entries], distances.indices[entries]
 
 
 def distances_of(squares: Array, X: Matrix) -> Array:

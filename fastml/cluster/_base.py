@@ -1,4 +1,4 @@
-"""What the centre-based clusterers share: starts, restarts, and the methods of a fitted model."""
+"""What the clusterers share; for those with centres, the starts, restarts, and the methods of a fitted model."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -35,7 +35,29 @@ from fastml.metrics.pairwise import euclidean_distances
 Random = np.random.RandomState
 
 
-class CenterClusterer(ClusterMixin, Projector):
+class Clusterer(ClusterMixin):
+    """One whose fit takes weights."""
+
+    labels_: Array
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
+        """Find the clusters, and give each row's.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_
+
+
+class CenterClusterer(Clusterer, Projector):
     _rules: ClassVar = {
         "n_clusters": rules.integer(1),
         "init": rules.one_of("k-means++", "random") | rules.CALLABLE | rules.ARRAY,

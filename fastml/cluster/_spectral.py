@@ -16,7 +16,8 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.input.features import fit_features, unit_rows
 from fastml._base.memory import require_memory
 from fastml._base.stats.gaussians import members
-from fastml._solvers.search import Search, edges, least_entries
+from fastml._solvers.dissimilarity import least_entries
+from fastml._solvers.search import Search, edges
 from fastml._solvers.spectral.graph import distinct_rows, neighbour_graph
 from fastml._solvers.spectral.laplacian import spectral_embedding
 from fastml._typing import Array, Data, Matrix, Seed
@@ -41,7 +42,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         By default, a sparse graph of the distinct rows' neighbours, whose edges are weaker where the rows lie thinly.
         It suits many rows in any unit, and any surplus pieces are joined by their nearness. "nearest_neighbors" joins
         each row to its nearest with equal weights. "rbf", which ``gamma`` implies, "poly", "sigmoid", "linear",
-        "cosine" or a function of two rows makes a dense matrix.
+        "cosine", "laplacian", "chi2" or a function of two rows makes a dense matrix.
         With "precomputed", X is the similarities; with "precomputed_nearest_neighbors", distances.
     n_neighbors : int, default=10
         Counting the row itself.

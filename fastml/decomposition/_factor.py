@@ -40,7 +40,7 @@ class FactorAnalysis(LowRankGaussian):
     Parameters
     ----------
     n_components : int, optional
-        By default, n_features.
+        By default, n_features. With 0, the columns are independent.
     tol : float, default=1e-2
         Stop when an iteration adds less to the log-likelihood of all rows.
     max_iter : int, default=1000
@@ -75,7 +75,7 @@ class FactorAnalysis(LowRankGaussian):
     """
 
     _rules: ClassVar = {
-        "n_components": rules.NONE | rules.integer(1),
+        "n_components": rules.NONE | rules.integer(0),
         "tol": rules.NON_NEGATIVE,
         "max_iter": rules.integer(1),
         "noise_variance_init": rules.NONE | rules.each(rules.POSITIVE),
@@ -122,7 +122,7 @@ class FactorAnalysis(LowRankGaussian):
         """
         rows = read_rows(self, X, None, sample_weight)
         d = rows.d
-        count = self.n_components or rows.d
+        count = d if self.n_components is None else self.n_components
         if count > d:
             raise ValueError(f"n_components={count} must be at most n_features={d}.")
         if self.noise_variance_init is not None and len(self.noise_variance_init) != d:
@@ -251,6 +251,8 @@ class _Problem:
 
     def _spectrum(self, noise: Array, count: int) -> tuple[Array, Array]:
         """The largest variances in units of the noise, and their directions. Those beyond the rows' rank are zero."""
+        if not count:
+            return np.empty(0), np.empty((0, len(noise)))
         values, directions = self.eigenpairs(np.sqrt(noise * self.units), count)
         if len(values) == count:
             return values, directions
@@ -259,7 +261,7 @@ class _Problem:
 
     def is_well_separated(self, factors: _Factors) -> bool:
         """Whether every factor stands out, and leaves only noise, so that no other choice of factors competes."""
-        if self.count >= self.varying.sum() - 1:  # which reproduce any covariance
+        if not 0 < self.count < self.varying.sum() - 1:  # so many reproduce any covariance
             return True
         noise = np.exp(factors.log_noise)
         edge = (1 + np.sqrt(self.varying.sum() / max(self.weight, self.n))) ** 2  # of the Marchenko-Pastur law

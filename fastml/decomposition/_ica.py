@@ -40,7 +40,7 @@ class FastICA(Projector):
     Parameters
     ----------
     n_components : int, optional
-        By default, the rank of X: constant and redundant columns add no source.
+        By default, the rank of X: constant and redundant columns add no source. Without whitening it is n_features.
     algorithm : {"parallel", "deflation"}, default="parallel"
         Find the sources together, or one after another.
     whiten : {"unit-variance", "arbitrary-variance"} or False, default="unit-variance"
@@ -144,7 +144,7 @@ class FastICA(Projector):
                 self.whitening_ = whitening.astype(X.dtype)
             else:
                 if self.n_components not in (None, d):
-                    raise ValueError("n_components needs whitening, which reduces the dimension. Leave it unset.")
+                    warn("n_components has no effect with whiten=False, since only whitening drops any.", UserWarning)
                 Z = to_dense(X)
                 mean = np.zeros(d)
                 whitening = np.eye(d)
@@ -196,12 +196,14 @@ class FastICA(Projector):
         return W
 
     @rowwise
-    def transform(self, X: Data) -> Array:
+    def transform(self, X: Data, copy: bool = True) -> Array:
         """The sources in each row.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        copy : bool, default=True
+            Has no effect: X is neither copied nor changed.
 
         Returns
         -------
@@ -210,12 +212,14 @@ class FastICA(Projector):
         return project(summed_features(self, X), self.mean_, self.components_.T)
 
     @rowwise
-    def inverse_transform(self, X: Data) -> Array:
+    def inverse_transform(self, X: Data, copy: bool = True) -> Array:
         """Mix sources into rows.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_components)
+        copy : bool, default=True
+            Has no effect.
 
         Returns
         -------

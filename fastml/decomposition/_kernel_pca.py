@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._backend import kernels
 from fastml._base import rules
 from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import fitting
@@ -17,19 +16,12 @@ from fastml._base.models.projection import Projector, project, require_storable,
 from fastml._base.stats.moments import column_spread
 from fastml._solvers.spectral.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Matrix, Seed
-from fastml.metrics._named import KERNELS, named_kernel
+from fastml.metrics._named import KERNELS, named_kernel, require_finite_kernel
 
 ROUNDINGS = 8  # of the kernel matrix's norm, by which forming and decomposing it may move an eigenvalue
 RESOLVED = 100  # times the rounding of a float32 kernel; a smaller eigenvalue is found again in float64
 # A negative eigenvalue beyond this share of the largest is more than inexact input can explain.
 NEGATIVE = {np.dtype(np.float64): 1e-5, np.dtype(np.float32): 5e-3}
-
-
-def _require_finite_kernel(values: Array) -> None:
-    if not kernels.columns.all_finite(values.ravel("K")):
-        raise ValueError(
-            f"The kernel's values overflow {values.dtype}, or are not numbers. Rescale X, or change the kernel."
-        )
 
 
 class KernelPCA(Projector):
@@ -40,7 +32,7 @@ class KernelPCA(Projector):
     n_components : int, optional
         By default, all that have any variance.
     kernel : {"linear", "poly", "rbf", "sigmoid", "cosine", "precomputed"} or callable, default="linear"
-        A callable takes two rows and ``kernel_params``.
+        Or "laplacian", "chi2" or "additive_chi2". A callable takes two rows and ``kernel_params``.
     gamma : float, optional
         By default, 1 / n_features.
     degree : float, default=3
@@ -162,7 +154,7 @@ class KernelPCA(Projector):
         if linear and d < n and (count <= d or self.n_components is None):
             return self._decompose_rows(X - self._origin, count)
         K = self._against_fit(X)
-        _require_finite_kernel(K)
+        require_finite_kernel(K)
         n, self._column_means, variances = column_spread(K, None)
         size = np.sqrt(n * (variances + self._column_means**2).sum())
         halves = (self._column_means - self._column_means.mean() / 2).astype(K.dtype)
@@ -172,7 +164,7 @@ class KernelPCA(Projector):
 
     def _decompose_rows(self, Z: Array, count: int) -> tuple[Array, Array, float]:
         """The same for the linear kernel Z Z' of tall rows, by their SVD. It has no more components than columns."""
-        _require_finite_kernel(np.einsum("ij,ij->i", Z, Z))
+        require_finite_kernel(np.einsum("ij,ij->i", Z, Z))
         mean = Z.mean(axis=0, dtype=float)
         self._column_means = Z @ mean
         vectors, singular_values, _ = svd(Z - mean, full_matrices=False)

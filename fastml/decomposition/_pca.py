@@ -37,7 +37,7 @@ class PCA(LowRankGaussian):
     ----------
     n_components : int, float or "mle", optional
         A count; a share of the variance to exceed, between 0 and 1; or Minka's estimate of the dimension. By default,
-        min(n_samples, n_features).
+        min(n_samples, n_features). With 0, the model is a spherical Gaussian.
     whiten : bool, default=False
         Scale the output to unit variance. A component with no variance gives zeros.
     copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
@@ -66,7 +66,7 @@ class PCA(LowRankGaussian):
 
     _rules: ClassVar = {
         "n_components": rules.NONE
-        | rules.integer(1)
+        | rules.integer(0)
         | rules.number("a share between 0 and 1", lambda value: 0 < value < 1)
         | rules.one_of("mle"),
         "whiten": rules.FLAG,
@@ -200,7 +200,7 @@ class PCA(LowRankGaussian):
 
     def _is_complete(self) -> bool:
         """Whether the components span the rows."""
-        return self.n_components_ >= min(self.n_samples_ - 1, self.n_features_in_) or not self.singular_values_[-1]
+        return self.n_components_ >= min(self.n_samples_ - 1, self.n_features_in_) or not self.singular_values_.all()
 
     def _full_count(self) -> int:
         """min(n_samples, n_features), where whole weights stand for repeated rows."""
@@ -209,7 +209,7 @@ class PCA(LowRankGaussian):
 
     def _most_components(self) -> int:
         most = self._full_count()
-        return min(most, int(self.n_components)) if isinstance(self.n_components, Integral) else most
+        return min(most, max(1, int(self.n_components))) if isinstance(self.n_components, Integral) else most
 
     def _choose(self, squares: Array, total: float) -> int:
         if self.n_components == "mle":
@@ -221,6 +221,8 @@ class PCA(LowRankGaussian):
         return min(len(squares), 1 + int(np.sum(squares.cumsum() <= float(self.n_components) * total)))
 
     def _keep(self, found: Components, dtype: np.dtype[np.floating]) -> None:
+        if self.n_components == 0:  # one was found, for the mean and the total that come with it
+            found = found._replace(squares=found.squares[:0], vectors=found.vectors[:0])
         tally = Tally(*self._tally)
         # This is n - 1, also for weights that add up to 1.
         degrees_of_freedom = tally.weight - min(1, tally.squared_weight / tally.weight) or np.inf
@@ -239,7 +241,8 @@ class PCA(LowRankGaussian):
 
     def _low_rank_model(self) -> LowRankModel:
         variances = self.explained_variance_.astype(float)
-        least = variances[0] * float(np.finfo(self.components_.dtype).eps) ** 2 or 1  # for data that lies in a plane
+        largest = variances.max(initial=self.noise_variance_)
+        least = largest * float(np.finfo(self.components_.dtype).eps) ** 2 or 1  # for data that lies in a plane
         noise = max(self.noise_variance_, least)
         directions = self.components_.astype(float)
         return LowRankModel(

@@ -113,7 +113,7 @@ class Discriminant(SharesWork, BayesClassifier):
         rows, moments, _ = training
         if rows.whole is not None and self.covariance_estimator is not None:
             classes = (to_dense(rows.whole.X[some]) for some in members(rows.whole.y, len(self.classes_)))
-            return np.array([clone(self.covariance_estimator).fit(X).covariance_ for X in classes], float)
+            return np.array([_estimated(self.covariance_estimator, X) for X in classes], float)
         covariances = moments.covariances()
         if not isinstance(self.shrinkage, str):
             return np.array([shrink(one, self.shrinkage or 0, np.ones(rows.d)) for one in covariances])
@@ -166,3 +166,12 @@ def _ledoit_wolf(covariance: Array, scale: Array, fourth: float, mass: float) ->
     noise = (fourth - size) / mass
     distance = size - correlation.trace() ** 2 / len(scale)
     return float(np.clip(noise / distance, 0, 1)) if distance > 0 else 0.0
+
+
+def _estimated(estimator: Any, X: Array) -> Any:
+    """The covariance by a copy of the estimator, which needs only a ``fit`` that sets it."""
+    fitted = clone(estimator, safe=False)
+    fitted.fit(X)
+    if not hasattr(fitted, "covariance_"):
+        raise ValueError(f"covariance_estimator must set covariance_ in its fit, and {type(fitted).__name__} does not.")
+    return fitted.covariance_

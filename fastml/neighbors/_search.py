@@ -9,12 +9,12 @@ from scipy import sparse
 
 from fastml._base import rules
 from fastml._base.estimator import fitting
-from fastml._base.input.features import row_blocks
 from fastml._base.input.sparsity import as_configured
+from fastml._solvers.neighbourhoods import Neighbourhoods, by_query, selected, within_by_counts
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.neighbors._base import MODE, Neighbors
 
-FIRST_COUNT = 32  # neighbours that a search within a radius tries first
+RADIUS = rules.NON_NEGATIVE | rules.INFINITY
 
 
 class NearestNeighbors(Neighbors):
@@ -29,13 +29,15 @@ class NearestNeighbors(Neighbors):
         "ivf" is approximate: it groups a copy of the rows into k-means cells, and looks only in those nearest to a
         query. The others are exact: either "tree" is a k-d tree, "brute" is a scan of all rows, and "auto" takes the
         tree for up to 8 columns, or for up to 15 if a few trial queries pass over most of its leaves.
-    metric : str or callable, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "hamming", "jaccard", "dice",
-        "correlation", "braycurtis", "canberra" or a function of two rows. The cosine distance is 1 less the cosine, and
-        1 for a row of zeros. With "precomputed", X holds distances to the fitted rows.
-        "jaccard" and "dice" compare which columns are not zero. A constant row's "correlation" distance is 1.
+    metric : str, callable or DistanceMetric, default="minkowski"
+        "minkowski", "euclidean", "manhattan", "chebyshev", "sqeuclidean", "seuclidean", "mahalanobis", "cosine",
+        "correlation", "hamming", "braycurtis", "canberra" or a function of two rows. The cosine distance is 1 less the
+        cosine, and 1 for a row of zeros; a constant row's "correlation" distance is 1. "haversine" is the angle between
+        latitudes and longitudes, all in radians. "nan_euclidean" passes over missing values. "jaccard", "dice",
+        "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath" and "yule" compare which columns are not zero.
+        With "precomputed", X holds distances to the fitted rows; if it is sparse, only those stored are neighbours.
     p : float, default=2
-        The power for "minkowski".
+        The power for "minkowski", above 0.
     n_cells : int, optional
         For "ivf"; by default, the square root of the number of rows.
     n_probes : int, default=16
@@ -45,7 +47,8 @@ class NearestNeighbors(Neighbors):
     leaf_size, n_jobs
         Have no effect.
     metric_params : dict, optional
-        Keywords for a function.
+        Weights ``w`` for the columns of a Minkowski distance; variances ``V`` for "seuclidean"; a covariance ``V`` or
+        its inverse ``VI`` for "mahalanobis"; or keywords for a function. By default, V is that of the fitted rows.
 
     Attributes
     ----------
@@ -63,7 +66,7 @@ class NearestNeighbors(Neighbors):
     (array([[3., 4.]]), array([[0, 1]]))
     """
 
-    _rules: ClassVar = Neighbors._rules | {"radius": rules.NON_NEGATIVE | rules.INFINITY}
+    _rules: ClassVar = Neighbors._rules | {"radius": rules.NONE | RADIUS}
 
     def __init__(
         self,
@@ -99,6 +102,7 @@ class NearestNeighbors(Neighbors):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Or a fitted search or tree, whose rows are taken.
         y : ignored
 
         Returns
@@ -108,45 +112,48 @@ class NearestNeighbors(Neighbors):
         self._index(X)
         return self
 
-    def _within(self, X: Data, radius: float | None) -> tuple[Array, Array, Array]:
-        """The distances and row numbers of all queries in turn, and where each query's start."""
+    def _within(self, X: Data, radius: Data) -> Neighbourhoods:
         radius = self.radius if radius is None else radius
-        self._rules["radius"].check("radius", radius)
         queries, zero_rows = self._queries(X)
-        reach = radius if zero_rows is None else np.sqrt(2 * radius) * (1 + 1e-12)  # between rows of length 1
-        if self._cells is not None or not self._search.searches_within(queries, reach):
-            distances, found, starts = self._within_by_counts(queries, zero_rows, radius)
+        if np.ndim(radius):
+            distances, found, starts = self._within_each(queries, zero_rows, np.asarray(radius, float).ravel())
         else:
-            distances, found, starts = self._search.within(queries, reach)
-            if zero_rows is not None:
-                distances = np.where(zero_rows.repeat(np.diff(starts)), 1, distances**2 / 2)
-                distances, found, starts = _select(distances, found, starts, distances <= radius)
+            RADIUS.check("radius", radius)
+            distances, found, starts = self._within_one(queries, zero_rows, radius)
         if X is None:
-            return _select(distances, found, starts, found != np.arange(len(starts) - 1).repeat(np.diff(starts)))
+            return selected(distances, found, starts, found != np.arange(len(starts) - 1).repeat(np.diff(starts)))
         return distances, found, starts
 
-    def _within_by_counts(self, queries: Matrix, zero_rows: Array | None, radius: float) -> tuple[Array, Array, Array]:
-        """Ask for four times as many neighbours, for the queries whose last is still within the radius."""
-        pending = np.arange(queries.shape[0])
-        count = FIRST_COUNT
-        settled = []
-        while len(pending):
-            count = min(count, self.n_samples_fit_)
-            unsettled = []
-            for rows in (pending[block] for block in row_blocks(len(pending), count, values=2**22)):
-                lengths, found = self._nearest(queries[rows], None if zero_rows is None else zero_rows[rows], count)
-                again = (lengths[:, -1] <= radius) & (count < self.n_samples_fit_)
-                kept = (lengths <= radius) & ~again[:, None]
-                settled.append((rows.repeat(kept.sum(axis=1)), lengths[kept], found[kept]))
-                unsettled.append(rows[again])
-            pending = np.concatenate(unsettled)
-            count = 4 * count
-        owners, distances, found = map(np.concatenate, zip(*settled, strict=True))
-        order = owners.argsort(kind="stable")
-        return distances[order], found[order], owners[order].searchsorted(np.arange(queries.shape[0] + 1))
+    def _within_one(self, queries: Matrix, zero_rows: Array | None, radius: float) -> Neighbourhoods:
+        space = self._space
+        reach = space.reach(radius)
+        if self._cells is None:
+            lengths, found, starts = self._search.within(queries, reach)
+        else:
+            lengths, found, starts = within_by_counts(self._nearest_points, queries, self.n_samples_fit_, reach)
+        if not space.moves_rows:
+            return lengths, found, starts
+        distances = space.distances(lengths)
+        if zero_rows is not None:
+            distances = np.where(zero_rows.repeat(np.diff(starts)), 1, distances)
+        return selected(distances, found, starts, distances <= radius)
+
+    def _within_each(self, queries: Matrix, zero_rows: Array | None, radii: Array) -> Neighbourhoods:
+        """Queries whose radii are within a factor of two are searched together."""
+        if len(radii) != queries.shape[0] or not (radii >= 0).all():
+            raise ValueError(f"radius must be a number >= 0, or one for each of the {queries.shape[0]} queries.")
+        octaves = np.frexp(radii.clip(np.finfo(float).tiny, np.finfo(float).max))[1]
+        parts = []
+        for rows in (np.flatnonzero(octaves == octave) for octave in np.unique(octaves)):
+            some_zero = None if zero_rows is None else zero_rows[rows]
+            distances, found, starts = self._within_one(queries[rows], some_zero, radii[rows].max())
+            owners = rows.repeat(np.diff(starts))
+            kept = distances <= radii[owners]
+            parts.append((owners[kept], distances[kept], found[kept]))
+        return by_query(parts, len(radii))
 
     def radius_neighbors(
-        self, X: Data = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
+        self, X: Data = None, radius: Data = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
         """The fitted rows within a radius of each query, or on it, nearest first.
 
@@ -154,7 +161,7 @@ class NearestNeighbors(Neighbors):
         ----------
         X : {array-like, sparse matrix} of shape (n_queries, n_features), optional
             By default the fitted rows, each without itself.
-        radius : float, optional
+        radius : float or array-like of shape (n_queries,), optional
         return_distance : bool, default=True
         sort_results : bool, default=False
             Has no effect.
@@ -169,7 +176,7 @@ class NearestNeighbors(Neighbors):
         return (_ragged(distances, starts), _ragged(found, starts)) if return_distance else _ragged(found, starts)
 
     def radius_neighbors_graph(
-        self, X: Data = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
+        self, X: Data = None, radius: Data = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Matrix:
         """The rows within a radius, as a sparse matrix.
 
@@ -188,10 +195,6 @@ class NearestNeighbors(Neighbors):
         distances, found, starts = self._within(X, radius)
         values = distances if mode == "distance" else np.ones(len(found))
         return as_configured(sparse.csr_array((values, found, starts), (len(starts) - 1, self.n_samples_fit_)))
-
-
-def _select(distances: Array, found: Array, starts: Array, kept: Array) -> tuple[Array, Array, Array]:
-    return distances[kept], found[kept], starts - np.flatnonzero(~kept).searchsorted(starts)
 
 
 def _ragged(values: Array, starts: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Each query's nearest rows by the Hamming, Bray-Curtis or correlation distance."""
+"""Each query's nearest rows by the Hamming, Bray-Curtis or correlation distance; and chi-squared distances."""
 
 from collections.abc import Iterator
 
@@ -31,3 +31,14 @@ def nearest(queries: Array, X: Array, metric: str, count: int) -> tuple[Array, A
     distances = _distances(queries, X, metric)
     rows = distances.argsort(axis=1, kind="stable")[:, :count].copy()
     return np.take_along_axis(distances, rows, axis=1), rows
+
+
+def _same_table(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    tolerance = epsilon(expected.result) * (4 + given.X.shape[1]) * expected.result
+    yield Claim("distances", compiled.result, expected.result, tolerance)
+
+
+@twin(_same_table)
+def chi_squared(queries: Array, X: Array) -> Array:
+    """For each query and row, the sum of (x - q)^2 / (x + q) over the columns in which x + q is positive."""
+    return np.array([((X - q) ** 2 / np.where(X + q > 0, X + q, np.inf)).sum(axis=1) for q in queries])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastml._typing import Array, Matrix
-from fastml.reference._twin import Claim, Run, twin
+from fastml.reference._twin import Claim, Run, epsilon, twin
 
 
 def _same_sums(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
@@ -16,6 +16,17 @@ def _same_sums(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
 def gather(A: Matrix, vector: Array) -> Array:
     """A vector."""
     return np.asarray(A @ vector)
+
+
+def _same_rows(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    rounding = epsilon(given.B) * (4 + np.sqrt(len(given.B)))
+    yield Claim("sums", compiled.result, expected.result, rounding * (abs(given.A.copy()) @ abs(given.B)))
+
+
+@twin(_same_rows)
+def gather_rows(A: Matrix, B: Array) -> Array:
+    """A B, in the dtype of B."""
+    return np.asarray(A @ B.astype(float), B.dtype)
 
 
 def _same_values(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:

@@ -26,7 +26,7 @@ def _across_lanes(table: Array, lanes: int) -> Array:
     return padded.reshape(-1, lanes, table.shape[1]).transpose(0, 2, 1).copy()
 
 
-def _rows(leaves: Array) -> Array:
+def rows_of(leaves: Array) -> Array:
     """X, as it was given."""
     table = np.hstack(list(leaves)).T
     table = table[np.isfinite(table[:, -1])]
@@ -37,7 +37,7 @@ def _same_tree(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     """A leaf's rows may be in any order."""
     (leaves, boxes), (expected_leaves, expected_boxes) = compiled.result, expected.result
     yield Claim("leaves' rows", np.sort(leaves[:, -1]), np.sort(expected_leaves[:, -1]))
-    yield Claim("rows' values", _rows(leaves), given.X)
+    yield Claim("rows' values", rows_of(leaves), given.X)
     yield Claim("boxes", boxes, expected_boxes)
 
 
@@ -55,20 +55,20 @@ def build(X: Array) -> tuple[Array, Array]:
 
 
 def _as_near(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    return minkowski.as_near(given.queries, _rows(given.leaves), given.power, compiled, expected)
+    return minkowski.as_near(given.queries, rows_of(given.leaves), given.power, compiled, expected)
 
 
 @twin(_as_near)
 def nearest(queries: Array, leaves: Array, boxes: Array, power: float, count: int) -> tuple[Array, Array]:
     """The distances to, and the numbers of, each query's nearest rows."""
-    return minkowski.nearest(queries, _rows(leaves), power, count)
+    return minkowski.nearest(queries, rows_of(leaves), power, count)
 
 
 def _visited_share(given: Run, slack: float) -> float:
     d = given.queries.shape[1]
     boxes = np.hstack(list(given.boxes)).T[: len(given.leaves)]
     gaps = given.queries[:, None] - given.queries[:, None].clip(boxes[:, :d], boxes[:, d : 2 * d])
-    radii = minkowski.nearest(given.queries, _rows(given.leaves), given.power, given.count)[0][:, -1:]
+    radii = minkowski.nearest(given.queries, rows_of(given.leaves), given.power, given.count)[0][:, -1:]
     return float((np.linalg.norm(gaps, given.power, axis=2) < radii * (1 + slack)).mean())
 
 
@@ -85,10 +85,10 @@ def visited_share(queries: Array, leaves: Array, boxes: Array, power: float, cou
 
 
 def _same_rows(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    return minkowski.same_rows(given.queries, _rows(given.leaves), given.power, given.radius, compiled)
+    return minkowski.same_rows(given.queries, rows_of(given.leaves), given.power, given.radius, compiled)
 
 
 @twin(_same_rows)
 def within(queries: Array, leaves: Array, boxes: Array, power: float, radius: float) -> tuple[Array, Array, Array]:
     """The distances to, and the numbers of, the rows within the radius; and where each query's start."""
-    return minkowski.within(queries, _rows(leaves), power, radius)
+    return minkowski.within(queries, rows_of(leaves), power, radius)

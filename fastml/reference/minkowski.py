@@ -55,3 +55,22 @@ def within(queries: Array, X: Array, power: float, radius: float) -> tuple[Array
     distances, rows = nearest(queries, X, power, len(X))
     inside = (distances <= radius) & (rows >= 0)
     return distances[inside], rows[inside], np.append(0, inside.sum(axis=1).cumsum())
+
+
+def _same_members(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    rows, starts = compiled.result
+    yield Claim("ends", starts[[0, -1]], [0, len(rows)])
+    yield Claim("rows in range", rows, rows.clip(0, len(given.X) - 1))
+    owners = np.arange(len(given.queries)).repeat(np.diff(starts))
+    distances = _distances(given.queries, given.X, given.power)[owners, rows]
+    order = np.lexsort((distances, owners))
+    yield Claim("rising rows", np.lexsort((rows, owners)), np.arange(len(rows)))
+    nearest_first = Run(result=(distances[order], rows[order], starts))
+    yield from same_rows(given.queries, given.X, given.power, given.radius, nearest_first)
+
+
+@twin(_same_members)
+def members(queries: Array, X: Array, power: float, radius: float) -> tuple[Array, Array]:
+    """The numbers of the rows within the radius, in their own order; and where each query's start."""
+    inside = _distances(queries, X, power) <= radius
+    return inside.nonzero()[1].copy(), np.append(0, inside.sum(axis=1).cumsum())

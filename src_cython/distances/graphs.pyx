@@ -1,13 +1,18 @@
-"""Sums along the edges of a graph: a matrix times a vector, and the Bellman backup that is built on it."""
+"""Sums along the edges of a graph: a matrix times a vector or a few, and the Bellman backup."""
 
 import numpy as np
 
+from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 
-from fastml._compiled.rows cimport Rows, view_rows
-from fastml._compiled.runtime cimport team_size
-from fastml._compiled.simd cimport dot
+from fastml._compiled.rows cimport Rows, view_any_rows, view_rows
+from fastml._compiled.runtime cimport InterruptCheck, team_size
+from fastml._compiled.simd cimport Vec, ceil_div, dot, lanes, load, load_first, splat, store, store_first
+
+cdef enum:
+    SUMS = 4  # vectors of a row of a product that are summed at once
+    CHUNK = 128  # rows that a thread takes at a time
 
 
 cdef inline double row_product(const Rows* A, Py_ssize_t row, const double* vector) noexcept nogil:
@@ -33,6 +38,60 @@ def gather(A, const double[::1] vector):
     cdef int threads = team_size(rows.n * (4 + rows.row_length), rows.n)
     for i in prange(rows.n, nogil=True, num_threads=threads, schedule="static"):
         out[i] = row_product(&rows, i, &vector[0])
+    return out.base
+
+
+cdef inline void sum_rows(Py_ssize_t vectors, const Rows* A, Py_ssize_t row, const floating* B, Py_ssize_t stride,
+                          Py_ssize_t width, floating* out) noexcept nogil:
+    """`width` columns of one row of A B, which take so many vectors."""
+    cdef Vec[floating] sums[SUMS]
+    cdef Vec[floating] value
+    cdef const floating* source
+    cdef Py_ssize_t entry, v, step = lanes(B), last = vectors - 1
+    for v in range(vectors):
+        sums[v] = splat(<floating>0)
+    for entry in range(A.starts[row], A.starts[row + 1]):
+        value = splat(<floating>((<const float*>A.values)[entry] if A.single else (<const double*>A.values)[entry]))
+        source = B + A.columns[entry] * stride
+        for v in range(last):
+            sums[v] = sums[v] + value * load(source + v * step)
+        sums[last] = sums[last] + value * load_first(source + last * step, width - last * step)
+    for v in range(last):
+        store(out + v * step, sums[v])
+    store_first(out + last * step, sums[last], width - last * step)
+
+
+cdef void gather_chunk(const Rows* A, Py_ssize_t top, const floating* B, Py_ssize_t k, floating* out) noexcept nogil:
+    cdef Py_ssize_t row, strip, first, width, step = lanes(B)
+    for row in range(top, min(A.n, top + CHUNK)):
+        for strip in range(ceil_div(k, SUMS * step)):
+            first = strip * SUMS * step
+            width = min(SUMS * step, k - first)
+            if width > 3 * step:
+                sum_rows(4, A, row, B + first, k, width, out + row * k + first)
+            elif width > 2 * step:
+                sum_rows(3, A, row, B + first, k, width, out + row * k + first)
+            elif width > step:
+                sum_rows(2, A, row, B + first, k, width, out + row * k + first)
+            else:
+                sum_rows(1, A, row, B + first, k, width, out + row * k + first)
+
+
+def gather_rows(A, const floating[:, ::1] B):
+    """A B in the dtype of B, for a CSR matrix A whose entries may be in any order."""
+    cdef list keep = []
+    cdef Rows rows
+    view_any_rows(&rows, A, keep)
+    cdef Py_ssize_t chunk, k = B.shape[1], chunks = ceil_div(rows.n, CHUNK)
+    if not (rows.columns != NULL and len(B) == rows.d > 0 and k > 0):
+        raise ValueError("A must be sparse, and B must have a row for each of its columns")
+    cdef floating[:, ::1] out = np.empty((rows.n, k), np.float32 if floating is float else np.float64)
+    cdef int threads = team_size(rows.n * (4 + rows.row_length) * (2 + k / 4.0), chunks)
+    cdef InterruptCheck interrupt = InterruptCheck()
+    for chunk in prange(chunks, nogil=True, num_threads=threads, schedule="dynamic"):
+        if not interrupt.stopped():
+            gather_chunk(&rows, chunk * CHUNK, &B[0, 0], k, &out[0, 0])
+    interrupt.check()
     return out.base
 
 

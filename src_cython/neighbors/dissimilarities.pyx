@@ -1,7 +1,9 @@
-"""Each query's nearest rows by the Hamming, Bray-Curtis or correlation distance, in float64.
+"""Each query's nearest rows by the Hamming, Bray-Curtis or correlation distance; and chi-squared distances.
 
-A vector holds one column of several queries, so X is read where it lies and equal rows get equal distances.
+A vector holds one column of several queries in float64, so X is read where it lies and equal rows get equal distances.
 """
+
+import numpy as np
 
 from cython cimport floating
 from cython.parallel cimport prange, threadid
@@ -33,6 +35,7 @@ cdef enum Metric:
     HAMMING
     BRAY_CURTIS
     CORRELATION
+    CHI_SQUARED
 
 
 cdef inline void measure(Metric metric, const double* packed, const floating* X, Py_ssize_t top, Py_ssize_t last,
@@ -54,6 +57,8 @@ cdef inline void measure(Metric metric, const double* packed, const floating* X,
             elif metric == BRAY_CURTIS:
                 sums[i] = sums[i] + absolute(x - q)
                 sizes[i] = sizes[i] + absolute(x + q)
+            elif metric == CHI_SQUARED:
+                sums[i] = if_less(zero, x + q, sums[i] + (x - q) * ((x - q) / (x + q)), sums[i])
             else:
                 sums[i] = sums[i] + x * q
     for i in range(ROWS):
@@ -62,6 +67,8 @@ cdef inline void measure(Metric metric, const double* packed, const floating* X,
         elif metric == BRAY_CURTIS:
             x = sums[i] / sizes[i]
             distances[i] = if_less(zero, x, minimum(x, splat(<double>DBL_MAX)), zero)
+        elif metric == CHI_SQUARED:
+            distances[i] = sums[i]
         else:
             distances[i] = minimum(maximum(one - sums[i], zero), splat(2.0))
 
@@ -125,3 +132,39 @@ def nearest(const double[:, ::1] queries, const floating[:, ::1] X, str metric, 
         scan(chosen, queries, i * step, &X[0, 0], n, packed + threadid() * d * step, threadid(), results, interrupt)
     interrupt.check()
     return results.nearest()
+
+
+cdef void fill_table(const double[:, ::1] queries, Py_ssize_t first, const floating* X, Py_ssize_t n, double* packed,
+                     double* table) noexcept nogil:
+    """The chi-squared distances of a vector of queries, from `first` on."""
+    cdef Py_ssize_t i, j, lane, group, d = queries.shape[1], step = lanes(packed)
+    cdef Py_ssize_t count = min(step, queries.shape[0] - first)
+    cdef double each[MOST_LANES]
+    cdef Vec[double] distances[ROWS]
+    for lane in range(count):
+        for j in range(d):
+            packed[j * step + lane] = queries[first + lane, j]
+    for group in range(ceil_div(n, ROWS)):
+        measure(CHI_SQUARED, packed, X, group * ROWS, n - 1, d, distances)
+        for i in range(min(<Py_ssize_t>ROWS, n - group * ROWS)):
+            store(&each[0], distances[i])
+            for lane in range(count):
+                table[(first + lane) * n + group * ROWS + i] = each[lane]
+
+
+def chi_squared(const double[:, ::1] queries, const floating[:, ::1] X):
+    """For each query and row, the sum of (x - q)^2 / (x + q) over the columns in which x + q is positive."""
+    cdef Py_ssize_t i, n = X.shape[0], d = X.shape[1], step = lanes(<const double*>NULL)
+    if queries.shape[1] != d or d < 1 or n < 1:
+        raise ValueError("the queries and X must have the same columns")
+    cdef double[:, ::1] table = np.empty((queries.shape[0], n))
+    cdef Py_ssize_t groups = ceil_div(queries.shape[0], step)
+    cdef int threads = team_size(groups * n * (10 + 16.0 * d), groups)
+    cdef Arena arena = Arena()
+    cdef double* packed = <double*>arena.zeros(threads * d * step, sizeof(double))
+    cdef InterruptCheck interrupt = InterruptCheck()
+    for i in prange(groups, nogil=True, num_threads=threads, schedule="dynamic"):
+        if not interrupt.stopped():
+            fill_table(queries, i * step, &X[0, 0], n, packed + threadid() * d * step, &table[0, 0])
+    interrupt.check()
+    return table.base

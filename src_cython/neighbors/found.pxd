@@ -62,4 +62,6 @@ cdef class Results:
     cdef Neighbours* start(self, Py_ssize_t query, Py_ssize_t slot) noexcept nogil
     cdef void finish(self, Py_ssize_t query, Neighbours* near) noexcept nogil
     cdef tuple nearest(self)
+    cdef Py_ssize_t[::1] starts(self)
     cdef tuple within(self)
+    cdef tuple members(self)

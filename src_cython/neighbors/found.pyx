@@ -22,6 +22,8 @@ cdef enum:
     FIRST_CAPACITY = 32
     CROWDED = 16  # a bucket with more rows is not left to the insertion sort
 
+cdef double SURELY_INSIDE = 0.99  # of a generous limit: a row that is nearer needs no root to show that it is wanted
+
 
 cdef bint grow(Neighbours* near) noexcept nogil:
     cdef Py_ssize_t capacity = max(2 * near.capacity, <Py_ssize_t>FIRST_CAPACITY)
@@ -141,22 +143,40 @@ cdef class Results:
             at = i if self.count > SORTED_COUNT else self.count - 1 - i
             self.distances[query, i] = self.root(near.found[at].first)
             self.rows[query, i] = near.found[at].second
+        cdef double inside = near.limit.first * SURELY_INSIDE - DBL_MIN
         if self.count == 0:
             for i in range(near.size):
                 near.found[kept] = near.found[i]
-                kept += self.root(near.found[i].first) <= self.radius
+                kept += near.found[i].first < inside or self.root(near.found[i].first) <= self.radius
             near.size = kept
 
     cdef tuple nearest(self):
         return self.distances.base, self.rows.base
 
-    cdef tuple within(self):
-        cdef Py_ssize_t i, j, longest = 0
+    cdef Py_ssize_t[::1] starts(self):
+        cdef Py_ssize_t i
         cdef Py_ssize_t[::1] starts = np.zeros(self.queries + 1, np.intp)
         for i in range(self.queries):
             if self.lists[i].out_of_memory:
                 raise MemoryError("The rows within the radius do not fit in memory. Ask for fewer queries at a time.")
             starts[i + 1] = starts[i] + self.lists[i].size
+        return starts
+
+    cdef tuple members(self):
+        """The rows in the order in which they were offered, and where each query's start."""
+        cdef Py_ssize_t i, j
+        cdef Py_ssize_t[::1] starts = self.starts()
+        cdef Py_ssize_t[::1] rows = np.empty(starts[self.queries], np.intp)
+        cdef int threads = team_size(2.0 * len(rows), self.queries)
+        for i in prange(self.queries, nogil=True, num_threads=threads, schedule="guided"):
+            for j in range(self.lists[i].size):
+                rows[starts[i] + j] = self.lists[i].found[j].second
+        return rows.base, starts.base
+
+    cdef tuple within(self):
+        cdef Py_ssize_t i, j, longest = 0
+        cdef Py_ssize_t[::1] starts = self.starts()
+        for i in range(self.queries):
             longest = max(longest, self.lists[i].size)
         cdef double[::1] distances = np.empty(starts[self.queries])
         cdef Py_ssize_t[::1] rows = np.empty(starts[self.queries], np.intp)

@@ -20,7 +20,7 @@ from libc.math cimport INFINITY
 from libcpp.algorithm cimport nth_element
 
 from fastml._compiled.found cimport Found, Neighbours, Results, offer
-from fastml._compiled.norms cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, OTHER_POWER, Norm, add_gap
+from fastml._compiled.norms cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, OTHER_POWER, Norm
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
     MOST_LANES,
@@ -47,18 +47,7 @@ cdef extern from * nogil:
 
 
 cdef enum:
-    LEAF = 16
-    FAN = 8
-    MOST_LEVELS = 24
     CHUNK = 32  # queries that a thread takes at a time
-
-
-cdef struct Tree:
-    const double* leaves
-    const double* boxes
-    Py_ssize_t d, levels
-    Py_ssize_t starts[MOST_LEVELS]  # of each level's nodes, and then the end of the last
-    double power
 
 
 cdef void lay_out(Tree* tree, Py_ssize_t leaves) noexcept nogil:
@@ -121,10 +110,6 @@ cdef void enclose(const double* lows, const double* highs, const double* firsts,
         for i in range(used):
             low, high = min(low, lows[j * width + i]), max(high, highs[j * width + i])
         box[j * FAN], box[(d + j) * FAN] = low, high
-
-
-cdef inline double* lane_of(const Tree* tree, Py_ssize_t level, Py_ssize_t child) noexcept nogil:
-    return <double*>tree.boxes + (tree.starts[level] + child // FAN) * (2 * tree.d + 1) * FAN + child % FAN
 
 
 def build(const floating[:, ::1] X):
@@ -192,19 +177,9 @@ cdef inline void visit_leaf(Norm norm, const Tree* tree, Py_ssize_t number, bint
                             Neighbours* near) noexcept nogil:
     cdef const double* leaf = tree.leaves + number * (tree.d + 1) * LEAF
     cdef double distances[LEAF]
-    cdef Vec[double] sums[LEAF]
-    cdef Py_ssize_t j, v, lane, step = lanes(query)
-    cdef unsigned beyond = 0
-    for v in range(LEAF // step):
-        sums[v] = splat(0.0)
-    for j in range(tree.d):
-        for v in range(LEAF // step):
-            sums[v] = add_gap(norm, tree.power, sums[v], load(leaf + j * LEAF + v * step) - splat(<double>query[j]))
-    for v in range(LEAF // step):
-        store(&distances[v * step], sums[v])
-        beyond |= less_bits(splat(<double>min(near.limit.first, DBL_MAX)), sums[v]) << (v * step)
-    cdef unsigned hits = ~beyond & ((1 << LEAF) - 1)
-    if not beyond and near.count and first:
+    cdef Py_ssize_t lane
+    cdef unsigned hits = measure_leaf(norm, tree, leaf, query, min(near.limit.first, DBL_MAX), distances)
+    if hits == (1 << LEAF) - 1 and near.count and first:
         take_leaf(distances, leaf + tree.d * LEAF, near)
         return
     while hits:
@@ -223,16 +198,8 @@ cdef struct Visit:
 cdef inline void enter(Norm norm, const Tree* tree, Py_ssize_t level, Py_ssize_t node, const double* query,
                        Visit* visit) noexcept nogil:
     cdef const double* box = lane_of(tree, level, node * FAN)
-    cdef Vec[double] sums, value, inside
-    cdef Py_ssize_t j, v, d = tree.d, step = lanes(query)
-    for v in range(FAN // step):
-        sums = splat(0.0)
-        for j in range(d):
-            value = splat(<double>query[j])
-            inside = maximum(load(box + j * FAN + v * step), minimum(load(box + (d + j) * FAN + v * step), value))
-            sums = add_gap(norm, tree.power, sums, inside - value)
-        store(&visit.bounds[v * step], sums)
-    visit.firsts = box + 2 * d * FAN
+    measure_boxes(norm, tree, box, query, visit.bounds)
+    visit.firsts = box + 2 * tree.d * FAN
     visit.node = node
 
 

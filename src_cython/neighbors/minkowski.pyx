@@ -38,6 +38,7 @@ cdef enum:
     TILE_ROWS = 4
     BLOCK = 16  # rows that are screened against the same thresholds
     PANEL = 256  # queries that share the rounding of a block
+    STRETCH = 32  # columns after which a tile is given up if all its pairs are too far apart already
     FEW = 6  # so many queries are measured directly, since they would leave most lanes empty
     CHUNKS = 8  # of queries, if there are enough, for the threads to share
 
@@ -165,6 +166,15 @@ cdef inline Vec[float] add_rough_gap(Norm norm, float power, Vec[float] reduced,
     return reduced + exponential(maximum(splat(LEAST_EXPONENT), exponent))
 
 
+cdef inline bint all_beyond(Vec[float] sums[TILE_ROWS][4], const float* thresholds) noexcept nogil:
+    cdef Py_ssize_t i, v, step = lanes(thresholds)
+    cdef unsigned beyond = (1 << step) - 1
+    for i in range(TILE_ROWS):
+        for v in range(TILE_VECTORS):
+            beyond &= less_bits(load(thresholds + v * step), sums[i][v])
+    return beyond == <unsigned>(1 << step) - 1
+
+
 cdef inline Py_ssize_t screen_by(Norm norm, const Scan* scan, const float* block, const float* strip,
                                  const float* thresholds, unsigned* hits) noexcept nogil:
     cdef Vec[float] sums[TILE_ROWS][4]
@@ -182,6 +192,8 @@ cdef inline Py_ssize_t screen_by(Norm norm, const Scan* scan, const float* block
                 for v in range(TILE_VECTORS):
                     gap = load(strip + (j * TILE_VECTORS + v) * step) - value
                     sums[i][v] = add_rough_gap(norm, power, sums[i][v], gap)
+            if <size_t>j % STRETCH == STRETCH - 1 and all_beyond(sums, thresholds):
+                break
         for i in range(TILE_ROWS):  # without branches, since hits come at random
             for v in range(TILE_VECTORS):
                 passed = less_bits(load(thresholds + v * step), sums[i][v]) ^ ((1 << step) - 1)
@@ -299,3 +311,8 @@ def nearest(queries, X, double power, Py_ssize_t count):
 def within(queries, X, double power, double radius):
     """The distances to, and the numbers of, the rows within `radius`, nearest first; and where each query's start."""
     return search(queries, X, Results(len(queries), power, None, radius)).within()
+
+
+def members(queries, X, double power, double radius):
+    """The numbers of the rows within `radius`, in their own order; and where each query's start."""
+    return search(queries, X, Results(len(queries), power, None, radius)).members()

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial.distance import cdist
 from sklearn import cluster, datasets
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_kernels
 from sklearn.neighbors import kneighbors_graph
 
 from fastml import SpectralClustering
@@ -121,3 +121,12 @@ def test_sparse_factors_are_freed_on_the_thread_that_made_them(monkeypatch, rng)
     SpectralClustering(3, n_init=1, random_state=0).fit(rng.random((6000, 2)))
     made, freed = threads
     assert made is freed is not threading.main_thread()
+
+
+@pytest.mark.parametrize("affinity", ["laplacian", "chi2"])
+def test_kernels_of_other_distances(affinity, rng):
+    groups = np.arange(60) % 2
+    X = (rng.random((60, 5)) + 3 * np.eye(2, 5)[groups] - 0.3).clip(0)
+    model = SpectralClustering(2, affinity=affinity, gamma=0.5, random_state=0).fit(X)
+    np.testing.assert_allclose(model.affinity_matrix_, pairwise_kernels(X, metric=affinity, gamma=0.5))
+    assert len(set(zip(model.labels_, groups, strict=True))) == 2

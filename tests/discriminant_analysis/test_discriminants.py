@@ -124,3 +124,16 @@ def test_an_edited_intercept_moves_the_scores():
     before = model.decision_function(X)
     model.intercept_ += [0, 5, 0]
     assert_allclose(model.decision_function(X), before + np.array([0, 5, 0]))
+
+
+@pytest.mark.parametrize("kind", [LDA, QDA])
+def test_a_covariance_estimator_needs_only_fit(kind, rng):
+    class Plain:
+        def fit(self, rows):
+            self.covariance_ = np.cov(rows.T, bias=True)
+
+    X, y = rng.normal(size=(90, 3)), np.arange(90) % 3
+    given = Plain()
+    found = kind(solver="eigen", covariance_estimator=given).fit(X, y)
+    assert_allclose(found.predict_proba(X), kind(solver="eigen").fit(X, y).predict_proba(X), rtol=1e-6)
+    assert not vars(given)

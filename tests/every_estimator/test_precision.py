@@ -14,7 +14,7 @@ ANY_SCALE = [
     *["GaussianMixture", "GaussianAnomalyDetector", "KMeans", "KMedians", "MiniBatchKMeans", "PCA", "FastICA"],
     *["FactorAnalysis", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "LabelSpreading"],
     *["LabelPropagation", "LocallyWeightedRegression", "AdaBoostClassifier", "MeanNormalizer"],
-    *["StandardScaler", "MinMaxScaler"],
+    *["LocalOutlierFactor", "TruncatedSVD", "StandardScaler", "MinMaxScaler"],
 ]
 REGRESSORS = [name for name in NAMES if is_regressor(make(name))]
 
@@ -57,7 +57,7 @@ def test_float32_features_do_not_round_the_target(name):
     assert_allclose(fit(name, single, y).predict(single) - expected, 0, atol=0.05 + 1e-4 * abs(expected - y).max())
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"SpectralClustering", "CollaborativeFilter"}))
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"DBSCAN", "SpectralClustering", "CollaborativeFilter"}))
 def test_a_float32_model_does_not_round_a_float64_query(name):
     """A step far below float32's resolution moves the answers if it does for a float64 model."""
     X, y = data(name, 0)

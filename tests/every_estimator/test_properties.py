@@ -14,7 +14,7 @@ from tests.every_estimator.catalogue import FORESTS, NAMES, TREES, answers, data
 # Their batches, folds, starts, resamples or sequences go by the rows' places.
 BY_PLACE = {
     *["SGDClassifier", "SGDRegressor", "Perceptron", "MLPClassifier", "MLPRegressor", "MiniBatchKMeans"],
-    *["LassoCV", "ElasticNetCV", "LogisticRegressionCV", "StepwiseSelector", "SpectralClustering"],
+    *["LassoCV", "ElasticNetCV", "LogisticRegressionCV", "StepwiseSelector", "SpectralClustering", "DBSCAN"],
     *["GaussianHMM", "CategoricalHMM", "RandomForestClassifier", "RandomForestRegressor", "IsolationForest"],
 }
 ANY_UNITS = {
@@ -23,11 +23,12 @@ ANY_UNITS = {
     *[*TREES, *FORESTS, "IsolationForest"],
 }
 ANY_OFFSET = ANY_UNITS | {
+    *["RidgeClassifier", "KernelRidge", "Nystroem"],
     *["Ridge", "RidgeCV", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV", "BayesianRidge", "LogisticRegression"],
     *["LogisticRegressionCV", "PoissonRegressor", "GammaRegressor", "TweedieRegressor", "SVC", "SVR", "OneClassSVM"],
     *["PCA", "KernelPCA", "FastICA", "FactorAnalysis", "GaussianHMM", "GaussianAnomalyDetector", "NearestNeighbors"],
     *["KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression", "SpectralClustering"],
-    *["LabelPropagation", "LabelSpreading"],
+    *["DBSCAN", "LocalOutlierFactor", "LabelPropagation", "LabelSpreading"],
 }
 LAZY = {"NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor", "LocallyWeightedRegression"}
 EXPANSIONS = {"PolynomialFeatures", "OneHotEncoder", "OrdinalEncoder"}  # their work is in transform, in long parts

@@ -17,6 +17,7 @@ from fastml._base.input.frames import is_arrow, is_frame, read_columns, readable
 from fastml._base.input.lazy import is_dask, refuse_dask, refuse_lazy_polars
 from fastml._base.input.names import check_names, has_fitted_columns, record_names
 from fastml._base.input.sparsity import check_sparse_indices, checked_csr, in_canonical_order
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Array, Data, Matrix
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -36,7 +37,7 @@ def _is_plain_csr(X: Data) -> bool:
 
 def _canonical(X: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
-        raise ValueError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
+        raise UnsupportedError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
     return in_canonical_order(checked_csr(X))
 
 
@@ -55,7 +56,7 @@ def _numbers(X: Data, name: str) -> Matrix:
     refuse_dask(X, name)
     refuse_lazy_polars(X, name)
     if np.ma.is_masked(X):
-        raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+        raise UnsupportedError(f"Input {name} has masked values. Fill them in or drop their rows.")
     if isinstance(X, list | tuple):
         X = np.asarray(X)
     if _is_real_array(X):
@@ -150,7 +151,7 @@ def _require_finite_rows(X: Matrix, name: str, top: int) -> None:
 def fit_features(estimator: Estimator, X: Data, *, finite: bool = True, in_place: bool = False) -> Matrix:
     """Start a fresh fit: forget the last one, and record the number and names of the columns."""
     if is_dask(X):
-        raise TypeError(
+        raise UnsupportedError(
             f"{type(estimator).__name__} needs all rows at once, so it does not fit a Dask collection. Use "
             f"{estimator._on_dask}, or pass X.compute() or a sample that fits in memory."
         )
@@ -195,6 +196,17 @@ def to_dense(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else np.asarray(X if is_dense(X) else X.toarray())
 
 
+def to_csr(X: Matrix) -> Matrix:
+    """SciPy's own conversion of an array goes through COO, which takes several times as long."""
+    if not isinstance(X, np.ndarray):
+        return sparse.csr_array(X)
+    n, d = X.shape
+    entries = np.flatnonzero(X != 0)
+    edges = np.arange(n + 1) * d
+    starts = entries.searchsorted(edges)
+    return sparse.csr_array((X.take(entries), entries - edges[:-1].repeat(np.diff(starts)), starts), X.shape)
+
+
 def have_direction(X: Matrix) -> Array:
     return np.asarray(X.any(axis=1) if isinstance(X, np.ndarray) else abs(X).sum(axis=1) > 0)
 
@@ -213,6 +225,11 @@ def unit_rows(X: Matrix) -> Matrix:
     X = X.copy()
     X.data /= lengths.repeat(np.diff(X.indptr))
     return X
+
+
+def with_column(X: Matrix, column: Array) -> Matrix:
+    column = column[:, None].astype(X.dtype)
+    return np.hstack([X, column]) if isinstance(X, np.ndarray) else sparse.hstack([X, sparse.csr_array(column)], "csr")
 
 
 def take_rows(samples: Data, rows: Array) -> Data:
@@ -235,6 +252,6 @@ def row_blocks(n: int, width: int, values: int = 2**20) -> list[slice]:
 def same_storage(X: Matrix, Y: Matrix, dtype: Any) -> tuple[Matrix, Matrix]:
     """Both in ``dtype``, and both dense or both sparse. The one with fewer rows changes its storage."""
     if isinstance(X, np.ndarray) != isinstance(Y, np.ndarray):
-        convert = to_dense if isinstance(X if X.shape[0] >= Y.shape[0] else Y, np.ndarray) else sparse.csr_array
+        convert = to_dense if isinstance(X if X.shape[0] >= Y.shape[0] else Y, np.ndarray) else to_csr
         X, Y = convert(X), convert(Y)
     return X.astype(dtype, copy=False), Y.astype(dtype, copy=False)

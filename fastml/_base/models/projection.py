@@ -16,18 +16,20 @@ from fastml._typing import Array, Data, Matrix
 FEW_ROWS = 8  # for fewer, laying W out for the kernel costs more than the product
 
 
-def project(X: Matrix, mean: Array, W: Array, dtype: DTypeLike | None = None) -> Array:
+def project(X: Matrix, mean: Array | None, W: Array, dtype: DTypeLike | None = None) -> Array:
     """(X - mean) W, with no copy of X and no digits lost to an offset. It refuses NaN and infinity.
 
     The products are taken in the wider dtype of X and W, which is also the result's unless ``dtype`` is given.
     """
     wider = np.result_type(X.dtype, W.dtype)
-    mean = mean.astype(float, copy=False)
     dtype = wider if dtype is None else dtype
-    if not is_dense(X):
+    if not W.shape[1]:
         require_finite(X)
-        return np.asarray(X @ W.astype(float) - mean @ W, dtype)
-    if len(X) < FEW_ROWS or not W.shape[1]:
+        return np.empty((X.shape[0], 0), dtype)
+    if not is_dense(X):
+        return _project_sparse(X, mean, W, wider).astype(dtype, copy=False)
+    mean = np.zeros(len(W)) if mean is None else mean.astype(float, copy=False)
+    if len(X) < FEW_ROWS:
         require_finite(X)
         return np.asarray((to_dense(X) - mean).astype(wider) @ W, dtype)
     origin = np.ascontiguousarray(mean, wider)
@@ -41,6 +43,15 @@ def project(X: Matrix, mean: Array, W: Array, dtype: DTypeLike | None = None) ->
             out[rows] = kernels.projections.project(X[rows].astype(wider), origin, W, shift)
     if not kernels.columns.all_finite(out.ravel()):  # so that clean data needs no pass of its own
         require_finite(X)
+    return out
+
+
+def _project_sparse(X: Matrix, mean: Array | None, W: Array, wider: DTypeLike) -> Array:
+    """A mean is taken away after the products, which are then in float64."""
+    require_finite(X)
+    out = kernels.graphs.gather_rows(X, np.ascontiguousarray(W, wider if mean is None else float))
+    if mean is not None:
+        out -= mean.astype(float, copy=False) @ W
     return out
 
 
@@ -96,6 +107,8 @@ class Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _coordinates(self, X: Data) -> Array:
         """The input of ``inverse_transform``."""
+        if not self._n_features_out and np.shape(X)[1:] == (0,):
+            return np.empty(np.shape(X), self.components_.dtype)
         Z = to_dense(as_matrix(X))
         if Z.shape[1] != self._n_features_out:
             raise ValueError(f"X has {Z.shape[1]} columns, but the model has {self._n_features_out} components.")

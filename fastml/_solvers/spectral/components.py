@@ -39,8 +39,8 @@ class Components(NamedTuple):
     constant: int = 0  # how many of the last components are constant columns, whose variance is exactly zero
 
 
-def centered(X: Matrix, weights: Array | None, *, rough: bool = False) -> Design:
-    return Design(X, np.zeros((X.shape[0], 1)), weights, True, rough)
+def centered(X: Matrix, weights: Array | None, *, rough: bool = False, center: bool = True) -> Design:
+    return Design(X, np.zeros((X.shape[0], 1)), weights, center, rough)
 
 
 def keep_all(squares: Array, total: float) -> int:
@@ -94,7 +94,7 @@ def _by_scatter(design: Design, count: int, keep: Keep) -> Components:
 
 def _by_row_gram(design: Design, count: int, keep: Keep) -> Components | None:
     wide = WideDesign(design)
-    if count >= len(wide.gram):  # centring leaves one component fewer than there are rows
+    if count + design.intercept > len(wide.gram):  # centring leaves one component fewer than there are rows
         return None
     squares, left = top_eigenpairs(wide.gram, count)
     count = keep(squares.clip(0), wide.gram.trace())
@@ -127,8 +127,10 @@ def _by_column_blocks(design: Design, count: int, keep: Keep) -> Components:
     return Components(wide.mean, left.total, np.pad(left.squares, (0, missing)), vectors)
 
 
-def _by_lanczos(X: Matrix, weights: Array | None, count: int) -> Components:
+def _by_lanczos(X: Matrix, weights: Array | None, count: int, center: bool) -> Components:
     weight, mean, variances = column_spread(X, weights)
+    if not center:
+        mean, variances = np.zeros_like(mean), variances + mean**2
     total = weight * variances.sum()
     if not total:
         return Components(mean, 0, np.zeros(count), np.eye(count, len(mean)))
@@ -185,21 +187,23 @@ def condensed_components(design: Design, count: int, keep: Keep) -> Components:
     return found._replace(mean=design.center.mean[: design.X.shape[1]])
 
 
-def principal_components(X: Matrix, weights: Array | None, count: int, keep: Keep) -> Components:
-    """Of the first ``count`` components, as many as ``keep`` chooses."""
+def principal_components(
+    X: Matrix, weights: Array | None, count: int, keep: Keep, *, center: bool = True
+) -> Components:
+    """Of the first ``count`` components, as many as ``keep`` chooses. Without ``center``, the mean is taken as zero."""
     dense = is_dense(X)
     tall = X.shape[0] > X.shape[1]
     if _lanczos_is_cheaper(X, count):
-        found = _by_lanczos(X, weights, count)
+        found = _by_lanczos(X, weights, count, center)
         if not dense or _is_resolved(found, X.dtype):
             return found
 
     # A Gram matrix: first in float32 if X is, which is about twice as fast, and then in float64.
     if tall and dense and X.dtype != np.float64:
-        found = _by_scatter(centered(X, weights, rough=True), count, keep)
+        found = _by_scatter(centered(X, weights, rough=True, center=center), count, keep)
         if _is_resolved(found, X.dtype):
             return found
-    design = centered(X, weights)
+    design = centered(X, weights, center=center)
     by_gram = _by_scatter(design, count, keep) if tall else _by_row_gram(design, count, keep)
     if by_gram is not None and _is_resolved(by_gram, float):
         return by_gram

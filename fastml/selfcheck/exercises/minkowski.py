@@ -82,8 +82,54 @@ def _(case: Case) -> None:
         kernels.dissimilarities.nearest(rows[:10].astype(float), rows, metric, min(case.k, case.n))
 
 
+@exercises("minkowski.members")
+def _(case: Case) -> None:
+    X = _rows(case, case.n)
+    power = POWERS[case.n % len(POWERS)]
+    kernels.minkowski.members(X[:10], X, power, 1.2 * case.d ** (1 / power) + 0.01)
+
+
+@exercises("dissimilarities.chi_squared")
+def _(case: Case) -> None:
+    X = abs(_rows(case, case.n))
+    kernels.dissimilarities.chi_squared(X[:10].astype(float), X)
+
+
 @exercises("selection.least_columns")
 def _(case: Case) -> None:
     distances = abs(_rows(case, case.n))
     distances[distances > 2] = np.inf
     kernels.selection.least_columns(distances, min(case.k, case.d))
+
+
+@exercises("density.tree_leaders")
+def _(case: Case) -> None:
+    n = min(case.n, 200)
+    tree = kernels.kdtree.build(case.random.integers(30, size=(n, 1 + case.d % 3)).astype(case.dtype))
+    weights = case.weights()[:n] - case.k % 2 / 4
+    kernels.density.tree_leaders(*tree, weights, POWERS[case.n % len(POWERS)], 2.5, 3)
+
+
+def _neighbour_lists(case: Case, rows: int) -> tuple[Array, Array]:
+    starts = np.append(0, case.random.integers(4, size=rows).cumsum())
+    return starts, case.random.integers(rows, size=starts[-1])
+
+
+@exercises("density.weigh_pairs")
+def _(case: Case) -> None:
+    rows = (case.n + 1) // 2
+    lists = _neighbour_lists(case, rows)
+    kernels.density.weigh_pairs(*lists, case.n - rows, rows // 2, case.weights(), case.weights())
+
+
+@exercises("density.join_pairs")
+def _(case: Case) -> None:
+    leaders = np.arange(case.n)
+    for pairs in case.random.integers(case.n, size=(2, case.n // 2, 2)):
+        kernels.density.join_pairs(pairs, case.weights() > 0, leaders)
+
+
+@exercises("density.graph_leaders")
+def _(case: Case) -> None:
+    n = min(case.n, 60)
+    kernels.density.graph_leaders(*_neighbour_lists(case, n), case.weights()[:n] > 0)

@@ -107,6 +107,13 @@ def _(case: Case) -> None:
     kernels.graphs.gather(_edges(case, case.n), case.random.normal(size=case.d))
 
 
+@exercises("graphs.gather_rows")
+def _(case: Case) -> None:
+    A = case._replace(sparse=True).matrix()
+    for B in (case.normal(case.d, case.k), case.random.normal(size=(case.d, 1 + case.n % 70))):
+        kernels.graphs.gather_rows(A, B)
+
+
 @exercises("graphs.backup")
 def _(case: Case) -> None:
     rewards = case.random.normal(size=(case.d, case.k))
