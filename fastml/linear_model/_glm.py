@@ -14,7 +14,7 @@ from fastml._base.estimator import fitting
 from fastml._base.input.columns import take_columns
 from fastml._base.input.features import summed_features
 from fastml._base.input.targets import per_row, sample_weights
-from fastml._base.models.linear import LinearModel, affine_scores, all_single
+from fastml._base.models.linear import PENALTY_FACTOR, LinearModel, TakesPenaltyFactors, affine_scores, all_single
 from fastml._base.models.scoring import Regressor, summed
 from fastml._base.stats.inference import FitStatistics
 from fastml._base.stats.moments import weighted_sum
@@ -30,14 +30,14 @@ from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data
 from fastml.linear_model._base import SOLVER_RULES, control_of
-from fastml.linear_model._sharing import SharesPath, scores_together
+from fastml.linear_model._sharing import SPARED_SEPARATE, SharesPath, scores_together
 from fastml.linear_model._summary import GeneralizedSummary
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of
 
 POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2}
 POWER = rules.number("a number <= 0 or >= 1", lambda power: power <= 0 or power >= 1)
 SHARED_RULES = {name: rule for name, rule in SOLVER_RULES.items() if name != "learning_rate"}
-SHARED_RULES |= {"alpha": rules.NON_NEGATIVE, "warm_start": rules.FLAG}
+SHARED_RULES |= {"alpha": rules.NON_NEGATIVE, "warm_start": rules.FLAG, "penalty_factor": PENALTY_FACTOR}
 SHARED_RULES |= {"weight_type": rules.one_of("frequency", "variance")}
 NULL_MODEL = Control("The null model", tol=1e-6, max_iter=100, solver="newton")
 
@@ -66,7 +66,7 @@ def _without_columns(chunk: Chunk) -> Chunk:
     return chunk._replace(X=np.zeros((len(chunk.y), 1), chunk.X.dtype))
 
 
-class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearModel):
+class GeneralizedLinearModel(GeneralizedSummary, SharesPath, TakesPenaltyFactors, Regressor, LinearModel):
     """A model in which a link function of y's mean is linear in X.
 
     It minimises half the mean deviance plus ``alpha (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2)``.
@@ -103,6 +103,9 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
         Start from ``coef_``, which may be set by hand.
     verbose : int, default=0
         Show a progress bar.
+    penalty_factor : array-like of shape (n_features,) or dict, optional
+        Multiplies each coefficient's whole penalty, and is not rescaled; 0 leaves it unpenalised. For a data frame, a
+        dict gives factors by column name, and the other columns have 1.
 
     Attributes
     ----------
@@ -165,6 +168,7 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
         verbose: int = 0,
         weight_type: str = "frequency",
         learning_rate: float = 0.01,
+        penalty_factor: Data = None,
     ) -> None:
         self.family = family
         self.link = link
@@ -180,6 +184,7 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
         self.verbose = verbose
         self.weight_type = weight_type
         self.learning_rate = learning_rate
+        self.penalty_factor = penalty_factor
 
     def _from_format_1(self, state: dict[str, Any]) -> None:
         super()._from_format_1(state)
@@ -235,7 +240,7 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
 
     def _penalty(self, objective: BaseObjective) -> Penalty:
         strength = self.alpha * objective.weight
-        return Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))
+        return Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio)).with_factors(self._factors())
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
@@ -290,6 +295,8 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, Regressor, LinearMo
                 "likelihood has no maximum and their coefficients grow without bound. summary() names them. "
                 "Merge such groups with others, or use alpha > 0."
             )
+        if penalty.spares_some and fit.runaway:
+            warn(SPARED_SEPARATE)
         return [fit]
 
     def _fitted_objective(self, rows: Rows) -> tuple[BaseObjective, Array]:
@@ -422,6 +429,7 @@ class PoissonRegressor(GeneralizedLinearModel):
         warm_start: bool = False,
         verbose: int = 0,
         weight_type: str = "frequency",
+        penalty_factor: Data = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -431,6 +439,7 @@ class PoissonRegressor(GeneralizedLinearModel):
         self.warm_start = warm_start
         self.verbose = verbose
         self.weight_type = weight_type
+        self.penalty_factor = penalty_factor
 
 
 class GammaRegressor(GeneralizedLinearModel):
@@ -464,6 +473,7 @@ class GammaRegressor(GeneralizedLinearModel):
         warm_start: bool = False,
         verbose: int = 0,
         weight_type: str = "frequency",
+        penalty_factor: Data = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -473,6 +483,7 @@ class GammaRegressor(GeneralizedLinearModel):
         self.warm_start = warm_start
         self.verbose = verbose
         self.weight_type = weight_type
+        self.penalty_factor = penalty_factor
 
 
 class TweedieRegressor(GeneralizedLinearModel):
@@ -512,6 +523,7 @@ class TweedieRegressor(GeneralizedLinearModel):
         warm_start: bool = False,
         verbose: int = 0,
         weight_type: str = "frequency",
+        penalty_factor: Data = None,
     ) -> None:
         self.power = power
         self.link = link
@@ -523,3 +535,4 @@ class TweedieRegressor(GeneralizedLinearModel):
         self.warm_start = warm_start
         self.verbose = verbose
         self.weight_type = weight_type
+        self.penalty_factor = penalty_factor

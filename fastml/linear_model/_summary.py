@@ -10,6 +10,7 @@ from fastml._base.chunks.reading import labelled, read_rows, with_targets
 from fastml._base.chunks.sweep import Rows
 from fastml._base.input.categories import factorize
 from fastml._base.input.columns import take_columns, take_groups
+from fastml._base.input.features import to_dense
 from fastml._base.stats.inference import (
     FitStatistics,
     NoStatistics,
@@ -99,7 +100,7 @@ class LeastSquaresSummary:
 
     def _fitted_objective(self, rows: Rows, target: int) -> tuple[BaseObjective, Array]:
         """The cost of these rows, and the fitted [coefficients, intercept]."""
-        coefficients = np.atleast_2d(self.coef_)
+        coefficients = np.atleast_2d(to_dense(self.coef_))
         W = np.column_stack([coefficients, np.broadcast_to(self.intercept_, len(coefficients))])
         rows = rows.map(with_targets, True)
         assert rows.whole is not None
@@ -158,10 +159,10 @@ class LogisticSummary:
         classes, rows = labelled(rows, self.class_weight)
         if not np.array_equal(classes, self.classes_):
             raise ValueError(f"{NOT_THE_DATA}The fit had the classes {self.classes_}, but y has {classes}.")
-        outputs = len(self.coef_)
+        outputs = self.coef_.shape[0]
         loss = Loss(Family.BERNOULLI if outputs == 1 else Family.MULTINOMIAL, Link.LOGIT)
         objective = objective_of(rows, loss, bool(self.fit_intercept), outputs)
-        return objective, np.column_stack([self.coef_, self.intercept_])
+        return objective, np.column_stack([to_dense(self.coef_), self.intercept_])
 
     def summary(
         self,

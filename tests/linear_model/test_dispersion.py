@@ -145,3 +145,9 @@ def test_searches_and_groups_estimate_each_overdispersion():
 def test_bad_input_is_named(params, y, message):
     with pytest.raises(ValueError, match=message):
         GeneralizedLinearModel("negative_binomial", **params).fit([[0], [1], [2]], y)
+
+
+def test_penalty_factors_reach_the_negative_binomial():
+    model = GeneralizedLinearModel("negative_binomial", alpha=10, l1_ratio=1, penalty_factor=[0, 1]).fit(X, COUNTS)
+    alone = GeneralizedLinearModel("negative_binomial").fit(X[:, :1], COUNTS)
+    assert_allclose([*model.coef_, model.overdispersion_], [*alone.coef_, 0, alone.overdispersion_], rtol=1e-6)

@@ -58,9 +58,9 @@ def half_deviance(y: Array, mean: Array, loss: Loss) -> Array:
 def variance(mean: Array, loss: Loss) -> Array:
     """Of y, at dispersion 1."""
     if loss.family == Family.BERNOULLI:
-        return mean * (1 - mean)
+        return np.asarray(mean * (1 - mean))
     if loss.family == Family.NEGATIVE_BINOMIAL:
-        return mean * (1 + loss.shape * mean)
+        return np.asarray(mean * (1 + loss.shape * mean))
     return np.asarray(mean**loss.shape)
 
 
