@@ -16,7 +16,7 @@ from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     LOOKAHEAD = 4  # rows between the one being read and the one being fetched
-    ENTRIES_AHEAD = 24  # the same for a table's rows, which entries name at random
+    ENTRIES_AHEAD = 12  # the same for a table's rows, which entries name at random
     MOST_VECTORS = 4  # of classes, whose scores stay in registers along a row
     PART_ROWS = 256  # scored between interrupt checks
 
