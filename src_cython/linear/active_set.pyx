@@ -398,7 +398,8 @@ def follow_path(const double[:, :] scatter, Py_ssize_t target, const double[::1]
             costs = costs_of(&cost, target_squares)
             memcpy(&table[done, 0], cost.w, n * sizeof(double))
             table[done, n] = costs.whole
-            table[done, n + 1] = gap_at(cost.w, cost.gradient, n, costs.smooth, alpha * l1, alpha * l2, positive, shares)
+            table[done, n + 1] = gap_at(cost.w, cost.gradient, n, costs.smooth, alpha * l1, alpha * l2, positive,
+                                        shares)
             done += 1
     interrupt.check()
     return found[:done, :n], found[:done, n], found[:done, n + 1]

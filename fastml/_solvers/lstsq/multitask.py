@@ -18,6 +18,7 @@ from fastml._solvers.lstsq.normal_equations import Design
 from fastml._typing import Array
 
 SWEEPS = 1000  # of a working set, before the other columns are looked at again
+NEAR = 0.95  # of the L1 strength: a column whose slope is less will probably stay out
 SETTLED = 0.01  # times tol squared, as a share of the cost: a sweep that gains less has settled
 ROUNDING = 1e-13  # of the targets' squares: a smaller cost or duality gap is lost in the Gram matrix's rounding
 
@@ -71,7 +72,10 @@ class MultiTaskPath:
         noise = ROUNDING * self.target_squares
         share = SETTLED * tol**2
         while True:
-            columns = working_set(in_use(abs(self.W).max(axis=0), penalty), violations, most=len(violations))
+            used = in_use(abs(self.W).max(axis=0), penalty)
+            columns = working_set(used, violations, most=len(used))
+            is_near = violations >= min(NEAR * penalty.l1, violations.max())
+            columns = columns[(used | is_near)[columns]]  # each of the others would only slow the sweeps
             factors = self.factors[columns]
             H = self._gram(columns) + np.diag(penalty.l2 * factors)
             W = self.W.take(columns, axis=1)
