@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastml._base.input.features import FLOATS
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Matrix
 
 HEADROOM = 1e3  # near rows are this much closer than the data is wide, and their squares must not underflow either
@@ -32,4 +33,6 @@ def require_measurable(X: Matrix, Y: Matrix) -> None:
 def require_wide_enough(width: float, dtype: np.dtype[Any]) -> None:
     """For data whose widest column varies by about ``width``."""
     if 0 < width <= LEAST_WIDTHS[dtype]:
-        raise ValueError(f"The data's values are too small: their squared distances underflow {dtype}. Scale them up.")
+        raise UnsupportedError(
+            f"The data's values are too small: their squared distances underflow {dtype}. Scale them up."
+        )

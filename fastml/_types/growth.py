@@ -67,6 +67,7 @@ class BoostingRules(NamedTuple):
     feature_share: float = 1  # Of the features that a node may use, those that it draws.
     interactions: Array | None = None  # (groups, d) uint8: a branch uses the features of one group.
     branch_features: int | None = None  # The most features that a branch may use.
+    is_limited: bool = True  # Whether a long step is shortened, under a log or logit link.
 
 
 class BoostedTrees(NamedTuple):

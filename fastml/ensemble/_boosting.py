@@ -102,6 +102,8 @@ class Boosting(TreeModel):
     is_categorical_: Array | None
     _categories: list[Array]
     _gains: Array
+    _absolute_tol = False  # whether a regressor's tol stays as it is beside a small loss
+    _limits_steps = True
 
     @property
     def _loss_factor(self) -> float:
@@ -244,6 +246,7 @@ class Boosting(TreeModel):
             feature_share=self.max_features,
             interactions=interaction_groups(self.interaction_cst, self.n_features_in_),
             branch_features=BRANCH_FEATURES[self.interaction_cst] if isinstance(self.interaction_cst, str) else None,
+            is_limited=self._limits_steps,
         )
         return Booster(training.bins, Targets(self._loss(), training.y, training.weights), scores, growth, steps)
 
@@ -302,7 +305,7 @@ class Boosting(TreeModel):
             if not histories[name]:
                 histories[name].append(self._judge(rows, scores[name], parts))
         # A regressor's loss is in the target's unit, so tol is a share of the first loss if that is small.
-        relative = self.scoring == "loss" and not hasattr(self, "classes_")
+        relative = self.scoring == "loss" and not (hasattr(self, "classes_") or self._absolute_tol)
         while self.n_iter_ < self.max_iter:
             tol = self.tol * (min(1, abs(deciding[0])) if relative and deciding else 1)
             count = rounds_to_go(deciding, self.n_iter_no_change, tol)

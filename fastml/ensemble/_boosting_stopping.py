@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Array, Data, Matrix
 
 
@@ -29,7 +30,7 @@ def hold_out(rows: Array, codes: Array | None, size: float, seed: int) -> tuple[
         order = order[(np.bincount(codes) > 1)[codes[order]]]
         order = order[codes[order].argsort(kind="stable")]
     if count >= len(order):
-        raise ValueError(
+        raise UnsupportedError(
             f"validation_fraction={size} would hold out {count} of the {len(order)} rows that can be spared. Lower it, "
             "or set early_stopping=False."
         )

@@ -57,6 +57,7 @@ class Forest(ExactTrees):
     max_samples: float | None
     random_state: Seed
     _seeds: Array
+    _unanswered = np.nan  # the out-of-bag answer for a row that every tree drew; with a number, every row is scored
 
     def _fit(self, X: Data, y: Data, sample_weight: Data, shared: Shared) -> Self:
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
@@ -137,8 +138,9 @@ class Forest(ExactTrees):
             warn(
                 "Every tree drew some rows, which so have no out-of-bag answer. More trees would cure it.", UserWarning
             )
-        means = sums / np.where(counts > 0, counts, np.nan)[:, None]
-        scored = (counts > 0) & (targets.weights is None or targets.weights > 0)
+        means = sums / counts.clip(1)[:, None]
+        means[counts == 0] = self._unanswered
+        scored = (counts > 0) & (targets.weights is None or targets.weights > 0) | np.isfinite(self._unanswered)
         y, answers, default = self._record_out_of_bag(means, targets.y)
         if self.n_outputs_ == 1:
             y, answers = y[:, 0], answers[:, 0]

@@ -112,7 +112,7 @@ def _clusters(labels: Data, n: int) -> tuple[int, Array]:
     if len(codes) != n:
         raise ValueError(f"Found inconsistent numbers of samples: X has {n} rows but labels has {len(codes)}.")
     if missing.any():
-        raise ValueError("Some labels are missing (NaN or None). Drop their rows, or give them a cluster.")
+        raise rules.UnsupportedError("Some labels are missing (NaN or None). Drop their rows, or give them a cluster.")
     if not 1 < len(names) < n:
         raise ValueError(f"Number of labels is {len(names)}. Valid values are 2 to n_samples - 1 (inclusive).")
     return len(names), codes

@@ -85,6 +85,7 @@ class Network(Estimator):
     _offset: Any = 0.0
     _unit: Any = 1.0
     _wide_output = False  # whether the last layer is float64 whatever the others are, for targets that need it
+    _stops_plainly = False  # by ``tol`` as it is given, at any stall, and early by the score
 
     def _take_parameters(self, arguments: dict[str, Any]) -> None:
         """The two classes spell out their signatures, for scikit-learn and for readers, and store them here."""
@@ -196,6 +197,8 @@ class Network(Estimator):
         else:
             adaptive = self.solver == "sgd" and self.learning_rate == "adaptive"
             patience = Patience(self.n_iter_no_change + 1, self.tol * self._tol_unit(Y, weights), adaptive)
+            if self._stops_plainly:
+                patience.tol = self.tol if self.early_stopping else self.tol / self._loss_unit()
             training = Training(X, Y, weights, net, parameters, self._optimizer(), patience)
             if one_epoch and self._state is not None:
                 training.resume(self._state)
@@ -283,7 +286,8 @@ class Network(Estimator):
             held_X, held_Y, held_weights = X[held], Y[held], None if weights is None else weights[held]
 
         def on_plateau() -> bool:
-            return not one_epoch and _has_constant_output(X, Y, training.net, training.parameters)
+            may_go_on = not (one_epoch or self._stops_plainly)
+            return may_go_on and _has_constant_output(X, Y, training.net, training.parameters)
 
         def epochs() -> Iterator[Step]:
             while True:
@@ -295,9 +299,11 @@ class Network(Estimator):
                 if self.early_stopping:
                     outputs = kernels.backprop.forward(held_X, training.net, training.parameters)
                     scores.append(self._validation_score(outputs, held_Y, held_weights))
-                    # Stop by the loss, since accuracy stands still while a rare class is being learnt.
-                    held_rows = held_X, held_Y, held_weights
-                    merit = -kernels.backprop.loss_gradient(*held_rows, training.net, training.parameters, 0)[0]
+                    if self._stops_plainly:
+                        merit = scores[-1]
+                    else:  # by the loss, since accuracy stands still while a rare class is being learnt
+                        held_rows = held_X, held_Y, held_weights
+                        merit = -kernels.backprop.loss_gradient(*held_rows, training.net, training.parameters, 0)[0]
                     if merit > patience.best:
                         best_parameters[:] = training.parameters
                 training.set_rate(patience.next_rate(merit, training.optimizer.rate, on_plateau))

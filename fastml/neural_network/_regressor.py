@@ -122,6 +122,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
     loss: str
     _seen: tuple[Any, ...] | None = None  # a TargetMoments, as a plain tuple so that it can be stored
     _gain = 1.0  # the targets' standard deviation in the units of training
+    _raw_targets = False  # whether it trains in the targets' own units, and reports the mean of their squared errors
 
     def __init__(
         self,
@@ -227,8 +228,11 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
         self._wide_output = not all_single(X, y) or (resume and self._wide_output)
         if not resume:
             self.out_activation_ = OUTPUTS[self.loss]
-            self._gain = self._input_gain(X, weights)
-            self._offset, self._unit = self._measure_targets(TargetMoments(), Y, weights)
+            if self._raw_targets:
+                self._offset = np.zeros(Y.shape[1])
+            else:
+                self._gain = self._input_gain(X, weights)
+                self._offset, self._unit = self._measure_targets(TargetMoments(), Y, weights)
         elif self._seen is not None:
             self._follow_targets(TargetMoments(*self._seen), Y, weights, X.dtype)
         Y = Y / np.exp(self._offset) if self.loss == "poisson" else (Y - self._offset) / self._unit
@@ -283,6 +287,8 @@ class MLPRegressor(MultiOutputMixin, Regressor, Network):
             self._offset, self._unit = offset, unit
 
     def _loss_unit(self) -> float:
+        if self._raw_targets and self.loss == "squared_error":
+            return 1 / len(self._offset)
         return float(np.mean(np.exp(self._offset) if self.loss == "poisson" else self._unit**2))
 
     def _tol_unit(self, Y: Array, weights: Array | None) -> float:

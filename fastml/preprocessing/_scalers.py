@@ -261,7 +261,7 @@ def _require_squares(found: Description) -> None:
         column = lost.argmax()
         small = found.variance[column] <= LEAST_SQUARE
         size, fault, way = ("small", "underflow", "up") if small else ("large", "overflow", "down")
-        raise ValueError(
+        raise rules.UnsupportedError(
             f"The data's values are too {size}: the squares of column {column} {fault} float64. Scale them {way}."
         )
 

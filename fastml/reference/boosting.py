@@ -164,7 +164,8 @@ def boost(
             if loss.family == Family.PINBALL:
                 _refit(nodes, y - scores[k], weights, loss.shape, rules)
             for node in nodes:
-                most = np.inf if loss.link == Link.IDENTITY else np.maximum(FREE_STEP, np.log1p(abs(node.value)))
+                is_free = loss.link == Link.IDENTITY or not steps.is_limited
+                most = np.inf if is_free else np.maximum(FREE_STEP, np.log1p(abs(node.value)))
                 node.value = np.clip(node.value * steps.learning_rate, -most, most)
                 scores[k, node.rows] += node.value[0] if node.left == LEAF else 0
             grown.append(nodes)

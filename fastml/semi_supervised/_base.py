@@ -63,7 +63,9 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
             if W.shape != (shape := (X.shape[0], self.X_.shape[0])):
                 raise ValueError(f"kernel must give a matrix of shape {shape[::-1]}; got {W.shape[::-1]}.")
             if W.min() < 0:
-                raise ValueError("kernel gave negative similarities, which no graph can have. Clip them at 0.")
+                raise rules.UnsupportedError(
+                    "kernel gave negative similarities, which no graph can have. Clip them at 0."
+                )
             return W
         return rbf_kernel(X.astype(float, copy=False), self.X_, 20 if self.gamma is None else self.gamma)
 
@@ -76,7 +78,7 @@ class GraphLearner(Classifier, Searching, metaclass=ABCMeta):
         labels = class_labels(y, n)
         rows = np.flatnonzero(labels != UNLABELLED[labels.dtype.kind in "UO"])
         if not len(rows):
-            raise ValueError("Every label is -1, which marks a row that has none.")
+            raise rules.UnsupportedError("Every label is -1, which marks a row that has none.")
         self.classes_, codes = encode(labels[rows])
         return rows, codes
 

@@ -5,27 +5,42 @@ fastml model, which then gives the answers and the fitted attributes. If that mo
 inherited fit runs instead, and so does all that follows it.
 """
 
+import sys
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
-from sklearn.base import ClassifierMixin, RegressorMixin
+import sklearn
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
 
 from fastml._base.estimator import FORMAT, Estimator
+from fastml._base.input.lazy import is_dask
+from fastml._base.models.trees import TreeModel
 from fastml._base.rules import UnsupportedError
 from fastml._base.search.protocol import SharesWork
 from fastml._typing import Array, Data
 from fastml.switch._methods import FITS, intercepted, public_methods
 from fastml.switch._report import timed
-from fastml.switch._translation import SAME_PROBLEM, check_call, settings_for, signature_of
+from fastml.switch._translation import SAME_PROBLEM, as_read, check_call, check_targets, settings_for, signature_of
 
 HOME = "fastml.switch"
 STAND_INS: dict[type, Any] = {}  # by fastml's class
+_PASSING_DATA_ON = Pipeline, ColumnTransformer, MetaEstimatorMixin  # to steps that may want a Dask collection
+# An ensemble's members are made once, since a script's loop may ask for the list at each turn.
+_MEMBERS: WeakKeyDictionary[Any, dict[str, list[Any]]] = WeakKeyDictionary()
 
 
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
+
+
+def _may_be_explained() -> bool:
+    """Whether a script that runs under the switch, and so knows nothing of ``to_shap``, has imported shap."""
+    return "shap" in sys.modules and issubclass(sklearn.tree.DecisionTreeRegressor, StandIn)
 
 
 class _StandInType(ABCMeta):
@@ -47,7 +62,7 @@ class StandIn:
 
     def __getattr__(self, name: str) -> Any:
         if self._model is not None and _is_fitted_name(name):
-            return _presented(getattr(self._model, name))
+            return _attribute(self._model, name)
         return object.__getattribute__(self, name)  # which raises the usual error
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -59,6 +74,13 @@ class StandIn:
         if not (is_shared and _is_fitted_name(name)) or name in vars(self):
             super().__setattr__(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        if self._model is not None and _is_fitted_name(name) and name not in vars(self):
+            vars(self)["_model"] = copy(self._model)
+            delattr(self._model, name)
+        else:
+            super().__delattr__(name)
+
     def __dir__(self) -> Iterable[str]:
         return {*super().__dir__(), *(filter(_is_fitted_name, dir(self._model)))}
 
@@ -68,6 +90,8 @@ class StandIn:
             raise UnsupportedError("It is a subclass, which may rely on scikit-learn's private state.")
         if any("callback" in name for name in vars(self)):
             raise UnsupportedError("It has callbacks.")
+        if issubclass(self._ours, TreeModel) and _may_be_explained():
+            raise UnsupportedError("shap is imported, and it reads the private state of trees.")
         settings = settings_for(self._ours, self._theirs, vars(self))
         twin = self._ours(**{name: _as_ours(value) for name, value in settings.items()})
         vars(twin).update(SAME_PROBLEM.get(self._ours.__name__, {}))
@@ -89,16 +113,25 @@ class StandIn:
         return self
 
 
+def _read(args: Any, kwargs: Any) -> tuple[Any, Any]:
+    return tuple(map(as_read, args)), kwargs and {name: as_read(value) for name, value in kwargs.items()}
+
+
 def _fit(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if self._is_falling_back:  # one inherited fit calls another
         return inherited(*args, **kwargs)
     label = f"{type(self).__name__}.{name}"
     continues = name == "partial_fit"
+    args, kwargs = _read(args, kwargs)
     try:
         twin = self._twin(continues=continues)
         if not hasattr(twin, name):
             raise UnsupportedError(f"There is no method {name}.")
-        check_call(getattr(self._ours, name), (twin, *args), kwargs)
+        method = getattr(self._ours, name)
+        check_call(method, (twin, *args), kwargs)
+        if not continues:  # a stream is told its classes
+            given = dict(zip(signature_of(method).parameters, (twin, *args), strict=False)) | kwargs
+            check_targets(twin, given.get("y"), given.get("sample_weight"))
         result = timed(label, None, getattr(twin, name), *map(_as_fitted, args), **kwargs)
     except UnsupportedError as refusal:
         if self._model is not None and (continues or vars(self).get("warm_start")):
@@ -123,15 +156,30 @@ def _answer(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, 
     label = f"{type(self).__name__}.{name}"
     if model is None:
         return timed(label, "It was fitted there.", inherited, *args, **kwargs)
+    args, kwargs = _read(args, kwargs)
     result = timed(label, None, getattr(model, name), *args, **kwargs)
     return self if result is model else result
+
+
+def _extend(self: Any, name: str, ours: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """For a class of ours that extends scikit-learn's. The two keep the same fitted attributes."""
+    label = f"{self._theirs.__name__}.{name}"
+    if not isinstance(self, _PASSING_DATA_ON):
+        args, kwargs = _read(args, kwargs)
+    try:
+        return timed(label, None, ours, *args, **kwargs)
+    except UnsupportedError as refusal:
+        if not hasattr(self._theirs, name):
+            raise
+        reason = str(refusal)
+    return timed(label, reason, getattr(self._theirs, name), self, *args, **kwargs)
 
 
 def _fitted_property(theirs: type, name: str) -> property:
     inherited = getattr(theirs, name)
 
     def read(self: StandIn) -> Any:
-        return inherited.fget(self) if self._model is None else _presented(getattr(self._model, name))
+        return inherited.fget(self) if self._model is None else _attribute(self._model, name)
 
     return property(read, inherited.fset, inherited.fdel, inherited.__doc__)
 
@@ -146,10 +194,17 @@ def _as_fitted(value: Any) -> Any:
     return value._model if isinstance(value, StandIn) and value._model is not None else value
 
 
+def _attribute(model: Any, name: str) -> Any:
+    if name in _MEMBERS.get(model, ()):
+        return _MEMBERS[model][name]
+    value = getattr(model, name)
+    if isinstance(value, Sequence) and len(value) and isinstance(value[0], Estimator):
+        return _MEMBERS.setdefault(model, {}).setdefault(name, list(map(_presented, value)))
+    return _presented(value)
+
+
 def _presented(value: Any) -> Any:
     """A model within a model, such as a forest's tree, gets a stand-in too."""
-    if isinstance(value, Sequence) and len(value) and isinstance(value[0], Estimator):
-        return list(map(_presented, value))
     kind = STAND_INS.get(type(value))
     if kind is None or not issubclass(kind, StandIn):
         return value
@@ -162,6 +217,14 @@ class _SharingStandIn(StandIn, SharesWork):
     """In a search the fastml models share their work. After an ``UnsupportedError``, the search fits each alone."""
 
     @classmethod
+    def _check_fit(cls, models: Sequence[Self], X: Data, y: Data, params: dict[str, Any]) -> None:
+        check_call(cls._ours.fit, (), params)
+        if is_dask(X):
+            raise UnsupportedError("Each fit gathers its own rows.")
+        for model in models:
+            check_targets(model, y, params.get("sample_weight"))
+
+    @classmethod
     def _fit_twins(cls, models: Sequence[Self], fit: Callable[..., Any], *args: Any, **params: Any) -> list[Any]:
         twins = [model._twin() for model in models]
         results = timed(f"{cls.__name__}.fit", None, fit, twins, *args, **params)
@@ -172,7 +235,7 @@ class _SharingStandIn(StandIn, SharesWork):
 
     @classmethod
     def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> list[Any]:
-        check_call(cls._ours.fit, (), params)
+        cls._check_fit(models, X, y, params)
         return cls._fit_twins(models, cls._ours._fit_together, X, y, **params)
 
     @classmethod
@@ -184,9 +247,34 @@ class _SharingStandIn(StandIn, SharesWork):
 
     @classmethod
     def _share_folds(cls, models: Sequence[Self], X: Data, y: Data, trains: Sequence[Array], **params: Any) -> Any:
-        check_call(cls._ours.fit, (), params)
+        cls._check_fit(models, X, y, params)
         fit = cls._ours._share_folds([model._twin() for model in models], X, y, trains, **params)
         return fit and (lambda fresh, fold: cls._fit_twins(fresh, fit, fold))
+
+
+class _GrowingStandIn(_SharingStandIn):
+    """Along a learning curve, each fastml model goes on from the one before."""
+
+    def _fit_from(self, earlier: Self, X: Data, y: Data, **params: Any) -> Self:
+        if earlier._model is None:
+            return super()._fit_from(earlier, X, y, **params)
+        self._check_fit([self], X, y, params)
+        fit = self._twin()._fit_from
+        return self._hold(timed(f"{type(self).__name__}.fit", None, fit, earlier._model, X, y, **params))
+
+    def _fits_further(self, X: Data) -> bool:
+        try:
+            return bool(self._twin()._fits_further(X))
+        except UnsupportedError:
+            return False
+
+    def _fit_further(self, progress: Any, X: Array, y: Data, scale: Array | None, **params: Any) -> Any:
+        self._check_fit([self], X, y, params)
+        twin = self._twin()
+        progress = timed(f"{type(self).__name__}.fit", None, twin._fit_further, progress, X, y, scale, **params)
+        if progress is not None:
+            self._hold(twin)
+        return progress
 
 
 class _OpensTheirs:
@@ -197,19 +285,32 @@ class _OpensTheirs:
         super().__setstate__({"_format": FORMAT} | state)  # type: ignore[misc]
 
 
+def _base_for(ours: type) -> type:
+    if not issubclass(ours, SharesWork):
+        return StandIn
+    return _SharingStandIn if ours._fit_from is SharesWork._fit_from else _GrowingStandIn
+
+
+def _forwarding(theirs: type, ours: type) -> dict[str, Any]:
+    """The methods and properties that go to the fastml model."""
+    members = {}
+    for name in public_methods(theirs):
+        scores_predictions = getattr(theirs, name) in (ClassifierMixin.score, RegressorMixin.score)
+        if name in FITS or (hasattr(ours, name) and not scores_predictions):
+            members[name] = intercepted(theirs, name, _fit if name in FITS else _answer)
+    for name in filter(_is_fitted_name, dir(theirs)):
+        if isinstance(getattr(theirs, name, None), property):
+            members[name] = _fitted_property(theirs, name)
+    return members
+
+
 def class_stand_in(theirs: type, ours: type) -> type:
     namespace: dict[str, Any] = {"__module__": HOME, "__doc__": theirs.__doc__, "_theirs": theirs, "_ours": ours}
-    bases: tuple[type, ...]
-    if issubclass(ours, theirs):  # it already leaves to its parent whatever it does not do itself
-        bases = _OpensTheirs, ours
+    if issubclass(ours, theirs):
+        stand_in = _StandInType(theirs.__name__, (_OpensTheirs, ours), namespace)
+        for name in public_methods(ours):  # afterwards, or set_output would wrap them a second time
+            setattr(stand_in, name, intercepted(ours, name, _extend))
     else:
-        bases = _SharingStandIn if issubclass(ours, SharesWork) else StandIn, theirs
-        for name in public_methods(theirs):
-            scores_predictions = getattr(theirs, name) in (ClassifierMixin.score, RegressorMixin.score)
-            if name in FITS or (hasattr(ours, name) and not scores_predictions):
-                namespace[name] = intercepted(theirs, name, _fit if name in FITS else _answer)
-        for name in filter(_is_fitted_name, dir(theirs)):
-            if isinstance(getattr(theirs, name, None), property):
-                namespace[name] = _fitted_property(theirs, name)
-    STAND_INS[ours] = stand_in = _StandInType(theirs.__name__, bases, namespace)
+        stand_in = _StandInType(theirs.__name__, (_base_for(ours), theirs), namespace | _forwarding(theirs, ours))
+    STAND_INS[ours] = stand_in
     return stand_in

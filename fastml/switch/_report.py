@@ -39,27 +39,20 @@ def timed(label: str, reason: str | None, function: Callable[..., Any], /, *args
 
 
 def keep_journal(path: str, modules: Iterable[ModuleType], replacements: Mapping[Any, Any]) -> None:
-    """Start the journal. It also gets the calls of the estimators that never have to choose between the libraries."""
+    """Start the journal. It also gets the calls of the estimators that fastml lacks."""
     global _journal
     _journal = path, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
     for kind in classes:
-        if kind not in replacements:
-            if issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):
-                _time_methods(kind, "fastml has no such class.")
-        elif issubclass(replacements[kind], BaseEstimator) and issubclass(replacements[kind]._ours, kind):
-            _time_methods(replacements[kind], None)
+        if kind not in replacements and issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):
+            for name in public_methods(kind):
+                setattr(kind, name, intercepted(kind, name, partial(_time_call, kind)))
 
 
-def _time_methods(kind: type, reason: str | None) -> None:
-    for name in public_methods(kind):
-        setattr(kind, name, intercepted(kind, name, partial(_time_call, kind, reason)))
-
-
-def _time_call(kind: type, reason: str | None, model: Any, name: str, method: Any, args: Any, kwargs: Any) -> Any:
+def _time_call(kind: type, model: Any, name: str, method: Any, args: Any, kwargs: Any) -> Any:
     if type(model) is not kind:  # a subclass reports for itself
         return method(*args, **kwargs)
-    return timed(f"{kind.__name__}.{name}", reason, method, *args, **kwargs)
+    return timed(f"{kind.__name__}.{name}", "fastml has no such class.", method, *args, **kwargs)
 
 
 def report(path: str) -> str:

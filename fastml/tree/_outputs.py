@@ -21,7 +21,7 @@ WEIGHTS_BY_OUTPUT = rules.Rule(
 
 def _outputs(y: Data) -> list[Data]:
     if sparse.issparse(y):
-        raise ValueError("Trees take no sparse y. Pass y.toarray().")
+        raise rules.UnsupportedError("Trees take no sparse y. Pass y.toarray().")
     return list(np.asarray(y).T) if has_several_columns(y) else [y]
 
 

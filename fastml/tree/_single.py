@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
 
 from fastml._base.chunks.reading import rowwise
+from fastml._base.estimator import fitting
 from fastml._solvers.trees.grown import Grown, pruned, pruning_path
 from fastml._types.growth import Ranks
 from fastml._typing import Array, Data, Seed
@@ -19,6 +20,25 @@ from fastml.tree._structure import Tree
 class SingleTree(ExactTrees):
     splitter: str
     random_state: Seed
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            NaN marks a missing value.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+        check_input : ignored
+            scikit-learn's ensembles pass it. The input is always checked.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, Shared())
 
     def _fit(self, X: Data, y: Data, sample_weight: Data, shared: Shared) -> Self:
         X, targets = self._training(X, y, sample_weight)
@@ -65,12 +85,13 @@ class SingleTree(ExactTrees):
         return self.tree_.n_leaves
 
     @rowwise
-    def apply(self, X: Data) -> Array:
+    def apply(self, X: Data, check_input: bool = True) -> Array:
         """The number in ``tree_`` of each row's leaf.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        check_input : ignored
 
         Returns
         -------
@@ -79,12 +100,13 @@ class SingleTree(ExactTrees):
         X = self._read(X)
         return numbering(self._walker, self._best_first).leaves(X)[:, 0]
 
-    def decision_path(self, X: Data) -> sparse.csr_matrix:
+    def decision_path(self, X: Data, check_input: bool = True) -> sparse.csr_matrix:
         """A 1 for each node of ``tree_`` through which a row goes.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        check_input : ignored
 
         Returns
         -------

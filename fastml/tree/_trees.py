@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from fastml._base import rules
-from fastml._typing import Data, Seed
+from fastml._typing import Array, Data, Seed
 from fastml.tree._outputs import ClassifyingTrees, RegressingTrees
 from fastml.tree._single import SingleTree
 
@@ -95,6 +95,34 @@ class DecisionTreeClassifier(ClassifyingTrees, SingleTree):
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
 
+    def predict(self, X: Data, check_input: bool = True) -> Array:
+        """The most probable class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        check_input : ignored
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return super().predict(X)
+
+    def predict_proba(self, X: Data, check_input: bool = True) -> Any:
+        """The classes' shares of the weight in a row's leaf.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        check_input : ignored
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list with one for each output
+        """
+        return super().predict_proba(X)
+
 
 class DecisionTreeRegressor(RegressingTrees, SingleTree):
     """A regression tree with exact splits (CART; Breiman et al. 1984).
@@ -172,3 +200,17 @@ class DecisionTreeRegressor(RegressingTrees, SingleTree):
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
+
+    def predict(self, X: Data, check_input: bool = True) -> Array:
+        """The value of a row's leaf.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        check_input : ignored
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return super().predict(X)

@@ -274,6 +274,7 @@ def boost(bins, loss, double[:, ::1] scores, y, const double[::1] weights, const
     cdef const double[::1] edges = bins.edges
     cdef const Py_ssize_t[::1] starts = bins.starts
     cdef double rate = steps.learning_rate, value = objective.evaluate()
+    cdef Link limiting = objective.loss.link if steps.is_limited else Link.IDENTITY
     cdef list trees = [], sets = [], losses = [value]
     for done in range(seeds.shape[0]):
         for k in range(objective.width):
@@ -283,7 +284,7 @@ def boost(bins, loss, double[:, ::1] scores, y, const double[::1] weights, const
                                          objective.sums[1 + 2 * k], objective.sums[2 + 2 * k]))
                 if quantiles:
                     refit_leaves(grower, objective, ordered)
-                take_step(grower, rate, objective.loss.link, &scores[k, 0])
+                take_step(grower, rate, limiting, &scores[k, 0])
                 if k + 1 == objective.width:
                     value = objective.evaluate()
                 interrupt.stopped()

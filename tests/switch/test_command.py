@@ -87,6 +87,19 @@ def test_a_modules_failure_is_its_own(python, tmp_path):
     assert result.stderr.endswith("KeyError: 'fastml.switch'\n")
 
 
+def test_a_directory_runs_as_main_until_the_very_end(python, tmp_path):
+    (tmp_path / "__main__.py").write_text("""
+import atexit, pickle, sys
+class Own: pass
+atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own()))), sys.path[0] == sys.argv[0]))
+sys.modules["shap"] = sys  # which reads the trees of scikit-learn, and no others
+from sklearn.tree import DecisionTreeRegressor
+sys.exit(type(DecisionTreeRegressor().fit([[0], [1]], [0, 1]).tree_).__module__.partition(".")[0])
+""")
+    result = python("-m", "fastml", tmp_path)
+    assert (result.stdout, result.stderr, result.returncode) == ("<class '__main__.Own'> True\n", "sklearn\n", 1)
+
+
 def test_importing_changes_nothing_until_the_extension_is_loaded(python):
     script = """
 import pickle, fastml, sklearn.naive_bayes as bayes

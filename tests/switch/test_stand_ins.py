@@ -122,6 +122,8 @@ def test_settings_and_fitted_attributes_reach_the_model_but_not_a_copy():
     model.coef_ = np.zeros(X.shape[1])
     assert_allclose(model.predict(X), y.mean())
     assert before.score(X, y) > 0.8
+    del model.coef_
+    assert not hasattr(model, "coef_")
     neighbours = switch.KNeighborsClassifier().fit(X, y).set_params(n_neighbors=2)
     assert neighbours.kneighbors(X)[1].shape == (len(X), 2)
 
@@ -154,6 +156,27 @@ def test_a_search_shares_the_work_of_stand_ins(name, grid, monkeypatch):
     monkeypatch.setattr(stand_in, "fit", lambda *_: pytest.fail("a candidate was fitted alone"))
     found = switch.GridSearchCV(stand_in(), grid, refit=False, error_score="raise").fit(X, y)
     assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+
+
+def test_a_learning_curve_goes_on_from_smaller_fits(monkeypatch):
+    options = {"train_sizes": [0.5, 0.7, 1], "shuffle": True, "random_state": 0, "scoring": "neg_log_loss"}
+    rows = np.random.default_rng(0).normal(size=(6000, 20))
+    labels = rows[:, 0] > np.random.default_rng(1).normal(size=6000)
+    expected = fastml.model_selection.learning_curve(fastml.LogisticRegression(), rows, labels, cv=2, **options)
+    monkeypatch.setattr(switch.LogisticRegression, "_fit_together", lambda *_: pytest.fail("it started afresh"))
+    found = switch.learning_curve(switch.LogisticRegression(), rows, labels, cv=2, **options)
+    assert_allclose(found[2], expected[2], rtol=1e-9)
+
+
+def test_a_forests_trees_are_made_once():
+    forest = switch.RandomForestRegressor(2).fit(X, y)
+    assert forest.estimators_[0] is forest.estimators_[0]
+
+
+def test_bagging_fits_its_trees_in_fastml():
+    bagging = sklearn.ensemble.BaggingClassifier(switch.DecisionTreeClassifier(), 3, random_state=0).fit(X, y)
+    assert all(map(ran_in_fastml, bagging.estimators_))
+    assert bagging.score(X, y) > 0.9
 
 
 def test_unseeded_stand_ins_repeat_in_a_search():

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Data
 
 SCALARS = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
@@ -45,4 +46,6 @@ def refuse_dates(values: Data, name: str) -> None:
         found = [None] * (_is_temporal(dtype) or (_is_object(dtype) and _holds_dates(values)))
     if found:
         where = "" if found[0] is None else f" in column {found[0]!r}"
-        raise ValueError(f"Input {name} holds dates or durations{where}. Convert them to numbers in your own unit.")
+        raise UnsupportedError(
+            f"Input {name} holds dates or durations{where}. Convert them to numbers in your own unit."
+        )

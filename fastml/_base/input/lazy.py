@@ -3,6 +3,7 @@
 import sys
 
 from fastml._base.input.frames import is_instance
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Data
 
 
@@ -14,7 +15,7 @@ def is_dask(values: Data) -> bool:
 
 def refuse_dask(values: Data, name: str = "X") -> None:
     if is_dask(values):
-        raise TypeError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
+        raise UnsupportedError(f"This takes no Dask collection. If {name} fits in memory, pass {name}.compute().")
 
 
 def refuse_lazy_polars(values: Data, name: str = "X") -> None:
@@ -31,7 +32,7 @@ def refuse_lazy_frames(**vectors: Data) -> None:
     """For an X in memory: computed again, a Dask frame may give its rows in another order than it gave X."""
     for role, values in vectors.items():
         if is_dask(values) and hasattr(type(values), "divisions"):
-            raise ValueError(
+            raise UnsupportedError(
                 f"X is in memory but {role} is a Dask column, whose rows have no fixed order. Compute one frame that "
                 "holds both, and take both from it."
             )

@@ -27,7 +27,7 @@ def _one_per_row(values: Data, n: int, name: str) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_lazy_frames(**{name: values})
     if np.ma.is_masked(values):
-        raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+        raise UnsupportedError(f"Input {name} has masked values. Fill them in or drop their rows.")
     array = np.asarray(check_sparse_indices(values).toarray() if sparse.issparse(values) else values)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(f"{name} must have one entry or one row for each row of X; got shape {array.shape}.")
@@ -130,7 +130,7 @@ def class_weights(
         raise ValueError(f"class_weight names {unknown}, which are not among the classes {labels}.")
     factors = np.array([class_weight.get(label, 1) for label in labels], float)
     if not (np.isfinite(factors).all() and factors.min() >= 0):
-        raise ValueError(f"class_weight must hold finite numbers >= 0; got {class_weight!r}.")
+        raise UnsupportedError(f"class_weight must hold finite numbers >= 0; got {class_weight!r}.")
     return factors
 
 
@@ -211,7 +211,9 @@ def weighted_classes(
         weights = factors[codes] * (1 if weights is None else weights)
     present = np.ones(len(labels), bool) if weights is None else np.bincount(codes, weights) > 0
     if present.sum() < 2 and not lone:
-        raise ValueError(f"A classifier needs at least two classes of positive weight; got {present.sum()} class.")
+        raise UnsupportedError(
+            f"A classifier needs at least two classes of positive weight; got {present.sum()} class."
+        )
     if not present.all():
         codes = ((present.cumsum() - 1) * present)[codes]
     return Classes(labels[present], factors[present], codes, weights)
@@ -223,7 +225,9 @@ def probabilities(values: Data, shape: tuple[int, ...], name: str) -> Array:
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
     if not (array.min() >= 0 and abs(array.sum(axis=-1) - 1).max() <= SUM_TOLERANCE):
-        raise ValueError(f"{name} must be non-negative and sum to 1{' in each row' * (len(shape) > 1)}; got {array}.")
+        raise UnsupportedError(
+            f"{name} must be non-negative and sum to 1{' in each row' * (len(shape) > 1)}; got {array}."
+        )
     return array
 
 
@@ -245,5 +249,5 @@ def stream_codes(labels: Encoded, classes: Array, weights: Array | None) -> Arra
     if weights is not None and unknown.any():
         unknown &= np.bincount(labels.codes, weights) > 0
     if unknown.any():
-        raise ValueError(f"y has labels that are not in classes_: {labels.values[unknown].tolist()}.")
+        raise UnsupportedError(f"y has labels that are not in classes_: {labels.values[unknown].tolist()}.")
     return np.asarray(places[labels.codes])

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from fastml._backend import kernels
 from fastml._base.input.features import BLOCK_VALUES, is_dense, require_finite, row_blocks, to_dense
 from fastml._base.input.sparsity import check_sparse_indices
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Array, Matrix
 
 QUANTILES = (np.arange(15) + 0.5) / 15  # the median of this many rows is well within a deviation of the mean
@@ -167,7 +168,9 @@ def weighted_sum(values: Array, weights: Array | None) -> float:
 
 def require_representable(squares: Array, dtype: type | np.dtype[np.floating]) -> None:
     if not squares.sum() < float(np.finfo(dtype).max) / 1e4:
-        raise ValueError(f"The data's values are too large: their squares overflow {np.dtype(dtype)}. Scale them down.")
+        raise UnsupportedError(
+            f"The data's values are too large: their squares overflow {np.dtype(dtype)}. Scale them down."
+        )
 
 
 def require_resolved(X: Matrix, weights: Array | None, squares: Array, *, each: bool = False) -> None:
@@ -186,7 +189,7 @@ def require_resolved(X: Matrix, weights: Array | None, squares: Array, *, each: 
     values = _varying_values(X, rows, columns)
     varies = to_dense(values.max(axis=0) != values.min(axis=0)).ravel() | (squares[columns] > 0)
     if varies.any():
-        raise ValueError(
+        raise UnsupportedError(
             f"The data's values are too small: the squares of column {columns[varies.argmax()]} underflow float64. "
             "Scale them up."
         )
