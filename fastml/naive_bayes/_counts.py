@@ -24,14 +24,16 @@ def _layout(classes: int) -> Literal["C", "F"]:
     return "C" if classes <= FEW_CLASSES else "F"
 
 
-def _scores(X: Matrix, logs: Array, levels: Array) -> Array:
-    """``X @ logs.T + levels``. It refuses NaN and infinity."""
+def _scores(X: Matrix, logs: Array, levels: Array, answer: Answer = Answer.SCORES) -> Array:
+    """``X @ logs.T + levels`` in float64, or another answer to it in X's type. It refuses NaN and infinity."""
+    single = answer != Answer.SCORES and X.dtype == np.float32
     if is_dense(X) or len(logs) <= FEW_CLASSES:
-        return affine_scores(X, logs, levels)
-    scores = kernels.tallies.class_scores(X, np.ascontiguousarray(logs.T, float), np.ascontiguousarray(levels, float))
-    if not kernels.columns.all_finite(scores.ravel()):
+        return affine_scores(X, logs, levels, single=single, answer=answer)
+    table = np.ascontiguousarray(logs.T, float)
+    found, finite = kernels.tallies.class_scores(X, table, np.ascontiguousarray(levels, float), single, answer)
+    if not finite:
         require_finite(X)
-    return scores
+    return found
 
 
 def _with_real_values(X: Data) -> Data:
@@ -78,15 +80,17 @@ class CountNaiveBayes(DiscreteNaiveBayes):
 
     def _classify(self, X: Matrix, answer: Answer) -> Array:
         if len(self.classes_) > 2 or not np.asarray(self.alpha).all():
-            return super()._classify(X, answer)
+            return _scores(X, self._weights(), self._levels(), answer)
         first, second = self.feature_log_prob_  # two classes need only their log-odds
         levels = self._levels()
         prior_odds = levels[1] - levels[0]
-        return affine_scores(X, (second - first)[None], prior_odds, single=X.dtype == np.float32, answer=answer)
+        return _scores(X, (second - first)[None], prior_odds, answer)
+
+    def _weights(self) -> Array:
+        return self.feature_log_prob_ if np.asarray(self.alpha).all() else self.feature_log_prob_.clip(LEAST_LOG)
 
     def _joint(self, X: Matrix) -> Array:
-        logs = self.feature_log_prob_ if np.asarray(self.alpha).all() else self.feature_log_prob_.clip(LEAST_LOG)
-        return _scores(X, logs, self._levels())
+        return _scores(X, self._weights(), self._levels())
 
 
 class MultinomialNB(CountNaiveBayes):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastml._typing import Array, Matrix
+from fastml.reference import answers
 from fastml.reference._twin import Claim, Run, twin, weights_or_ones
 
 
@@ -24,11 +25,16 @@ def add_by_class(X: Matrix, weights: Array | None, order: Array, class_starts: A
 
 
 def _same_scores(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    terms = abs(given.X) @ abs(given.table) + np.nan_to_num(abs(given.levels), posinf=0)
-    yield Claim("scores", compiled.result, expected.result, 1e-12 * terms)
+    (found, finite), (right, is_finite) = compiled.result, expected.result
+    yield Claim("finite", finite, is_finite)
+    if is_finite:
+        terms = abs(given.X.copy()) @ abs(given.table) + abs(given.levels)  # SciPy would sort X in place
+        yield answers.same_answers(found, right, given.kind, given.X @ given.table + given.levels, 1e-13 * terms)
 
 
 @twin(_same_scores)
-def class_scores(X: Matrix, table: Array, levels: Array) -> Array:
-    """X table + levels, for a CSR matrix X."""
-    return np.asarray(X @ table + levels)
+def class_scores(X: Matrix, table: Array, levels: Array, single: bool, kind: int) -> tuple[Array, bool]:
+    """This kind of answer to the scores X table + levels, in float32 if ``single``; and whether they are finite."""
+    with np.errstate(invalid="ignore"):
+        scores = X @ table + levels
+        return answers.of_scores(scores, kind, single), bool(np.isfinite(scores).all())

@@ -6,9 +6,12 @@ For the sums the rows are taken class by class, so that those in use stay in the
 import numpy as np
 
 from cython cimport floating
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
+from fastml._compiled.answers cimport Answers, make_answers, write_answers
+from fastml._compiled.columns cimport stretch_is_finite
+from fastml._compiled.frames cimport transpose_block
 from fastml._compiled.rows cimport Rows, or_null, view_any_rows
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport Vec, ceil_div, lanes, load, load_first, prefetch, splat, store, store_first
@@ -18,7 +21,7 @@ cdef enum:
     LOOKAHEAD = 4  # rows between the one being read and the one being fetched
     ENTRIES_AHEAD = 12  # the same for a table's rows, which entries name at random
     MOST_VECTORS = 4  # of classes, whose scores stay in registers along a row
-    PART_ROWS = 256  # scored between interrupt checks
+    BLOCK = 72  # rows that are scored and then answered together: whole vectors, and an odd number of cache lines
 
 
 cdef struct Tally:
@@ -102,12 +105,12 @@ cdef struct Scoring:
     Rows X
     const double* table  # (d, k)
     const double* levels
-    double* scores  # (n, k)
+    Answers answers
     Py_ssize_t k
 
 
 cdef inline void score_band(int whole, const Scoring* scoring, Py_ssize_t top, Py_ssize_t stop, Py_ssize_t left,
-                            Py_ssize_t tail, const floating* values) noexcept nogil:
+                            Py_ssize_t tail, const floating* values, double* scores) noexcept nogil:
     """Some rows' scores for the classes from `left` on: so many whole vectors of them, and then `tail` more."""
     cdef Vec[double] sums[MOST_VECTORS]
     cdef Vec[double] value, rest
@@ -132,44 +135,57 @@ cdef inline void score_band(int whole, const Scoring* scoring, Py_ssize_t top, P
                 sums[v] = sums[v] + value * load(at + v * step)
             rest = rest + value * load_first(at + whole * step, tail)
         for v in range(whole):
-            store(scoring.scores + row * k + left + v * step, sums[v])
-        store_first(scoring.scores + row * k + left + whole * step, rest, tail)
+            store(scores + (row - top) * k + left + v * step, sums[v])
+        store_first(scores + (row - top) * k + left + whole * step, rest, tail)
 
 
-cdef void score_rows(const Scoring* scoring, Py_ssize_t top, Py_ssize_t stop, const floating* values) noexcept nogil:
+cdef void score_rows(const Scoring* scoring, Py_ssize_t top, Py_ssize_t stop, const floating* values,
+                     double* scores) noexcept nogil:
     cdef Py_ssize_t width, left = 0, step = lanes(<const double*>scoring.table)
     while left < scoring.k:
         width = min(MOST_VECTORS * step, scoring.k - left)
         if width <= step:  # each count of vectors is a constant, or the sums would not stay in registers
-            score_band(0, scoring, top, stop, left, width, values)
+            score_band(0, scoring, top, stop, left, width, values, scores)
         elif width <= 2 * step:
-            score_band(1, scoring, top, stop, left, width - step, values)
+            score_band(1, scoring, top, stop, left, width - step, values, scores)
         elif width <= 3 * step:
-            score_band(2, scoring, top, stop, left, width - 2 * step, values)
+            score_band(2, scoring, top, stop, left, width - 2 * step, values, scores)
         else:
-            score_band(3, scoring, top, stop, left, width - 3 * step, values)
+            score_band(3, scoring, top, stop, left, width - 3 * step, values, scores)
         left += width
 
 
-def class_scores(X, const double[:, ::1] table, const double[::1] levels):
-    """X table + levels, for a CSR matrix X. The table (d, k) is read where it lies, a row for each stored entry."""
+cdef bint answer_block(const Scoring* scoring, Py_ssize_t top, double* scores) noexcept nogil:
+    """It says whether the scores were finite."""
+    cdef Py_ssize_t k = scoring.k, count = min(<Py_ssize_t>BLOCK, scoring.X.n - top)
+    cdef double* by_class = scores + k * BLOCK
+    if scoring.X.single:
+        score_rows(scoring, top, top + count, <const float*>scoring.X.values, scores)
+    else:
+        score_rows(scoring, top, top + count, <const double*>scoring.X.values, scores)
+    transpose_block(scores, k, count, k, by_class, BLOCK)
+    write_answers(&scoring.answers, by_class, BLOCK, top, count)
+    return stretch_is_finite(scores, count * k)
+
+
+def class_scores(X, const double[:, ::1] table, const double[::1] levels, bint single, int kind):
+    """This kind of answer to the scores X table + levels, in float32 if `single`; and whether the scores are finite.
+
+    X is a CSR matrix. The table (d, k) is read where it lies, a row for each stored entry.
+    """
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef Scoring scoring
     view_any_rows(&scoring.X, X, arena.blocks)
-    cdef Py_ssize_t part, stop, n = scoring.X.n, k = len(levels), parts = ceil_div(n, PART_ROWS)
+    cdef Py_ssize_t block, nonfinite = 0, n = scoring.X.n, k = len(levels), size = (2 * k + 1) * BLOCK
     if isinstance(X, np.ndarray) or table.shape[0] != scoring.X.d or table.shape[1] != k or n * scoring.X.d * k == 0:
         raise ValueError("X must be sparse and not empty, and match the table and the levels")
-    cdef double[:, ::1] scores = np.empty((n, k))
-    scoring = Scoring(scoring.X, &table[0, 0], &levels[0], &scores[0, 0], k)
-    cdef int threads = team_size(n * (1 + scoring.X.row_length) * (2 + k / 4.0), parts)
-    for part in prange(parts, nogil=True, num_threads=threads, schedule="guided"):
-        stop = min(n, (part + 1) * PART_ROWS)
-        if interrupt.stopped():
-            continue
-        if scoring.X.single:
-            score_rows(&scoring, part * PART_ROWS, stop, <const float*>scoring.X.values)
-        else:
-            score_rows(&scoring, part * PART_ROWS, stop, <const double*>scoring.X.values)
+    out = make_answers(&scoring.answers, kind, n, k, single)
+    scoring = Scoring(scoring.X, &table[0, 0], &levels[0], scoring.answers, k)
+    cdef int threads = team_size(n * (1 + scoring.X.row_length) * (2 + k / 4.0), ceil_div(n, BLOCK))
+    cdef double* scratch = <double*>arena.zeros(threads * size, sizeof(double))
+    for block in prange(ceil_div(n, BLOCK), nogil=True, num_threads=threads, schedule="guided"):
+        if not interrupt.stopped():
+            nonfinite += not answer_block(&scoring, block * BLOCK, scratch + threadid() * size)
     interrupt.check()
-    return scores.base
+    return out, nonfinite == 0

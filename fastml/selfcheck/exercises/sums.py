@@ -124,7 +124,11 @@ def _(case: Case) -> None:
 @exercises("tallies.class_scores")
 def _(case: Case) -> None:
     table = case.random.normal(size=(case.d, case.k))
-    kernels.tallies.class_scores(csr_array(case.matrix()), table, case.random.normal(size=case.k))
+    X = csr_array(case.matrix())
+    for kind in (Answer.SCORES, Answer.PROBABILITIES, Answer.BEST):
+        kernels.tallies.class_scores(X, table, case.random.normal(size=case.k), case.sparse, kind)
+    X.data[-1:] = np.nan
+    kernels.tallies.class_scores(X, table, np.zeros(case.k), False, Answer.SCORES)
 
 
 @exercises("affine.scores")
