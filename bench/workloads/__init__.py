@@ -4,6 +4,7 @@ from bench.workloads.classical import CLASSICAL
 from bench.workloads.core import HEADLINE, LINEAR, SPREAD
 from bench.workloads.estimators import ESTIMATORS
 from bench.workloads.groups import MANY
+from bench.workloads.machines import MACHINES
 from bench.workloads.probabilistic import PROBABILISTIC
 from bench.workloads.reports import REPORTS
 from bench.workloads.searches import SEARCHES
@@ -15,6 +16,7 @@ GROUPS = {
     "linear": LINEAR,
     "probabilistic": PROBABILISTIC,
     "classical": CLASSICAL,
+    "machines": MACHINES,
     "tables": TABLES,
     "reports": REPORTS,
     "searches": SEARCHES,

@@ -1,1 +1,3 @@
 from fastml.reference.linear_dual import descend as descend
+from fastml.reference.linear_dual import descend_classes as descend_classes
+from fastml.reference.linear_dual import smooth_classes as smooth_classes

@@ -11,6 +11,7 @@ from fastml.linear_model._least_squares import LinearRegression, Ridge
 from fastml.linear_model._logistic import LogisticRegression
 from fastml.linear_model._logistic_cv import LogisticRegressionCV
 from fastml.linear_model._nonlinear import NonlinearRegression
+from fastml.linear_model._ridge_classifier import RidgeClassifier
 from fastml.linear_model._ridge_cv import RidgeCV
 from fastml.linear_model._sgd_classifier import Perceptron, SGDClassifier
 from fastml.linear_model._sgd_regressor import SGDRegressor
@@ -31,6 +32,7 @@ __all__ = [
     "PoissonRegressor",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
     "SGDClassifier",
     "SGDRegressor",
     "Summary",

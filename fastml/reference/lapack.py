@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastml._typing import Array
-from fastml.reference._twin import Claim, Run, twin
+from fastml.reference._twin import Claim, Run, epsilon, twin
 
 SINGULAR = 1e-13  # below this reciprocal condition number, rounding decides whether Cholesky succeeds
 
@@ -34,14 +34,36 @@ def cholesky(A: Array) -> tuple[Array, float]:
         return np.zeros_like(A, order="F"), 0.0
 
 
+def _same_triangle(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    """Whether a matrix that is singular to within rounding passes is not defined."""
+    if compiled.result:
+        R = np.triu(compiled.A).astype(float)
+        norms = np.sqrt(given.A.diagonal())
+        yield Claim("R'R", np.triu(R.T @ R), np.triu(given.A), 500 * epsilon(given.A) * np.outer(norms, norms))
+    elif expected.result:
+        yield Claim("singular", np.linalg.cond(given.A) * len(given.A) * epsilon(given.A) > 1, True)
+    yield Claim("the rest", np.tril(compiled.A, -1), np.tril(given.A, -1))
+
+
+@twin(_same_triangle, writes="A")
+def cholesky_in_place(A: Array) -> bool:
+    """Whether A is positive definite. If so, its upper triangle becomes R with R'R = A; the rest is left alone."""
+    try:
+        A[:] = np.linalg.cholesky(A.T).T + np.tril(A, -1)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def _solves_the_system(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    R, W = given.R, compiled.result
+    R, W = np.triu(given.R), compiled.result
     yield Claim("R'R W", R.T @ (R @ W), given.B, 1e-13 * abs(R.T) @ (abs(R) @ abs(W)))
 
 
 @twin(_solves_the_system)
 def cholesky_solve(R: Array, B: Array) -> Array:
-    """W with R'R W = B."""
+    """W with R'R W = B. What lies below R's diagonal is not read."""
+    R = np.triu(R)
     return np.linalg.solve(R, np.linalg.solve(R.T, B))
 
 

@@ -16,14 +16,14 @@ from fastml._base.search.protocol import SharesWork, attempt
 from fastml._base.search.sharing import AMPLE_ITERATIONS, adopt, learned, siblings, takes_only_weights
 from fastml._solvers.glm.newton import Control
 from fastml._solvers.glm.objective import Objective, Penalty
-from fastml._solvers.linear_svm import Solution, row_squares, solve_svms
+from fastml._solvers.hinge.linear_svm import Solution, row_squares, solve_crammer_singer, solve_svms
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family
 from fastml._typing import Array, Data, Seed
 
 
 class LinearSVC(SharesWork, LinearClassifier):
-    """A linear support vector classifier for many rows, with each class against the rest.
+    """A linear support vector classifier for many rows, with each class against the rest or all together.
 
     It minimises C times the summed loss plus ``|w|^2 / 2`` or ``|w|_1``. As in scikit-learn, the intercept over
     ``intercept_scaling`` counts as one of the coefficients.
@@ -36,12 +36,14 @@ class LinearSVC(SharesWork, LinearClassifier):
         The squared hinge stops as :class:`~fastml.linear_model.LogisticRegression` does; the hinge, when the duality
         gap is this share of the cost. On the dual, the squared hinge stops at a gap of a tenth of that.
     C : float, default=1.0
-    multi_class : {"ovr"}, default="ovr"
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        "crammer_singer" fits all classes together: a row's loss is the most by which another class's score comes
+        within 1 of its own. ``penalty`` and ``loss`` then have no effect.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         Raise it to free the intercept from the penalty.
     class_weight : dict or "balanced", optional
-        Multiplies C for each class's rows; with more than two classes, only in that class's own problem.
+        Multiplies C for each class's rows; against the rest of several, only in that class's own problem.
     verbose : int, default=0
         Show a progress bar.
     max_iter : int, default=1000
@@ -73,7 +75,7 @@ class LinearSVC(SharesWork, LinearClassifier):
         "penalty": rules.one_of("l2", "l1"),
         "loss": rules.one_of("squared_hinge", "hinge"),
         "dual": rules.FLAG | rules.one_of("auto"),
-        "multi_class": rules.one_of("ovr"),
+        "multi_class": rules.one_of("ovr", "crammer_singer"),
         "fit_intercept": rules.FLAG,
         "class_weight": rules.CLASS_WEIGHT,
         "verbose": rules.VERBOSE,
@@ -129,6 +131,8 @@ class LinearSVC(SharesWork, LinearClassifier):
         return Penalty(l1=1 / self.C) if self.penalty == "l1" else Penalty(l2=1 / self.C)
 
     def _problem(self, X: Data, y: Data, sample_weight: Data) -> tuple[Objective, Penalty]:
+        if self.multi_class == "crammer_singer":
+            raise ValueError("The cost of multi_class='crammer_singer' is not offered as a function. Use 'ovr'.")
         (objective, *others), penalty = self._problems(X, y, sample_weight)
         if others:
             raise ValueError("One against the rest has a cost for each class. Ask for one, with y == label.")
@@ -148,8 +152,25 @@ class LinearSVC(SharesWork, LinearClassifier):
         -------
         self
         """
+        if self.multi_class == "crammer_singer":
+            return self._fit_jointly(X, y, sample_weight)
         objectives, _ = self._problems(X, y, sample_weight)
         self._solve(objectives, row_squares(objectives[0]), None)
+        return self
+
+    def _fit_jointly(self, X: Data, y: Data, sample_weight: Data) -> Self:
+        X = fit_features(self, X, finite=False)
+        own = sample_weights(sample_weight, X.shape[0])
+        self.classes_, _, codes, weights = weighted_classes(y, X.shape[0], own, self.class_weight)
+        k = len(self.classes_)
+        scaling = self.intercept_scaling if self.fit_intercept else None
+        hinge = Loss(Family.SMOOTH_HINGE)
+        objective = Objective(X, codes.astype(float), weights, hinge, bool(self.fit_intercept), k, None, scaling)
+        control = Control("LinearSVC", self.tol, self.max_iter, self.verbose)
+        W, history, _ = solve_crammer_singer(objective, float(self.C), control)
+        self._keep(W[1:] - W[:1] if k == 2 else W, X.dtype)
+        self.history_ = np.array(history)
+        self.n_iter_ = len(history)
         return self
 
     def _solve(self, objectives: list[Objective], squares: Array | None, last: list[Solution] | None) -> list[Solution]:
@@ -168,7 +189,8 @@ class LinearSVC(SharesWork, LinearClassifier):
     @classmethod
     def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:
         """Models of one objective go from the smallest C up, each starting at the last one's solution."""
-        if len(models) == 1 or not takes_only_weights(y, params):
+        is_joint = any(model.multi_class == "crammer_singer" for model in models)
+        if len(models) == 1 or is_joint or not takes_only_weights(y, params):
             return super()._fit_together(models, X, y, **params)
         errors: dict[int, Exception] = {}
         for path in siblings(models, "penalty", "loss", "fit_intercept", "intercept_scaling", "class_weight"):

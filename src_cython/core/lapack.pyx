@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cython cimport floating
 from libc.math cimport fabs
-from scipy.linalg.cython_lapack cimport dpocon, dpotrf, dpotrs, dpstrf, dtpqrt, dtrtrs
+from scipy.linalg.cython_lapack cimport dpocon, dpotrf, dpotrs, dpstrf, dtpqrt, dtrtrs, spotrf
 
 from fastml._compiled.blas_integer cimport blas_int
 
@@ -32,6 +33,19 @@ def cholesky(const double[:, ::1] A):
         if info == 0:
             dpocon("U", &n, &R[0, 0], &n, &norm, &reciprocal, &work[0], &integer_work[0], &info)
     return R.base, reciprocal
+
+
+def cholesky_in_place(floating[::1, :] A):
+    """Whether A is positive definite. If so, its upper triangle becomes R with R'R = A; the rest is left alone."""
+    cdef blas_int info, n = len(A)
+    if A.shape[1] != n or n == 0:
+        raise ValueError("A must be square, and not empty")
+    with nogil:
+        if floating is float:
+            spotrf("U", &n, &A[0, 0], &n, &info)
+        else:
+            dpotrf("U", &n, &A[0, 0], &n, &info)
+    return info == 0
 
 
 def cholesky_solve(const double[::1, :] R, B):

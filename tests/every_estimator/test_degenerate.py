@@ -18,6 +18,7 @@ SEE_CONSTANTS = {
     "ComplementNB",
     *["MultinomialNB", "BernoulliNB", "CategoricalNB", "CategoricalHMM", "CollaborativeFilter", "LinearSVC"],
     "ImplicitFilter",
+    *["LinearSVR", "KernelRidge"],
     *["SVC", "SVR", "OneClassSVM", "SGDClassifier", "SGDRegressor", "Perceptron", "MLPClassifier", "MLPRegressor"],
     *["KMeans", "KMedians", "MiniBatchKMeans", "GaussianMixture"],
     *["RandomForestClassifier", "RandomForestRegressor", "IsolationForest"],  # it changes which features a seed draws

@@ -13,6 +13,7 @@ from tests.every_estimator.catalogue import FORESTS, NAMES, TREES, answers, data
 
 # Their batches, folds, starts, resamples or sequences go by the rows' places.
 BY_PLACE = {
+    "Nystroem",
     *["SGDClassifier", "SGDRegressor", "Perceptron", "MLPClassifier", "MLPRegressor", "MiniBatchKMeans"],
     *["LassoCV", "ElasticNetCV", "LogisticRegressionCV", "StepwiseSelector", "SpectralClustering", "DBSCAN"],
     *["GaussianHMM", "CategoricalHMM", "RandomForestClassifier", "RandomForestRegressor", "IsolationForest"],
@@ -108,7 +109,7 @@ def test_threads_give_the_same_bits(name, request):
             found.append(answers(model, X))
             teams.append(runtime.team_count() - before)
     assert teams[1] == 0
-    assert teams[3 if name in LAZY | EXPANSIONS else 2] > 0
+    assert teams[3 if name in LAZY | EXPANSIONS | {"Nystroem"} else 2] > 0
     assert_array_equal(*found)
 
 

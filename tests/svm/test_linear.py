@@ -6,7 +6,7 @@ from sklearn import svm as peer
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import LinearSVC
-from fastml._solvers import linear_svm
+from fastml._solvers.hinge import linear_svm
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])

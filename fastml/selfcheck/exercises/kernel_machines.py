@@ -8,6 +8,8 @@ from fastml._types.enums import Formula
 from fastml.reference.pairwise import values
 from fastml.selfcheck.exercises._case import Case, exercises
 
+MOST_TURNS = 200  # of coordinate descent, whose twin takes them one at a time
+
 
 @exercises("pairwise.kernel_matrix")
 def _(case: Case) -> None:
@@ -66,10 +68,27 @@ def _(case: Case) -> None:
 
 @exercises("linear_dual.descend")
 def _(case: Case) -> None:
-    X = case._replace(sparse=True).matrix()
-    signs = case.random.choice([-1.0, 1.0], case.n)
-    order = case.random.integers(case.n, size=2 * case.n, dtype=np.intp)
-    for bias, upper, ridge in [(1.5, case.weights() / case.d, 0.0), (0, np.full(case.n, np.inf), 0.5)]:
+    X = case.matrix()
+    targets = case.random.normal(size=case.n)
+    order = case.random.integers(case.n, size=min(case.n, MOST_TURNS) * 2, dtype=np.intp)
+    for bias, epsilon, upper, ridge in [(1.5, 0.3, case.weights() / case.d, 0.0), (0, 0, np.full(case.n, np.inf), 0.5)]:
         rates = 1 / ((X * X).sum(axis=1, dtype=float) + bias**2 + ridge)
-        start = np.zeros(case.n), np.zeros(case.d + 1)
-        kernels.linear_dual.descend(X, bias, signs, upper, np.full(case.n, ridge), rates, order, *start)
+        dual = targets, epsilon, -upper if epsilon else np.zeros(case.n), upper, np.full(case.n, ridge)
+        kernels.linear_dual.descend(X, bias, *dual, rates, order, np.zeros(case.n), np.zeros(case.d + 1))
+
+
+@exercises("linear_dual.descend_classes")
+def _(case: Case) -> None:
+    X = case.matrix()
+    labels = case.random.integers(3, size=case.n, dtype=np.intp)
+    costs = case.random.uniform(0.5, 2, case.n) / case.d
+    rates = 1 / (costs * ((X * X).sum(axis=1, dtype=float) + 1))
+    order = case.random.integers(case.n, size=min(case.n, MOST_TURNS), dtype=np.intp)
+    kernels.linear_dual.descend_classes(X, 1, labels, costs, rates, order, np.eye(3)[labels], np.zeros((3, case.d + 1)))
+
+
+@exercises("linear_dual.smooth_classes")
+def _(case: Case) -> None:
+    labels = case.random.integers(4, size=case.n, dtype=np.intp)
+    centers = case.random.dirichlet(np.ones(4), case.n)
+    kernels.linear_dual.smooth_classes(case.random.normal(size=(case.n, 4)), labels, 0.5, centers)
