@@ -25,11 +25,11 @@ from fastml._typing import Array, Data
 Chains = dict[str, list[MapStep]]
 
 
-def _is_drop(step: Any) -> bool:
+def is_drop(step: Any) -> bool:
     return isinstance(step, str) and step == "drop"
 
 
-def _positions_of(columns: Any, places: dict[Any, int], d: int) -> Array:
+def positions_of(columns: Any, places: dict[Any, int], d: int) -> Array:
     """The positions of a selection that scikit-learn has accepted. A single column has no dimension."""
     if isinstance(columns, slice):
         if isinstance(columns.start, str) or isinstance(columns.stop, str):
@@ -185,7 +185,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
             return None
         if params or not is_table(X) or self.verbose or not self._may_compile():
             return None
-        if any(step is None or (not _is_drop(step) and map_steps(step) is None) for step in steps.values()):
+        if any(step is None or (not is_drop(step) and map_steps(step) is None) for step in steps.values()):
             return None
         self._select_columns(X)
         if any(positions.ndim == 0 for positions in self._positions.values()):
@@ -220,7 +220,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         d = self.n_features_in_
         places = {name: position for position, name in enumerate(getattr(self, "feature_names_in_", ()))}
         chosen = {name: columns for name, _, columns in self.transformers_ if name != "remainder"}
-        self._positions = {name: _positions_of(columns, places, d) for name, columns in chosen.items()}
+        self._positions = {name: positions_of(columns, places, d) for name, columns in chosen.items()}
         left = np.ones(d, bool)
         for positions in self._positions.values():
             left[positions] = False
@@ -249,7 +249,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
             positions = self._positions.get(name)
             if positions is None or positions.ndim == 0:
                 return None
-            if len(positions) and not _is_drop(step):
+            if len(positions) and not is_drop(step):
                 if (steps := map_steps(step)) is None:
                     return None
                 chains[name] = steps
@@ -290,7 +290,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
         if names == fitted.tolist():
             return Table(X)
         places = {name: position for position, name in enumerate(names)}
-        used = [self._positions.get(name, ()) for name, step, _ in self.transformers_ if not _is_drop(step)]
+        used = [self._positions.get(name, ()) for name, step, _ in self.transformers_ if not is_drop(step)]
         needed = dict.fromkeys(fitted[position] for positions in used for position in np.ravel(positions))
         if missing := [name for name in needed if name not in places]:
             raise ValueError(
@@ -308,7 +308,7 @@ def _count_entries(lookup: Lookup, codes: Array) -> int:
 
 def _fitted(step: Any, table: Table, positions: Array) -> Any:
     """A copy of the step that is fitted to these columns."""
-    if _is_drop(step) or not len(positions):
+    if is_drop(step) or not len(positions):
         return step
     X = select_columns(table.X, positions)
     if isinstance(step, str):

@@ -10,10 +10,10 @@ from fastml._base.estimator import Estimator
 from fastml._base.input.columns import features_of
 from fastml._base.input.features import take_rows, to_dense
 from fastml._base.input.frames import column_names, is_frame
-from fastml._base.maps.steps import _passes_through
+from fastml._base.maps.steps import passes_through
 from fastml._base.maps.table import select_columns
 from fastml._typing import Array, Data
-from fastml.compose._columns import _is_drop, _positions_of
+from fastml.compose._columns import is_drop, positions_of
 from fastml.export._checking import require_same_answers
 from fastml.export._converters import COLUMN_MAPS, NAMESAKES, OF_COLUMNS, OF_MATRIX
 from fastml.export._foreign import NO_CONVERTER, foreign
@@ -56,7 +56,7 @@ def _is_single(table: Data) -> bool:
 
 def _through_steps(steps: list[Any], columns: list[Column], sample: Data) -> tuple[list[Column], Data]:
     for step in steps:
-        if not _passes_through(step):
+        if not passes_through(step):
             output = step.transform(sample)
             columns = _transformed(step, columns, sample, output)
             sample = output
@@ -69,8 +69,8 @@ def _column_groups(model: Any, columns: list[Column], sample: Data) -> list[Colu
     names = column_names(sample) if hasattr(model, "feature_names_in_") else None
     out = []
     for name, step, selection in model.transformers_:
-        positions = _positions_of(selection, places, len(fitted))
-        if _is_drop(step) or not positions.size:
+        positions = positions_of(selection, places, len(fitted))
+        if is_drop(step) or not positions.size:
             continue
         sources = np.array([names.index(fitted[at]) if names else at for at in positions.ravel()])
         rows = sample[:, sources] if sparse.issparse(sample) else select_columns(sample, sources)
@@ -82,7 +82,7 @@ def _column_groups(model: Any, columns: list[Column], sample: Data) -> list[Colu
 def _union(model: Any, columns: list[Column], sample: Data) -> list[Column]:
     out = []
     for name, step in model.transformer_list:
-        if not _is_drop(step):
+        if not is_drop(step):
             out += _weighted(model, name, _through_steps([step], columns, sample)[0])
     return out
 
@@ -128,7 +128,7 @@ def _own_answers(model: Any, columns: list[Column]) -> Answers:
 
 def _answers(model: Any, columns: list[Column], sample: Data) -> Answers:
     inner = unwrapped(model)
-    if library_name(inner) == "Pipeline" and not _passes_through(inner.steps[-1][1]):
+    if library_name(inner) == "Pipeline" and not passes_through(inner.steps[-1][1]):
         *steps, last = (step for _, step in inner.steps)
         return _answers(last, *_through_steps(steps, columns, sample))
     if hasattr(model, "predict"):

@@ -82,7 +82,7 @@ def _is_ours(step: Any) -> bool:
     return type(step).__module__.startswith("fastml.")
 
 
-def _passes_through(step: Any) -> bool:
+def passes_through(step: Any) -> bool:
     if type(step) is FunctionTransformer:
         return step.func is None and not step.validate
     return step is None or (isinstance(step, str) and step == "passthrough")
@@ -101,7 +101,7 @@ def map_steps(step: Any) -> list[MapStep] | None:
                 return None
             found += steps
         return found
-    return [] if _passes_through(step) else None
+    return [] if passes_through(step) else None
 
 
 def fit_in_turn(steps: list[MapStep], X: Data, table: Table | None) -> None:
