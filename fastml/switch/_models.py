@@ -88,7 +88,8 @@ class StandIn:
         """The fastml model to fit, whose parameters have passed their rules."""
         if "_theirs" not in vars(type(self)):
             raise UnsupportedError("It is a subclass, which may rely on scikit-learn's private state.")
-        if any("callback" in name for name in vars(self)):
+        # scikit-learn's pipelines and searches lend each model a context for callbacks, even when there are none.
+        if any("callback" in name and isinstance(value, list) and value for name, value in vars(self).items()):
             raise UnsupportedError("It has callbacks.")
         if issubclass(self._ours, TreeModel) and _may_be_explained():
             raise UnsupportedError("shap is imported, and it reads the private state of trees.")

@@ -173,6 +173,13 @@ def test_a_forests_trees_are_made_once():
     assert forest.estimators_[0] is forest.estimators_[0]
 
 
+def test_only_real_callbacks_send_a_pipelines_step_to_scikit_learn():
+    callback = pytest.importorskip("sklearn.callback")
+    model = switch.LogisticRegression()
+    assert ran_in_fastml(sklearn.pipeline.make_pipeline(model).fit(X, y)[-1])
+    assert not ran_in_fastml(model.set_callbacks(callback.ScoringMonitor(scoring="accuracy")).fit(X, y))
+
+
 def test_bagging_fits_its_trees_in_fastml():
     bagging = sklearn.ensemble.BaggingClassifier(switch.DecisionTreeClassifier(), 3, random_state=0).fit(X, y)
     assert all(map(ran_in_fastml, bagging.estimators_))
