@@ -152,6 +152,6 @@ def _root(matrix: Array, *, inverse: bool) -> Array:
     scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
     values, vectors = eigh((matrix + matrix.T) / 2 / scales / scales[:, None])
     if values[0] < -np.sqrt(SINGULAR) * values[-1] or (inverse and not values[0] > SINGULAR * values[-1]):
-        raise ValueError("metric='mahalanobis' needs a positive definite covariance. Drop redundant columns.")
+        raise rules.UnsupportedError("metric='mahalanobis' needs a positive definite matrix. Drop redundant columns.")
     roots = np.sqrt(values.clip(0))
     return np.asarray(vectors / roots / scales[:, None] if inverse else vectors * roots * scales[:, None])

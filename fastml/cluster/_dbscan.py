@@ -18,7 +18,7 @@ from fastml._solvers.underflow import require_measurable
 from fastml._typing import Array, Data, Matrix
 from fastml.cluster._base import Clusterer
 
-TILE_QUERIES, TILE_ROWS = 1024, 2048  # whose pairs are listed at once: some 60 MB, if all are neighbours
+TILE_QUERIES, TILE_ROWS = 1024, 1024  # whose pairs are listed at once: some 50 MB, if all are neighbours
 KEPT_PAIRS = 32  # for each row, of those that wait for a row to prove core; with more, the rows are scanned again
 
 

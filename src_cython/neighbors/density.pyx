@@ -138,7 +138,7 @@ cdef void visit(const Forest* forest, Query* query, Py_ssize_t height, Py_ssize_
 cdef void search_leaf(const Forest* forest, Stage stage, Py_ssize_t height, Py_ssize_t leaf,
                       double* point) noexcept nogil:
     """For each of the leaf's rows. LINK looks only at the earlier children of the row's subtree of that height."""
-    cdef Py_ssize_t lane, j, level, subtree, d = forest.tree.d
+    cdef Py_ssize_t _, lane, j, level, subtree, d = forest.tree.d
     cdef Query query
     for lane in range(min(<Py_ssize_t>LEAF, forest.n - leaf * LEAF)):
         if (forest.cores[leaf] >> lane & 1) != (stage == LINK):
@@ -150,7 +150,7 @@ cdef void search_leaf(const Forest* forest, Stage stage, Py_ssize_t height, Py_s
             visit(forest, &query, 0, leaf, (1u << lane) - 1)
         elif stage == LINK:
             subtree = leaf
-            for level in range(1, height):
+            for _ in range(1, height):
                 subtree //= FAN
             visit(forest, &query, height, subtree // FAN, (1u << subtree % FAN) - 1)
         else:  # outwards from its own leaf, so that a dense neighbourhood is left early
