@@ -100,6 +100,13 @@ def test_sparse_coefficients_answer_as_dense_ones_do(model, y):
     assert_array_equal(packed.sparsify().fit(X, y).coef_, dense.fit(X, y).coef_)
 
 
+def test_sparse_coefficients_have_robust_errors():
+    rows, y = X[:, :2], Y == 1
+    model = LogisticRegression(None).fit(rows, y)
+    expected = model.summary(cov_type="HC0", X=rows, y=y).standard_errors
+    assert_array_equal(model.sparsify().summary(cov_type="HC0", X=rows, y=y).standard_errors, expected)
+
+
 class Recorder:
     def __init__(self, stop_after=None):
         self.stop_after = stop_after

@@ -1,10 +1,12 @@
 """A factor on each coefficient's penalty holds on every route."""
 
 import dask.array as da
+import glum
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import optimize as scipy_optimize
 from scipy import sparse, special
@@ -178,7 +180,51 @@ def test_unpenalised_columns_that_separate_the_classes_give_a_warning(rng):
         LogisticRegression(penalty_factor=[0, 1, 1]).fit(X, y)
 
 
-MODELS = [Ridge(30), Lasso(0.2), ElasticNet(0.2), LogisticRegression(C=0.05, tol=1e-8)]
+@pytest.mark.parametrize("ratio", [0, 0.5])
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_generalised_linear_model_agrees_with_glum(rng, family, ratio):
+    X, y, weights, factors = problem(rng, 200, 8)
+    y = rng.poisson(np.exp(y / 4)) + (family == "gamma")
+    penalty = {"family": family, "alpha": 0.1, "l1_ratio": ratio}
+    model = fastml.GeneralizedLinearModel(penalty_factor=factors, **penalty).fit(X, y, weights)
+    expected = glum.GeneralizedLinearRegressor(P1=factors, P2=factors, gradient_tol=1e-10, **penalty)
+    assert_allclose(both(model), both(expected.fit(X, y, sample_weight=weights)), rtol=1e-6)
+
+
+def test_an_elastic_net_agrees_with_statsmodels(rng):
+    X, y, _, factors = problem(rng, 100, 6)
+    expected = sm.OLS(y, X).fit_regularized(alpha=0.1 * factors, L1_wt=0.5, cnvrg_tol=1e-12, maxiter=500)
+    assert_allclose(ElasticNet(0.1, fit_intercept=False, penalty_factor=factors).fit(X, y).coef_, expected.params, 1e-6)
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5])
+def test_only_the_regions_of_the_motor_policies_are_shrunk(data_folder, ratio):
+    policies = pd.read_csv(data_folder / "real/beMTPL97.csv.gz", nrows=40_000)
+    tariff = pd.get_dummies(policies[["ageph", "bm", "power", "coverage", "fuel"]], drop_first=True, dtype=float)
+    X = tariff.join(pd.get_dummies(policies["postcode"] // 500, prefix="region", dtype=float))
+    vectors = {"y": policies["nclaims"], "offset": np.log(policies["expo"])}
+    penalty = {"family": "poisson", "alpha": 5e-4, "l1_ratio": ratio}
+    model = fastml.GeneralizedLinearModel(penalty_factor=dict.fromkeys(tariff, 0), tol=1e-6, **penalty).fit(
+        X, **vectors
+    )
+    factors = 1.0 - X.columns.isin(tariff)
+    expected = glum.GeneralizedLinearRegressor(P1=factors, P2=factors, gradient_tol=1e-10, **penalty)
+    assert_allclose(both(model), both(expected.fit(X, **vectors)), rtol=1e-6)
+
+
+def test_an_unpenalised_group_without_counts_gives_a_warning(rng):
+    X = np.column_stack([np.arange(60) < 10, rng.normal(size=60)])
+    with pytest.warns(ConvergenceWarning, match="unpenalised columns separate"):
+        fastml.PoissonRegressor(penalty_factor=[0, 1]).fit(X, rng.poisson(2, 60) * (1 - X[:, 0]))
+
+
+MODELS = [
+    Ridge(30),
+    Lasso(0.2),
+    ElasticNet(0.2),
+    LogisticRegression(C=0.05, tol=1e-8),
+    fastml.PoissonRegressor(tol=1e-8),
+]
 
 
 def named_problem(rng, n=120):
