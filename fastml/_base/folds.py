@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from fastml._base.rules import UnsupportedError
 from fastml._base.search.rows import metadata_of as metadata_of
 from fastml._typing import Array, Data
 
@@ -102,7 +103,9 @@ def split(
             folds.append(fold)
     if not folds:
         need = "rows of two classes" if classifier else "rows"
-        raise ValueError(f"No fold of cv has both {need} to train on and rows to test on, of a weight above zero.")
+        raise UnsupportedError(
+            f"No fold of cv has both {need} to train on and rows to test on, of a weight above zero."
+        )
     return folds
 
 
@@ -118,6 +121,6 @@ def mean_scores(scores: Array) -> Array:
     """
     telling = ~np.isnan(scores).reshape(len(scores), -1).all(axis=1)
     if not telling.any():
-        raise ValueError("The score is undefined on every fold. Use fewer folds, or another scoring.")
+        raise UnsupportedError("The score is undefined on every fold. Use fewer folds, or another scoring.")
     means = scores[telling].mean(axis=0)
     return np.asarray(np.where(np.isnan(means), -np.inf, means))

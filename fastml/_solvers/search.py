@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from fastml._backend import kernels, serial_blas, thread_map
 from fastml._base.caching import cached_property
 from fastml._base.input.features import row_blocks, to_dense
+from fastml._base.rules import UnsupportedError
 from fastml._base.stats.moments import grouped, require_representable
 from fastml._solvers.dissimilarity import SET_METRICS, distance_table, least_entries, nearest_sets, standardised
 from fastml._solvers.kmeans.lloyd import Lloyd
@@ -199,7 +200,7 @@ class Search:
     def _require_equal(self, queries: Matrix, rows: Array) -> None:
         """Refuse a distance of zero between rows that differ: a high power can underflow in ordinary units."""
         if (to_dense(queries) != to_dense(self.X[rows])).any():
-            raise ValueError(f"The data's differences underflow at the power p={self.metric}. Scale them up.")
+            raise UnsupportedError(f"The data's differences underflow at the power p={self.metric}. Scale them up.")
 
     def _table_width(self, queries: Matrix) -> int:
         """The distances that a table holds for each query."""

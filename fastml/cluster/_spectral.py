@@ -184,7 +184,9 @@ class SpectralClustering(ClusterMixin, Estimator):
             self.labels_ = copies.astype(np.int32)
             return self
         if W.min() < 0:
-            raise ValueError("Negative values in data: similarities must be at least 0. Use another affinity.")
+            raise rules.UnsupportedError(
+                "Negative values in data: similarities must be at least 0. Use another affinity."
+            )
         embedding, pieces = spectral_embedding(W, count)
         if automatic and self.n_clusters <= pieces.max() < JOINING_ROWS:
             self.labels_ = _joined_components(X, pieces, self.n_clusters)[copies]

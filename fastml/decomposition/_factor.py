@@ -124,7 +124,7 @@ class FactorAnalysis(LowRankGaussian):
         d = rows.d
         count = d if self.n_components is None else self.n_components
         if count > d:
-            raise ValueError(f"n_components={count} must be at most n_features={d}.")
+            raise rules.UnsupportedError(f"n_components={count} must be at most n_features={d}.")
         if self.noise_variance_init is not None and len(self.noise_variance_init) != d:
             raise ValueError(f"noise_variance_init must have {d} entries; got {len(self.noise_variance_init)}.")
         design: Design

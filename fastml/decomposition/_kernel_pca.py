@@ -181,7 +181,7 @@ class KernelPCA(Projector):
             )
         has_unit = self.kernel in ("linear", "poly", "rbf", "sigmoid")
         if values[0] <= rounding and has_unit and column_spread(self.X_fit_, None).variance.any():
-            raise ValueError("The rows differ, but the kernel's values do not. Rescale X, or change gamma.")
+            raise rules.UnsupportedError("The rows differ, but the kernel's values do not. Rescale X, or change gamma.")
 
     @fitting
     def fit(self, X: Data, y: Data = None) -> Self:

@@ -64,6 +64,7 @@ class OnlineModel(Estimator):
     average: bool | int
     _state: Array  # (outputs, 3, d + 1), as the kernel has it
     t_: float
+    _stops_plainly = False  # by ``tol`` as it is given, at any stall, early by the score, and never for long steps
 
     def _begin(self, outputs: int, coef: Data = None, intercept: Data = None) -> None:
         self._state = np.zeros((outputs, 3, self.n_features_in_ + 1))
@@ -116,7 +117,7 @@ class OnlineModel(Estimator):
         losses = problem.epoch(order, state, settings)
         unstable = False
         if may_overshoot and not losses.max() <= OVERSHOOT * zero_loss:
-            if problem.boosts is None and not losses.max() <= EXPLOSION * zero_loss:
+            if problem.boosts is None and not (self._stops_plainly or losses.max() <= EXPLOSION * zero_loss):
                 last_step = self.t_ + max(self.max_iter * len(order), LONG_STREAM)
                 unstable = curvature * problem.score_change(order, settings, last_step) > 2
             state = self._state.copy()
@@ -148,13 +149,15 @@ class OnlineModel(Estimator):
         stops = self.tol is not None and not stream
         if stops and settings.loss == RowLoss.PERCEPTRON:  # without a margin, the steps set the size of the loss
             unit *= min(1, problem.score_change(order, settings, self.t_))
-        tol = (self.tol or 0) * unit * mean_weight
+        tol = (self.tol or 0) * (1 if self._stops_plainly else unit * mean_weight)
         patience = Patience(self.n_iter_no_change, tol if stops else None, self.learning_rate == "adaptive")
         trajectory = deque([self._state[:, 0].copy()], patience.limit + 1)
         last_step = self.t_ + self.max_iter * len(order)
 
         def unfinished() -> bool:
             """Whether the stall comes from steps that are still too long or too short, and not from the optimum."""
+            if self._stops_plainly:
+                return False
             gain = patience.limit * tol  # what may be left at the end: as much as a stall forgoes
             if problem.is_annealing(order, settings._replace(time=self.t_), last_step, -np.mean(patience.best), gain):
                 return True
@@ -176,6 +179,13 @@ class OnlineModel(Estimator):
             patience.adaptive = False
             return False
 
+        def merit(costs: Array) -> Array:
+            if not self.early_stopping:
+                return -costs
+            if self._stops_plainly:
+                return problem.scores(scored_rows, self._coefficients())
+            return -problem.losses(scored_rows, self._coefficients(), settings)
+
         def epochs() -> Iterator[Step]:
             nonlocal settings
             while True:
@@ -185,10 +195,7 @@ class OnlineModel(Estimator):
                 costs += penalties(self._state[:, 0], settings)
                 if stops:
                     trajectory.append(self._state[:, 0].copy())
-                    merit = (
-                        -problem.losses(scored_rows, self._coefficients(), settings) if self.early_stopping else -costs
-                    )
-                    if (rate := patience.next_rate(merit, settings.rate, unfinished)) != settings.rate:
+                    if (rate := patience.next_rate(merit(costs), settings.rate, unfinished)) != settings.rate:
                         settings = settings._replace(rate=rate)
                 yield Step(float(costs.sum()) / len(costs) / mean_weight, stream or patience.spent)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from sklearn.metrics import r2_score
 
 from fastml._backend import kernels
 from fastml._base.stats.moments import Spread, column_spread
@@ -74,6 +75,15 @@ class OnlineProblem:
         state[:, 0] = W
         frozen = settings._replace(rate=0, power=0, l1=0, average_from=np.inf, aggression=Aggression.NONE, curvature=0)
         return self.epoch(rows, state, frozen)
+
+    def scores(self, rows: Array, W: Array) -> Array:
+        """Each output's accuracy, or a regressor's R², for fixed coefficients."""
+        decisions = self.X[rows] @ W[:, :-1].T + W[:, -1]
+        weights = None if self.weights is None else self.weights[rows]
+        labels, _ = self._outputs
+        if labels is None:
+            return np.array([r2_score(self.y[rows], decisions[:, 0], sample_weight=weights)])
+        return np.asarray(np.average((decisions > 0) == (self.y[rows, None] == labels), axis=0, weights=weights))
 
     def drifts(self, trajectory: Array, intercept: bool) -> Iterator[Array]:
         """Where the coefficients are heading, from ``trajectory``, which holds them after successive epochs.

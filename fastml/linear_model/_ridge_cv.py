@@ -141,7 +141,7 @@ class RidgeCV(CrossValidated, TakesPenaltyFactors, LinearRegressor):
             scores = self._fold_scores(design, alphas, routed)
 
         if np.isnan(scores).all(axis=1).any():
-            raise ValueError("The score is undefined for every penalty. Use another scoring.")
+            raise rules.UnsupportedError("The score is undefined for every penalty. Use another scoring.")
         chosen = alphas[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)]
         best = np.fmax.reduce(scores, axis=1)
         self.alpha_, self.best_score_ = (chosen, best) if len(scores) > 1 else (chosen.item(), best.item())

@@ -57,6 +57,7 @@ class CategoricalNB(DiscreteNaiveBayes):
     }
     n_categories_: Array
     category_count_: list[Array]
+    _truncates = False  # whether a fraction counts as the whole number below it
 
     def __init__(
         self,
@@ -85,7 +86,7 @@ class CategoricalNB(DiscreteNaiveBayes):
             block = to_dense(X[rows])
             seen = (block >= 0) & (block < sizes)
             numbers = (block if seen.all() else block * seen).astype(np.int32)
-            if ((numbers != block) & seen).any():
+            if not self._truncates and ((numbers != block) & seen).any():
                 raise ValueError("CategoricalNB takes whole category numbers. For measurements, use GaussianNB.")
             ends = np.arange(0, block.size + 1, len(sizes), dtype=np.int32)
             yield (
@@ -105,7 +106,7 @@ class CategoricalNB(DiscreteNaiveBayes):
         sizes = np.floor(highest) + 1
         sizes = np.maximum(sizes, 1 if self.min_categories is None else self.min_categories)
         if len(self.classes_) * sizes.sum() > MOST_COUNTS:
-            raise ValueError(
+            raise rules.UnsupportedError(
                 f"Column {sizes.argmax()} has a category numbered {sizes.max() - 1:,.0f}, and the model may hold "
                 f"at most {MOST_COUNTS:,} counts. Number the categories from 0, as OrdinalEncoder does."
             )

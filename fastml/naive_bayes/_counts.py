@@ -260,7 +260,7 @@ class BernoulliNB(DiscreteNaiveBayes):
         values = X if isinstance(X, np.ndarray) else X.data
         if self.binarize is None:
             if values.min(initial=0) < 0 or values.max(initial=0) > 1:
-                raise ValueError("With binarize=None, X must lie between 0 and 1.")
+                raise rules.UnsupportedError("With binarize=None, X must lie between 0 and 1.")
             return X
         answers = (values > self.binarize).astype(np.float32)
         return answers if isinstance(X, np.ndarray) else csr_array((answers, X.indices, X.indptr), X.shape)

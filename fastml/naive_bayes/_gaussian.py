@@ -35,7 +35,9 @@ def inverse_deviations(variances: Array, seen: Array) -> Array:
     """Zero for a column that is constant in all the classes that were ``seen``."""
     spread = variances > 0
     if not (spread[seen] == spread[seen.argmax()]).all():
-        raise ValueError("A column is constant within a class, so its density is infinite. Raise var_smoothing.")
+        raise rules.UnsupportedError(
+            "A column is constant within a class, so its density is infinite. Raise var_smoothing."
+        )
     return np.asarray(np.where(spread, variances, np.inf) ** -0.5)
 
 

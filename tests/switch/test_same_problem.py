@@ -67,6 +67,7 @@ def test_a_row_that_every_tree_drew_is_answered_with_zero():
     [
         ("DecisionTreeClassifier", "predict_proba", (X[:, :1], y, 1.0 * (y > 0))),
         ("HistGradientBoostingRegressor", "predict", (X[:60, :1], X[:60, 1], np.arange(60) % 2)),
+        ("CategoricalNB", "predict_proba", (RAW[:, :3], y)),
         ("GaussianNB", "predict_proba", (X, 0 * y)),
         ("MinMaxScaler", "transform", (DATES, y)),
         ("Ridge", "predict", (np.ma.masked_greater(X, 2), y)),
@@ -85,3 +86,16 @@ def test_data_that_fastml_reads_otherwise_gets_scikit_learns_answer(name, method
 def test_sparse_labels_get_sparse_predictions():
     labels = sparse.csr_array(np.eye(3)[y])
     assert sparse.issparse(switch.MLPClassifier(3, max_iter=2).fit(X, labels).predict(X))
+
+
+@pytest.mark.parametrize(("name", "target"), [("SGDRegressor", 1e-2 * RAW[:, 0]), ("SGDClassifier", y == 0)])
+def test_sgd_stops_at_the_first_stall(name, target):
+    model, peer = both(name, X, target, shuffle=False)
+    assert model.n_iter_ == peer.n_iter_
+    assert_allclose(model.coef_, peer.coef_, atol=1e-6)
+
+
+def test_sgd_stops_early_by_its_score():
+    """These classes are told apart after one epoch, though the loss goes on falling."""
+    model = switch.SGDClassifier("log_loss", early_stopping=True, learning_rate="constant", eta0=0.01, random_state=0)
+    assert model.fit(2.0 * (y[:, None] == 0) - 1, y == 0).n_iter_ == 1 + model.n_iter_no_change

@@ -11,6 +11,7 @@ from fastml._backend import kernels
 from fastml._backend.threads import blas_for
 from fastml._base.estimator import Estimator
 from fastml._base.input.features import as_matrix, is_dense, require_finite, row_blocks, to_dense
+from fastml._base.rules import UnsupportedError
 from fastml._typing import Array, Data, Matrix
 
 FEW_ROWS = 8  # for fewer, laying W out for the kernel costs more than the product
@@ -83,7 +84,7 @@ def require_storable(variances: Array, dtype: np.dtype[np.floating]) -> None:
     significant = variances[variances > float(limits.eps) ** 2 * variances.max(initial=0)]
     if (significant < float(limits.tiny)).any() or (significant > float(limits.max)).any():
         fault = "overflow" if significant.max() > float(limits.max) else "underflow"
-        raise ValueError(f"The squares of the data's values {fault} {dtype}. Rescale X.")
+        raise UnsupportedError(f"The squares of the data's values {fault} {dtype}. Rescale X.")
 
 
 def signs_of(vectors: Array) -> Array:

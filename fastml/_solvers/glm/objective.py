@@ -15,7 +15,9 @@ from fastml._backend import kernels
 from fastml._base.caching import cached_property
 from fastml._base.chunks.sweep import Merge, add
 from fastml._base.input.features import require_finite, row_blocks, to_dense
+from fastml._base.rules import UnsupportedError
 from fastml._base.search.rows import take_rows
+from fastml._base.stats.levels import Elimination, diagonal_block
 from fastml._base.stats.moments import column_spread, median_of, require_representable, sample_rows
 from fastml._types.arguments import Loss
 from fastml._types.enums import Family, Link
@@ -70,6 +72,8 @@ def cholesky_solver(H: Array) -> Callable[[Array], Array]:
     """Solves H x = b for each row b, whatever the units of H's columns, and even if H is singular."""
     lengths = np.sqrt(H.diagonal())
     inverse = np.divide(1, lengths, out=np.zeros(len(H)), where=lengths > 0)
+    if levels := diagonal_block(H):
+        return _solver_by_elimination(H, levels, inverse)
     jitter = JITTER
     scaled = np.multiply(H, inverse, order="C")
     scaled *= inverse[:, None]
@@ -79,6 +83,19 @@ def cholesky_solver(H: Array) -> Callable[[Array], Array]:
         if reciprocal > 0 or jitter > 1:
             return lambda B: kernels.lapack.cholesky_solve(R, (B * inverse).T).T * inverse
         jitter *= 100
+
+
+def _solver_by_elimination(H: Array, levels: slice, inverse_lengths: Array) -> Callable[[Array], Array]:
+    """Of the same system, with the same jitter."""
+    jitter = JITTER
+    while True:
+        elimination = Elimination.of(H, levels, H.diagonal() * (1 + jitter))
+        scales = inverse_lengths[elimination.rest, None]
+        R, reciprocal = kernels.lapack.cholesky(elimination.complement * scales * scales.T + np.diagflat(scales == 0))
+        if reciprocal > 0 or jitter > 1:
+            break
+        jitter *= 100
+    return lambda B: elimination.solve(B.T, lambda C: kernels.lapack.cholesky_solve(R, C * scales) * scales).T
 
 
 def _is_near(curvatures: Array, others: Array) -> Array:
@@ -225,12 +242,12 @@ class BaseObjective(ABC):
         point = self.evaluate(self.start())
         if not np.isfinite(point.loss + point.gradient.sum()):
             self.require_finite_features()
-            raise ValueError(
+            raise UnsupportedError(
                 "The loss is not finite at the start. Scale the data down; a link other than the log may also need "
                 "an intercept, to keep every mean positive."
             )
         if point.loss < SMALLEST**2 and 0 < abs(self.targets.y).max() < SMALLEST:
-            raise ValueError("The targets are too small: their squares underflow float64. Rescale them.")
+            raise UnsupportedError("The targets are too small: their squares underflow float64. Rescale them.")
         warm = point if guess is None else self.evaluate(guess)
         return warm if warm.loss < point.loss else point
 
@@ -243,7 +260,7 @@ class BaseObjective(ABC):
         l1, l2 = self.strengths(penalty)
         tiny = np.flatnonzero(is_tiny & (slopes > l1[:-1]) & (l2[:-1] == 0))
         if len(tiny) and (self.total(_largest_values, tiny, merge=np.maximum) < SMALLEST).any():
-            raise ValueError("A column's values are too small: their squares underflow float64. Rescale them.")
+            raise UnsupportedError("A column's values are too small: their squares underflow float64. Rescale them.")
 
     def nearby_hessian(self, point: Point, form: Callable[[], Array], *, sampled: bool) -> Array:
         """``form()``, or an earlier result of it that is sure to be near enough to steer by."""
