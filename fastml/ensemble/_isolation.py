@@ -30,7 +30,7 @@ USUAL_SAMPLE = 256  # the paper's: more rows hide anomalies among each other
 USUAL_OFFSET = -0.5  # the score of a path of average length
 
 
-def _average_path(rows: Any) -> Array:
+def average_path(rows: Any) -> Array:
     """The expected number of random splits that isolate one of so many rows."""
     many = np.maximum(rows, 2)
     harmonic = np.log(many - 1) + np.euler_gamma
@@ -193,13 +193,13 @@ class IsolationForest(OutlierMixin, GrownModel):
                 parts += self._grow_batch(X, seeds[batch], samples[batch], np.array(columns[batch]))
                 report(len(parts), len(parts))
         grown = Grown.join(parts)
-        trees = grown.trees._replace(value=_average_path(grown.n_samples)[:, None])
+        trees = grown.trees._replace(value=average_path(grown.n_samples)[:, None])
         lengths = trees.value + Walker(trees._asdict(), X.shape[1]).depths()[:, None]
         return grown._replace(trees=trees._replace(value=lengths))
 
     def _scores(self, X: Matrix) -> Array:
         scores = self._tree_sums(X)[:, 0]
-        average = len(self._samples) * _average_path(self.max_samples_)
+        average = len(self._samples) * average_path(self.max_samples_)
         if not average:  # a single row, which says nothing
             return np.full(len(scores), USUAL_OFFSET)
         scores /= -average

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._types.trees import LEAF, NO_SET, Trees
 from fastml._typing import Array
-from fastml.ensemble._isolation import USUAL_OFFSET, _average_path
+from fastml.ensemble._isolation import USUAL_OFFSET, average_path
 from fastml.export._graph import ML, Answers, Column, Tensor, matrix_of, side_by_side
 from fastml.export._linear import for_each_class, labels, most_probable
 from fastml.export._tables import category_places
@@ -71,7 +71,7 @@ def classifier(model: Any, X: Tensor) -> Answers:
 
 
 def isolation(model: Any, X: Tensor) -> Answers:
-    average = float(_average_path(model.max_samples_))
+    average = float(average_path(model.max_samples_))
     paths = _means(model._all_trees(), X)
     scores = -(paths * (-np.log(2) / average)).op("Exp") if average else paths * 0 + USUAL_OFFSET
     return {

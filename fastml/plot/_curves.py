@@ -13,7 +13,7 @@ from fastml.plot._canvas import PLAIN, canvas, legend
 WIDE = 50  # values that span this factor get a logarithmic axis
 
 
-def _scale(values: Array) -> str:
+def axis_scale(values: Array) -> str:
     values = values[np.isfinite(values)]
     return "log" if len(values) and values.min() > 0 and values.max() > WIDE * values.min() else "linear"
 
@@ -54,7 +54,7 @@ def cost_history(source: Any, *, ax: Axes | None = None) -> Axes:
         shown = np.empty(0) if costs is None else costs
         (line,) = ax.plot(np.arange(len(shown)) + 1, shown, marker="." if len(shown) < 30 else None)
         entries.append((line, label + " (diverged)" * (costs is None)))
-    ax.set_yscale(_scale(np.concatenate([line.get_ydata() for line, _ in entries])))
+    ax.set_yscale(axis_scale(np.concatenate([line.get_ydata() for line, _ in entries])))
     ax.locator_params("x", integer=True)
     if isinstance(source, RateSweep):
         legend(ax, entries, "rate")
@@ -71,14 +71,14 @@ def _draw(curve: Curve, ax: Axes | None, *, linear: bool) -> Axes:
         (line,) = ax.plot(x, errors.mean(axis=1), "o-")
         ax.fill_between(x, errors.min(axis=1), errors.max(axis=1), color=line.get_color(), alpha=0.15, linewidth=0)
         entries.append((line, label))
-    ax.set_yscale(_scale(np.concatenate([line.get_ydata() for line, _ in entries])))
+    ax.set_yscale(axis_scale(np.concatenate([line.get_ydata() for line, _ in entries])))
     if not numeric:
         ax.set_xticks(x, list(map(str, curve.values)), **PLAIN)
-    elif not linear and x.min() == 0 and _scale(x[x > 0]) == "log":
+    elif not linear and x.min() == 0 and axis_scale(x[x > 0]) == "log":
         ax.set_xscale("symlog", linthresh=x[x > 0].min())
         ax.set_xlim(left=-x[x > 0].min() / 3)
     elif not linear:
-        ax.set_xscale(_scale(x))
+        ax.set_xscale(axis_scale(x))
     legend(ax, entries)
     return ax
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from fastml._typing import Array
 from fastml.plot._canvas import PLAIN, canvas, legend
-from fastml.plot._curves import _scale
+from fastml.plot._curves import axis_scale
 
 MOST_LEVELS = 20  # of a numeric parameter; more were drawn at random, and make points rather than a grid
 UNSET = "(default)"
@@ -103,7 +103,7 @@ class _Axis:
         if by_place or not self.is_numeric:
             axis.set_ticks(range(len(self.labels)), self.labels, **PLAIN)
         else:
-            axis.axes.set(**{f"{axis.axis_name}scale": _scale(self.positions)})
+            axis.axes.set(**{f"{axis.axis_name}scale": axis_scale(self.positions)})
 
 
 def _draw_lines(ax: Axes, axis: _Axis, results: dict[str, Any], score: str, shown: Array) -> None:

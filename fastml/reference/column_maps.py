@@ -8,13 +8,13 @@ from scipy.sparse import csr_array
 from fastml._types.layout import Layout
 from fastml._typing import Array
 from fastml.reference._twin import Claim, Run, epsilon, twin
-from fastml.reference.summaries import Numbers, _matrix
+from fastml.reference.summaries import Numbers, numbers_matrix
 
 Codes = Array | list[Array]
 
 
 def _entries(n: int, numbers: Numbers, codes: Codes, layout: Layout) -> tuple[csr_array, bool]:
-    X = _matrix(n, numbers)
+    X = numbers_matrix(n, numbers)
     center, scale, shift, fill = layout.affine
     with np.errstate(invalid="ignore", over="ignore"):
         mapped = np.where(np.isnan(X), fill, (X - center) * scale + shift)

@@ -7,7 +7,7 @@ import numpy as np
 from fastml._typing import Array
 from fastml.reference._twin import Claim, Run, twin
 from fastml.reference.densities import FARTHEST
-from fastml.reference.summaries import Numbers, _matrix
+from fastml.reference.summaries import Numbers, numbers_matrix
 
 
 def _same_scores(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
@@ -23,7 +23,7 @@ def joint_scores(
     n: int, numbers: Numbers, gaussians: Array, codes: list[Array], tables: list[Array], priors: Array
 ) -> tuple[Array, bool]:
     """Each row's score for each class, and whether a number was infinite. NaN, or a code out of range, adds nothing."""
-    X = _matrix(n, numbers)
+    X = numbers_matrix(n, numbers)
     scores = np.tile(priors, (n, 1))
     for x, means, scales, peaks in zip(X.T, *gaussians, strict=True):
         present = ~np.isnan(x)

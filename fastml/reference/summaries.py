@@ -12,7 +12,7 @@ from fastml.reference._twin import Claim, Run, epsilon, twin
 Numbers = Array | list[list[Chunk]]
 
 
-def _matrix(n: int, numbers: Numbers) -> Array:
+def numbers_matrix(n: int, numbers: Numbers) -> Array:
     if not isinstance(numbers, list):
         return numbers.astype(float)
     return np.array([Column(ColumnKind.NUMBERS, chunks, None).to_numpy() for chunks in numbers], float).reshape(-1, n).T
@@ -32,7 +32,7 @@ def _same_summary(n: int, found: Array, right: Array) -> Iterator[Claim]:
 @twin(lambda given, compiled, expected: _same_summary(given.n, compiled.result, expected.result))
 def describe(n: int, numbers: Numbers, weights: Array | None) -> Array:
     """Each column's weight, mean, variance, minimum and maximum, as (5, d), without gaps and rows of zero weight."""
-    X = _matrix(n, numbers)
+    X = numbers_matrix(n, numbers)
     weights = np.ones(n) if weights is None else weights
     summary = np.full((5, X.shape[1]), np.nan)
     for j, column in enumerate(X.T):

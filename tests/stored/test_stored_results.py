@@ -57,6 +57,7 @@ def make_results():
         fastml.CategoricalHMM(random_state=0).fit(y[:, None]).forecast([[0]]),
         fastml.CategoricalHMM(random_state=0).fit(y[:, None]).stream(),
         fastml.ParityError("a message"),
+        fastml.UnsupportedError("a message"),
         mdp.value_iteration([[[1]]], [1]),
         mdp.q_learning(gymnasium.make("FrozenLake-v1"), 3, random_state=0),
     ]
