@@ -153,7 +153,7 @@ def test_bad_rows_spoil_only_their_groups(name, rng):
         rows = groups == group
         with pytest.raises(ValueError, match=r".") as alone:
             clone(estimator).fit(X[rows], y[rows], weights[rows])
-        assert message == f"ValueError: {alone.value}"
+        assert message == f"{alone.typename}: {alone.value}"
     assert_array_equal(np.isnan(grouped.coef_).all(axis=1), np.arange(7) < 5)
     assert_as_alone(grouped, X, y, groups)
 
