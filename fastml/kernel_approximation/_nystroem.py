@@ -19,7 +19,7 @@ from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel, require_finite_kernel
 
 LEAST_EIGENVALUE = 1e-12  # as in scikit-learn; but of the largest, if that is under 1
-BLOCK_VALUES = 2**17  # of the kernel, which then stay in the cache until they are multiplied
+BLOCK_VALUES = 2**19  # of the kernel: they stay in the cache, yet two threads seldom fill the same huge page of output
 FEWEST_BLOCK_ROWS = 1024  # which repay laying out the components and the normalisation
 
 

@@ -156,7 +156,7 @@ class KernelRidge(MultiOutputMixin, Regressor, SharesWork, Estimator):
         alphas = np.asarray(self.alpha, float).ravel()
         if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
             raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
-        return alphas * np.ones(targets)
+        return np.asarray(alphas * np.ones(targets))
 
     def _training_kernel(self, X: Matrix, rows: Array) -> Array:
         if self.kernel == "precomputed":

@@ -49,7 +49,7 @@ class LinearSVC(SharesWork, LinearClassifier):
     max_iter : int, default=1000
     dual, random_state
         Have no effect: wide sparse data goes to coordinate descent on the dual, and the rest, or what that is slow
-        on, to Newton's method on the primal.
+        on, to Newton's method on the primal. "crammer_singer" always starts on the dual.
 
     Attributes
     ----------

@@ -28,7 +28,7 @@ def test_a_seed_gives_scikit_learns_rows_and_features(settings, storage, rng):
 @pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 1e-3), (np.float64, 1e-8)])
 def test_repeated_rows_far_from_the_origin_give_the_kernel_over_many_blocks(dtype, atol, rng):
     distinct = rng.integers(4, size=(12, 2))
-    rows = rng.integers(12, size=3000)
+    rows = rng.integers(12, size=8000)
     Z = Nystroem(gamma=0.1, n_components=150, random_state=0).fit_transform((distinct[rows] + 1e6).astype(dtype))
     assert Z.dtype == dtype
     assert_allclose(Z @ Z[:9].T, rbf_kernel(distinct[rows], distinct[rows[:9]], gamma=0.1), atol=atol)

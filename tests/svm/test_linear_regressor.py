@@ -42,3 +42,22 @@ def test_a_weak_penalty_gives_least_absolute_deviations_on_age_and_income(unit, 
 
 def test_a_tube_that_holds_every_target_leaves_zero(rng):
     assert not LinearSVR(epsilon=2).fit(rng.normal(size=(9000, 4)), rng.random(9000)).coef_.any()
+
+
+@pytest.mark.parametrize("n", [50, 3000])
+def test_a_wild_target_pulls_no_more_than_a_mild_one(n, rng):
+    X = rng.normal(size=(n, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=n)
+    mild, wild = (LinearSVR(tol=1e-7).fit(X, np.append(first, y[1:])) for first in (30, 1e15))
+    assert_allclose(wild.coef_, mild.coef_, atol=1e-3)
+    assert_allclose(wild.history_[-1], 1e15 / n)
+
+
+def test_a_far_target_on_the_line_is_fitted():
+    x = np.append(np.arange(9.0), 1e4)
+    assert_allclose(LinearSVR(C=100).fit(x[:, None], 2 * x).coef_, 2, rtol=1e-4)
+
+
+def test_values_whose_squares_overflow_are_refused(rng):
+    with pytest.raises(ValueError, match="too large"):
+        LinearSVR().fit(1e200 * rng.normal(size=(9, 2)), np.arange(9))

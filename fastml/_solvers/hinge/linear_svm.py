@@ -5,12 +5,14 @@ little. Where the rows are alike it crawls. The duality gap shows that, and Newt
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml._backend.threads import side_by_side
 from fastml._base.driver import iterate
+from fastml._base.models.linear import affine_scores
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.minimize import solve, solve_hinge
 from fastml._solvers.glm.newton import CURE, Control, Fit, can_factorise
@@ -26,6 +28,7 @@ ROWS_PER_COLUMN = 4  # with more, the rows depend on each other so much that des
 # the squared hinge it beats Newton's method only if there are far fewer rows.
 ALIKE_SHARE = 0.5
 ALIKE_ROWS_PER_COLUMN = 0.5
+FAR_TARGET = 100  # times the typical distance from the median target; a farther one would dominate the cost
 SMALL_VALUES = 2**13  # of X, up to which hundreds of sweeps cost less than the Python of the method of multipliers
 
 
@@ -106,33 +109,56 @@ def _solve_svm(
     return _descend_first(descent, control, primal)
 
 
-def _squares_for_multipliers(objective: Objective) -> Array | None:
-    """``row_squares`` where the other route is the method of multipliers, which small or wide dense X also beats."""
+def _regression_squares(objective: Objective, C: float) -> Array | None:
+    """``row_squares`` for a regression, whose descent also suits wide dense X and, under the plain hinge, small X."""
     n, d, size, _, _ = objective.layout
-    worthwhile = n <= d or (size <= SMALL_VALUES and objective.loss.family != Family.SQUARED_HINGE)
-    return _sound_squares(objective.X) if worthwhile else row_squares(objective)
-
-
-def _squares_if_saturating(objective: Objective, C: float) -> Array | None:
-    """Where a row's whole pull moves its score by less than the targets vary, most go straight to a bound and stay."""
-    squares = _sound_squares(objective.X)
-    if squares is None:
-        return None
-    pull = C * weighted_sum(squares + (objective.intercept_scaling or 0) ** 2, objective.weights) / len(squares)
+    plain = objective.loss.family != Family.SQUARED_HINGE
+    if n <= d or (plain and size <= SMALL_VALUES):
+        return _sound_squares(objective.X)
+    squares = row_squares(objective)
+    if squares is not None or not plain or (squares := _sound_squares(objective.X)) is None:
+        return squares
+    # Where a row's whole pull moves its score by less than the targets vary, most go straight to a bound and stay.
+    pull = C * weighted_sum(squares + (objective.intercept_scaling or 0) ** 2, objective.weights) / n
     return squares if pull < abs(objective.y - objective.y.mean()).mean() else None
 
 
 def solve_regression(objective: Objective, epsilon: float, C: float, control: Control) -> Solution:
-    """The objective's hinge applies to the distance by which a residual exceeds ``epsilon``."""
-    squares = _squares_for_multipliers(objective)
-    if squares is None and objective.loss.family != Family.SQUARED_HINGE:
-        squares = _squares_if_saturating(objective, C)
+    """The objective's hinge applies to the distance by which a residual exceeds ``epsilon``.
+
+    Under the plain hinge a target outside the tube pulls alike from any distance, but a wild one would make any gap a
+    small share of the cost. So such targets are drawn in, which leaves the optimum as it is if they stay outside.
+    """
+    y = objective.y
+    if objective.loss.family == Family.SQUARED_HINGE or np.ptp(y) == 0:
+        return _solve_regression(objective, epsilon, C, control)
+    middle = _middle(y)
+    reach = FAR_TARGET * _middle(abs(y[y != middle] - middle))
+    near = y.clip(middle - reach - epsilon, middle + reach + epsilon)
+    if len(far := np.flatnonzero(near != y)):
+        W, history, _ = _solve_regression(replace(objective, y=near), epsilon, C, control)
+        residuals = near[far] - affine_scores(objective.X[far], W[0, :-1], W[0, -1])
+        if (np.sign(y - near)[far] * residuals > epsilon + reach / 2).all():  # clearly, since W is not exact
+            rest = weighted_sum(abs(y - near), objective.weights) / objective.weight
+            return Solution(W, [cost + rest for cost in history])
+    return _solve_regression(objective, epsilon, C, control)
+
+
+def _middle(values: Array) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _solve_regression(objective: Objective, epsilon: float, C: float, control: Control) -> Solution:
+    squares = _regression_squares(objective, C)
     descent = None if squares is None else SignedDescent(objective, C, squares, epsilon, None)
     return _descend_first(descent, control, lambda control, start: solve_tube(objective, epsilon, C, control, start))
 
 
 def solve_crammer_singer(objective: Objective, C: float, control: Control) -> Solution:
-    """The objective's y holds the classes' codes, and it has an output for each."""
-    squares = _squares_for_multipliers(objective)
+    """The objective's y holds the classes' codes, and it has an output for each.
+
+    Descent comes first whatever X is, since Newton's method has the unknowns of all classes at once.
+    """
+    squares = _sound_squares(objective.X)
     descent = None if squares is None else ClassDescent(objective, C, squares)
     return _descend_first(descent, control, lambda control, start: solve_classes(objective, C, control))

@@ -13,7 +13,7 @@ from fastml._backend import kernels, serial_blas
 from fastml._base.driver import Step, iterate
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.rows import take_rows
-from fastml._base.stats.moments import weighted_sum
+from fastml._base.stats.moments import require_representable, weighted_sum
 from fastml._solvers.glm.minimize import NARROWEST_HINGE, NEWTON_STEPS, solve
 from fastml._solvers.glm.newton import CURE, Control, Fit
 from fastml._solvers.glm.objective import Objective, Penalty, Point
@@ -58,6 +58,8 @@ def solve_tube(objective: Objective, epsilon: float, C: float, control: Control,
     """Minimise C times the summed hinge of |y - score| - epsilon, plus |W|^2 / 2. The intercept must be penalised."""
     X, y, weights = objective.X, objective.y, objective.weights
     objective.require_finite_features()
+    largest = max(float(X.max()), -float(X.min()))
+    require_representable(np.array([largest * largest]), np.float64)
     size = weighted_sum(abs(y), weights) / objective.weight or 1.0
 
     def tube(targets: Array, unit: float, loss: Loss) -> Tube:

@@ -8,8 +8,9 @@ import numpy as np
 from fastml._backend import kernels
 from fastml._backend.threads import blas_for, check_cancelled, side_by_side
 from fastml._base.factorisations import interruptible
+from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.batch_of_one import MOST_STEPS
-from fastml._solvers.glm.newton import Control
+from fastml._solvers.glm.newton import Control, can_factorise
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._types.batch import LinearCost, Problems
 from fastml._types.enums import Family
@@ -21,6 +22,7 @@ MOST_VALUES = 2**19  # of X, whose copy should stay in the cache
 MOST_DUAL_ROWS = 4096  # whose Gram matrix is held three times over
 MOST_DUAL_VALUES = 2**26  # of X, which is copied unless it is float64
 MOST_DUAL_CONDITION = 1e8  # of the rows' Gram matrix with its ridge: the dual loses so many digits
+CG_WORK = 500  # of Newton-CG for each value of X at a condition number of 1, in rows of a Gram matrix
 EXHAUSTED = 1e-18  # of the cost at zero: the dual is solved until less is left to gain
 
 Found = tuple[Array, list[float]] | None  # W, and the cost per unit of weight after each step
@@ -31,11 +33,24 @@ def solve_small(objectives: list[Objective], penalty: Penalty, control: Control)
     first = objectives[0]
     n, d, _, _, dense = first.layout
     if dense and first.loss.family == Family.SQUARED_HINGE and not penalty.l1 and not control.verbose:
-        if n < d and n <= MOST_DUAL_ROWS and n * d <= MOST_DUAL_VALUES:
+        has_room = n <= MOST_DUAL_ROWS and n * d <= MOST_DUAL_VALUES
+        if n < d and has_room and _dual_is_cheaper(objectives, penalty):
             return _solve_wide(objectives, penalty, control)
         if n * d * d <= MOST_PRODUCTS and n * d <= MOST_VALUES:
             return _solve_tall(objectives, penalty, control)
     return [None] * len(objectives)
+
+
+def _dual_is_cheaper(objectives: list[Objective], penalty: Penalty) -> bool:
+    """Newton-CG's work grows as the root of the condition number, which short rows or a strong penalty keep small."""
+    first = objectives[0]
+    if can_factorise(first):
+        return True
+    n, d = first.X.shape
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = np.einsum("ij,ij->i", first.X, first.X)
+        condition = 1 + 2 * weighted_sum(squares, first.weights) / n / penalty.l2
+    return bool(n / len(objectives) + n * n / d < CG_WORK * np.sqrt(condition))
 
 
 def _solve_tall(objectives: list[Objective], penalty: Penalty, control: Control) -> list[Found]:
