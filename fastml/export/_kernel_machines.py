@@ -66,9 +66,10 @@ def _decisions(model: Any, X: Tensor) -> Tensor:
     if not len(model.support_):
         return X.affine(np.zeros((model.n_features_in_, 1)), model.intercept_)
     starts, problems = model._layout()
+    dual_coef = to_dense(model.dual_coef_)
     weights = np.zeros((len(model.support_), len(model.intercept_)))
     for first, last, own in zip(starts[:-1], starts[1:], problems, strict=True):
-        weights[first:last, own] = model.dual_coef_[:, first:last].T
+        weights[first:last, own] = dual_coef[:, first:last].T
     if model.kernel == "precomputed":
         return X.take(model.support_).affine(weights, model.intercept_)
     return kernel_values(X, model.support_vectors_, Kernel(*model._kernel)).affine(weights, model.intercept_)
@@ -126,5 +127,6 @@ def classifier(model: Any, X: Tensor) -> Answers:
     answers = {"decision_function": shaped}
     if len(model.probA_):
         odds = decisions * (model.probA_ if k == 2 else -model.probA_) - model.probB_
-        answers["predict_proba"] = ranking = _coupled(odds.expit(), k)
+        answers["predict_proba"] = _coupled(odds.expit(), k)
+        ranking = ranking if model._follows_votes else answers["predict_proba"]
     return answers | {"predict": labels(model, ranking.argmax())}

@@ -19,7 +19,7 @@ def _rows(source: Any) -> Any:
     names = [name for name in ("components_", "cluster_centers_", "means_", "coef_") if hasattr(model, name)]
     if hasattr(model, "fit") and not names:
         raise ValueError(f"This {type(model).__name__} has no components, centres or weights to show. Is it fitted?")
-    return np.atleast_2d(getattr(model, names[0])) if names else source
+    return np.atleast_2d(to_dense(getattr(model, names[0]))) if names else source
 
 
 def image_grid(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastml._backend import kernels
@@ -22,6 +23,7 @@ from fastml._base.input.features import (
     take_rows,
     to_dense,
 )
+from fastml._base.input.sparsity import as_configured
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.protocol import SharesWork, attempt
 from fastml._base.search.sharing import adopt, learned, siblings, takes_only_weights
@@ -42,6 +44,8 @@ FORMULAS = {
 # Without max_iter, a problem gets this many pair updates: enough for C = 1,000 on scaled data, yet it never hangs.
 LEAST_UPDATE_LIMIT = 10_000_000
 UPDATES_PER_ROW = 5_000
+# Over the kernel's variation, this bound stands for C = inf: float64 cannot resolve a margin that needs more.
+HARD_BOUND = 1e12
 KERNEL_PARAMETERS = "gamma", "degree", "coef0"
 MOST_DECISIONS = 2**22  # values that are held at a time
 
@@ -68,6 +72,9 @@ class KernelMachine(SharesWork, Estimator):
     verbose: bool
     max_iter: int
     support_vectors_: Any
+    dual_coef_: Any
+    coef_: Any
+    _weighs_scale = True  # whether gamma="scale" takes the variance under the rows' weights
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -110,19 +117,31 @@ class KernelMachine(SharesWork, Estimator):
         origin = np.zeros(d)
         if spread is not None:
             if self.gamma == "scale":
-                gamma /= float(spread.variance.mean() + spread.mean.var()) or gamma
+                scale = spread if weights is None or self._weighs_scale else column_spread(X, None)
+                gamma /= float(scale.variance.mean() + scale.mean.var()) or gamma
             if isinstance(X, np.ndarray) and (formula == Formula.RBF or (formula == Formula.LINEAR and movable)):
                 origin = spread.mean
         self._kernel = (int(formula), gamma, float(self.coef0), float(self.degree))
         limit = self.max_iter if self.max_iter >= 0 else max(LEAST_UPDATE_LIMIT, UPDATES_PER_ROW * n)
         level, variation = _kernel_sizes(X, weights, Kernel(*self._kernel), spread)
-        unit = min(unit, mass * variation or unit)
+        unit = min(unit, mass * variation if mass and variation else unit)
         if not movable and level > 0:  # the boundary lies at about mass * level, and far from the data the sum is zero
             unit = min(unit, mass * level)
         settings = SMOSettings(self.tol * unit, limit, 0, self.cache_size * 2**20, bool(self.shrinking))
         return BoxQP(X, Kernel(*self._kernel), origin, settings, self.verbose, reuse)
 
-    def _keep(self, samples: Any, solver: BoxQP, solved: Sequence[Solved], support: Array, dual_coef: Array) -> None:
+    def _hard_bound(self, solver: BoxQP, weights: Array | None) -> float:
+        return HARD_BOUND / (_kernel_sizes(solver.X, weights, solver.kernel, solver.reuse.spread)[1] or 1)
+
+    def _keep(
+        self,
+        samples: Any,
+        solver: BoxQP,
+        solved: Sequence[Solved],
+        support: Array,
+        dual_coef: Array,
+        hard_bound: float | None = None,
+    ) -> None:
         """Set the fitted attributes. Each of ``solved`` need hold only its support vectors."""
         self.support_ = support.astype(np.int32)
         self.dual_coef_ = dual_coef
@@ -143,18 +162,28 @@ class KernelMachine(SharesWork, Estimator):
             place[support] = np.arange(len(support))
             self.coef_ = np.array([one.beta @ centered[place[one.rows]] for one in solved])
             self.intercept_ -= self.coef_ @ solver.origin
+        if sparse.issparse(solver.X):
+            self.dual_coef_ = as_configured(dual_coef)
+            if self.kernel == "linear":
+                self.coef_ = as_configured(self.coef_)
 
         self.fit_status_ = int(not all(one.converged for one in solved))
-        if self.fit_status_:
+        if hard_bound is not None and (self.fit_status_ or (abs(dual_coef) >= hard_bound).any()):
+            self.fit_status_ = 1
+            warn(
+                f"{type(self).__name__} found no fit without any loss, which C=inf asks for, in "
+                f"{self.n_iter_.max():,} pair updates. With this kernel there may be none. Give C a finite value."
+            )
+        elif self.fit_status_:
             warn(
                 f"{type(self).__name__} stopped after {self.n_iter_.max():,} pair updates with a KKT gap of "
                 f"{self.kkt_gap_.max():.3g}, above the tolerance of {solver.settings.tol:.3g}. Scale the features, "
                 "for example with StandardScaler; or lower C, or raise max_iter."
             )
 
-    def _keep_single(self, samples: Any, solver: BoxQP, solved: Solved) -> None:
+    def _keep_single(self, samples: Any, solver: BoxQP, solved: Solved, hard_bound: float | None = None) -> None:
         solved = only_support(solved)
-        self._keep(samples, solver, [solved], solved.rows, solved.beta[None])
+        self._keep(samples, solver, [solved], solved.rows, solved.beta[None], hard_bound)
         self.n_support_ = np.array([len(solved.rows)], np.int32)
         self.n_iter_ = self.n_iter_.item()
 
@@ -190,7 +219,7 @@ class KernelMachine(SharesWork, Estimator):
             Y = np.arange(len(Y)) if callable(self.kernel) else Y
         else:
             X, Y = same_storage(X, as_matrix(self.support_vectors_, "support_vectors_", finite=False), dtype)
-        coefficients = self.dual_coef_.astype(dtype, copy=False)
+        coefficients = to_dense(self.dual_coef_).astype(dtype, copy=False)
         sums = kernels.pairwise.kernel_expansion(X, Y, Kernel._make(self._kernel), coefficients, *self._layout())
         return np.asarray(sums + self.intercept_)
 
@@ -218,7 +247,7 @@ class KernelMachine(SharesWork, Estimator):
     def _ignores_its_start(self) -> bool:
         """Whether the dual is certainly convex, and will be solved to the end."""
         convex = self.kernel in ("rbf", "linear") or (self.kernel == "poly" and self.coef0 >= 0)
-        return convex and self.max_iter < 0
+        return convex and self.max_iter < 0 and self._looseness() < np.inf
 
     @classmethod
     def _fit_together(cls, models: Sequence[Self], X: Data, y: Data, **params: Any) -> Sequence[Self | Exception]:

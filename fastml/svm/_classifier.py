@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -57,7 +58,7 @@ class SVC(Classifier, KernelMachine):
     Parameters
     ----------
     C : float, default=1.0
-        The cost of each unit of hinge loss.
+        The cost of each unit of hinge loss. ``np.inf`` asks for a hard margin, and warns if none is found.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
         A callable takes two collections of samples and returns their kernel matrix, which is computed whole.
     degree : int, default=3
@@ -93,7 +94,7 @@ class SVC(Classifier, KernelMachine):
     classes_ : ndarray of shape (n_classes,)
         The labels that have any weight.
     class_weight_ : ndarray of shape (n_classes,)
-    dual_coef_ : ndarray of shape (n_classes - 1, n_SV)
+    dual_coef_ : {ndarray, sparse matrix} of shape (n_classes - 1, n_SV)
         Each support vector's coefficient against each other class, laid out as in scikit-learn.
     n_support_ : ndarray of shape (n_classes,)
     probA_, probB_ : ndarray of shape (n_pairs,)
@@ -102,8 +103,8 @@ class SVC(Classifier, KernelMachine):
         The support vectors' places among the rows passed to ``fit``.
     support_vectors_ : {ndarray, sparse matrix} of shape (n_SV, n_features)
     intercept_ : ndarray of shape (n_pairs,)
-    coef_ : ndarray of shape (n_pairs, n_features)
-        Only for the linear kernel.
+    coef_ : {ndarray, sparse matrix} of shape (n_pairs, n_features)
+        Only for the linear kernel. It and ``dual_coef_`` are sparse if the training X was.
     kkt_gap_ : ndarray of shape (n_pairs,)
         The largest violation of the optimality conditions, which ``tol`` bounds.
     duality_gap_ : ndarray of shape (n_pairs,)
@@ -126,13 +127,14 @@ class SVC(Classifier, KernelMachine):
     """
 
     _rules: ClassVar = KernelMachine._rules | {
-        "C": rules.POSITIVE,
+        "C": rules.POSITIVE | rules.INFINITY,
         "probability": rules.FLAG,
         "class_weight": rules.CLASS_WEIGHT,
         "decision_function_shape": rules.one_of("ovr", "ovo"),
         "break_ties": rules.FLAG,
         "random_state": rules.SEED,
     }
+    _follows_votes = False  # whether ``predict`` ignores the probabilities
 
     def __init__(
         self,
@@ -193,16 +195,18 @@ class SVC(Classifier, KernelMachine):
     def _fit(self, samples: Any, X: Matrix, y: Data, sample_weight: Data, reuse: Reuse) -> Self:
         weights = sample_weights(sample_weight, X.shape[0])
         self.classes_, self.class_weight_, codes, shares = weighted_classes(y, X.shape[0], weights, self.class_weight)
-        bounds = self.C * (np.ones(len(codes)) if shares is None else shares)
-        members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(self.classes_))]
+        shares = np.ones(len(codes)) if shares is None else shares
+        members = [np.flatnonzero((codes == code) & (shares > 0)) for code in range(len(self.classes_))]
 
-        mass = 2 * min(bounds[rows].sum() for rows in members)  # a pair's two classes balance each other
+        mass = 2 * self.C * min(shares[rows].sum() for rows in members)  # a pair's two classes balance each other
         solver = self._solver(X, weights, mass, reuse)
+        hard_bound = self._hard_bound(solver, weights) if np.inf == self.C else None
+        bounds = self.C * shares if hard_bound is None else np.full(len(shares), hard_bound)
         solved = [only_support(one) for one in solver.resume(_pair_problems(members, bounds))]
-        self._keep(samples, solver, solved, *self._gather_support(members, solved, len(codes)))
+        self._keep(samples, solver, solved, *self._gather_support(members, solved, len(codes)), hard_bound)
         self.probA_ = self.probB_ = np.empty(0)
         if self.probability:
-            self._calibrate(solver, members, bounds)
+            self._calibrate(solver, members, bounds, shares)
         return self
 
     def _gather_support(self, members: list[Array], solved: list[Solved], n: int) -> tuple[Array, Array]:
@@ -221,7 +225,7 @@ class SVC(Classifier, KernelMachine):
             dual_coef[np.where(columns < ends[first], second - 1, first), columns] = one.beta
         return support, dual_coef
 
-    def _calibrate(self, solver: BoxQP, members: list[Array], bounds: Array) -> None:
+    def _calibrate(self, solver: BoxQP, members: list[Array], bounds: Array, shares: Array) -> None:
         """A held-out row stays in its problem with both bounds zero, so the solver's gradient predicts it."""
         random = check_random_state(self.random_state)
         fold = np.full(len(bounds), -1)
@@ -239,7 +243,7 @@ class SVC(Classifier, KernelMachine):
             rows = folds[0].rows
             decisions = np.array([one.fitted for one in folds])[fold[rows], np.arange(len(rows))]
             decisions *= 1 if len(members) > 2 else -1
-            sigmoids.append(fit_sigmoid(decisions, np.arange(len(rows)) < len(first), bounds[rows] / self.C))
+            sigmoids.append(fit_sigmoid(decisions, np.arange(len(rows)) < len(first), shares[rows]))
         self.probA_, self.probB_ = np.array(sigmoids).T.copy()
 
     def _layout(self) -> tuple[Array, Array]:
@@ -258,12 +262,12 @@ class SVC(Classifier, KernelMachine):
 
     def _probabilities(self, decisions: Array) -> Array:
         if not len(self.probA_):
-            raise ValueError("This SVC was fitted without probability=True. Fit it again.")
+            raise NotFittedError("This SVC was fitted without probability=True. Fit it again.")
         classes = len(self.classes_)
         return couple(expit(-(self.probA_ * (decisions if classes > 2 else -decisions) + self.probB_)), classes)
 
     def _winners(self, decisions: Array) -> Array:
-        if len(self.probA_):
+        if len(self.probA_) and not self._follows_votes:
             scores = self._probabilities(decisions)
         elif len(self.classes_) == 2:
             return self.classes_.take(decisions.ravel() > 0)

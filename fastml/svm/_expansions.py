@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._backend import kernels
-from fastml._base.input.features import as_matrix, same_storage
+from fastml._base.input.features import as_matrix, same_storage, to_dense
 from fastml._types.arguments import Kernel
 from fastml._typing import Array, Matrix
 
@@ -28,7 +28,7 @@ def merged_expansion(models: Sequence[Any], X: Matrix) -> list[Array]:
     vectors = []
     places = []
     for model, at, own_coefficients in zip(models, own_places, coefficients, strict=True):
-        own_coefficients[:, at] = model.dual_coef_
+        own_coefficients[:, at] = to_dense(model.dual_coef_)
         new = np.flatnonzero(~known[at])
         known[at] = True
         vectors.append(model.support_vectors_[new])

@@ -33,6 +33,7 @@ class SVR(Regressor, KernelMachine):
         The KKT gap at which to stop. It shrinks with y, or with the predictions, where they can vary by less than 1.
     C : float, default=1.0
         The cost of each unit of error beyond ``epsilon``.
+        ``np.inf`` asks for every target to lie in the tube, and warns if no such fit is found.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
     shrinking : bool, default=True
@@ -46,14 +47,14 @@ class SVR(Regressor, KernelMachine):
 
     Attributes
     ----------
-    dual_coef_ : ndarray of shape (1, n_SV)
+    dual_coef_ : {ndarray, sparse matrix} of shape (1, n_SV)
     n_support_ : ndarray of shape (1,)
     support_ : ndarray of shape (n_SV,)
         The support vectors' places among the rows passed to ``fit``.
     support_vectors_ : {ndarray, sparse matrix} of shape (n_SV, n_features)
     intercept_ : ndarray of shape (1,)
-    coef_ : ndarray of shape (1, n_features)
-        Only for the linear kernel.
+    coef_ : {ndarray, sparse matrix} of shape (1, n_features)
+        Only for the linear kernel. It and ``dual_coef_`` are sparse if the training X was.
     kkt_gap_ : ndarray of shape (1,)
         The largest violation of the optimality conditions, which ``tol`` bounds.
     duality_gap_ : ndarray of shape (1,)
@@ -76,7 +77,7 @@ class SVR(Regressor, KernelMachine):
     array([1.])
     """
 
-    _rules: ClassVar = KernelMachine._rules | {"C": rules.POSITIVE, "epsilon": rules.NON_NEGATIVE}
+    _rules: ClassVar = KernelMachine._rules | {"C": rules.POSITIVE | rules.INFINITY, "epsilon": rules.NON_NEGATIVE}
 
     def __init__(
         self,
@@ -130,9 +131,13 @@ class SVR(Regressor, KernelMachine):
         y, weights = real_targets(y, X.shape[0], several=False), sample_weights(sample_weight, X.shape[0])
         _, (mean,), (variance,) = column_spread(y[:, None], weights)
         rows, shares = weighted_rows(weights, len(y))
-        solver = self._solver(X, weights, self.C * shares.sum(), reuse, unit=min(1, np.sqrt(variance)) or 1)
-        problem = Problem(rows, -self.C * shares, self.C * shares, mean - y[rows], np.zeros(len(rows)))
-        self._keep_single(samples, solver, *solver.resume([problem], epsilon=self.epsilon))
+        scale = float(np.sqrt(variance)) or 1
+        solver = self._solver(X, weights, self.C * shares.sum(), reuse, unit=min(1, scale))
+        hard_bound = scale * self._hard_bound(solver, weights) if np.inf == self.C else None
+        bounds = self.C * shares if hard_bound is None else np.full(len(rows), hard_bound)
+        problem = Problem(rows, -bounds, bounds, mean - y[rows], np.zeros(len(rows)))
+        (solved,) = solver.resume([problem], epsilon=self.epsilon)
+        self._keep_single(samples, solver, solved, hard_bound)
         self.intercept_ += mean
         return self
 

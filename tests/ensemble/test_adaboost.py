@@ -74,3 +74,15 @@ def test_useless_columns_give_the_majority(X):
 def test_a_high_rate_does_not_collapse():
     X, y = load_breast_cancer(return_X_y=True)
     assert AdaBoostClassifier(learning_rate=2.5).fit(X, y).score(X, y) > 0.85
+
+
+@pytest.mark.parametrize(
+    "given", [None, fastml.DecisionTreeClassifier(max_depth=2), DecisionTreeClassifier(max_depth=2)]
+)
+def test_the_unfitted_learner_is_the_template_of_the_fitted_ones(given, rng):
+    model = AdaBoostClassifier(given, n_estimators=2)
+    assert not hasattr(model, "estimator_")
+    model.fit(rng.normal(size=(40, 3)), np.arange(40) % 2)
+    assert not hasattr(model.estimator_, "tree_")
+    assert type(model.estimator_) is type(model.estimators_[0])
+    assert model.estimator_.max_depth == model.estimators_[0].tree_.max_depth == (1 if given is None else 2)

@@ -55,8 +55,8 @@ def test_many_rows_among_which_a_few_lie_far_out(storage, rng):
     X[::1000] *= 30  # one factor of their RBF values would overflow
     model = SVC(gamma=0.3).fit(storage(X), y)
     beta = np.zeros(len(y))
-    beta[model.support_] = model.dual_coef_[0]
-    slopes = np.exp(-0.3 * cdist(X, X[model.support_], "sqeuclidean")) @ model.dual_coef_[0] - y
+    beta[model.support_] = sparse.csr_array(model.dual_coef_).toarray()[0]
+    slopes = np.exp(-0.3 * cdist(X, X[model.support_], "sqeuclidean")) @ beta[model.support_] - y
     assert slopes[beta > np.minimum(0, y)].max() - slopes[beta < np.maximum(0, y)].min() <= model.tol
 
 

@@ -165,7 +165,7 @@ def test_a_value_that_is_not_finite_is_located(model, storage, value, name):
         (fastml.SVC(), X, pd.Series([None, *"a" * 29, *"b" * 30], dtype="string"), None, "missing labels"),
         (fastml.SVC(), X, [np.nan, *"a" * 29, *"b" * 30], None, "missing labels"),
         (fastml.SVC(), X, X[:, 0] / 7, None, "continuous"),
-        (fastml.SVC(C=0), X, Y, None, "C must be a finite number > 0; got 0"),
+        (fastml.SVC(C=0), X, Y, None, "C must be a finite number > 0 or infinity; got 0"),
         (fastml.SVC(class_weight={"1": 2}), X, Y, None, "not among the classes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
