@@ -228,7 +228,8 @@ class PCA(LowRankGaussian):
         degrees_of_freedom = tally.weight - min(1, tally.squared_weight / tally.weight) or np.inf
         require_storable(found.squares / degrees_of_freedom, dtype)
         self.n_samples_ = int(tally.rows)
-        self.n_components_ = len(found.squares)
+        count = len(found.squares)
+        self.n_components_: Any = np.intp(count) if self.n_components == "mle" else count  # scikit-learn's types
         self._mean, self.mean_ = found.mean, found.mean.astype(dtype)
         self.components_ = (found.vectors * signs_of(found.vectors)[:, None]).astype(dtype, order="C")
         self.singular_values_ = np.sqrt(found.squares).astype(dtype)

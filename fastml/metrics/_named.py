@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 
 from fastml._backend import kernels
 from fastml._base.input.features import as_matrix, row_blocks, same_storage, to_dense, unit_rows
@@ -39,7 +40,9 @@ def named_kernel(
     coef0: float,
     keywords: Mapping[str, Any] | None,
 ) -> Array:
-    """A callable takes two rows and the keywords."""
+    """A callable takes two rows and the keywords, but a Gaussian process's kernel takes the two matrices."""
+    if isinstance(kernel, ProcessKernel):
+        return np.ascontiguousarray(kernel(to_dense(X), None if Y is X else to_dense(Y)), X.dtype)
     if callable(kernel):
         return _called(X, Y, kernel, keywords or {})
     if gamma is None:

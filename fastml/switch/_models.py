@@ -282,7 +282,8 @@ class _OpensTheirs:
     """For a class of ours that extends scikit-learn's: pickle gives it their stored models too."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {name: value for name, value in state.items() if "version" not in name}
+        if "_format" not in state:  # their stamp of the release would pass for a setting that only they understand
+            state = {name: value for name, value in state.items() if not (name[0] == "_" and "version" in name)}
         super().__setstate__({"_format": FORMAT} | state)  # type: ignore[misc]
 
 

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import load_wine
+from sklearn.gaussian_process.kernels import RBF
 from sklearn.preprocessing import scale
 
 from fastml import switch
@@ -99,3 +100,13 @@ def test_sgd_stops_early_by_its_score():
     """These classes are told apart after one epoch, though the loss goes on falling."""
     model = switch.SGDClassifier("log_loss", early_stopping=True, learning_rate="constant", eta0=0.01, random_state=0)
     assert model.fit(2.0 * (y[:, None] == 0) - 1, y == 0).n_iter_ == 1 + model.n_iter_no_change
+
+
+def test_a_gaussian_process_kernel_gets_whole_matrices():
+    model, peer = both("KernelRidge", X[::2], y[::2], kernel=RBF(3))
+    assert_allclose(model.predict(X), peer.predict(X), atol=1e-9)
+
+
+def test_an_estimated_dimension_is_a_numpy_integer():
+    model, peer = both("PCA", X, n_components="mle")
+    assert repr(model.n_components_) == repr(peer.n_components_)

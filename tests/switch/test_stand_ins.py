@@ -180,6 +180,12 @@ def test_only_real_callbacks_send_a_pipelines_step_to_scikit_learn():
     assert not ran_in_fastml(model.set_callbacks(callback.ScoringMonitor(scoring="accuracy")).fit(X, y))
 
 
+def test_a_scripts_own_attributes_are_stored():
+    pipeline = switch.make_pipeline(switch.StandardScaler())
+    pipeline.version = 2
+    assert pickle.loads(pickle.dumps(pipeline)).version == 2
+
+
 def test_bagging_fits_its_trees_in_fastml():
     bagging = sklearn.ensemble.BaggingClassifier(switch.DecisionTreeClassifier(), 3, random_state=0).fit(X, y)
     assert all(map(ran_in_fastml, bagging.estimators_))
