@@ -13,6 +13,7 @@ from fastml._base.chunks.reading import rowwise
 from fastml._base.estimator import Estimator, fitting
 from fastml._base.input.features import fit_features, known_features, to_dense
 from fastml._base.input.targets import real_targets, sample_weights
+from fastml._base.memory import require_memory
 from fastml._base.models.linear import affine_scores, all_single
 from fastml._base.models.scoring import Regressor
 from fastml._base.search.protocol import SharesWork
@@ -24,6 +25,8 @@ from fastml._typing import Array, Data, Matrix
 from fastml.metrics._named import KERNELS, named_expansion, named_kernel, require_finite_kernel
 
 KERNEL_PARAMETERS = "kernel", "gamma", "degree", "coef0", "kernel_params"
+MIRRORED_WIDTH = 200  # values in a row, from which copying a kernel value across the diagonal beats computing it
+BAND_ROWS = 256  # of the kernel matrix, computed and mirrored at a time
 
 
 class KernelRidge(MultiOutputMixin, Regressor, SharesWork, Estimator):
@@ -162,7 +165,17 @@ class KernelRidge(MultiOutputMixin, Regressor, SharesWork, Estimator):
         if self.kernel == "precomputed":
             return np.ascontiguousarray(to_dense(X if len(rows) == X.shape[0] else X[rows][:, rows]), float)
         X = X[rows].astype(float, copy=False)
-        K = named_kernel(X, X, *self._kernel())
+        n = len(rows)
+        if callable(self.kernel) or n <= BAND_ROWS or X.size < MIRRORED_WIDTH * n:
+            K = named_kernel(X, X, *self._kernel())
+        else:
+            require_memory(8 * n * n, f"The kernel matrix of {n:,} rows", "Use Nystroem and Ridge.")
+            K = np.empty((n, n))
+            for top in range(0, n, BAND_ROWS):
+                band = slice(top, top + BAND_ROWS)
+                values = named_kernel(X[top:], X[band], *self._kernel())
+                K[top:, band] = values
+                K[band, top:] = values.T
         require_finite_kernel(K)
         return K
 

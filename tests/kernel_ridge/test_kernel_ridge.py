@@ -80,3 +80,9 @@ def test_a_search_shares_each_kernel_matrix(rng, monkeypatch):
 def test_bad_input_is_named(settings, cause, rng):
     with pytest.raises(ValueError, match=cause):
         KernelRidge(**settings).fit(rng.normal(size=(9, 2)), np.arange(9))
+
+
+def test_long_rows_fill_the_kernel_matrix_from_its_half(rng):
+    X, y = rng.normal(size=(600, 200)), rng.normal(size=600)
+    model, expected = (kind(kernel="rbf").fit(X, y) for kind in (KernelRidge, peer.KernelRidge))
+    assert_allclose(model.dual_coef_, expected.dual_coef_, atol=1e-10)
