@@ -6,7 +6,7 @@ from sklearn import svm as peer
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import LinearSVC
-from fastml._solvers.hinge import linear_svm
+from fastml._solvers.hinge import linear_svm, small_svm
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -138,3 +138,13 @@ def test_wide_rows_in_large_units_are_left_to_newton(rng):
     X, y = rng.normal(size=(20, 50)) * 1e6, np.arange(20) % 2
     margins = (2 * y - 1) * LinearSVC().fit(X, y).decision_function(X)
     assert_allclose(margins.min(), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize(("C", "grams"), [(0.1, 0), (100, 1)])
+def test_many_short_wide_rows_need_a_gram_matrix_only_under_a_weak_penalty(C, grams, monkeypatch, rng):
+    X, y = rng.normal(size=(700, 1600)) / 40, rng.integers(2, size=700)
+    formed = []
+    monkeypatch.setattr(small_svm, "_gram", lambda X: formed.append(1) or X @ X.T)
+    expected = peer.LinearSVC(C=C, tol=1e-8, random_state=0).fit(X, y)
+    assert_allclose(LinearSVC(C=C).fit(X, y).decision_function(X), expected.decision_function(X), atol=1e-3)
+    assert len(formed) == grams
