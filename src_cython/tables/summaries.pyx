@@ -205,7 +205,7 @@ cdef bint sum_sparse_part(const floating* values, const index* columns, const in
                           Py_ssize_t d) noexcept nogil:
     """As `sum_part`, and whether a row repeats a column. A column's zeros are added last, as one heavy entry."""
     cdef Py_ssize_t i, j, entry, counted = 0
-    cdef double weight, whole = 0
+    cdef double weight, whole = 0, lightest = INFINITY
     cdef bint repeats = False
     cdef Tally* tally
     for j in range(d):
@@ -215,6 +215,7 @@ cdef bint sum_sparse_part(const floating* values, const index* columns, const in
         if weight == 0:
             continue
         whole += weight
+        lightest = min(lightest, weight)
         counted += 1
         for entry in range(starts[i], starts[i + 1]):
             j = columns[entry]
@@ -224,7 +225,8 @@ cdef bint sum_sparse_part(const floating* values, const index* columns, const in
     for j in range(d):
         tally = tallies + j
         if tally.count < counted:
-            add_entry(tally, 0, max(0.0, whole - tally.gap_weight - tally.weight), origin[j])
+            weight = whole - tally.gap_weight - tally.weight  # in which very light rows are lost
+            add_entry(tally, 0, max(lightest * (counted - tally.count), weight), origin[j])
             tally.weight = whole - tally.gap_weight  # so that columns without gaps agree to the last bit
         sums[WEIGHT * d + j] = tally.weight
         sums[FIRST * d + j] = tally.first

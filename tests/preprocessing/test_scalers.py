@@ -127,3 +127,10 @@ def test_sparse_infinity_and_centering_are_refused():
             method(rows)
     with pytest.raises(ValueError, match="with_mean=False"):
         StandardScaler().fit(rows[:1])
+
+
+def test_sparse_zeros_count_however_light_their_rows():
+    weights = 0.5 ** np.arange(80)
+    column = np.append(np.ones(79), 0)
+    scaler = StandardScaler(with_mean=False).fit(sparse.csr_array(column[:, None]), sample_weight=weights)
+    assert_allclose(scaler.var_, weights[-1] / weights.sum(), rtol=1e-6)
