@@ -13,7 +13,7 @@ from fastml.export._linear import directions, for_each_class, labels, linear_sco
 from fastml.export._unwrapping import refusal
 from fastml.metrics._named import FORMULAS
 from fastml.svm._calibration import LEAST_PROBABILITY
-from fastml.svm._classifier import _pair_tables
+from fastml.svm._classifier import pair_tables
 
 
 def kernel_values(X: Tensor, Y: Array, kernel: Kernel) -> Tensor:
@@ -118,7 +118,7 @@ def classifier(model: Any, X: Tensor) -> Answers:
     if k == 2:
         ranking = for_each_class(model, decisions)
     else:
-        signs = _pair_tables(k)[1].toarray().T
+        signs = pair_tables(k)[1].toarray().T
         votes = (decisions > 0).cast(float) @ signs + np.arange(k)
         sums = decisions @ signs
         scores = votes + sums / ((sums.op("Abs") + 1) * 3)

@@ -26,7 +26,7 @@ FOLDS = 5  # whose held-out decision values calibrate the probabilities
 
 
 @cache
-def _pair_tables(classes: int) -> tuple[Array, Any]:
+def pair_tables(classes: int) -> tuple[Array, Any]:
     """For each class, its pair with each other class; and (classes, pairs), 1 for a pair's first and -1 its second."""
     first, second = np.triu_indices(classes, 1)
     pairs = np.arange(len(first))
@@ -249,15 +249,15 @@ class SVC(Classifier, KernelMachine):
     def _layout(self) -> tuple[Array, Array]:
         if len(self.classes_) == 2:
             return super()._layout()
-        return np.append(0, self.n_support_.cumsum()), _pair_tables(len(self.classes_))[0]
+        return np.append(0, self.n_support_.cumsum()), pair_tables(len(self.classes_))[0]
 
     def _votes(self, decisions: Array) -> Array:
         classes = len(self.classes_)  # class c is the second of c pairs, and wins those unless the first does
-        return np.asarray((_pair_tables(classes)[1] @ (decisions.T > 0)).T + np.arange(classes))
+        return np.asarray((pair_tables(classes)[1] @ (decisions.T > 0)).T + np.arange(classes))
 
     def _class_scores(self, decisions: Array) -> Array:
         """The votes, plus less than a third from the summed decision values."""
-        sums = (_pair_tables(len(self.classes_))[1] @ decisions.T).T
+        sums = (pair_tables(len(self.classes_))[1] @ decisions.T).T
         return np.asarray(self._votes(decisions) + sums / (3 * (abs(sums) + 1)))
 
     def _probabilities(self, decisions: Array) -> Array:
