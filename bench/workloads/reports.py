@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from bench.workloads.data import Data
 from bench.workloads.entrants import Job
@@ -64,8 +65,21 @@ def _by_statsmodels(report: Report, policies: Data) -> Job:
     return job
 
 
+def _with_serial_blas(script: Callable[[Report, Data], Job], report: Report, policies: Data) -> Job:
+    """BLAS's idle threads can slow a peer's own. So each enters both ways, and the faster counts."""
+    job = script(report, policies)
+    pools = ThreadpoolController()
+
+    def limited() -> Any:
+        with pools.limit(limits=1, user_api="blas"):
+            return job()
+
+    return limited
+
+
 def _workload(about: str, report: Report, **peers: Callable[[Report, Data], Job]) -> Workload:
     entrants = {name: partial(script, report) for name, script in ({"fastml": _by_fastml} | peers).items()}
+    entrants |= {f"{name}-serial-blas": partial(_with_serial_blas, script, report) for name, script in peers.items()}
     return Workload(about, POLICIES, motor_policies, dict(entrants), AGE_EFFECT, fewest=POLICIES // 10)
 
 

@@ -20,11 +20,11 @@ from fastml._base.stats.inference import FitStatistics
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.glm.chunked_objective import objective_of
 from fastml._solvers.glm.families import half_deviance, inverse_link, negative_binomial, out_of_range
-from fastml._solvers.glm.likelihood import has_no_maximum, with_statistics
+from fastml._solvers.glm.likelihood import has_no_maximum, with_limiting_statistics, with_statistics
 from fastml._solvers.glm.minimize import TEXTBOOK_SOLVERS, solve
 from fastml._solvers.glm.newton import Control, Fit
 from fastml._solvers.glm.objective import BaseObjective, Penalty, Point
-from fastml._solvers.inference.limit import receded_start
+from fastml._solvers.inference.limit import empty_levels
 from fastml._solvers.inference.overdispersion import fit_overdispersion, overdispersion_error
 from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
@@ -265,10 +265,11 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, TakesPenaltyFactors
         return self
 
     def _fit_objectives(self, objectives: list[BaseObjective], starts: Sequence[Array | Point] | None) -> list[Fit]:
-        (objective,) = objectives
-        penalty = self._penalty(objective)
-        receded = None if starts or any(penalty) or self.solver in TEXTBOOK_SOLVERS else receded_start(objective)
-        fit = solve(objective, penalty, control_of(self), starts[0] if starts else receded)
+        (whole,) = objectives
+        penalty = self._penalty(whole)
+        empty = None if starts or any(penalty) or self.solver in TEXTBOOK_SOLVERS else empty_levels(whole)
+        objective = empty.remaining if empty else whole
+        fit = solve(objective, penalty, control_of(self), starts[0] if starts else None)
         variance_weights = self.weight_type == "variance"
         if self._estimates_overdispersion:
             objective, fit, self.overdispersion_ = fit_overdispersion(
@@ -276,9 +277,10 @@ class GeneralizedLinearModel(GeneralizedSummary, SharesPath, TakesPenaltyFactors
             )
         elif self.family == "negative_binomial" and self.overdispersion is not None:
             self.overdispersion_ = float(self.overdispersion)
-        if receded is not None:
-            fit = fit._replace(runaway=True)
-        fit, statistics = with_statistics(objective, penalty, fit, variance_weights)
+        if empty:
+            fit, statistics = with_limiting_statistics(whole, empty, objective, fit, variance_weights)
+        else:
+            fit, statistics = with_statistics(objective, penalty, fit, variance_weights)
         if self._estimates_overdispersion and isinstance(statistics, FitStatistics):
             error = overdispersion_error(objective, fit.W, variance_weights)
             goodness = statistics.goodness._replace(overdispersion=self.overdispersion_, overdispersion_error=error)

@@ -65,6 +65,8 @@ class Request(NamedTuple):
 def _cluster_numbers(groups: Data, n: int) -> Array:
     if not hasattr(groups, "shape"):
         groups = np.array(groups, object)  # so that 1 and "1" stay apart, and None stays missing
+    if groups.shape == (n, 1):
+        groups = np.asarray(groups)[:, 0]
     if groups.shape != (n,):
         raise ValueError(f"groups must have one entry for each of X's {n} rows; got the shape {groups.shape}.")
     factors = factorize(groups)

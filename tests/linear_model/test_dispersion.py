@@ -151,3 +151,8 @@ def test_penalty_factors_reach_the_negative_binomial():
     model = GeneralizedLinearModel("negative_binomial", alpha=10, l1_ratio=1, penalty_factor=[0, 1]).fit(X, COUNTS)
     alone = GeneralizedLinearModel("negative_binomial").fit(X[:, :1], COUNTS)
     assert_allclose([*model.coef_, model.overdispersion_], [*alone.coef_, 0, alone.overdispersion_], rtol=1e-6)
+
+
+def test_the_summary_says_when_there_is_no_overdispersion():
+    summary = GeneralizedLinearModel("negative_binomial").fit(X, SIZES.clip(1, 2)).summary()
+    assert str(summary).splitlines()[-1].startswith("overdispersion 0: the counts vary no more than Poisson's")

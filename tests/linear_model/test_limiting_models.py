@@ -4,6 +4,7 @@ import pickle
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -130,3 +131,38 @@ def test_aliased_and_infinite_terms_are_told_apart():
     twice = np.column_stack([X, 3 * AGE])
     summary = fit_separated(GeneralizedLinearModel("poisson"), twice, COUNTS * (LEVELS != 1)).summary()
     assert (summary.aliased, summary.infinite) == (("x0", "x5"), ("x1",))
+
+
+def test_a_column_named_intercept_has_its_own_status():
+    table = pd.DataFrame({"age": AGE, "intercept": LEVELS == 2})
+    summary = fit_separated(GeneralizedLinearModel("poisson"), table, COUNTS * (LEVELS != 2)).summary()
+    assert summary.to_frame()["status"].tolist() == ["estimated", "estimated", "infinite"]
+
+
+def test_a_level_with_no_claims_predicts_none_even_for_an_outlier():
+    far = X.copy()
+    far[(LEVELS == 2).argmax(), 0] = 500
+    model = fit_separated(GeneralizedLinearModel("poisson"), far, COUNTS * (LEVELS != 2))
+    assert model.predict(far[LEVELS == 2]).max() < 1e-12
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_infinity_is_named_in_a_level_with_no_claims(storage):
+    spoilt = X.copy()
+    spoilt[(LEVELS == 2).argmax(), 0] = np.inf
+    with pytest.raises(ValueError, match="contains inf"):
+        GeneralizedLinearModel("poisson").fit(storage(spoilt), COUNTS * (LEVELS != 2))
+
+
+def test_a_level_that_is_twice_in_the_columns_is_aliased_though_it_has_no_claims():
+    twice = np.column_stack([X, X[:, 2]])
+    summary = fit_separated(GeneralizedLinearModel("poisson"), twice, COUNTS * (LEVELS != 2)).summary()
+    assert (summary.infinite, summary.aliased) == ((), ("x2", "x5"))
+
+
+def test_separation_that_the_counts_miss_is_found_beside_an_empty_level():
+    model = fit_separated(GeneralizedLinearModel("poisson"), X, COUNTS * ~np.isin(LEVELS, [0, 2]))
+    kept = ~np.isin(LEVELS, [0, 2])
+    expected = peer(COUNTS[kept], X[kept][:, [0, 3, 4]], families.Poisson())
+    assert model.summary().infinite == ("intercept", "x1", "x2", "x3", "x4")
+    assert_allclose(model.summary().standard_errors[1], expected.bse[1], 1e-6)

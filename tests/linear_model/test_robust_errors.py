@@ -215,3 +215,10 @@ def test_bad_input_is_named(changes, message):
     model = GeneralizedLinearModel("poisson").fit(X, COUNTS, offset=OFFSET)
     with pytest.raises(ValueError, match=message):
         model.summary(**{"cov_type": "cluster", "X": X, "y": COUNTS, "offset": OFFSET, "groups": GROUPS} | changes)
+
+
+@pytest.mark.parametrize("groups", [GROUPS[:, None], pd.DataFrame({"firm": GROUPS.astype(str)}), pl.DataFrame(GROUPS)])
+def test_groups_may_be_a_table_of_one_column(groups):
+    summary = LinearRegression().fit(X, AMOUNTS).summary(cov_type="cluster", X=X, y=AMOUNTS, groups=groups)
+    expected = sm.OLS(AMOUNTS, Z).fit(cov_type="cluster", cov_kwds={"groups": GROUPS})
+    assert_allclose(summary.standard_errors, expected.bse, 1e-9)

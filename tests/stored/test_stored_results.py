@@ -135,7 +135,7 @@ def test_what_the_release_stored_opens_whole(results):
         assert type(result) is type(results[name])
         found = contents(result)
         if name == "Summary":  # it has gained fields, which take their defaults
-            assert (found["cov_type"], found["infinite"], len(result.to_frame())) == ("nonrobust", [], 3)
+            assert (found["cov_type"], result.infinite, len(result.to_frame())) == ("nonrobust", (), 3)
             found = {field: found[field] for field in expected}
         assert_equal(found, expected)
         assert repr(result)

@@ -1,18 +1,22 @@
 """Standard errors, tests and intervals for a fitted model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from fastml._backend import kernels
 from fastml._base.factorisations import interruptible, svdvals
-from fastml._base.stats.estimable import Dependence
+from fastml._base.input.features import to_dense
+from fastml._base.stats.estimable import Covariance, Dependence
 from fastml._base.tables import Report, Table
-from fastml._typing import Array
+from fastml._typing import Array, Matrix
+
+LANCZOS_VECTORS = 8  # the extreme eigenvalue of a design usually stands apart, and a longer basis would be wasted
+LANCZOS_RESIDUAL = 1e-5  # relative; an eigenvalue that stands apart is then right to about its square
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,6 +49,8 @@ class Summary(Report):
     cov_type : str
         The kind of standard errors.
     n_clusters : int or None
+    statuses : tuple of str
+        For each term: "estimated", "infinite" or "aliased".
     infinite : tuple of str
         The terms with no finite estimate, since some rows can be fitted perfectly: a level with no claims, say. The
         other terms are those of the model without such rows.
@@ -79,10 +85,22 @@ class Summary(Report):
     condition_number: float
     cov_type: str = "nonrobust"
     n_clusters: int | None = None
-    infinite: tuple[str, ...] = ()
-    aliased: tuple[str, ...] = ()
+    statuses: tuple[str, ...] = ()
     overdispersion: float | None = None
     overdispersion_error: float | None = None
+
+    @property
+    def infinite(self) -> tuple[str, ...]:
+        """The names of the terms with no finite estimate."""
+        return self._named("infinite")
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The names of the terms whose columns are linearly dependent."""
+        return self._named("aliased")
+
+    def _named(self, status: str) -> tuple[str, ...]:
+        return tuple(name for name, own in zip(self.names, self._statuses(), strict=True) if own == status)
 
     def to_frame(self) -> Any:
         """A row for each term, with its name as the index. This needs pandas.
@@ -103,8 +121,7 @@ class Summary(Report):
         return self.coefficients, self.standard_errors, self.statistics, self.p_values, *self.intervals.T
 
     def _statuses(self) -> list[str]:
-        marked = dict.fromkeys(self.infinite, "infinite") | dict.fromkeys(self.aliased, "aliased")
-        return [marked.get(name, "estimated") for name in self.names]
+        return list(self.statuses) or ["estimated"] * len(self.names)
 
     def _parts(self) -> Iterable[Table | str]:
         tail = (1 - self.level) / 2
@@ -128,7 +145,9 @@ class Summary(Report):
             yield f"robust errors, {self.cov_type}"
         elif self.statistic == "z" and self.dispersion != 1:
             yield f"dispersion {self.dispersion:.5g}"
-        if self.overdispersion is not None:
+        if self.overdispersion == 0:
+            yield "overdispersion 0: the counts vary no more than Poisson's, whose fit this is"
+        elif self.overdispersion is not None:
             yield f"overdispersion {self.overdispersion:.5g}, std error {self.overdispersion_error:.5g}"
         if self.infinite:
             yield "infinite: some rows can be fitted perfectly, and are left out. Merge their levels with others."
@@ -216,9 +235,46 @@ def unscaled_variances(R: Array, to_raw: Array) -> UnscaledVariances:
     return UnscaledVariances((covariance_factor**2).sum(axis=0), condition)
 
 
-def estimable_variances(dependence: Dependence, to_raw: Array) -> UnscaledVariances:
+def _largest_eigenvalue(product: Callable[[Array], Array], size: int) -> float:
+    operator = LinearOperator((size, size), product, dtype=float)
+    start = np.random.default_rng(0).random(size)
+    return float(eigsh(operator, 1, v0=start, ncv=LANCZOS_VECTORS, tol=LANCZOS_RESIDUAL, return_eigenvectors=False)[0])
+
+
+def _condition_by_products(dependence: Dependence, covariance: Covariance, to_raw: Matrix) -> float:
+    """From the largest eigenvalues of the terms' covariance and of their information, neither of which is formed."""
+    assert dependence.elimination is not None
+    levels, rest, reciprocals, ratios, _ = dependence.elimination
+    diagonal = np.divide(1, reciprocals, out=np.zeros(len(reciprocals)), where=reciprocals > 0)
+    R, factorised = dependence.R, dependence.factorised
+    ratios = ratios[:, rest.searchsorted(factorised)]
+    to_raw = sparse.csc_array(to_raw)
+    transposed = to_raw.T
+    from_raw = splu(to_raw, permc_spec="NATURAL").solve
+
+    def by_covariance(terms: Array) -> Array:
+        v = transposed @ terms
+        return np.asarray(to_raw @ (covariance.own * v + covariance.shared @ (v @ covariance.shared)))
+
+    def by_information(terms: Array) -> Array:
+        v = from_raw(terms)
+        product = np.zeros(len(v))
+        product[levels] = diagonal * (v[levels] + ratios @ v[factorised])
+        product[factorised] = product[levels] @ ratios + R @ v[factorised] @ R
+        return np.asarray(from_raw(product, "T"))
+
+    size = to_raw.shape[0]
+    return float(np.sqrt(_largest_eigenvalue(by_covariance, size) * _largest_eigenvalue(by_information, size)))
+
+
+def estimable_variances(dependence: Dependence, to_raw: Matrix) -> UnscaledVariances:
     """``unscaled_variances`` where the information may be singular."""
-    variances, condition, *_ = unscaled_variances(dependence.R, to_raw[:, dependence.basis])
+    if dependence.elimination is None:
+        variances, condition, *_ = unscaled_variances(dependence.R, to_dense(to_raw)[:, dependence.basis])
+    else:
+        covariance = dependence.covariance()
+        variances = covariance.variances(to_raw)
+        condition = _condition_by_products(dependence, covariance, to_raw)
     if not len(dependence.others):
         return UnscaledVariances(variances, condition)
     aliased = ~dependence.is_estimable(to_raw)
@@ -229,6 +285,16 @@ def intercept_first(origin: Array, intercept: bool) -> Array:
     """The matrix from [w, b] about an origin to the raw [b, w], or from w to w."""
     d = len(origin)
     return np.vstack([np.append(-origin, 1), np.eye(d, d + 1)]) if intercept else np.eye(d)
+
+
+def sparse_intercept_first(origin: Array, intercept: bool, outputs: int) -> Matrix:
+    """``intercept_first`` for each output, down the diagonal."""
+    d = len(origin)
+    first = np.append(-origin, 1.0) if intercept else np.zeros(0)
+    used = np.flatnonzero(first)
+    starts = np.append(np.zeros(int(intercept), int), len(used) + np.arange(d + 1))
+    block = sparse.csr_array((np.append(first[used], np.ones(d)), np.append(used, np.arange(d)), starts))
+    return block if outputs == 1 else sparse.block_diag([block] * outputs, format="csr")
 
 
 def parameter_names(estimator: Any) -> list[str]:
@@ -313,8 +379,7 @@ def summarise(
         condition_number=fit.unscaled.condition,
         cov_type=cov_type,
         n_clusters=n_clusters,
-        infinite=tuple(compress(names, lacking & ~aliased)),
-        aliased=tuple(compress(names, aliased)),
+        statuses=tuple(np.select([aliased, lacking], ["aliased", "infinite"], "estimated").tolist()),
         overdispersion=goodness.overdispersion,
         overdispersion_error=goodness.overdispersion_error,
     )

@@ -8,7 +8,9 @@ import numpy as np
 
 from fastml._backend import kernels
 from fastml._base.input.features import to_dense
+from fastml._base.stats.levels import diagonal_block
 from fastml._solvers.conjugate_gradients import conjugate_gradients, inner
+from fastml._solvers.glm.families import POISSON
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty, Point, cholesky_solver
 from fastml._solvers.glm.preconditioners import (
     Solver,
@@ -23,6 +25,8 @@ from fastml._typing import Array
 ROWS_PER_COLUMN = 200  # so many sampled rows give a Hessian whose step leaves under 1% of the decrement
 MOST_EXPLAINED = 0.5  # of the labels' variance: a first step is stretched at most as if it explained this
 SHORT_SPARSE_ROW = 24  # stored values; up to here a whole Hessian costs less than sampling and the steps that it adds
+SHORT_DENSE_ROW = 16  # likewise, for a fit without a penalty, which must go on to a summary's precision
+LEAST_RATIO = 1e-3  # of a level's count to the expected; one with less may have none, and so no finite best step
 SAMPLED_PROGRESS = 0.5  # if the decrement falls by less than this factor, the sample is not good enough
 DAMPED = 0.1  # a step was damped if the cost fell by all its decrement, and as much remains, each to within this share
 NOISE = 1e-14  # of the cost; pursuing a smaller decrement would fit the rounding of dependent columns
@@ -75,6 +79,21 @@ def _stretch(explained: float, variance: float) -> float:
     return 1 / (1 - min(explained, MOST_EXPLAINED) * (4 * variance) ** 2)
 
 
+def _level_corrections(H: Array, gradient: Array) -> Array:
+    """What makes Poisson's step exact for each level of a long factor, which saves about one more.
+
+    Alone, a level that has 1 + u times its expected count gets the Newton step u, where the best is log(1 + u).
+    """
+    corrections = np.zeros(len(H))
+    if levels := diagonal_block(H):
+        expected = H.diagonal()[levels]
+        is_indicator = (expected > 0) & np.isclose(H[-1, levels], expected, atol=0)
+        u = np.divide(-gradient[levels], expected, out=np.zeros(len(expected)), where=is_indicator)
+        u[u < LEAST_RATIO - 1] = 0
+        corrections[levels] = np.log1p(u) - u
+    return corrections
+
+
 class Factorised:
     """On tall data the Hessian comes from rows drawn by their curvature, for as long as that serves.
 
@@ -87,10 +106,12 @@ class Factorised:
         self.l2 = objective.strengths(penalty)[1]
         n, d, size, _, dense = objective.layout
         self.rows = ROWS_PER_COLUMN * max(d, 20)
-        worthwhile = n > 2 * self.rows and (dense or size > SHORT_SPARSE_ROW * n)
+        is_long = (any(penalty) or d > SHORT_DENSE_ROW) if dense else size > SHORT_SPARSE_ROW * n
+        worthwhile = n > 2 * self.rows and is_long
         self.sampling = worthwhile and objective.outputs == 1 and not objective.is_quadratic
         self.decrement = self.cost = np.inf
         self.damped = False
+        self.solve: Solver | None = None  # by the last Hessian, if that was of every row
 
     def __call__(self, point: Point, gradient: Array, cost: float) -> Direction:
         objective = self.objective
@@ -112,6 +133,7 @@ class Factorised:
         if self.sampling and (missed.any() or not decrement < min(SAMPLED_PROGRESS * self.decrement, 4 * cost)):
             self.sampling = False
             return self(point, gradient, cost)
+        self.solve = None if self.sampling else solve
         from_rows = len(point.curvatures) or point.hessian is not None  # a Gram matrix's products are no more precise
         if np.isfinite(self.decrement) and from_rows and not missed.any():
             self.damped |= (
@@ -126,6 +148,9 @@ class Factorised:
             step.ravel()[linear] -= gradient.ravel()[linear] * (cost / inner(gradient, gradient))
         if self.sampling and objective.loss.family == Family.BERNOULLI and not point.W[0, :-1].any():
             step *= _stretch(decrement / objective.weight, point.curvatures.sum() / objective.weight)
+        if objective.loss == POISSON and not (self.sampling or self.l2.any()):
+            corrected = step + _level_corrections(H, gradient[0])
+            step = corrected if -inner(gradient, corrected) > decrement / 2 else step
         return Direction(step, -inner(gradient, step), not self.sampling)
 
 

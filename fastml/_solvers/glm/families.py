@@ -8,13 +8,14 @@ from fastml._types.enums import Family, Link
 from fastml._typing import Array
 
 LINK_POWERS = {Link.IDENTITY: 0, Link.LOG: 1, Link.INVERSE: 2}  # the size of the mean's slope is the mean to this power
+POISSON = Loss(Family.TWEEDIE, Link.LOG, 1)
 
 
 def negative_binomial(overdispersion: float) -> Loss:
     """Without overdispersion it is Poisson's loss."""
     if overdispersion:
         return Loss(Family.NEGATIVE_BINOMIAL, Link.LOG, overdispersion)
-    return Loss(Family.TWEEDIE, Link.LOG, 1)
+    return POISSON
 
 
 def inverse_link(scores: Array, link: Link) -> Array:

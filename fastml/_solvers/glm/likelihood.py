@@ -1,12 +1,12 @@
 """What an unpenalised likelihood fit keeps for its summary."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaln, entr, gammaln, xlogy
 
-from fastml._backend import kernels
-from fastml._base.stats.estimable import Dependence, cholesky_factor, submatrix
+from fastml._base.stats.estimable import Dependence
 from fastml._base.stats.inference import (
     DEPENDENT,
     FitStatistics,
@@ -17,11 +17,13 @@ from fastml._base.stats.inference import (
     gaussian_goodness,
 )
 from fastml._base.stats.moments import weighted_sum
+from fastml._solvers.conjugate_gradients import inner
 from fastml._solvers.glm.families import inverse_link, observation_count, split_weights, variance
 from fastml._solvers.glm.newton import Fit, can_factorise
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
 from fastml._solvers.inference.limit import (
     CONVERGED,
+    EmptyLevels,
     Limit,
     Parameters,
     altered,
@@ -39,15 +41,14 @@ TOO_WIDE = NoStatistics("it has too many parameters for the fit to have formed t
 SEPARABLE = NoStatistics("its likelihood has no maximum, since some rows can be fitted perfectly.")
 SETTLED = 1e-7  # of a standard error: a shorter step changes no printed digit of a summary
 MOST_REFINEMENTS = 10  # one is usual; scoring under a link that is not canonical gains only a digit or two from each
-SMALL_PIVOT = (
-    1e-9  # of its diagonal entry in the information; rows too slight for a Newton step to see leave a smaller one
-)
+SMALL_PIVOT = 1e-9  # of its diagonal entry in the information; rows too slight for a Newton step to see leave less
 
 
 class Optimum(NamedTuple):
     W: Array
     loss: float
     dependence: Dependence
+    diagonal: Array  # of the information
 
 
 def _saturated(y: Array, weights: Array | None, loss: Loss, variance_weights: bool) -> float:
@@ -56,7 +57,7 @@ def _saturated(y: Array, weights: Array | None, loss: Loss, variance_weights: bo
     repeats, sizes = split_weights(weights, variance_weights)
     if loss.family == Family.NEGATIVE_BINOMIAL or loss.shape == 1:  # a mean of counts has their total's likelihood
         totals = y * sizes
-        some = np.flatnonzero(totals)
+        some = np.flatnonzero(totals > 0)
         totals = totals[some]
         if loss.family == Family.TWEEDIE:
             terms = xlogy(totals, totals) - totals - gammaln(totals + 1)
@@ -114,7 +115,7 @@ def _goodness(
     objective: BaseObjective, optimum: Optimum, direction: Array | None, variance_weights: bool
 ) -> GoodnessOfFit:
     """The loss is minus the log-likelihood for classes, and otherwise half the deviance."""
-    W, loss, dependence = optimum
+    W, loss, dependence, _ = optimum
     n, saturated, pearson = objective.total(_goodness_sums, W, direction, variance_weights)
     rank = len(dependence.basis)
     family, _, power, _ = objective.loss
@@ -150,6 +151,13 @@ def has_no_maximum(objective: BaseObjective, fit: Fit) -> bool:
     return bool(fit.runaway or fit.point.loss < objective.total(_least_weight, merge=min) * np.log(2))
 
 
+def _after_chord_step(objective: BaseObjective, solve: Callable[[Array], Array], W: Array, decrement: float) -> Array:
+    """One more step by the solver's last Hessian, which usually spares the information from being formed twice."""
+    gradient = objective.evaluate(W).gradient
+    step = -solve(gradient)
+    return W + step if 0 < -inner(gradient, step) < decrement / 2 else W
+
+
 def _optimum(objective: BaseObjective, parameters: Parameters, fit: Fit, limit: Limit | None) -> Optimum | None:
     """A solver stops when the cost has settled, which leaves a rare level's coefficient with only a few digits.
 
@@ -157,31 +165,35 @@ def _optimum(objective: BaseObjective, parameters: Parameters, fit: Fit, limit: 
     """
     W = fit.W
     bound = 0 if fit.route == "gd" else CONVERGED * fit.point.loss
+    if fit.solve and not limit and objective.is_logarithmic and SETTLED < fit.decrement < bound:
+        W = _after_chord_step(objective, fit.solve, W, fit.decrement)
     for steps_left in range(MOST_REFINEMENTS, -1, -1):
         loss, slopes, information = objective.total(_newton_sums, W, limit.direction if limit else None)
         information = parameters.block(information)
-        dependence = limit.dependence if limit else Dependence.of_information(information)
-        basis = dependence.basis
-        R = cholesky_factor(submatrix(information, basis)) if limit and len(basis) else dependence.R
-        if R is None or not len(basis):
+        dependence = Dependence.of_information(information, limit.dependence.basis if limit else None)
+        if not len(dependence.basis) or (limit and len(dependence.basis) < len(limit.dependence.basis)):
             return None
-        dependence = dependence._replace(R=R)
-        gradient = slopes.ravel()[parameters.places[basis]]
-        step = np.zeros(len(information))
-        step[basis] = -kernels.lapack.cholesky_solve(np.asfortranarray(R), gradient[:, None])[:, 0]
-        decrement = -gradient @ step[basis]
+        if limit:
+            dependence = dependence._replace(others=limit.dependence.others, null=limit.dependence.null)
+        gradient = slopes.ravel()[parameters.places]
+        step = -dependence.solve(gradient)
+        decrement = -gradient @ step
         dispersion = 2 * loss / objective.layout.n if _has_free_dispersion(objective.loss) else 1
         if not (steps_left and SETTLED**2 * dispersion < decrement < bound) or objective.is_quadratic:
             break
         W = W + parameters.as_coefficients(step)
         bound = decrement / 2
-    return Optimum(W, loss, dependence)
+    return Optimum(W, loss, dependence, information.diagonal())
 
 
-def _is_nearly_singular(dependence: Dependence) -> bool:
-    """Newton's steps then stop short, so separated rows may go unseen: those of a reference level do."""
-    squares = dependence.R**2
-    return bool(len(dependence.others) or (squares.diagonal() < SMALL_PIVOT * squares.sum(axis=0)).any())
+def _is_nearly_singular(optimum: Optimum, known: int = 0) -> bool:
+    """Newton's steps then stop short, so separated rows may go unseen: those of a reference level do.
+
+    So many columns are ``known`` to be empty.
+    """
+    dependence = optimum.dependence
+    is_small = dependence.R.diagonal() ** 2 < SMALL_PIVOT * optimum.diagonal[dependence.factorised]
+    return bool(len(dependence.others) > known or is_small.any())
 
 
 def with_statistics(
@@ -208,14 +220,43 @@ def _with_statistics(
     parameters = Parameters.of(objective)
     optimum = None if is_separable else _optimum(objective, parameters, fit, None)
     limit = None
-    if is_separable or (objective.is_logarithmic and optimum and _is_nearly_singular(optimum.dependence)):
+    if is_separable or (objective.is_logarithmic and optimum and _is_nearly_singular(optimum)):
         limit = limit_of(objective, parameters, fit)
     if limit:
         fit = fit._replace(runaway=True)
         optimum = _optimum(objective, parameters, fit, limit)
+    return _statistics(objective, parameters, fit, optimum, limit, limit.direction if limit else None, variance_weights)
+
+
+def with_limiting_statistics(
+    objective: BaseObjective, empty: EmptyLevels, limiting: BaseObjective, fit: Fit, variance_weights: bool
+) -> tuple[Fit, FitStatistics | NoStatistics]:
+    """``with_statistics``, from the fit of a ``limiting`` objective that gives the empty levels' rows no weight."""
+    is_plain = not fit.runaway and (can_factorise(objective) or fit.route == "newton")
+    fit = fit._replace(W=empty.receded(fit.W), runaway=True)
+    if is_plain:
+        with blas_between_passes(objective):
+            parameters = Parameters.of(objective)
+            optimum = _optimum(limiting, parameters, fit, None)
+            if optimum and not _is_nearly_singular(optimum, len(empty.columns)):
+                limit = Limit(optimum.dependence, empty.direction, np.zeros(len(parameters.places), bool))
+                return _statistics(limiting, parameters, fit, optimum, limit, None, variance_weights)
+    return with_statistics(altered(objective, loss=limiting.loss), Penalty(), fit, variance_weights)
+
+
+def _statistics(
+    objective: BaseObjective,
+    parameters: Parameters,
+    fit: Fit,
+    optimum: Optimum | None,
+    limit: Limit | None,
+    direction: Array | None,
+    variance_weights: bool,
+) -> tuple[Fit, FitStatistics | NoStatistics]:
+    """``direction`` is the limit's, unless the objective already gives the separated rows no weight."""
     if optimum is None or not optimum.dependence.is_estimable(parameters.to_raw).any():
         return fit, SEPARABLE if fit.runaway else DEPENDENT
-    W, _, dependence = optimum
+    W, _, dependence, _ = optimum
     unscaled = estimable_variances(dependence, parameters.to_raw)
     recession = None
     if limit:
@@ -224,5 +265,5 @@ def _with_statistics(
     raw = objective.to_raw(W)
     contrasts = raw if len(W) == 1 else raw[1:] - raw[0]
     coefficients = np.roll(contrasts, 1, axis=1)[:, int(not objective.intercept) :].ravel()
-    goodness = _goodness(objective, optimum, limit.direction if limit else None, variance_weights)
-    return fit._replace(W=W), FitStatistics(coefficients, goodness, unscaled, recession)
+    goodness = _goodness(objective, optimum, direction, variance_weights)
+    return fit._replace(W=W, solve=None), FitStatistics(coefficients, goodness, unscaled, recession)

@@ -50,6 +50,7 @@ class Fit(NamedTuple):
     route: str
     runaway: bool = False  # the steps stayed long while the decrements vanished: the optimum is at infinity
     decrement: float = np.inf  # the last step's squared Newton decrement: twice the cost that was left to remove
+    solve: Callable[[Array], Array] | None = None  # by that step's Hessian, if it was whole and there is no penalty
 
 
 def cost_of(objective: BaseObjective, penalty: Penalty) -> Callable[[Point], tuple[float, Array]]:
@@ -188,4 +189,6 @@ def newton(objective: BaseObjective, penalty: Penalty, start: Point, control: Co
     cure = None if control.quiet else CURE
     with serial_blas() if start.W.size >= SERIAL_BLAS_SIZE else nullcontext():
         history = iterate(steps, max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=cure)
-    return Fit(state.W, state.current.point, history, state.method.route, state.runaway, state.decrement)
+    route, direction, _ = state.method
+    solve = direction.solve if isinstance(direction, Factorised) and not any(penalty) else None
+    return Fit(state.W, state.current.point, history, route, state.runaway, state.decrement, solve)

@@ -352,6 +352,8 @@ class Objective(BaseObjective):
                 if columns is not None:
                     X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].sorted_indices()
                 total += _scatter(X, weights[block], origin)
+        if not np.isfinite(total.trace()):  # a row without weight shows its infinity only here
+            self.require_finite_features()
         require_representable(total.diagonal(), np.float64)
         total[-1] = total[:, -1] = total[-1] * self.intercept
         return total

@@ -18,7 +18,8 @@ from fastml._base.input.features import row_blocks
 from fastml._base.models.linear import affine_scores
 from fastml._base.search.rows import take_rows
 from fastml._base.stats.estimable import Dependence, submatrix
-from fastml._base.stats.inference import intercept_first
+from fastml._base.stats.inference import intercept_first, sparse_intercept_first
+from fastml._base.stats.levels import FEWEST_LEVELS
 from fastml._solvers.glm.newton import Fit
 from fastml._solvers.glm.objective import BaseObjective, Objective, Point
 from fastml._types.enums import Family, Link
@@ -40,13 +41,16 @@ class Parameters(NamedTuple):
 
     shape: tuple[int, int]
     places: Array  # in W flattened
-    to_raw: Array  # the matrix from them to a summary's terms
+    to_raw: Matrix  # the matrix from them to a summary's terms
 
     @classmethod
     def of(cls, objective: BaseObjective) -> Self:
         k, width = objective.outputs, objective.layout.d + 1
         places = np.arange(k * width).reshape(k, width)[min(1, k - 1) :, : width - (not objective.intercept)]
-        to_raw = block_diag(*[intercept_first(objective.origin, objective.intercept)] * len(places))
+        if width > FEWEST_LEVELS:
+            to_raw = sparse_intercept_first(objective.origin, objective.intercept, len(places))
+        else:
+            to_raw = block_diag(*[intercept_first(objective.origin, objective.intercept)] * len(places))
         return cls((k, width), places.ravel(), to_raw)
 
     def values(self, W: Array) -> Array:
@@ -153,11 +157,39 @@ def _unused_columns(X: Matrix, rows: Array) -> Array:
     return columns
 
 
-def receded_start(objective: BaseObjective) -> Array | None:
-    """Raw coefficients that are already far out for each level whose y is always 0. None if there is no such level.
+def _entries(X: Matrix, columns: Array) -> tuple[Array, Array, Array]:
+    """Those that these columns store: their rows, their places among the columns, and their values."""
+    if isinstance(X, np.ndarray):
+        entries = sparse.coo_array(X[:, columns])
+        return entries.row, entries.col, entries.data
+    is_wanted = np.zeros(X.shape[1], bool)
+    is_wanted[columns] = True
+    found = np.flatnonzero(is_wanted[X.indices])
+    rows = X.indptr.searchsorted(found.astype(X.indptr.dtype), "right") - 1
+    return rows, columns.searchsorted(X.indices[found]), X.data[found]
 
-    Newton's method would find them too, but only by some twenty steps of length 1.
-    """
+
+class EmptyLevels(NamedTuple):
+    """The levels whose y is always 0. Newton's method would take some twenty steps of length 1 to find them."""
+
+    columns: Array
+    direction: Array  # of recession, in the shape of W
+    rows: Array  # theirs
+    remaining: Objective  # with no weight on those
+
+    def receded(self, W: Array) -> Array:
+        """W, so far along the direction that the mean of each of these rows is lost beside the mean of y."""
+        W = W.copy()
+        W[:, self.columns] = 0
+        X, y, offset = self.remaining.X, self.remaining.y, self.remaining.offset
+        raw = self.remaining.to_raw(W)
+        scores = affine_scores(take_rows(X, self.rows), raw[0, :-1], raw[0, -1])
+        excess = (scores if offset is None else scores + offset[self.rows]).max() - np.log(y.mean())
+        return np.asarray(W + self.direction * (1 - max(excess, 0) / RECEDED_SCORE))
+
+
+def empty_levels(objective: BaseObjective) -> EmptyLevels | None:
+    """Those that the counts show. None if there is none, or if only a fit can tell them from dependent columns."""
     family, link, shape, _ = objective.loss
     is_counts = family == Family.NEGATIVE_BINOMIAL or (family == Family.TWEEDIE and 1 <= shape < 2)
     if not (is_counts and link == Link.LOG and isinstance(objective, Objective)):
@@ -167,14 +199,19 @@ def receded_start(objective: BaseObjective) -> Array | None:
     columns = _unused_columns(X, np.flatnonzero(present & (objective.y > 0)))
     if not len(columns):
         return None
-    entries = sparse.coo_array(X[:, columns])
-    stored = present[entries.row] & (entries.data != 0)
+    rows, places, values = _entries(X, columns)
+    stored = present[rows] & (values != 0)
+    rows, places, values = rows[stored], places[stored], values[stored]
     lowest, highest = np.full((2, len(columns)), [[np.inf], [-np.inf]])
-    np.minimum.at(lowest, entries.col[stored], entries.data[stored])
-    np.maximum.at(highest, entries.col[stored], entries.data[stored])
-    is_level = lowest == highest
-    if not is_level.any():
+    np.minimum.at(lowest, places, values)
+    np.maximum.at(highest, places, values)
+    is_level = (lowest == highest) & np.isfinite(highest) & (objective.origin[columns] == 0)
+    rows, places = rows[is_level[places]], places[is_level[places]]
+    is_alone = np.bincount(rows)[rows] == 1
+    if not is_level.any() or len(np.unique(places[is_alone])) < is_level.sum():
         return None
-    W = objective.start()
-    W[0, columns[is_level]] = RECEDED_SCORE / highest[is_level]
-    return W
+    direction = np.zeros((1, X.shape[1] + 1))
+    direction[0, columns[is_level]] = RECEDED_SCORE / highest[is_level]
+    weights = np.ones(len(present)) if weights is None else weights.copy()
+    weights[rows] = 0
+    return EmptyLevels(columns[is_level], direction, rows, altered(objective, weights=weights))

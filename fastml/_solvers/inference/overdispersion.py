@@ -38,7 +38,7 @@ class Counts(NamedTuple):
         present = slice(None) if objective.weights is None else objective.weights > 0
         y = objective.y[present]
         weights = np.ones(len(y)) if objective.weights is None else objective.weights[present]
-        return cls(y, np.exp(scores[present, 0]), weights, present)
+        return cls(y, np.exp(scores[:, 0][present]), weights, present)
 
 
 def _moment_sums(objective: Objective, W: Array, variance_weights: bool) -> Array:

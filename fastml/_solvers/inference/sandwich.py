@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from fastml._backend import kernels
-from fastml._base.factorisations import solve
 from fastml._base.input.features import as_matrix, row_blocks
-from fastml._base.stats.estimable import Dependence, cholesky_factor, submatrix
+from fastml._base.stats.estimable import Covariance, Dependence
 from fastml._base.stats.inference import FitStatistics, RobustErrors
 from fastml._solvers.glm.families import inverse_link, is_canonical, observation_count, slopes_and_curvatures
 from fastml._solvers.glm.objective import Objective, Point
@@ -39,26 +38,23 @@ def robust_errors(
     _require_same_rows(objective, point, fit, variance_weights)
 
     information = parameters.block(objective.hessian(point))
-    if fit.recession:
-        basis = fit.recession.basis
-        R = cholesky_factor(submatrix(information, basis))
-    else:
-        basis, R, *_ = Dependence.of_information(information)
-    if R is None or len(basis) != fit.rank:
+    dependence = Dependence.of_information(information, fit.recession.basis if fit.recession else None)
+    if len(dependence.basis) != fit.rank:
         raise _other_columns()
-    places = parameters.places[basis]
     estimable = np.isfinite(fit.unscaled.variances)
-    terms = parameters.to_raw[estimable].take(basis, axis=1).T
-    influence = kernels.lapack.cholesky_solve(np.asfortranarray(R), terms)  # of the gradient, on each term
-    if not np.allclose((terms * influence).sum(axis=0), fit.unscaled.variances[estimable], SAME_VARIANCE, atol=0):
+    bread = classical = dependence.covariance()
+    again = classical.variances(parameters.to_raw)
+    if not np.allclose(again[estimable], fit.unscaled.variances[estimable], SAME_VARIANCE, atol=0):
         raise _other_columns()
 
     weights = np.ones(len(scores)) if objective.weights is None else objective.weights
     slopes, curvatures = _row_derivatives(objective, point, scores)
     if curvatures is not None:
-        observed = submatrix(_signed_scatter(objective, weights * curvatures), places)
-        lengths = np.sqrt(information.diagonal()[basis, None])
-        influence = solve(observed / lengths / lengths.T, terms / lengths) / lengths
+        information = parameters.block(_signed_scatter(objective, weights * curvatures))
+        observed = Dependence.of_information(information, dependence.basis)
+        if len(observed.basis) != fit.rank:
+            raise ValueError("Robust errors need a fit that has reached a maximum. Raise max_iter, or lower tol.")
+        bread = observed.covariance()
 
     n, rank = fit.goodness.n, fit.rank
     count = None
@@ -70,14 +66,22 @@ def robust_errors(
         factor = count / (count - 1) * (n - 1) / (n - rank)
     else:
         if cov_type in LEVERAGE_POWERS:
-            whitening = np.zeros((W.size, rank))  # to W, from coordinates in which the information is the identity
-            whitening[places] = kernels.lapack.triangular_solve(R, np.eye(rank))
+            whitening = _whitening(classical, parameters)
             slopes = _inflated(objective, point, slopes, whitening, LEVERAGE_POWERS[cov_type], variance_weights)
         meat = _row_meat(objective, slopes, weights**2 if variance_weights else weights)
         factor = n / (n - rank) if cov_type == "HC1" else 1
-    variances = np.full(len(estimable), np.nan)
-    variances[estimable] = factor * (submatrix(meat, places) @ influence * influence).sum(axis=0).clip(0)
-    return RobustErrors(cov_type, variances, count)
+    variances = factor * bread.sandwich(parameters.to_raw, parameters.block(meat))
+    return RobustErrors(cov_type, np.where(estimable, variances, np.nan), count)
+
+
+def _whitening(covariance: Covariance, parameters: Parameters) -> Array:
+    """The matrix to W, from coordinates in which the information is the identity."""
+    own, root = covariance
+    if own is not None:
+        root = np.hstack([np.diag(np.sqrt(own))[:, own > 0], root])
+    whitening = np.zeros((np.prod(parameters.shape), root.shape[1]))
+    whitening[parameters.places] = root
+    return whitening
 
 
 def _other_columns() -> ValueError:
@@ -107,14 +111,14 @@ def _row_derivatives(objective: Objective, point: Point, scores: Array) -> tuple
     if objective.outputs > 1:
         return point.curvatures - (objective.y[:, None] == np.arange(objective.outputs)), None
     present = slice(None) if objective.weights is None else objective.weights > 0
-    y, scores = objective.y[present], scores[present, 0]
-    slopes = np.zeros((len(objective.y), 1))
+    y, scores = objective.y[present], scores[:, 0][present]
+    slopes = np.zeros(len(objective.y))
     if is_canonical(objective.loss):
-        slopes[present, 0] = inverse_link(scores, objective.loss.link) - y  # the inverse link's sign cancels
-        return slopes, None
+        slopes[present] = inverse_link(scores, objective.loss.link) - y  # the inverse link's sign cancels
+        return slopes[:, None], None
     curvatures = np.zeros(len(slopes))
-    slopes[present, 0], curvatures[present] = slopes_and_curvatures(y, scores, objective.loss)
-    return slopes, curvatures
+    slopes[present], curvatures[present] = slopes_and_curvatures(y, scores, objective.loss)
+    return slopes[:, None], curvatures
 
 
 def _signed_scatter(objective: Objective, weights: Array) -> Array:
@@ -124,9 +128,11 @@ def _signed_scatter(objective: Objective, weights: Array) -> Array:
 
 def _row_meat(objective: Objective, slopes: Array, weights: Array) -> Array:
     k, width = objective.outputs, objective.layout.d + 1
+    if k == 1:
+        return objective.scatter(weights * slopes[:, 0] ** 2)
     meat = np.zeros((k, width, k, width))
-    for a in range(min(1, k - 1), k):
-        for b in range(min(1, k - 1), a + 1):
+    for a in range(1, k):
+        for b in range(1, a + 1):
             meat[a, :, b] = meat[b, :, a] = _signed_scatter(objective, weights * slopes[:, a] * slopes[:, b])
     return meat.reshape(k * width, k * width)
 
