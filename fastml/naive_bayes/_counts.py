@@ -1,14 +1,13 @@
 """Naive Bayes for how often, or whether, each word occurs."""
 
-from copy import copy
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array
 
 from fastml._backend import kernels
 from fastml._base import rules
-from fastml._base.chunks.sweep import Chunk, Rows
+from fastml._base.chunks.sweep import Chunk
 from fastml._base.input.features import array_blocks, dense_blocks, is_dense, require_finite, summed_features
 from fastml._base.models.linear import affine_scores
 from fastml._base.stats.moments import require_representable
@@ -34,15 +33,6 @@ def _scores(X: Matrix, logs: Array, levels: Array, answer: Answer = Answer.SCORE
     if not finite:
         require_finite(X)
     return found
-
-
-def _with_real_values(X: Data) -> Data:
-    """A vectoriser's whole counts as floats, which then take the short path through the checks."""
-    if type(X) not in (csr_array, csr_matrix) or X.dtype.kind not in "biu":
-        return X
-    X = copy(X)
-    X.data = X.data.astype(float)
-    return X
 
 
 class CountNaiveBayes(DiscreteNaiveBayes):
@@ -72,11 +62,8 @@ class CountNaiveBayes(DiscreteNaiveBayes):
                 require_non_negative(block, self)
         return self._class_totals(chunk), counts
 
-    def _rows(self, X: Data, y: Data, sample_weight: Data, *, fresh: bool, in_place: bool) -> Rows:
-        return super()._rows(_with_real_values(X), y, sample_weight, fresh=fresh, in_place=in_place)
-
     def _features(self, X: Data) -> Matrix:
-        return summed_features(self, _with_real_values(X))
+        return summed_features(self, X)
 
     def _classify(self, X: Matrix, answer: Answer) -> Array:
         if len(self.classes_) > 2 or not np.asarray(self.alpha).all():

@@ -32,13 +32,23 @@ def _is_plain(X: Data) -> bool:
 
 
 def _is_plain_csr(X: Data) -> bool:
-    return type(X) in (sparse.csr_array, sparse.csr_matrix) and X.ndim == 2 and 0 not in X.shape and X.dtype in FLOATS
+    if type(X) not in (sparse.csr_array, sparse.csr_matrix):
+        return False
+    return X.ndim == 2 and 0 not in X.shape and (X.dtype in FLOATS or X.dtype.kind in "biu")
+
+
+def _float_csr(X: Any) -> Matrix:
+    """``checked_csr``, with whole numbers as float64. The matrix's own ``astype`` would sort the rows."""
+    X = checked_csr(X)
+    if X.dtype not in FLOATS:
+        X.data = X.data.astype(float)
+    return X
 
 
 def _canonical(X: Any) -> Matrix:
     if X.shape[1] > MOST_SPARSE_COLUMNS:
         raise UnsupportedError(f"A sparse matrix may have at most {MOST_SPARSE_COLUMNS:,} columns; got {X.shape[1]:,}.")
-    return in_canonical_order(checked_csr(X))
+    return in_canonical_order(_float_csr(X))
 
 
 def _is_real_array(X: Data) -> bool:
@@ -65,8 +75,6 @@ def _numbers(X: Data, name: str) -> Matrix:
     check_sparse_indices(X)
     if isinstance(X, np.ndarray) and not X.dtype.isnative:
         X = X.astype(X.dtype.newbyteorder("="))
-    if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind in "biu":
-        X = sparse.csr_array((X.data.astype(float), X.indices, X.indptr), X.shape)  # astype would sort the rows
     try:
         X = check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name=name)
     except ValueError:
@@ -101,7 +109,7 @@ def as_matrix(X: Data, name: str = "X", *, finite: bool = True, in_place: bool =
 
 def as_unsorted(X: Data) -> Matrix:
     """``as_matrix`` for a pass that checks the values itself, and takes sparse entries in any order and repeated."""
-    return checked_csr(X) if _is_plain_csr(X) else as_matrix(X, finite=False)
+    return _float_csr(X) if _is_plain_csr(X) else as_matrix(X, finite=False)
 
 
 def packed(X: Matrix) -> Matrix:
@@ -172,7 +180,7 @@ def _has_fitted_width(estimator: Estimator, X: Data) -> bool:
 def summed_features(estimator: Estimator, X: Data) -> Matrix:
     """For one pass that sums each row's products and checks them, and so takes sparse entries in any order."""
     if _is_plain_csr(X) and _has_fitted_width(estimator, X):
-        return checked_csr(X)
+        return _float_csr(X)
     return known_features(estimator, X, finite=False, in_place=True)
 
 
