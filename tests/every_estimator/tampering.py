@@ -15,7 +15,7 @@ from tests.every_estimator.catalogue import METHODS, NAMES, data, fit
 
 DENSE_ONLY = {
     *["CollaborativeFilter", "KMedians", "NonlinearRegression", "StandardScaler", "MinMaxScaler", "OneHotEncoder"],
-    *["ImplicitFilter", "OrdinalEncoder", "ColumnTransformer", "Pipeline"],
+    *["ImplicitFilter", "MixedNB", "OrdinalEncoder", "ColumnTransformer", "Pipeline"],
     *["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"],
 }
 
