@@ -3,6 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
+from types import NoneType
 from typing import Any, Self
 
 import numpy as np
@@ -134,6 +135,7 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         X = features_of(self, X)
         if isinstance(X, list | tuple) and self._bypassed_parent:
             X = as_matrix(X, finite=False)
+        X = self._with_gaps_read(X)
         out = None
         if sparse.issparse(X):
             out = self._filled_entries(X)
@@ -165,6 +167,9 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
     def _fit_table(self, X: Data, table: Table | None) -> None:
         refuse_dask(X)
         self._forget()
+        if table is None:
+            X = self._with_gaps_read(X)
+            table = table_of(X)
         stand_in = self._sparse_stand_in(X) if table is None else self._stand_in(X, table)
         self._on_objects = stand_in is not None and stand_in.dtype == object
         self._bypassed_parent = stand_in is not None and self._only_fills_averages(stand_in[0])
@@ -197,6 +202,16 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
 
     def _gaps_are_nan(self) -> bool:
         return isinstance(self.missing_values, float) and self.missing_values != self.missing_values
+
+    def _with_gaps_read(self, X: Data) -> Data:
+        """Lists that hold None as an array, since scikit-learn would take None for a value. Numbers stay numbers."""
+        if not (isinstance(X, list | tuple) and self._gaps_are_nan() and self.strategy in CHOICES):
+            return X
+        objects = np.asarray(X, object)
+        types = set(map(type, objects.flat))
+        if NoneType not in types:
+            return X
+        return objects.astype(float) if types - {NoneType} <= PLAIN_NUMBERS else objects
 
     def _stand_in(self, X: Data, table: Table) -> Array | None:
         """Two rows that have the statistics of X, and gaps in the same columns."""

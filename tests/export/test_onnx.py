@@ -420,3 +420,9 @@ for last, is_ours in (Ridge(), True), (LinearSVC(), False):
 
 def test_models_fitted_under_the_switch():
     subprocess.run([sys.executable, "-c", SWITCHED], check=True)
+
+
+def test_lists_with_none_are_imputed_and_encoded():
+    rows = [["a", 1.0], [None, 2.0], ["b", None], ["a", 2.0]]
+    imputer = fm.SimpleImputer(strategy="most_frequent", add_indicator=True)
+    assert_same(fm.make_pipeline(imputer, fm.OrdinalEncoder()).fit(rows), rows, [[None, None], ["b", 1.0]])

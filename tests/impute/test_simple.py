@@ -58,3 +58,13 @@ def test_a_string_column_is_named():
 def test_a_fit_to_an_array_fills_other_containers(hold):
     X = numbers(0) * (numbers(1, gaps=0) > 5)
     assert_acts_as(SimpleImputer(), impute.SimpleImputer(), X, hold(X), hold(X[:, :3]))
+
+
+@pytest.mark.parametrize(("low", "high"), [("a", "b"), (1, 2)])
+def test_none_in_lists_is_a_gap(low, high):
+    rows = [[low, None], [None, 5.0], [high, 5.0], [None, 7.0], [low, None]]
+    model = SimpleImputer(strategy="most_frequent", add_indicator=True)
+    expected = [[low, 5, 0, 1], [low, 5, 1, 0], [high, 5, 0, 0], [low, 7, 1, 0], [low, 5, 0, 1]]
+    assert model.fit_transform(rows).tolist() == expected
+    assert model.transform([[None, None]]).tolist() == [[low, 5, 1, 1]]
+    assert SimpleImputer(strategy="constant", fill_value=high).fit_transform(rows)[1].tolist() == [high, 5]
