@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._base import rules
+from fastml._base.input.categories import factorize
 from fastml._base.input.features import as_matrix
 from fastml._base.input.ids import as_ids, id_columns, is_one_id, places
 from fastml._base.input.targets import encode
@@ -23,7 +24,7 @@ def _entries(rows: Data, name: str) -> tuple[Array, Array]:
     """Each row's length, and the ids of all rows in turn. A row may be a single id."""
     if isinstance(rows, dict):
         raise ValueError(f"{name} must have a row for each user, in order; got a dict.")
-    if hasattr(rows, "shape"):
+    if hasattr(rows, "__array__"):
         rows = np.asarray(rows)
         if rows.ndim == 2 or (rows.ndim == 1 and rows.dtype != object):
             return np.full(len(rows), rows.size // max(len(rows), 1)), rows.ravel()
@@ -32,11 +33,13 @@ def _entries(rows: Data, name: str) -> tuple[Array, Array]:
 
 
 def _present(lengths: Array, ids: Array) -> tuple[Array, Array, Array]:
-    """The row, the place in it and the id of each entry that is not None."""
+    """The row, the place in it and the id of each entry that is not None or, as a frame has it, NaN."""
     rows = np.arange(len(lengths)).repeat(lengths)
     ranks = np.arange(len(ids)) - (lengths.cumsum() - lengths)[rows]
-    kept = np.not_equal(ids, np.array(None)) if ids.dtype == object else slice(None)
-    return rows[kept], ranks[kept], as_ids(ids[kept], "item")
+    if len(ids) and ids.dtype.kind in "Of":
+        _, missing, codes = factorize(ids)
+        rows, ranks, ids = (column[~missing[codes]] for column in (rows, ranks, ids))
+    return rows, ranks, as_ids(ids, "item")
 
 
 def _is_indicator(table: Data) -> bool:
@@ -72,7 +75,7 @@ def _relevant(y_true: Data, users: Data, n: int) -> tuple[Array, Array, Array]:
 
 def _hits(y_true: Data, recommended: Data, k: int | None, users: Data) -> Hits:
     (rules.NONE | rules.integer(1)).check("k", k)
-    recommended = np.asarray(recommended) if hasattr(recommended, "shape") else recommended
+    recommended = np.asarray(recommended) if hasattr(recommended, "__array__") else recommended
     if is_one_id(next(iter(recommended), None)):
         raise ValueError("recommended must hold a list of items for each user. For one user, pass [items].")
     lengths, ids = _entries(recommended, "recommended")

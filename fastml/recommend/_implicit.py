@@ -1,5 +1,6 @@
 """Collaborative filtering of clicks, plays and purchases."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Self
 
 import numpy as np
@@ -232,7 +233,7 @@ class ImplicitFilter(Recommender):
         """
         X, vectors = take_columns(X, y=y)
         X = features_of(self, X)
-        users, items = self._asked_pairs(np.column_stack(as_matrix(X).nonzero()) if sparse.issparse(X) else X)
+        users, items = self._asked_pairs(self._stored_pairs(X) if sparse.issparse(X) else X)
         width = len(self.items_) + 1  # so that an unknown item, which is -1, is no other user's
         seen = np.arange(len(self.users_)).repeat(np.diff(self._rated_starts)) * width + self._rated
         new = (users >= 0) & (_counts(vectors["y"], len(users)) > 0) & ~np.isin(users * width + items, seen)
@@ -243,6 +244,16 @@ class ImplicitFilter(Recommender):
         lists = np.where(best < 0, -1 - np.arange(best.shape[1]), best)  # numbers that no item has
         items = np.where(items < 0, width + np.arange(len(items)), items)
         return float(ndcg_at_k(np.column_stack([users[new], items[new]]), lists, k=SCORED_ITEMS, users=rows))
+
+    def _stored_pairs(self, X: Data) -> Array:
+        """A fold of a matrix's rows numbers its users afresh, so they would be taken for others."""
+        self._require_fitted()
+        if X.shape[0] < len(self.users_):
+            raise ValueError(
+                f"A sparse X must have a row for each of the {len(self.users_)} users; got {X.shape[0]}. To "
+                "cross-validate, or to score some users, give (user, item) pairs: np.column_stack(X.nonzero())."
+            )
+        return np.column_stack(as_matrix(X).nonzero())
 
     def _tastes(self, users: Array, rows: Array) -> tuple[Array, None]:
         if unknown := users[rows < 0].tolist():
@@ -260,7 +271,7 @@ class ImplicitFilter(Recommender):
         Parameters
         ----------
         user : id
-        items : array-like of ids
+        items : array-like of ids, or a dict of their counts
             Those that were not in the fit tell nothing, and are left out.
         counts : array-like, optional
             By default 1 each.
@@ -270,6 +281,8 @@ class ImplicitFilter(Recommender):
         self
         """
         self._require_fitted()
+        if counts is None and isinstance(items, Mapping):
+            counts = list(items.values())
         columns = places(self.items_, as_ids(items, "item"), "item")
         totals = np.bincount(columns + 1, _counts(counts, len(columns)), len(self.items_) + 1)[1:]
         own = sparse.csr_array(totals[None])

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -56,3 +57,11 @@ def test_short_lists_repeats_and_users_with_nothing_to_find():
 def test_bad_input_is_named(arguments, users, message):
     with pytest.raises(ValueError, match=message):
         recall_at_k(*arguments, users=users)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, lambda rows: pd.DataFrame(rows).convert_dtypes(), pa.array])
+@pytest.mark.parametrize("kind", [int, str])
+def test_short_lists_keep_their_meaning_in_frames_and_in_arrow(container, kind):
+    one, two, three = map(kind, (1, 2, 3))
+    truth, lists = container([[one, two], [three, None]]), container([[one, None], [two, three]])
+    assert_allclose(recall_at_k(truth, lists, average=False), [0.5, 1])

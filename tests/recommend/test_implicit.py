@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -193,3 +194,24 @@ PAIRS = [[1, 1], [1, 2], [2, 2]]
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(ImplicitFilter(2))
+
+
+def test_users_come_in_any_vector_but_not_in_a_frame(counts):
+    pairs = np.argwhere(counts).astype(str)
+    model = ImplicitFilter(4, random_state=0).fit(pairs)
+    for users in (pa.array(["3", "1"]), pa.chunked_array([["3"], ["1"]]), pl.Series(["3", "1"])):
+        assert_array_equal(model.recommend(users), model.recommend(["3", "1"]))
+    with pytest.raises(ValueError, match="must be a vector"):
+        model.recommend(pd.DataFrame({"7": ["3", "1"]}))  # which iterates over its columns' names
+
+
+def test_a_new_users_dict_gives_the_counts(counts):
+    model = ImplicitFilter(4, **TIGHT).fit(sparse.csr_array(counts)).add_user(70, {5: 9, 2: 1})
+    own = np.bincount([5, 2], [9, 1], 60)[None]
+    assert_allclose(model.user_factors_[70:], best_rows(own, model.item_factors_, 8, 3), atol=1e-6)
+
+
+def test_a_fold_of_a_matrixs_rows_is_not_scored_as_other_users(counts):
+    model = ImplicitFilter(4, random_state=0).fit(sparse.csr_array(counts[20:]))
+    with pytest.raises(ValueError, match="a row for each of the 50 users"):
+        model.score(sparse.csr_array(counts[:20]))

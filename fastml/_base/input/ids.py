@@ -20,7 +20,7 @@ def as_ids(values: Data, what: str) -> Array:
     """A vector of numbers, of strings, or of other objects of one sortable type."""
     if is_one_id(values):
         raise ValueError(f"The {what} ids must be a vector; got {values!r}.")
-    ids = np.asarray(values) if hasattr(values, "dtype") else np.fromiter(values, object)
+    ids = np.asarray(values) if hasattr(values, "__array__") else np.fromiter(values, object)
     if ids.ndim != 1:
         raise ValueError(f"The {what} ids must be a vector; got shape {ids.shape}.")
     if ids.dtype.kind == "O" and len(ids):
