@@ -25,7 +25,15 @@ from fastml._base.search.protocol import SharesWork
 from fastml._typing import Array, Data
 from fastml.switch._methods import FITS, intercepted, public_methods
 from fastml.switch._report import timed
-from fastml.switch._translation import SAME_PROBLEM, as_read, check_call, check_targets, settings_for, signature_of
+from fastml.switch._translation import (
+    SAME_PROBLEM,
+    as_read,
+    check_call,
+    check_features,
+    check_targets,
+    settings_for,
+    signature_of,
+)
 
 HOME = "fastml.switch"
 STAND_INS: dict[type, Any] = {}  # by fastml's class
@@ -132,6 +140,7 @@ def _fit(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, kwa
         check_call(method, (twin, *args), kwargs)
         if not continues:  # a stream is told its classes
             given = dict(zip(signature_of(method).parameters, (twin, *args), strict=False)) | kwargs
+            check_features(twin, given.get("X"))
             check_targets(twin, given.get("y"), given.get("sample_weight"))
         result = timed(label, None, getattr(twin, name), *map(_as_fitted, args), **kwargs)
     except UnsupportedError as refusal:
@@ -223,6 +232,7 @@ class _SharingStandIn(StandIn, SharesWork):
         if is_dask(X):
             raise UnsupportedError("Each fit gathers its own rows.")
         for model in models:
+            check_features(model, X)
             check_targets(model, y, params.get("sample_weight"))
 
     @classmethod

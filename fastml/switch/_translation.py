@@ -78,6 +78,13 @@ def check_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
         raise UnsupportedError("There are too many positional arguments.")
 
 
+def check_features(model: Any, X: Data) -> None:
+    """Refuse a sparse X for a function of two rows: fastml would give it dense rows, and scikit-learn sparse ones."""
+    for name in ("metric", "kernel", "affinity"):
+        if callable(vars(model).get(name)) and sparse.issparse(X):
+            raise UnsupportedError(f"X is sparse, and its {name} is a function that may expect sparse rows.")
+
+
 def check_targets(model: Any, y: Data, sample_weight: Data) -> None:
     """Refuse weights of zero where fastml would drop a class or a row that scikit-learn keeps, and a sparse y."""
     if sparse.issparse(y):

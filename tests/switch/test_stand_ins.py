@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import NotFittedError
@@ -201,3 +202,12 @@ def test_unseeded_stand_ins_repeat_in_a_search():
         expected = scores()
     with fastml.config(n_threads=2):
         assert_array_equal(scores(), expected)
+
+
+def test_a_function_of_sparse_rows_gets_sparse_rows():
+    rows = sparse.csr_matrix(np.eye(4) * [1, 2, 3, 4])
+    search = switch.NearestNeighbors(n_neighbors=2, metric=lambda a, b: abs((a - b).data).sum()).fit(rows)
+    assert_allclose(search.kneighbors(rows)[0][:, 1], [3, 3, 4, 5])
+    ridge = switch.KernelRidge(kernel=lambda a, b: a.multiply(b).sum()).fit(rows, np.ones(4))
+    assert_allclose(ridge.dual_coef_, [1 / 2, 1 / 5, 1 / 10, 1 / 17])
+    assert ran_in_fastml(switch.NearestNeighbors(metric=lambda a, b: abs(a - b).sum()).fit(X))
