@@ -34,6 +34,7 @@ METRIC_RULES = {
     "p": rules.NONE | POWER,
     "metric_params": rules.NONE | rules.instance("a dict", Mapping),
 }
+POLE = float(np.float32(np.pi / 2))  # the greatest latitude, which float32 rounds up
 SINGULAR = 1e-14  # an eigenvalue of a correlation matrix that is less, as a share of the largest, is only rounding
 
 
@@ -123,6 +124,11 @@ class Space(NamedTuple):
             return unit_rows(X)
         if self.name == "haversine":
             latitude, longitude = to_dense(X).T.astype(float)
+            if (farthest := abs(latitude).max()) > POLE:
+                raise rules.UnsupportedError(
+                    f"metric='haversine' takes latitude, then longitude, in radians; got a latitude of {farthest:g}, "
+                    "beyond pi / 2. Convert degrees with np.radians."
+                )
             ring = np.cos(latitude)
             return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
         if self.axes is None:

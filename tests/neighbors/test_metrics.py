@@ -65,7 +65,7 @@ def test_boolean_metrics(metric, rng):
 
 @pytest.mark.parametrize("metric", sorted(set().union(*VALID_METRICS.values()) - {"pyfunc", "precomputed"}))
 def test_every_name_of_the_peer_is_taken(metric, rng):
-    X = rng.normal(size=(30, 2)).clip(0)
+    X = rng.normal(size=(30, 2)).clip(0, np.pi / 2)  # so that a latitude is one
     assert np.isfinite(NearestNeighbors(metric=metric).fit(X).kneighbors()[0]).all()
 
 
@@ -119,3 +119,12 @@ def test_a_fitted_search_stands_for_its_rows(metric, rng):
 def test_bad_parameters_are_named(metric, params, message):
     with pytest.raises(ValueError, match=message):
         NearestNeighbors(metric=metric, metric_params=params).fit(np.eye(4))
+
+
+def test_haversine_takes_the_poles_but_not_degrees():
+    poles = np.radians([[90, 0], [-90, 0]]).astype(np.float32)
+    model = NearestNeighbors(n_neighbors=1, metric="haversine").fit(poles)
+    assert_allclose(model.kneighbors()[0], np.pi, 1e-6)
+    for call in (model.kneighbors, model.fit):
+        with pytest.raises(UnsupportedError, match="radians"):
+            call([[51.5, -0.1], [48.9, 2.4]])
