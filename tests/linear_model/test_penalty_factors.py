@@ -333,3 +333,11 @@ def test_bad_factors_are_named(rng, factors, cause):
 def test_names_need_a_frame():
     with pytest.raises(ValueError, match="no column names"):
         Lasso(penalty_factor={"a": 0}).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("level", [0, 3, 1e6])
+def test_an_exact_fit_by_the_unpenalised_columns_is_no_stall(level, rng):
+    X = rng.normal(size=(40, 5))
+    model = ElasticNetCV(alphas=10, penalty_factor=[0, 0, 1, 1, 1]).fit(X, X[:, :2] @ [1, 2] + level)
+    assert_allclose(both(model), [1, 2, 0, 0, 0, level], atol=1e-8)

@@ -168,7 +168,12 @@ class Newton:
         if self.objective.is_logarithmic and self.objective.largest_move(direction.step) < SHORT_MOVE:
             self.W = point.W + direction.step
             return
-        stalled = direction.decrement > STALLED * cost + 100 * self.noise
+        noise = self.noise
+        if self.objective.is_quadratic:  # a start that fits exactly says nothing of the size of what is rounded
+            y, weights, _ = self.objective.targets
+            loss_at_zero = self.objective.weight * float(np.average(y**2, weights=weights)) / 2
+            noise = max(noise, kernels.stopping.cost_noise(loss_at_zero, cost, True))
+        stalled = direction.decrement > STALLED * cost + 100 * noise
         if stalled and not self.control.quiet:
             warn(f"{self.control.label} stalled before the optimum, which may lie at the edge of the loss's domain.")
 
