@@ -243,7 +243,7 @@ class AdaBoostClassifier(Classifier, GrownModel):
     def _scores(self, tallies: Array) -> Array:
         """A vote counts 1 for its class and -1 / (k - 1) for each other."""
         k = self.n_classes_
-        return np.asarray((k * tallies / tallies.sum(axis=1, keepdims=True) - 1) / (k - 1))
+        return np.asarray((tallies / tallies.sum(axis=1, keepdims=True) * k - 1) / (k - 1))
 
     def _final(self, X: Data) -> Array:
         return self._scores(self._tally(self._read(X), 0, self._n_learners()))

@@ -306,9 +306,10 @@ class Boosting(TreeModel):
                 histories[name].append(self._judge(rows, scores[name], parts))
         # A regressor's loss is in the target's unit, so tol is a share of the first loss if that is small.
         relative = self.scoring == "loss" and not (hasattr(self, "classes_") or self._absolute_tol)
+        resumed_at = self.n_iter_  # a warm start gets a round even after a stop, since its rows or settings may be new
         while self.n_iter_ < self.max_iter:
             tol = self.tol * (min(1, abs(deciding[0])) if relative and deciding else 1)
-            count = rounds_to_go(deciding, self.n_iter_no_change, tol)
+            count = max(rounds_to_go(deciding, self.n_iter_no_change, tol), int(self.n_iter_ == resumed_at))
             if count == 0:
                 return
             count = 1 if callable(self.scoring) else min(count, self.max_iter - self.n_iter_)

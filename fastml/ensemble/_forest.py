@@ -172,10 +172,11 @@ class Forest(ExactTrees):
     @property
     def estimators_samples_(self) -> list[Array]:
         self._grown()
+        rows = np.arange(self._n_rows, dtype=np.int32)
         if self._bootstrap is None:
-            return [np.arange(self._n_rows) for _ in self._seeds]
+            return [rows.copy() for _ in self._seeds]
         bootstrap = Bootstrap(*self._bootstrap)
-        return [np.arange(self._n_rows).repeat(bootstrap.counts(seed)) for seed in self._seeds]
+        return [rows.repeat(bootstrap.counts(seed)) for seed in self._seeds]
 
     def __len__(self) -> int:
         return self._grown().n_trees

@@ -170,15 +170,18 @@ class IsolationForest(OutlierMixin, GrownModel):
             raise ValueError(f"max_features={count} is more than the {d} features.")
         return np.sort(random.choice(d, count % d, replace=False))
 
+    def _depth(self) -> int:
+        """That of a balanced tree of the rows drawn."""
+        return math.ceil(math.log2(max(self.max_samples_, 2)))
+
     def _grow_batch(self, X: Matrix, seeds: Array, samples: list[Array], columns: Array) -> list[Grown]:
         """Only the rows that these trees drew are ranked."""
         rows, places = np.unique(samples, return_inverse=True)
         places = places.reshape(len(seeds), -1)
-        depth = math.ceil(math.log2(max(self.max_samples_, 2)))
         trees = grow_trees(
             rank_columns(X[rows]),
             None,
-            GrowthRules(max_depth=depth, max_features=1, random_thresholds=True),
+            GrowthRules(max_depth=self._depth(), max_features=1, random_thresholds=True),
             seeds,
             lambda tree: np.bincount(places[tree], minlength=len(rows)),
             columns=columns if columns.size else None,
@@ -265,7 +268,7 @@ class IsolationForest(OutlierMixin, GrownModel):
     @property
     def estimator_(self) -> DecisionTreeRegressor:
         self._grown()
-        return DecisionTreeRegressor(splitter="random", max_features=1)
+        return DecisionTreeRegressor(splitter="random", max_depth=self._depth(), max_features=1)
 
     @property
     def estimators_(self) -> list[DecisionTreeRegressor]:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastml._base.input.features import as_matrix
 from fastml._base.walking import Walker
-from fastml._solvers.trees.grown import Grown
+from fastml._solvers.trees.grown import Grown, shares
 from fastml._types.trees import LEAF
 from fastml._typing import Array, Data
 from fastml.tree._numbering import Numbering, numbering
@@ -117,3 +117,21 @@ class Tree:
         ndarray of shape (node_count,)
         """
         return self._numbering().depths.astype(np.intp) + 1
+
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """How far the splits on each feature lower the impurity.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Give shares of the whole fall, as ``feature_importances_`` does.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+        """
+        risk = self.weighted_n_node_samples / self.weighted_n_node_samples[0] * self.impurity
+        splits = np.flatnonzero(self.children_left != LEAF)
+        falls = risk[splits] - risk[self.children_left[splits]] - risk[self.children_right[splits]]
+        totals = np.bincount(self.feature[splits], np.maximum(falls, 0), self.n_features).astype(float)
+        return shares(totals) if normalize else totals

@@ -86,3 +86,10 @@ def test_the_unfitted_learner_is_the_template_of_the_fitted_ones(given, rng):
     assert not hasattr(model.estimator_, "tree_")
     assert type(model.estimator_) is type(model.estimators_[0])
     assert model.estimator_.max_depth == model.estimators_[0].tree_.max_depth == (1 if given is None else 2)
+
+
+def test_a_unanimous_vote_scores_exactly_one():
+    X, y = np.arange(9.0)[:, None], np.arange(9) // 3
+    for rate in np.linspace(0.1, 1, 10):
+        scores = AdaBoostClassifier(n_estimators=1, learning_rate=rate).fit(X, y).decision_function(X)
+        assert set(scores.ravel()) == {1, -0.5}

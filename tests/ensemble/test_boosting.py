@@ -235,3 +235,12 @@ def test_working_memory_is_less_than_x(model, shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes
+
+
+def test_a_warm_start_goes_on_after_an_early_stop():
+    X, y = curved(300)
+    settings = {"early_stopping": True, "n_iter_no_change": 2, "learning_rate": 0.5, "warm_start": True}
+    model = Regressor(random_state=0, **settings).fit(X, y)
+    stopped = model.n_iter_
+    assert stopped < 50
+    assert model.fit(X, y).n_iter_ > stopped

@@ -159,3 +159,14 @@ def test_an_isolation_score_is_the_papers_formula_of_its_trees_paths(rng):
         leaves = one.apply(X[:, columns])
         paths.append(one.tree_.compute_node_depths()[leaves] - 1 + list(map(average, one.tree_.n_node_samples[leaves])))
     assert_allclose(model.score_samples(X), -(2 ** (-np.mean(paths, axis=0) / average(20))))
+
+
+def test_an_isolation_tree_tells_its_limit_of_depth(rows):
+    forest = fastml.IsolationForest(n_estimators=3, max_samples=100, random_state=0).fit(rows[0])
+    assert [(one.max_depth, one.get_depth()) for one in forest.estimators_] == [(7, 7)] * 3
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_the_rows_drawn_take_four_bytes_each(rows, bootstrap):
+    forest = RandomForestClassifier(n_estimators=2, bootstrap=bootstrap).fit(*rows)
+    assert [drawn.dtype for drawn in forest.estimators_samples_] == [np.int32] * 2

@@ -141,3 +141,10 @@ def test_the_nodes_cannot_be_changed_in_vain_and_follow_a_refit():
 def test_refusals(params, X, y, message):
     with pytest.raises(ValueError, match=message):
         DecisionTreeRegressor(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("least_fall", [0, 1e9])
+def test_the_structure_gives_each_features_fall_in_impurity(rows, normalize, least_fall):
+    ours, theirs = both("Regressor", *rows, max_depth=3, min_impurity_decrease=least_fall)
+    assert_allclose(*(one.tree_.compute_feature_importances(normalize) for one in (ours, theirs)))
