@@ -185,6 +185,22 @@ class CenterClusterer(Clusterer, Projector):
                 return self._csr_labels(summed_features(self, X))
         return self._against_centers(self._labels, X)
 
+    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
+        """Find the centres, and give each row's distance to each.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+        """
+        self.fit(X, sample_weight=sample_weight)
+        return self.transform(X)
+
     @rowwise
     def transform(self, X: Data) -> Array:
         """Each row's distance to each centre.

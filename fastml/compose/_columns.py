@@ -321,14 +321,21 @@ def _fitted(step: Any, table: Table, positions: Array) -> Any:
     return step
 
 
-def make_column_transformer(*transformers: tuple[Any, Any], **options: Any) -> ColumnTransformer:
+def make_column_transformer(
+    *transformers: tuple[Any, Any],
+    remainder: Any = "drop",
+    sparse_threshold: float = 0.3,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    verbose_feature_names_out: Any = True,
+) -> ColumnTransformer:
     """A ``ColumnTransformer`` whose transformers are named after their classes.
 
     Parameters
     ----------
     *transformers : (transformer, columns)
-    **options : dict
-        ``remainder``, ``sparse_threshold``, ``n_jobs``, ``verbose`` and ``verbose_feature_names_out``.
+    remainder, sparse_threshold, n_jobs, verbose, verbose_feature_names_out
+        As for :class:`ColumnTransformer`.
 
     Returns
     -------
@@ -341,4 +348,11 @@ def make_column_transformer(*transformers: tuple[Any, Any], **options: Any) -> C
     >>> make_column_transformer((StandardScaler(), ["age"])).transformers
     [('standardscaler', StandardScaler(), ['age'])]
     """
-    return ColumnTransformer(**with_names(*transformers, **options).get_params(deep=False))
+    return ColumnTransformer(
+        with_names(*transformers).transformers,
+        remainder=remainder,
+        sparse_threshold=sparse_threshold,
+        n_jobs=n_jobs,
+        verbose=verbose,
+        verbose_feature_names_out=verbose_feature_names_out,
+    )

@@ -135,3 +135,8 @@ def test_steps_are_exact_when_a_far_centre_makes_the_compact_copy_too_coarse(rng
     X[0] = 1e6
     model = KMeans(5, init=X[:5], max_iter=6, tol=0).fit(X)
     assert_allclose(model.cluster_centers_, lloyd(X, X[:5], 6), atol=1e-9)
+
+
+def test_fit_transform_takes_weights_by_position():
+    distances = KMeans(1).fit_transform([[0.0], [4.0]], None, [3, 1])
+    assert_allclose(distances, [[1], [3]])
