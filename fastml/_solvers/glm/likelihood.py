@@ -183,7 +183,7 @@ def _optimum(objective: BaseObjective, parameters: Parameters, fit: Fit, limit: 
             break
         W = W + parameters.as_coefficients(step)
         bound = decrement / 2
-    return Optimum(W, loss, dependence, information.diagonal())
+    return Optimum(W, loss, dependence, information.diagonal().copy())
 
 
 def _is_nearly_singular(optimum: Optimum, known: int = 0) -> bool:

@@ -37,8 +37,8 @@ def robust_errors(
     point, scores = fisher_point(objective, objective.from_raw(W))
     _require_same_rows(objective, point, fit, variance_weights)
 
-    information = parameters.block(objective.hessian(point))
-    dependence = Dependence.of_information(information, fit.recession.basis if fit.recession else None)
+    basis = fit.recession.basis if fit.recession else None
+    dependence = Dependence.of_information(parameters.block(objective.hessian(point)), basis)
     if len(dependence.basis) != fit.rank:
         raise _other_columns()
     estimable = np.isfinite(fit.unscaled.variances)
