@@ -14,11 +14,13 @@ from fastml._base.factorisations import solve, svd
 from fastml._base.input.features import fit_features, known_features, row_blocks, to_dense
 from fastml._base.models.projection import Projector, project, require_storable, signs_of
 from fastml._base.stats.moments import column_spread
+from fastml._solvers.spectral.components import keep_all, principal_components
 from fastml._solvers.spectral.eigen import top_eigenpairs
 from fastml._typing import Array, Data, Matrix, Seed
 from fastml.metrics._named import KERNELS, named_kernel, require_finite_kernel
 
 ROUNDINGS = 8  # of the kernel matrix's norm, by which forming and decomposing it may move an eigenvalue
+FEW_SHARE = 0.5  # of the columns; so few components are found sooner than the SVD of all
 RESOLVED = 100  # times the rounding of a float32 kernel; a smaller eigenvalue is found again in float64
 # A negative eigenvalue beyond this share of the largest is more than inexact input can explain.
 NEGATIVE = {np.dtype(np.float64): 1e-5, np.dtype(np.float32): 5e-3}
@@ -167,7 +169,10 @@ class KernelPCA(Projector):
         require_finite_kernel(np.einsum("ij,ij->i", Z, Z))
         mean = Z.mean(axis=0, dtype=float)
         self._column_means = Z @ mean
-        vectors, singular_values, _ = svd(Z - mean, full_matrices=False)
+        rows = Z - mean
+        if count < FEW_SHARE * rows.shape[1]:
+            rows = rows @ principal_components(rows, None, count, keep_all).vectors.T
+        vectors, singular_values, _ = svd(rows, full_matrices=False)
         values = singular_values**2
         return values[:count], vectors[:, :count], ROUNDINGS * float(np.finfo(Z.dtype).eps) * np.hypot.reduce(values)
 

@@ -143,6 +143,15 @@ def test_a_linear_kernel_of_tall_rows_gives_what_its_matrix_gives(count, dtype, 
     assert_allclose(found.transform(queries + 1000), expected.transform(queries @ X.T), atol=tolerance)
 
 
+@pytest.mark.parametrize("rank", [2, 30])
+def test_a_few_components_of_a_linear_kernel_are_orthonormal_whatever_the_rank(rank, rng):
+    X = rng.normal(size=(80, rank)) * 0.1 ** np.arange(rank) @ rng.normal(size=(rank, 30)) + 100
+    found = KernelPCA(6).fit(X)
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:6] ** 2
+    assert_allclose(found.eigenvalues_, expected, rtol=1e-6, atol=1e-18)
+    assert_allclose(found.eigenvectors_.T @ found.eigenvectors_, np.eye(6), atol=1e-12)
+
+
 def test_the_precision_of_factors_inverts_their_covariance():
     model = FactorAnalysis(2).fit(datasets.load_iris().data)
     assert_allclose(model.get_precision() @ model.get_covariance(), np.eye(4), atol=1e-6)
