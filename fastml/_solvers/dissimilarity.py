@@ -60,10 +60,13 @@ def _nan_euclidean(queries: Array, X: Array, *, squared: bool = False, missing_v
 
 def standardised(X: Array) -> Array:
     """Each row centred and of length 1. A constant row becomes exactly zero."""
-    X = _points(X, "correlation")
-    X = np.subtract(X, X[:, :1], dtype=float)
-    X -= X.mean(axis=1, keepdims=True)
-    return np.asarray(unit_rows(X))
+    out = np.empty(X.shape)
+    for rows in row_blocks(*X.shape, values=2**15):  # so that the temporaries stay in the cache
+        block = _points(X[rows], "correlation")
+        block = np.subtract(block, block[:, :1], dtype=float)
+        block -= block.mean(axis=1, keepdims=True)
+        out[rows] = unit_rows(block)
+    return out
 
 
 def _points(X: Matrix, metric: Any) -> Array:
