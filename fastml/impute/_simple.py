@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn import impute
 
+from fastml._base.driver import warn
 from fastml._base.estimator import fitting
-from fastml._base.input.categories import Factors
+from fastml._base.input.categories import EXACT_INTEGERS, Factors
 from fastml._base.input.columns import features_of
 from fastml._base.input.features import FLOATS, as_matrix, as_unsorted
 from fastml._base.input.frames import is_frame
@@ -144,7 +145,7 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
             table = Table(X)
             if isinstance(plan := self._plan(), ColumnMap):
                 out = apply_map(plan, table)
-            if out is None and self._fills_objects():
+            if out is None and self._on_objects and len(self.statistics_) == self.n_features_in_:
                 out = self._refilled(table)
             elif out is None:
                 self._require_numbers(X)
@@ -211,7 +212,10 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         types = set(map(type, objects.flat))
         if NoneType not in types:
             return X
-        return objects.astype(float) if types - {NoneType} <= PLAIN_NUMBERS else objects
+        if not types - {NoneType} <= PLAIN_NUMBERS:
+            return objects
+        numbers = objects.astype(float)
+        return objects if int in types and (abs(numbers) >= EXACT_INTEGERS).any() else numbers
 
     def _stand_in(self, X: Data, table: Table) -> Array | None:
         """Two rows that have the statistics of X, and gaps in the same columns."""
@@ -281,15 +285,21 @@ class SimpleImputer(MapStep, impute.SimpleImputer):
         return self._on_objects and len(fills) == self.n_features_in_ and bool((fills == fills).all())
 
     def _refilled(self, table: Table) -> Array | None:
-        d = self.n_features_in_
-        columns = _plain_columns(table, d)
+        columns = _plain_columns(table, self.n_features_in_)
         if columns is None:
             return None
+        fills = np.asarray(self.statistics_)
+        kept = np.flatnonzero(fills == fills)
+        d = len(kept)
+        if d < len(fills):
+            labels = ", ".join(map(table.label, np.flatnonzero(fills != fills).tolist()))
+            warn(f"Skipping features without any observed values in the fit: {labels}.", UserWarning)
         indicated = self.indicator_.features_ if self.add_indicator else ()
         out = np.empty((table.n, d + len(indicated)), object, "F")
-        for column, fill, (values, missing, codes) in zip(out.T[:d], self.statistics_, columns, strict=True):
+        for column, source in zip(out.T[:d], kept, strict=True):
+            values, missing, codes = columns[source]
             filled = values.astype(object)
-            filled[missing] = fill
+            filled[missing] = fills[source]
             filled.take(codes, out=column, mode="clip")
         for column, source in zip(out.T[d:], indicated, strict=True):
             column[:] = columns[source].missing[columns[source].codes]

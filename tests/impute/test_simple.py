@@ -60,7 +60,7 @@ def test_a_fit_to_an_array_fills_other_containers(hold):
     assert_acts_as(SimpleImputer(), impute.SimpleImputer(), X, hold(X), hold(X[:, :3]))
 
 
-@pytest.mark.parametrize(("low", "high"), [("a", "b"), (1, 2)])
+@pytest.mark.parametrize(("low", "high"), [("a", "b"), (1, 2), (2**60, 2**60 + 1)])
 def test_none_in_lists_is_a_gap(low, high):
     rows = [[low, None], [None, 5.0], [high, 5.0], [None, 7.0], [low, None]]
     model = SimpleImputer(strategy="most_frequent", add_indicator=True)
@@ -68,3 +68,10 @@ def test_none_in_lists_is_a_gap(low, high):
     assert model.fit_transform(rows).tolist() == expected
     assert model.transform([[None, None]]).tolist() == [[low, 5, 1, 1]]
     assert SimpleImputer(strategy="constant", fill_value=high).fit_transform(rows)[1].tolist() == [high, 5]
+
+
+def test_none_is_filled_beside_a_column_that_is_dropped():
+    rows = np.array([[None, "a"], [None, None], [None, "a"]], object)
+    with pytest.warns(UserWarning, match="without any observed values"):
+        filled = SimpleImputer(strategy="most_frequent", add_indicator=True).fit_transform(rows)
+    assert filled.tolist() == [["a", 1, 0], ["a", 1, 1], ["a", 1, 0]]
