@@ -61,7 +61,7 @@ def _nan_euclidean(queries: Array, X: Array, *, squared: bool = False, missing_v
 def standardised(X: Array) -> Array:
     """Each row centred and of length 1. A constant row becomes exactly zero."""
     out = np.empty(X.shape)
-    for rows in row_blocks(*X.shape, values=2**15):  # so that the temporaries stay in the cache
+    for rows in row_blocks(len(X), X.shape[1], values=2**15):  # so that the temporaries stay in the cache
         block = _points(X[rows], "correlation")
         block = np.subtract(block, block[:, :1], dtype=float)
         block -= block.mean(axis=1, keepdims=True)
