@@ -12,6 +12,7 @@ from fastml._base.chunks.reading import labelled, read_rows, rowwise
 from fastml._base.chunks.sweep import Rows
 from fastml._base.driver import Step, warn
 from fastml._base.estimator import fitting
+from fastml._base.models.callbacks import TakesCallbacks, Task
 from fastml._base.models.linear import (
     PENALTY_FACTOR,
     LinearClassifier,
@@ -30,7 +31,6 @@ from fastml._types.arguments import Loss
 from fastml._types.enums import Answer, Family, Link
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._base import SOLVER_RULES, SOLVERS, control_of
-from fastml.linear_model._callbacks import TakesCallbacks, Task
 from fastml.linear_model._sharing import SPARED_SEPARATE, SharesPath, scores_together
 from fastml.linear_model._summary import LogisticSummary
 from fastml.linear_model._warm_start import check_warm_start, warm_start_of

@@ -20,6 +20,7 @@ from fastml._base.maps.column_map import ColumnMap
 from fastml._base.maps.passes import Description, apply_map, describe, describe_sparse, refuse_stored_infinity
 from fastml._base.maps.steps import MapStep, contents
 from fastml._base.maps.table import Numbers, Table, is_sparse, is_table, table_of
+from fastml._base.models.callbacks import TakesCallbacks
 from fastml._base.stats.moments import LEAST_SQUARE
 from fastml._typing import Array, Data
 from fastml.preprocessing._normalizer import ROUNDING
@@ -103,7 +104,7 @@ class Scaler(MapStep):
         raise NotImplementedError
 
 
-class StandardScaler(Scaler, preprocessing.StandardScaler):
+class StandardScaler(Scaler, TakesCallbacks, preprocessing.StandardScaler):
     """Subtract each column's mean and divide by its standard deviation. NaN is left out of both, and stays NaN.
 
     Parameters
@@ -152,7 +153,7 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         self
         """
         self._forget()
-        return self._update(X, sample_weight)
+        return self._watched_update(X, y, sample_weight)
 
     @fitting
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
@@ -168,7 +169,13 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         -------
         self
         """
-        return self._update(X, sample_weight)
+        return self._watched_update(X, y, sample_weight)
+
+    def _watched_update(self, X: Data, y: Data, sample_weight: Data) -> Self:
+        if not self._has_callbacks:
+            return self._update(X, sample_weight)
+        self._as_task(lambda _: self._update(X, sample_weight), 0, X, y, sample_weight=sample_weight)
+        return self
 
     def _update(self, X: Data, sample_weight: Data, table: Table | None = None) -> Self:
         if is_sparse(X):

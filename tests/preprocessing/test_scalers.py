@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import preprocessing
 
+from fastml.pipeline import make_pipeline
 from fastml.preprocessing import MinMaxScaler, StandardScaler
 from tests.mixed_tables import assert_acts_as, assert_same, numbers
 
@@ -134,3 +135,21 @@ def test_sparse_zeros_count_however_light_their_rows():
     column = np.append(np.ones(79), 0)
     scaler = StandardScaler(with_mean=False).fit(sparse.csr_array(column[:, None]), sample_weight=weights)
     assert_allclose(scaler.var_, weights[-1] / weights.sum(), rtol=1e-6)
+
+
+@pytest.mark.current_peer
+@pytest.mark.parametrize("call", ["fit", "partial_fit", "pipeline"])
+def test_a_callback_sees_the_fitted_scaler(call):
+    means = []
+
+    class Watcher:
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            means.append(fitted_estimator.mean_.tolist())
+
+    scaler = StandardScaler().set_callbacks(Watcher())
+    fit = make_pipeline(scaler, MinMaxScaler()).fit if call == "pipeline" else getattr(scaler, call)
+    fit(np.array([[1.0], [5.0]]))
+    assert means == [[3]]

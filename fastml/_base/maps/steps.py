@@ -89,9 +89,10 @@ def passes_through(step: Any) -> bool:
 
 
 def map_steps(step: Any) -> list[MapStep] | None:
-    """The steps that do something, with nested pipelines opened; None if any is foreign, prints or gives frames."""
+    """The steps that do something, with nested pipelines opened; None if any is foreign, reports or gives frames."""
     if isinstance(step, MapStep):
-        return [step] if _is_ours(step) and step._output_container() == "default" else None
+        is_plain = step._output_container() == "default" and not getattr(step, "_has_callbacks", False)
+        return [step] if _is_ours(step) and is_plain else None
     if type(step) is Pipeline or (isinstance(step, Pipeline) and _is_ours(step)):
         if step.verbose:
             return None

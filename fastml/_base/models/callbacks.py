@@ -43,7 +43,7 @@ class TakesCallbacks(CallbackSupportMixin):
     def set_callbacks(self, *callbacks: Any) -> Self:
         """Call scikit-learn's callbacks around each fit and each of its iterations. It needs scikit-learn 1.9.
 
-        A callback may end the fit early. Newton's method then stands in for "lbfgs", "bfgs" and "cg".
+        A callback may end an iterative fit early. Newton's method then stands in for "lbfgs", "bfgs" and "cg".
 
         Parameters
         ----------
