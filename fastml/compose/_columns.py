@@ -266,7 +266,7 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
 
     def _plan(self) -> ColumnMap | None:
         chains = self._chains() if self._may_compile() else None
-        if chains is None:
+        if not chains:
             return None
 
         def build() -> ColumnMap | None:

@@ -169,3 +169,10 @@ def test_errors_name_the_column_and_the_remedy():
         model.transform(TRAIN.drop(columns=["age", "doors"]))
     with pytest.raises(ValueError, match=r"infinity.*'price'"):
         model.transform(TRAIN[:1].assign(price=np.inf))
+
+
+@pytest.mark.parametrize(("step", "columns"), [("drop", [0]), (fastml.preprocessing.StandardScaler(), [])])
+def test_with_no_column_left_it_gives_rows_of_no_width(step, columns):
+    X = np.eye(3)
+    model = fastml.compose.ColumnTransformer([("only", step, columns)])
+    assert model.fit_transform(X).shape == model.transform(X).shape == (3, 0)
