@@ -52,7 +52,7 @@ def take_rows(values: Data, rows: Array) -> Data:
         return None
     if type(values) is np.ndarray and values.flags.c_contiguous:
         return values.take(rows, axis=0)  # several times as fast as indexing, for short rows
-    if hasattr(type(values), "iloc") or is_arrow(values):
+    if hasattr(values, "iloc") or is_arrow(values):
         return values.take(rows)
     if sparse.issparse(values):
         return values.tocsr()[rows]
