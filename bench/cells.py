@@ -1,6 +1,6 @@
 """The approximate index beside faiss's, with the same number of cells: ``python -m bench.cells``."""
 
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -31,9 +31,14 @@ def _building(library: str) -> Job:
     return partial(_build, library, data.fashion(ROWS).X)
 
 
-def _searching(library: str, probes: int) -> Job:
+@cache
+def _built(library: str) -> tuple[Any, Any]:
     X, _, queries, _ = data.fashion(ROWS)
-    index = _build(library, X)
+    return _build(library, X), queries
+
+
+def _searching(library: str, probes: int) -> Job:
+    index, queries = _built(library)
     if library == "fastml":
         return partial(index.set_params(n_probes=probes).kneighbors, queries, NEIGHBOURS)
     index.nprobe = probes

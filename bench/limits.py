@@ -40,7 +40,7 @@ def _arithmetic() -> float:
         subprocess.run(["cc", *flags, Path(__file__).with_suffix(".c"), "-o", f"{folder}/limits.so"], check=True)
         rate = ctypes.CDLL(f"{folder}/limits.so").operations_per_second
     rate.restype = ctypes.c_double
-    return max(rate(ctypes.c_float(0.5)) for _ in range(100))
+    return rate(ctypes.c_float(0.5))
 
 
 def _touching_new_pages() -> Job:

@@ -1,110 +1,138 @@
-"""Time fastml against every installed peer, at equal quality: ``python -m bench.peers [GROUP|NAME ...]``.
+"""Time fastml against the fastest peer, and print Markdown tables: ``python -m bench.peers [GROUP|NAME ...]``.
 
-Each library has a process of its own, so thread pools never meet. They take turns, so a noisy spell hits them all, and
-each one's best time counts. The exit status is 1 if fastml's answer was worse than a peer's.
+Without names it runs the manual's jobs, apart from those that ``--save``'s file already holds. Named jobs are always
+timed afresh. The exit status is 1 if a job could not be timed, or if fastml's answer was worse than a peer's.
 """
 
 import argparse
+import json
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack
+import time
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from bench import limits
-from bench.chart import draw
-from bench.harness.jobs import WorkloadJob
-from bench.harness.worker import MissingError, Worker
+from bench.chart import Bar, draw
+from bench.harness.race import Standing, race
+from bench.harness.worker import JobError
+from bench.published import CHARTED, NEAR_LIMITS, PEERS, SECTIONS
 from bench.workloads import WORKLOADS, select
 from bench.workloads.terms import SIZES, Work
 
-TURN_SECONDS = 0.6  # a quick job is repeated for this long in each turn
-OUTCLASSED = 2.5  # a peer this many times slower than another gets no more turns
-PATIENCE_SECONDS = 10  # nor does one that takes this long
-FIRST_CALL_SECONDS = 30  # a first call this long is not explained by compiling
+WORSE = " †"
 
 
-def _judge(job: WorkloadJob, result: Any, with_work: bool) -> tuple[float, Work | None]:
-    loss, _, work = job.workload.measure
-    return float(loss(result, job.data)), work(result, job.data) if with_work and work else None
+def load(path: Path | None) -> dict[str, Standing]:
+    saved = json.loads(path.read_text()) if path and path.exists() else {}
+    return {name: Standing(**fields) for name, fields in saved.items()}
 
 
-class Standing(NamedTuple):
-    name: str
-    seconds: float
-    rival: str
-    rival_seconds: float
-    sklearn_seconds: float | None
-    as_good: bool
-    work: Work | None
+def save(standings: dict[str, Standing], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({name: standing._asdict() for name, standing in standings.items()}, indent=1))
 
 
-def race(name: str, turns: int, size: str) -> Standing | None:
-    """None if the data, or every peer, is missing."""
-    workload = WORKLOADS[name]
-    with ExitStack() as stack:
-        workers = {}
-        for entrant in workload.entrants:
-            worker = stack.enter_context(Worker())
-            try:
-                worker.prepare(WorkloadJob, name, entrant, workload.rows_at(size))
-            except MissingError:
-                continue
-            workers[entrant] = worker
-        if len(workers) < 2:
-            return None
-        best = {entrant: worker.turn() for entrant, worker in workers.items()}
-        for turn in range(turns):
-            fastest = min(seconds for entrant, seconds in best.items() if entrant != "fastml")
-            # A first call may load or compile code, so it cannot show that a peer is outclassed.
-            cutoff = min(OUTCLASSED * fastest, PATIENCE_SECONDS) if turn else FIRST_CALL_SECONDS
-            for entrant, worker in workers.items():
-                if entrant == "fastml" or best[entrant] < cutoff:
-                    best[entrant] = min(best[entrant], worker.turn(TURN_SECONDS))
-        verdicts = {entrant: worker.inspect(_judge, entrant == "fastml") for entrant, worker in workers.items()}
-
-    enough = min(loss for loss, _ in verdicts.values()) + workload.measure.slack
-    seconds, (loss, work) = best.pop("fastml"), verdicts["fastml"]
-    rival = min(best, key=lambda entrant: (verdicts[entrant][0] > enough, best[entrant]))
-    return Standing(name, seconds, rival, best[rival], best.get("sklearn"), loss <= enough, work)
+def _peers(name: str, every: bool) -> list[str]:
+    """Those that are likely to be fastest come first. scikit-learn's plain call seldom is."""
+    known = PEERS.get(name, "").split()
+    others = [peer for peer in WORKLOADS[name].entrants if peer not in ["fastml", *known]]
+    return known if known and not every else known + sorted(others, key=lambda peer: peer == "sklearn")
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+def _figure(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,g}"
 
 
-def _cells(standing: Standing, machine: limits.Limits | None) -> Iterator[str]:
-    yield f"`{standing.name}`"
-    yield WORKLOADS[standing.name].about
-    yield _duration(standing.seconds) + ("" if standing.as_good else " (worse answer)")
-    yield f"{standing.rival}, {_duration(standing.rival_seconds)}"
-    yield f"**{standing.rival_seconds / standing.seconds:.1f}x**"
-    yield f"{standing.sklearn_seconds / standing.seconds:.1f}x" if standing.sklearn_seconds else ""
-    if machine:
-        yield f"{machine.floor(standing.work) / standing.seconds:.0%}" if standing.work else ""
+def _ratio(standing: Standing) -> str:
+    return f"{standing.ratio:.1f}x" if standing.ratio < 9.95 else f"{_figure(standing.ratio, 2)}x"
+
+
+def _mark(standing: Standing, entrant: str) -> str:
+    return WORSE if standing.is_worse(entrant) else ""
+
+
+def _time(standing: Standing, entrant: str) -> str:
+    seconds = standing.seconds[entrant]
+    duration = f"{_figure(seconds, 3)} s" if seconds >= 1 else f"{_figure(1000 * seconds, 3)} ms"
+    return duration + _mark(standing, entrant)
+
+
+def row(name: str, standing: Standing) -> str:
+    rival = f"{standing.rival}, {_time(standing, standing.rival)}"
+    return f"| `{name}` | {WORKLOADS[name].about} | {_time(standing, 'fastml')} | {rival} | **{_ratio(standing)}** |"
+
+
+def _print_table(title: str, standings: dict[str, Standing]) -> None:
+    print(f"## {title}\n\n| Name | Job | fastml | Fastest peer | Ratio |\n" + "|---" * 5 + "|")
+    print(*(row(name, standing) for name, standing in standings.items()), sep="\n", end="\n\n")
+
+
+def _print_shares(standings: dict[str, Standing]) -> None:
+    machine = limits.measure()
+    names = [name for name in NEAR_LIMITS if name in standings]
+    shares = [machine.floor(Work(*standings[name].work)) / standings[name].seconds["fastml"] for name in names]
+    print(f"## Share of the machine's limit\n\nThe limits are {machine}.\n")
+    print("|", " | ".join(f"`{name}`" for name in names), "|\n" + "|---" * len(names) + "|")
+    print("|", " | ".join(f"{share:.0%}" for share in shares), "|")
+
+
+def _bar(label: str, standing: Standing) -> Bar:
+    remark = f"{_ratio(standing)}{_mark(standing, 'fastml')}  {standing.rival}{_mark(standing, standing.rival)}"
+    return Bar(label, standing.ratio, remark)
+
+
+def _draw(standings: dict[str, Standing], path: Path) -> None:
+    panels = {
+        title: [_bar(label, standings[name]) for name, label in labels.items() if name in standings]
+        for title, labels in CHARTED.items()
+    }
+    draw({title: bars for title, bars in panels.items() if bars}, path)
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*")
+    parser.add_argument("--size", choices=SIZES, default="full")
+    parser.add_argument("--every-peer", action="store_true", help="also those that are known to be far behind")
+    parser.add_argument("--save", type=Path, metavar="JSON", help="keep each result here as soon as it is known")
+    parser.add_argument("--limits", action="store_true", help="add some jobs' shares of the machine's limit")
+    parser.add_argument("--chart", type=Path, metavar="PNG", help="draw the README's chart")
+    return parser.parse_args()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*")
-    parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--size", choices=SIZES, default="full")
-    parser.add_argument("--limits", action="store_true", help="add each job's share of the machine's limit")
-    parser.add_argument("--chart", type=Path, help="draw the ratios in this image file")
-    options = parser.parse_args()
-    chosen, machine = select(options.workloads), limits.measure() if options.limits else None
-    heads = ["Name", "Job", "fastml", "Fastest peer", "Ratio", "To scikit-learn", *["Share of limit"] * options.limits]
-    print(f"{machine}\n\n" if machine else "", "| ", " | ".join(heads), " |\n", "|---" * len(heads), "|", sep="")
-    standings = []
-    for name in chosen:
-        if standing := race(name, options.turns, options.size):
-            standings.append(standing)
-            print("|", " | ".join(_cells(standing, machine)), "|", flush=True)
+    options = _options()
+    standings = load(options.save)
+    if options.workloads:
+        due = [name for name, workload in select(options.workloads).items() if len(workload.entrants) > 1]
+        sections = {", ".join(options.workloads): due}
+    else:
+        due = [name for name in PEERS if name not in standings]
+        sections = {title: list(jobs) for title, jobs in SECTIONS.items()}
+
+    for name in due:
+        start = time.perf_counter()
+        standings.pop(name, None)
+        try:
+            standings[name] = race(name, _peers(name, options.every_peer), options.size)
+        except JobError as error:
+            print(f"Skipped {name}: {error}", file=sys.stderr)
         else:
-            print(f"Skipped {name}: its data or its peers are missing", file=sys.stderr)
+            print(f"{time.perf_counter() - start:3.0f} s", row(name, standings[name]), file=sys.stderr)
+        if options.save:
+            save(standings, options.save)
+
+    wanted = [name for names in sections.values() for name in names]
+    timed = {name: standings[name] for name in wanted if name in standings}
+    for title, names in sections.items():
+        _print_table(title, {name: timed[name] for name in names if name in timed})
+    for name, standing in timed.items():
+        for peer, reason in standing.absent.items():
+            print(f"{name} lacks {peer}: {reason}", file=sys.stderr)
+    if options.limits:
+        _print_shares(standings)
     if options.chart:
-        draw([(chosen[one.name].about, one.rival, one.rival_seconds / one.seconds) for one in standings], options.chart)
-    return int(not all(one.as_good for one in standings))
+        _draw(standings, options.chart)
+    return int(len(timed) < len(wanted) or any(standing.is_worse("fastml") for standing in timed.values()))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ from bench.harness.jobs import WorkloadJob
 from bench.harness.worker import Worker
 from bench.workloads import select
 
-TURNS = 4
-TURN_SECONDS = 0.5  # a quick job is repeated for this long in each turn
+PUBLISHED = ["linreg-tall", "kmeans-mid", "svc-binary", "mlp-small", "gmm", "hmm", "search-logistic"]
+FACTOR = 3  # of the rows
+TURNS = 3
+TURN_SECONDS = 0.3  # a quick job is repeated for this long in each turn
 
 
 class _OnThreads(WorkloadJob):
@@ -30,21 +32,23 @@ def _footprint(job: WorkloadJob, _: Any) -> tuple[float, float, int]:
 
 
 def main(prefixes: list[str]) -> None:
-    print("| Name | 2 threads over 1 | Rows | Time | X, MiB | Working memory, MiB |\n|---|---|---|---|---|---|")
-    for name, workload in select(prefixes).items():
-        factor = 3 if name.startswith(("sv", "one-row", "lowess", "kernel")) else 10  # their work is quadratic in rows
+    print(f"| Name | 2 threads over 1 | Time for {FACTOR} times the rows | X, MiB | Working memory, MiB |")
+    print("|---" * 5 + "|")
+    for name, workload in select(prefixes or PUBLISHED).items():
         with ExitStack() as stack:
             workers = []
-            for rows, threads in [(workload.rows, 1), (workload.rows, 2), (factor * workload.rows, 2)]:
+            for rows, threads in [(workload.rows, 1), (workload.rows, 2), (FACTOR * workload.rows, 2)]:
                 workers.append(stack.enter_context(Worker()))
-                workers[-1].prepare(_OnThreads, name, rows, threads)
+                workers[-1].start_preparing(_OnThreads, name, rows, threads)
+            for worker in workers:
+                worker.wait()
             turns = [[worker.turn(TURN_SECONDS) for worker in workers] for _ in range(TURNS)]
             size, memory, steps = workers[1].inspect(_footprint)
             large_size, large_memory, large_steps = workers[2].inspect(_footprint)
         alone, together, large = map(min, zip(*turns, strict=True))
         growth = f"{large / together:.1f}x" + (f" ({steps} to {large_steps} steps)" if steps != large_steps else "")
         sizes = f"{size:,.0f} to {large_size:,.0f} | {memory:,.1f} to {large_memory:,.1f}"
-        print(f"| `{name}` | {alone / together:.2f}x | {factor}x | {growth} | {sizes} |", flush=True)
+        print(f"| `{name}` | {alone / together:.2f}x | {growth} | {sizes} |", flush=True)
 
 
 if __name__ == "__main__":

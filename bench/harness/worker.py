@@ -10,6 +10,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -83,12 +84,14 @@ class _Server:
 
 
 def _serve(connection: Connection, checkout: Path | None) -> None:
+    os.setpgid(0, 0)  # so that the processes which a job starts can be ended with it
     if checkout:
         # An editable install would supply, from the working tree, the modules that this checkout lacks.
         sys.meta_path[:] = [finder for finder in sys.meta_path if "fastml" not in finder.__module__]
         sys.path.insert(0, str(checkout))
         import_module("fastml")
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    os.environ["PYTHONWARNINGS"] = "ignore"  # joblib's tracker warns as it cleans up after a worker that was ended
     with open(os.devnull, "w") as sys.stdout:
         pytest.main(PYTEST_ARGUMENTS, [_Server(connection)])
 
@@ -116,9 +119,15 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.kill()
-        self._process.join()
+        self._end()
         self._connection.close()
+
+    def _end(self) -> None:
+        if self._process.exitcode is None:
+            with suppress(ProcessLookupError):  # it has not yet made its group
+                os.killpg(self._process.pid, signal.SIGTERM)
+            self._process.kill()
+            self._process.join()
 
     def _send(self, method: Callable[..., Any], *arguments: Any) -> None:
         os.kill(self._process.pid, signal.SIGCONT)
@@ -142,9 +151,15 @@ class Worker:
         self.start_preparing(make, *arguments)
         self.wait()
 
-    def turn(self, seconds: float = 0) -> float:
-        """The job's best time in as many calls as fit in ``seconds``. A job's first turn is one call."""
+    def turn(self, seconds: float = 0, patience: float = math.inf) -> float:
+        """The job's best time in as many calls as fit in ``seconds``. A job's first turn is one call.
+
+        A turn that outlasts ``patience`` ends the worker, and raises ``TimeoutError``.
+        """
         self._send(_Server.time, max(1, int(seconds / self._latest)))
+        if patience < math.inf and not self._connection.poll(patience):
+            self._end()
+            raise TimeoutError
         self._latest = self.wait()
         return self._latest
 

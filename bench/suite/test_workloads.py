@@ -31,8 +31,8 @@ def run(benchmark, size, monkeypatch):
         workload = WORKLOADS[name]
         try:
             given = workload.data(workload.rows_at(size))
-        except FileNotFoundError:
-            pytest.skip("Fashion-MNIST is not installed")
+        except FileNotFoundError as error:
+            pytest.skip(str(error))
         benchmark.group = name
         result = benchmark(workload.entrants[library](given))
         if workload.measure:

@@ -8,6 +8,7 @@ from bench.workloads.machines import MACHINES
 from bench.workloads.probabilistic import PROBABILISTIC
 from bench.workloads.reports import REPORTS
 from bench.workloads.searches import SEARCHES
+from bench.workloads.specialists import SPECIALISTS
 from bench.workloads.tables import TABLES
 from bench.workloads.terms import Workload
 
@@ -17,6 +18,7 @@ GROUPS = {
     "probabilistic": PROBABILISTIC,
     "classical": CLASSICAL,
     "machines": MACHINES,
+    "specialists": SPECIALISTS,
     "tables": TABLES,
     "reports": REPORTS,
     "searches": SEARCHES,
@@ -28,10 +30,11 @@ WORKLOADS = {name: one for group in GROUPS.values() for name, one in group.items
 
 
 def select(prefixes: list[str]) -> dict[str, Workload]:
-    """By their groups, or the start of their names; by default, the headline ones."""
+    """By their groups, their names or else the start of their names."""
     chosen: dict[str, Workload] = {}
-    for prefix in prefixes or ["headline"]:
-        found = GROUPS.get(prefix) or {name: one for name, one in WORKLOADS.items() if name.startswith(prefix)}
+    for prefix in prefixes:
+        names = [prefix] if prefix in WORKLOADS else [name for name in WORKLOADS if name.startswith(prefix)]
+        found = GROUPS.get(prefix) or {name: WORKLOADS[name] for name in names}
         if not found:
             raise SystemExit(f"No workload starts with {prefix!r}. There are: {', '.join(WORKLOADS)}")
         chosen |= found

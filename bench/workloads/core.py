@@ -1,7 +1,6 @@
 """The headline jobs, the linear models', and a spread of other shapes that shows whether the speed is general."""
 
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import logsumexp
 from bench.workloads import data
 from bench.workloads.data import Data
 from bench.workloads.entrants import (
+    PATIENT,
     RBF,
     adam_epochs,
     by_glum,
@@ -35,20 +35,6 @@ def _least_squares_work(_: Any, data: Data) -> Work:
 
 def _kernel_work(K: Any, data: Data) -> Work:
     return Work(K.nbytes / 4 * (2 * data.X.shape[1] + 22), 0, K.nbytes)  # eleven instructions make the exponential
-
-
-def _lloyd_work(model: Any, data: Data) -> Work:
-    return Work(model.n_iter_ * model.n_clusters * data.nbytes() / 2, model.n_iter_ * data.nbytes())
-
-
-def _smo_work(model: Any, data: Data) -> Work:
-    """Each support vector against every row of its problem, once."""
-    entries = len(model.support_) * data.X.shape[0]
-    if len(model.dual_coef_) > 1:
-        sizes, used = np.bincount(data.y), np.split(model.dual_coef_ != 0, model.n_support_.cumsum()[:-1], axis=1)
-        pairs = combinations(range(len(sizes)), 2)
-        entries = sum((used[i][j - 1].sum() + used[j][i].sum()) * (sizes[i] + sizes[j]) for i, j in pairs)
-    return Work(entries * (2 * _width(data) + 22))
 
 
 def _prediction_work(_: Any, data: Data) -> Work:
@@ -94,27 +80,27 @@ def _hinge_cost(model: Any, data: Data) -> float:
     return np.log(model.C * gaps.sum() + (np.square(model.coef_).sum() + np.square(model.intercept_).sum()) / 2)
 
 
-def _newton_work(model: Any, data: Data) -> Work:
-    """X read once for each iteration."""
-    return Work(0, len(model.history_) * data.nbytes())
-
-
 def _two_samples(n: int, dtype: type) -> Data:
     X = data.clusters(n + 8000, 32, 10, dtype).X
     return Data(X[8000:], None, X[:8000])
 
 
 SQUARES = Measure(lambda model, data: np.log(np.mean((model.predict(data.X) - data.y) ** 2)), 1e-6, _least_squares_work)
-DISTORTION = Measure(_log_distortion, 2e-3, _lloyd_work)
-ERRORS = Measure(lambda model, data: np.mean(model.predict(data.X_test) != data.y_test), 2e-3, _smo_work)
+DISTORTION = Measure(_log_distortion, 2e-3)
+ERRORS = Measure(lambda model, data: np.mean(model.predict(data.X_test) != data.y_test), 2e-3)
 WRONG_LABELS = Measure(lambda labels, data: np.mean(labels != data.y_test[: len(labels)]), 3e-3)
-RMSE = Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 1e-3, _smo_work)
+RMSE = Measure(lambda model, data: np.std(model.predict(data.X_test) - data.y_test), 1e-3)
 NETWORK_ERRORS = ERRORS._replace(slack=0.02, work=_network_work)
 
 OLS = same_call("linear_model.LinearRegression") | {
     "sklearn-cholesky": partial(fit, "sklearn", "linear_model.Ridge", {"alpha": 1e-12, "solver": "cholesky"})
 }
 logistic = partial(to_convergence, "linear_model.LogisticRegression", params={})
+INTEL_LOGISTIC = {
+    "sklearnex-newton-cg": partial(
+        fit, "sklearnex", "linear_model.LogisticRegression", PATIENT | {"solver": "newton-cg"}
+    )
+}
 svc, F32 = partial(same_call, "svm.SVC"), np.float32
 
 # fmt: off
@@ -153,22 +139,23 @@ HEADLINE = {
 
 LINEAR = {
     "logistic-tall": Workload("Logistic, 500,000 x 100", 500_000, lambda n: data.outcomes(n, 100, "binary"),
-                              logistic(["newton-cholesky"], glum=partial(by_glum, "binomial", 1 / 500_000)),
-                              Measure(_logistic_cost, 1e-5, _newton_work)),
+                              logistic(["newton-cholesky"], glum=partial(by_glum, "binomial", 1 / 500_000))
+                              | INTEL_LOGISTIC,
+                              Measure(_logistic_cost, 1e-5)),
     "logistic-fashion": Workload("Softmax, 10,000 Fashion-MNIST images", 10_000,
                                  lambda n: Data(data.fashion(n).X.astype(float), data.fashion(n).y),
-                                 logistic(["newton-cg"]), Measure(_logistic_cost, 1e-3)),
+                                 logistic(["newton-cg"]) | INTEL_LOGISTIC, Measure(_logistic_cost, 1e-3)),
     "logistic-text": Workload("Logistic, sparse 100,000 x 50,000", 100_000, lambda n: data.texts(n, 50_000),
                               logistic(["newton-cg", "liblinear"]), Measure(_logistic_cost, 1e-3)),
     "poisson": Workload("Poisson, 500,000 x 50", 500_000, lambda n: data.outcomes(n, 50, "count"),
                         to_convergence("linear_model.PoissonRegressor", ["newton-cholesky"], {"alpha": 1e-4},
                                        glum=partial(by_glum, "poisson", 1e-4)),
-                        Measure(_poisson_cost, 1e-6, _newton_work)),
+                        Measure(_poisson_cost, 1e-6)),
     "lasso": Workload("Lasso, 2,000 x 10,000", 2000, lambda n: data.few_causes(n, 10_000),
                       same_call("linear_model.Lasso", intel=False, alpha=0.05, max_iter=10_000)
-                      | {"skglm": partial(by_skglm, 0.05)}, Measure(_lasso_cost, 1e-4, _newton_work)),
+                      | {"skglm": partial(by_skglm, 0.05)}, Measure(_lasso_cost, 1e-4)),
     "linear-svc": Workload("LinearSVC, 200,000 x 100", 200_000, lambda n: data.outcomes(n, 100, "binary"),
-                           same_call("svm.LinearSVC", intel=False), Measure(_hinge_cost, 1e-4, _newton_work)),
+                           same_call("svm.LinearSVC", intel=False), Measure(_hinge_cost, 1e-4)),
 }
 
 SPREAD = {

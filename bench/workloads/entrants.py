@@ -14,6 +14,8 @@ from bench.workloads.data import Data
 Job = Callable[[], Any]
 Entrant = Callable[[Data], Job]
 
+PATIENT = {"max_iter": 5000, "tol": 1e-5}  # with which a peer's L-BFGS or Newton-CG converges
+
 
 def _find(library: str, path: str) -> Any:
     module, _, name = path.rpartition(".")
@@ -40,7 +42,7 @@ def same_call(path: str, how: Callable[..., Job] = fit, *, intel: bool = True, *
 
 def to_convergence(path: str, solvers: list[str], params: dict[str, Any], **others: Entrant) -> dict[str, Entrant]:
     """fastml on its defaults; scikit-learn's solvers with the iterations and tolerance that convergence takes."""
-    patient = params | {"max_iter": 5000, "tol": 1e-5}
+    patient = params | PATIENT
     entrants: dict[str, Entrant] = {
         "fastml": partial(fit, "fastml", path, params),
         "sklearn": partial(fit, "sklearn", path, patient),
@@ -58,6 +60,7 @@ def by_glum(family: str, alpha: float, data: Data) -> Job:
 
 def by_skglm(alpha: float, data: Data) -> Job:
     model = import_module("skglm").Lasso
+    model(alpha=alpha).fit(data.X[:50], data.y[:50])  # it compiles itself in its first fit
     return lambda: model(alpha=alpha).fit(data.X, data.y)
 
 

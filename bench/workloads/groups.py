@@ -1,10 +1,11 @@
-"""Many small models: one for each group of rows, or for each resample. The peer is a loop over scikit-learn's."""
+"""Many small models: one for each group of rows, or for each resample. scikit-learn's are fitted in a loop."""
 
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn import linear_model
 
 from bench.workloads import data
@@ -23,19 +24,35 @@ def _grouped(name: str, method: str, table: Data) -> Job:
     return lambda: getattr(model.fit(table.X, table.y), method)(table.X)
 
 
-def _looped(name: str, method: str, table: Data) -> Job:
+def _answer(name: str, method: str, X: Any, y: Any) -> Any:
+    return getattr(getattr(linear_model, name)().fit(X, y), method)(X)
+
+
+def _looped(name: str, method: str, n_jobs: int | None, table: Data) -> Job:
     def job() -> Any:
         X = table.X.drop(columns="shop").to_numpy()
         parts = list(table.X.groupby("shop").indices.values())
-        models = (getattr(linear_model, name)().fit(X[rows], table.y[rows]) for rows in parts)
-        answers = [getattr(model, method)(X[rows]) for model, rows in zip(models, parts, strict=True)]
+        answers = Parallel(n_jobs)(delayed(_answer)(name, method, X[rows], table.y[rows]) for rows in parts)
         return np.concatenate(answers)[np.concatenate(parts).argsort()]
 
     return job
 
 
 def _by_shop(name: str, method: str) -> dict[str, Entrant]:
-    return {"fastml": partial(_grouped, name, method), "sklearn": partial(_looped, name, method)}
+    return {
+        "fastml": partial(_grouped, name, method),
+        "sklearn-n_jobs": partial(_looped, name, method, -1),
+        "sklearn": partial(_looped, name, method, None),
+    }
+
+
+def _by_polars(table: Data) -> Job:
+    polars = import_module("polars")
+    regress = import_module("polars_ols").compute_least_squares
+    settings = import_module("polars_ols").OLSKwargs(solve_method="chol")
+    frame = polars.from_pandas(table.X.assign(y=table.y))
+    fitted = regress("y", *table.X.columns.drop("shop"), add_intercept=True, ols_kwargs=settings).over("shop")
+    return lambda: frame.select(fitted).to_numpy().ravel()
 
 
 def _resamples(table: Data) -> int:
@@ -63,7 +80,7 @@ SPREAD = Measure(lambda coef, _: np.log(coef.std(axis=0).mean()), 0.2)  # the tw
 # fmt: off
 MANY = {
     "groups-linreg": Workload("10,000 regressions of 100 x 5", 10**6, partial(data.shops, d=5, rows=100, kind="real"),
-                              _by_shop("LinearRegression", "predict"), RESIDUALS),
+                              _by_shop("LinearRegression", "predict") | {"polars-ols": _by_polars}, RESIDUALS),
     "groups-logistic": Workload("2,000 logistic regressions of 200 x 8", 400_000,
                                 partial(data.shops, d=8, rows=200, kind="binary"),
                                 _by_shop("LogisticRegression", "predict_proba"), LOG_LOSS),

@@ -94,6 +94,12 @@ def _crosstalk(model: Any, data: Data) -> float:
     return np.mean(gains.sum(axis=1) / gains.max(axis=1)) - 1
 
 
+def _variance_missed(model: Any, data: Data) -> float:
+    """From the components' span and in float64, since each library rounds its own figure differently."""
+    basis = np.linalg.qr(model.components_.T.astype(float))[0]
+    return -np.log((data.X @ basis).var(axis=0).sum())
+
+
 def _topics(n: int) -> Data:
     X = data.texts(n, 50_000).X
     return Data(X, (X @ np.arange(50_000) % 20).astype(int))
@@ -109,7 +115,7 @@ def _mixture_work(model: Any, data: Data) -> Work:
 
 SURPRISAL = Measure(lambda model, data: -model.score(data.X), 1e-3)
 LOG_LOSS = Measure(lambda model, data: -model.predict_log_proba(data.X)[np.arange(len(data.y)), data.y].mean(), 1e-4)
-MISSED = Measure(lambda model, data: 1 - model.explained_variance_ratio_.sum(), 1e-5)
+MISSED = Measure(_variance_missed, 1e-5)
 alone = partial(same_call, intel=False)
 
 # fmt: off

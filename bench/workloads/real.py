@@ -1,4 +1,4 @@
-"""Real tables for the survey: scikit-learn's bundled sets, and slices of those in ``$FASTML_TEST_DATA/real``."""
+"""Real tables: scikit-learn's bundled sets, and those in ``$FASTML_TEST_DATA/real``."""
 
 import os
 from collections.abc import Callable
@@ -13,6 +13,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import minmax_scale
 
 from bench.workloads.data import Data
+
+ADULTS = 32_561
+CENSUS_NUMBERS = {"age": 0, "weight": 2, "school_years": 4, "gain": 10, "loss": 11, "hours": 12}  # places in the file
+CENSUS_STRINGS = {"employer": 1, "school": 3, "marriage": 5, "job": 6, "role": 7, "race": 8, "sex": 9, "country": 13}
+DISTRICTS = 16_000  # of California's 20,640; the rest are the test set
+MESSAGES = 5574
 
 
 def _path(name: str) -> Path:
@@ -48,10 +54,33 @@ def motor_policies(n: int) -> Data:
     return Data(table.assign(log_exposure=np.log(table["expo"])))
 
 
-def _housing() -> Data:
+def _districts() -> tuple[Any, Any]:
     """California housing (Pace and Barry; StatLib), with prices in units of $100,000."""
     table = _read("cal_housing.data.gz", header=None).to_numpy()
-    return _scaled(table[:, :-1], table[:, -1] / 1e5)
+    return table[:, :-1], table[:, -1] / 1e5
+
+
+def housing(n: int) -> Data:
+    X, y = _districts()
+    order = np.random.default_rng(1).permutation(len(y))
+    return Data(X[order[:n]], y[order[:n]], X[order[DISTRICTS:]], y[order[DISTRICTS:]])
+
+
+def _housing() -> Data:
+    return _scaled(*_districts())
+
+
+def _adults(name: str, **options: Any) -> tuple[Any, Any]:
+    table = _read(name, header=None, skipinitialspace=True, na_values="?", **options)
+    X = import_module("pandas").DataFrame(
+        {key: table[place] for key, place in (CENSUS_NUMBERS | CENSUS_STRINGS).items()}
+    )
+    return X, table.iloc[:, -1].str.startswith(">").to_numpy(int)
+
+
+def census(n: int) -> Data:
+    """The Adult census table (Becker and Kohavi; UCI), with its strings and gaps, and who earns over $50,000."""
+    return Data(*_adults("adult.data.gz", nrows=n), *_adults("adult.test.gz", skiprows=1))
 
 
 def _mnist() -> Data:
@@ -60,10 +89,15 @@ def _mnist() -> Data:
     return Data(np.ascontiguousarray(table[:, :-1] / 255), table[:, -1])
 
 
+def messages(n: int) -> Data:
+    """The SMS Spam Collection (Almeida and Gómez Hidalgo; UCI)."""
+    table = _read("sms.tsv.gz", sep="\t", header=None, quoting=3, nrows=n)
+    return Data(table[1].to_numpy(object), (table[0] == "spam").to_numpy(int))
+
+
 def _sms() -> Data:
-    """TF-IDF of the SMS Spam Collection (Almeida and Gómez Hidalgo; UCI)."""
-    table = _read("sms.tsv.gz", sep="\t", header=None, quoting=3)
-    return Data(TfidfVectorizer().fit_transform(table[1]), (table[0] == "spam").to_numpy(int))
+    texts, y = messages(MESSAGES)[:2]
+    return Data(TfidfVectorizer().fit_transform(texts), y)
 
 
 def _adult() -> Data:

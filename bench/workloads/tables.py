@@ -1,13 +1,13 @@
 """Whole jobs, from a data frame of numbers, gaps and strings to the answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from bench.workloads import data
+from bench.workloads import data, real
 from bench.workloads.data import Data
 from bench.workloads.entrants import Entrant, Job, same_call
 from bench.workloads.terms import Measure, Workload
@@ -15,23 +15,26 @@ from bench.workloads.terms import Measure, Workload
 SERVED_ROWS = 300
 
 
-def encoder(library: Any, **one_hot: Any) -> Any:
-    """For ``data.customers``: the numbers are imputed and scaled, and the strings are encoded."""
-    numbers = library.pipeline.make_pipeline(library.impute.SimpleImputer(), library.preprocessing.StandardScaler())
-    strings = library.preprocessing.OneHotEncoder(handle_unknown="ignore", **one_hot)
-    return library.compose.make_column_transformer((numbers, data.NUMBER_COLUMNS), (strings, list(data.LEVELS)))
+def encoder(library: Any, numbers: Iterable[str] = data.NUMBER_COLUMNS, strings: Iterable[str] = data.LEVELS) -> Any:
+    """The numbers are imputed and scaled, and the strings are encoded. The default columns are ``data.customers``'s."""
+    scale = library.pipeline.make_pipeline(library.impute.SimpleImputer(), library.preprocessing.StandardScaler())
+    one_hot = library.preprocessing.OneHotEncoder(handle_unknown="ignore")
+    return library.compose.make_column_transformer((scale, list(numbers)), (one_hot, list(strings)))
 
 
-def _classifier(library: Any) -> Any:
-    return library.pipeline.make_pipeline(encoder(library), library.linear_model.LogisticRegression(max_iter=1000))
+def classifier(library: Any, X: Any) -> Any:
+    numbers = X.select_dtypes("number").columns
+    encode = encoder(library, numbers, X.columns.drop(numbers))
+    return library.pipeline.make_pipeline(encode, library.linear_model.LogisticRegression(max_iter=1000))
 
 
 def _classify(library: Any, table: Data) -> Job:
-    return lambda: _classifier(library).fit(table.X, table.y).predict_proba(table.X_test)[:, 1]
+    model = classifier(library, table.X)
+    return lambda: model.fit(table.X, table.y).predict_proba(table.X_test)[:, 1]
 
 
 def _serve(library: Any, table: Data) -> Job:
-    model = _classifier(library).fit(table.X, table.y)
+    model = classifier(library, table.X).fit(table.X, table.y)
     rows = [table.X_test.iloc[i : i + 1].copy() for i in range(SERVED_ROWS)]
     return lambda: np.concatenate([model.predict_proba(row) for row in rows])[:, 1]
 
@@ -73,6 +76,10 @@ TABLES = {
                               _each(_rates), BRIER),
     "table-serve": Workload(f"{SERVED_ROWS} one-row frames through a pipeline", 30_000, data.customers,
                             _each(_serve), BRIER),
+    "table-census": Workload("Impute, scale, one-hot, logistic and predict: the census, 32,561 rows", real.ADULTS,
+                             real.census, _each(_classify), BRIER),
+    "serve-census": Workload(f"{SERVED_ROWS} one-row frames through the census's pipeline", real.ADULTS, real.census,
+                             _each(_serve), BRIER),
     "table-cubic": Workload("Cubic terms of 200,000 x 10", 200_000, lambda n: data.regression(n, 10),
                             _each(_expand), PRODUCTS),
 }
