@@ -1,70 +1,56 @@
-"""Train fastml's five core models on real data that ships with scikit-learn, and compare each with scikit-learn's."""
+"""A whole job by fastml and by scikit-learn: from a data frame, through a pipeline and a search, to a prediction.
 
-import warnings
-from collections.abc import Callable
-from timeit import repeat
+The table ships with scikit-learn. It has 442 diabetes patients, and how far each one's disease went in a year
+(Efron, Hastie, Johnstone and Tibshirani, 2004).
+"""
+
+from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-import sklearn.cluster
-import sklearn.linear_model
-import sklearn.metrics
-import sklearn.neural_network
+import sklearn.compose
+import sklearn.model_selection
+import sklearn.pipeline
+import sklearn.preprocessing
 import sklearn.svm
-from sklearn.datasets import load_diabetes, load_digits
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import train_test_split
+from sklearn.datasets import load_diabetes
 
 import fastml
 
-patients, progress = load_diabetes(return_X_y=True, scaled=False)
-images, digits = load_digits(return_X_y=True)
-images = images / 16
-train, test, train_digits, test_digits = train_test_split(images, digits, random_state=0)
+GRID = {"svr__C": [10, 30, 100, 300], "svr__gamma": [0.003, 0.01, 0.03, 0.1]}
+RUNS = 2  # the first also loads code and starts processes
+
+X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+X_train, X_test, y_train, y_test = sklearn.model_selection.train_test_split(X, y, random_state=1)
 
 
-def accuracy(model: Any) -> str:
-    return f"accuracy {model.score(test, test_digits):.3f}"
+def search(library: ModuleType, n_jobs: int | None) -> Any:
+    """The calls are the same in both libraries."""
+    encode = library.compose.make_column_transformer(
+        (library.preprocessing.OneHotEncoder(), ["sex"]), remainder=library.preprocessing.StandardScaler()
+    )
+    model = library.pipeline.make_pipeline(encode, library.svm.SVR())
+    return library.model_selection.GridSearchCV(model, GRID, n_jobs=n_jobs).fit(X_train, y_train)
 
 
-# Each job takes the library, since the calls are the same in both, and comes with a way to judge its result.
-JOBS: dict[str, tuple[Callable[[ModuleType], Any], Callable[[Any], str]]] = {
-    "LinearRegression": (
-        lambda library: library.linear_model.LinearRegression().fit(patients, progress),
-        lambda model: f"R2 {model.score(patients, progress):.3f}",
-    ),
-    "rbf_kernel": (
-        lambda library: library.metrics.pairwise.rbf_kernel(images, gamma=0.1),
-        lambda kernel: f"mean {np.mean(kernel):.5f}",
-    ),
-    "SVC": (lambda library: library.svm.SVC(C=10).fit(train, train_digits), accuracy),
-    "KMeans": (
-        lambda library: library.cluster.KMeans(10, n_init=3, random_state=0).fit(images),
-        lambda model: f"inertia {model.inertia_:.1f}",
-    ),
-    "MLPClassifier": (
-        lambda library: library.neural_network.MLPClassifier(max_iter=60, random_state=0).fit(train, train_digits),
-        accuracy,
-    ),
-}
-
-
-def timed(job: Callable[[ModuleType], Any], library: ModuleType) -> float:
-    return 1000 * min(repeat(lambda: job(library), number=1, repeat=5))
+def report(name: str, library: ModuleType, n_jobs: int | None = None) -> float:
+    """Print the job's best time and its answers, and return the time."""
+    times = []
+    for _ in range(RUNS):
+        start = perf_counter()
+        model = search(library, n_jobs)
+        predictions = model.predict(X_test)
+        times.append(perf_counter() - start)
+    answers = f"R2 {model.score(X_test, y_test):.3f}  predicts {predictions[0]:.1f}  with {model.best_params_}"
+    print(f"{name:24}{1000 * min(times):6.0f} ms  {answers}", flush=True)
+    return min(times)
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", ConvergenceWarning)  # sixty epochs are enough for a demonstration
-    fastml.show_config()
-    ours = {name: (judge(job(fastml)), timed(job, fastml)) for name, (job, judge) in JOBS.items()}
-    print(f"\n{'':18}{'fastml':27}{'scikit-learn':27}{'speed-up':10}against the NumPy twins")
-    for name, (job, judge) in JOBS.items():
-        (quality, time), peer_quality, peer_time = ours[name], judge(job(sklearn)), timed(job, sklearn)
-        with fastml.config(backend="checked"):
-            job(fastml)  # raises ParityError on any mismatch
-        row = f"{name:18}{quality:15}{time:7.2f} ms  {peer_quality:15}{peer_time:7.2f} ms"
-        print(f"{row}  {peer_time / time:6.1f}x   agrees")
+    print(f"Encode, scale and search 16 SVMs x 5 folds on {len(X_train)} patients; then predict {len(X_test)} more.\n")
+    ours = report("fastml", fastml)
+    theirs = min(report("scikit-learn", sklearn), report("scikit-learn, n_jobs=-1", sklearn, -1))
+    print(f"\nfastml is {theirs / ours:.1f} times as fast as scikit-learn at its best.")
 
 
 if __name__ == "__main__":

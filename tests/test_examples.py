@@ -11,10 +11,12 @@ ROOT = Path(__file__).parents[1]
 def test_the_quickstart_matches_scikit_learns_quality(python):
     done = python(str(ROOT / "examples/quickstart.py"))
     assert done.returncode == 0, done.stderr
-    rows = [line.split() for line in done.stdout.splitlines() if line.endswith("agrees")]
-    assert len(rows) == 5
-    for row in rows:
-        assert float(row[2]) == pytest.approx(float(row[6]), rel=0.005), row
+    ours, *theirs = re.findall(r"R2 (\S+) +predicts (\S+) +with (.*)", done.stdout)
+    assert len(theirs) == 2
+    for score, prediction, choice in theirs:
+        assert float(ours[0]) == pytest.approx(float(score), abs=0.002)
+        assert float(ours[1]) == pytest.approx(float(prediction), abs=0.2)
+        assert ours[2] == choice
 
 
 PRINTED = {
