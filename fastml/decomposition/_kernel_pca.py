@@ -161,7 +161,8 @@ class KernelPCA(Projector):
         size = np.sqrt(n * (variances + self._column_means**2).sum())
         halves = (self._column_means - self._column_means.mean() / 2).astype(K.dtype)
         K -= halves
-        K -= halves[:, None]
+        # A given kernel may not be symmetric, so its rows' means need not be its columns'.
+        K -= K.mean(axis=1, dtype=float, keepdims=True) if self.kernel == "precomputed" else halves[:, None]
         return *top_eigenpairs(K, count), ROUNDINGS * float(np.finfo(K.dtype).eps) * size
 
     def _decompose_rows(self, Z: Array, count: int) -> tuple[Array, Array, float]:

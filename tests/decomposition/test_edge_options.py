@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import norm
 
-from fastml.decomposition import PCA, FactorAnalysis, FastICA
+from fastml.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
@@ -33,3 +33,10 @@ def test_ica_without_whitening_keeps_every_column(rng):
         model = FastICA(2, whiten=False, random_state=0).fit(X)
     assert_array_equal(model.components_, FastICA(whiten=False, random_state=0).fit(X).components_)
     assert_allclose(model.inverse_transform(model.transform(X, copy=False), copy=False), X)
+
+
+def test_centring_takes_out_what_is_added_to_a_given_kernels_rows(rng):
+    X = rng.normal(size=(12, 3))
+    plain, shifted = (KernelPCA(2, kernel="precomputed").fit(X @ X.T + add) for add in (0, rng.random((12, 1))))
+    assert_allclose(shifted.eigenvalues_, plain.eigenvalues_)
+    assert_allclose(shifted.eigenvectors_, plain.eigenvectors_, atol=1e-12)
