@@ -1,9 +1,10 @@
 """A whole job by fastml and by scikit-learn: from a data frame, through a pipeline and a search, to a prediction.
 
 The table ships with scikit-learn. It has 442 diabetes patients, and how far each one's disease went in a year
-(Efron, Hastie, Johnstone and Tibshirani, 2004).
+(Efron, Hastie, Johnstone and Tibshirani, 2004). fastml does not need pandas; without it, the table is an array.
 """
 
+from importlib.util import find_spec
 from time import perf_counter
 from types import ModuleType
 from typing import Any
@@ -18,16 +19,17 @@ from sklearn.datasets import load_diabetes
 import fastml
 
 GRID = {"svr__C": [10, 30, 100, 300], "svr__gamma": [0.003, 0.01, 0.03, 0.1]}
+SEX = 1  # the column that holds a category
 RUNS = 2  # the first also loads code and starts processes
 
-X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+X, y = load_diabetes(return_X_y=True, as_frame=find_spec("pandas") is not None, scaled=False)
 X_train, X_test, y_train, y_test = sklearn.model_selection.train_test_split(X, y, random_state=1)
 
 
 def search(library: ModuleType, n_jobs: int | None) -> Any:
     """The calls are the same in both libraries."""
     encode = library.compose.make_column_transformer(
-        (library.preprocessing.OneHotEncoder(), ["sex"]), remainder=library.preprocessing.StandardScaler()
+        (library.preprocessing.OneHotEncoder(), [SEX]), remainder=library.preprocessing.StandardScaler()
     )
     model = library.pipeline.make_pipeline(encode, library.svm.SVR())
     return library.model_selection.GridSearchCV(model, GRID, n_jobs=n_jobs).fit(X_train, y_train)
