@@ -13,6 +13,7 @@ from fastml._base.driver import Step, iterate, warn
 from fastml._base.estimator import Estimator
 from fastml._base.input.features import as_matrix, to_dense
 from fastml._base.patience import Patience, hold_out
+from fastml._base.stats.moments import require_representable
 from fastml._types.arguments import OnlineSettings
 from fastml._types.enums import Aggression, RowLoss
 from fastml._typing import Array, Data, Seed
@@ -201,6 +202,8 @@ class OnlineModel(Estimator):
 
         cure = CURE if stops else None
         history = iterate(epochs(), max_iter=self.max_iter, label=type(self).__name__, verbose=self.verbose, cure=cure)
+        if not self._state[:, 0, :-1].any():  # a step that stops at its row's minimum is 0 if the row's norm overflows
+            require_representable(problem.spread.variance, float)
         self.history_ = np.array(history)
         self.n_iter_ = len(history)
         return self._coefficients()

@@ -184,3 +184,18 @@ def test_several_targets_take_penalty_factors_and_no_bound(rng):
     assert_allclose(first, np.outer(X[:, 0] @ targets / len(X), factors == 0), atol=1e-7)
     with pytest.raises(ValueError, match="single target"):
         lasso_path(X, targets, positive=True)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_small_fold_may_lack_one_of_three_classes(form):
+    rows = np.arange(6.0)[:, None]
+    folds = [([0, 1, 2, 3], [4, 5]), ([0, 2, 4], [1, 3, 5])]
+    model = fastml.LogisticRegressionCV(Cs=[1e4], cv=folds, use_legacy_attributes=False).fit(form(rows), list("aabbcc"))
+    assert model.scores_[0].item() == 0
+    assert model.predict(form(rows)).tolist() == list("aabbcc")
+
+
+@pytest.mark.parametrize("model", [fastml.SGDClassifier("squared_hinge"), fastml.SGDRegressor(learning_rate="optimal")])
+def test_sgd_refuses_rows_whose_squares_overflow(model):
+    with pytest.raises(ValueError, match="too large"):
+        model.fit(X * 1e300, Y)

@@ -25,6 +25,8 @@ def fit_small(
         return None
     if objective.loss.family not in FAMILIES or objective.intercept_scaling or start.W[:, :-1].any():
         return None
+    if objective.outputs == 2:  # a batch gives two classes one score, so it cannot fit their softmax
+        return None
     cost = LinearCost(
         objective.loss,
         objective.intercept,
