@@ -3,7 +3,8 @@
 from fastml._base.publishing import publish
 from fastml._base.stats.inference import Summary
 from fastml.linear_model._bayes import BayesianRidge
-from fastml.linear_model._glm import GammaRegressor, GeneralizedLinearModel, PoissonRegressor, TweedieRegressor
+from fastml.linear_model._glm import GeneralizedLinearModel
+from fastml.linear_model._glm_families import GammaRegressor, PoissonRegressor, TweedieRegressor
 from fastml.linear_model._lasso import ElasticNet, Lasso
 from fastml.linear_model._lasso_cv import ElasticNetCV, LassoCV
 from fastml.linear_model._lasso_path import enet_path, lasso_path

@@ -25,12 +25,8 @@ from fastml._solvers.lstsq.least_squares import ITERATIVE
 from fastml._types.batch import LinearCost, Problems
 from fastml._types.enums import Answer, Link
 from fastml._typing import Array, Data, Matrix
-from fastml.linear_model._glm import (
-    GammaRegressor,
-    GeneralizedLinearModel,
-    PoissonRegressor,
-    TweedieRegressor,
-)
+from fastml.linear_model._glm import GeneralizedLinearModel
+from fastml.linear_model._glm_families import GammaRegressor, PoissonRegressor, TweedieRegressor
 from fastml.linear_model._lasso import ElasticNet, Lasso
 from fastml.linear_model._least_squares import LinearRegression, Ridge
 from fastml.linear_model._logistic import BERNOULLI, LogisticRegression
