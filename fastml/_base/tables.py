@@ -7,6 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 
+def _on_one_line(cell: str) -> str:
+    """Line breaks and tabs, which a spreadsheet's headers often hold, would put the columns out of line."""
+    return " ".join(cell.replace("\t", " ").splitlines())
+
+
 class Table(NamedTuple):
     caption: str
     head: Sequence[str]
@@ -19,7 +24,7 @@ class Table(NamedTuple):
         ]
 
     def text(self) -> str:
-        cells = self.cells()
+        cells = [[_on_one_line(cell) for cell in row] for row in self.cells()]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
         return "\n".join([self.caption, *lines])
