@@ -119,8 +119,9 @@ class StandardScaler(Scaler, TakesCallbacks, preprocessing.StandardScaler):
     ----------
     mean_, var_, scale_ : ndarray of shape (n_features,) or None
         A column that is constant, to within float64's rounding, has a scale of 1.
-    n_samples_seen_ : float or ndarray of shape (n_features,)
-        The weight of the values that were not NaN; one number if it is the same for all columns.
+    n_samples_seen_ : int, float or ndarray of shape (n_features,)
+        The weight of the values that were not NaN; one number if it is the same for all columns. Sparse rows without
+        weights are counted in integers.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -185,7 +186,10 @@ class StandardScaler(Scaler, TakesCallbacks, preprocessing.StandardScaler):
             _require_squares(found)
         if hasattr(self, "n_samples_seen_"):
             found = self._so_far(found).merged(found)
-        self.n_samples_seen_ = found.weight[0] if (found.weight == found.weight[0]).all() else found.weight
+        seen = found.weight
+        if is_sparse(X) and sample_weight is None and (seen == seen.round()).all():  # earlier rows may have had weights
+            seen = seen.astype(np.int64)
+        self.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
         self.mean_ = found.mean if self.with_mean or self.with_std else None
         self.var_ = self.scale_ = None
         if self.with_std:

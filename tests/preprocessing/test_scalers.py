@@ -120,6 +120,16 @@ def test_sparse_rows_are_measured_and_scaled_as_dense_ones(repeated, weights, rn
     assert_allclose(found.inverse_transform(scaled.tocsc()).toarray(), X)
 
 
+@pytest.mark.parametrize(("corner", "counts"), [(1, 2), (np.nan, [1, 2])])
+def test_sparse_rows_without_weights_are_counted_in_integers(corner, counts):
+    rows = sparse.csr_array([[corner, 0.0], [0, 2]])
+    scaler = StandardScaler(with_mean=False)
+    for calls in (1, 2):
+        assert_array_equal(scaler.partial_fit(rows).n_samples_seen_, calls * np.array(counts), strict=True)
+    scaler.fit(rows, sample_weight=[0.25, 0.25]).partial_fit(rows)
+    assert_array_equal(scaler.n_samples_seen_, 1.25 * np.array(counts))
+
+
 def test_sparse_infinity_and_centering_are_refused():
     rows = sparse.csr_array([[np.nan, 1], [0, np.inf]])
     fitted = StandardScaler(with_mean=False).fit(np.eye(2))
