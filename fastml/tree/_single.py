@@ -44,9 +44,15 @@ class SingleTree(ExactTrees):
         X, targets = self._training(X, y, sample_weight)
         setting = shared.setting(self)
         if setting not in shared.grown:
-            seed = check_random_state(self.random_state).randint(SEEDS)
+            seed = self._seed()
             shared.grown[setting] = self._grow_one(shared.ranks(X), targets, seed), np.array([seed])
         return self._adopt(pruned(shared.grown[setting][0], self.ccp_alpha))
+
+    def _seed(self) -> int:
+        """An integer is used as a forest uses it, so that a clone of a forest's tree grows that tree again."""
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state) % SEEDS
+        return int(check_random_state(self.random_state).randint(SEEDS))
 
     def _grow_one(self, ranks: Ranks, targets: Targets, seed: int) -> Grown:
         return self._grow(ranks, targets, self.splitter == "random", np.array([seed]), lambda _: targets.weights)

@@ -170,3 +170,13 @@ def test_an_isolation_tree_tells_its_limit_of_depth(rows):
 def test_the_rows_drawn_take_four_bytes_each(rows, bootstrap):
     forest = RandomForestClassifier(n_estimators=2, bootstrap=bootstrap).fit(*rows)
     assert [drawn.dtype for drawn in forest.estimators_samples_] == [np.int32] * 2
+
+
+@each
+def test_a_clone_of_a_tree_grows_it_again_from_the_rows_that_it_drew(kind, rows):
+    X, y = rows
+    forest = kind(n_estimators=2, max_features=2, bootstrap=True, random_state=0).fit(X, y)
+    for member, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        again = clone(member).fit(X[drawn], y[drawn])
+        assert_array_equal(again.tree_.feature, member.tree_.feature)
+        assert_allclose(again.tree_.value, member.tree_.value)
