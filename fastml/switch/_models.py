@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import sklearn
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
@@ -126,7 +126,7 @@ def _read(args: Any, kwargs: Any) -> tuple[Any, Any]:
     return tuple(map(as_read, args)), kwargs and {name: as_read(value) for name, value in kwargs.items()}
 
 
-def _fit(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def _fit(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, kwargs: Any, *, keeps: bool = True) -> Any:
     if self._is_falling_back:  # one inherited fit calls another
         return inherited(*args, **kwargs)
     label = f"{type(self).__name__}.{name}"
@@ -148,7 +148,7 @@ def _fit(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, kwa
             raise  # scikit-learn cannot go on from our state
         reason = str(refusal)
     else:
-        self._hold(twin)
+        self._hold(twin if keeps else None)
         return self if result is twin else result
     if self._model is not None:
         self._hold(None)
@@ -169,6 +169,11 @@ def _answer(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, 
     args, kwargs = _read(args, kwargs)
     result = timed(label, None, getattr(model, name), *args, **kwargs)
     return self if result is model else result
+
+
+def _fit_apart(self: StandIn, name: str, inherited: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """For a method that fits a clone and reads its private state. The model itself stays as it is."""
+    return _fit(clone(self), name, inherited, args, kwargs, keeps=False)
 
 
 def _extend(self: Any, name: str, ours: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -308,7 +313,9 @@ def _forwarding(theirs: type, ours: type) -> dict[str, Any]:
     members = {}
     for name in public_methods(theirs):
         scores_predictions = getattr(theirs, name) in (ClassifierMixin.score, RegressorMixin.score)
-        if name in FITS or (hasattr(ours, name) and not scores_predictions):
+        if name == "cost_complexity_pruning_path":
+            members[name] = intercepted(theirs, name, _fit_apart)
+        elif name in FITS or (hasattr(ours, name) and not scores_predictions):
             members[name] = intercepted(theirs, name, _fit if name in FITS else _answer)
     for name in filter(_is_fitted_name, dir(theirs)):
         if isinstance(getattr(theirs, name, None), property):

@@ -187,6 +187,12 @@ def test_a_scripts_own_attributes_are_stored():
     assert pickle.loads(pickle.dumps(pipeline)).version == 2
 
 
+def test_a_pruning_path_needs_no_fit_and_leaves_none():
+    tree = switch.DecisionTreeRegressor()
+    assert_allclose(tree.cost_complexity_pruning_path([[0], [1]], [0, 2]).ccp_alphas, [0, 1])
+    assert not hasattr(tree, "tree_")
+
+
 def test_bagging_fits_its_trees_in_fastml():
     bagging = sklearn.ensemble.BaggingClassifier(switch.DecisionTreeClassifier(), 3, random_state=0).fit(X, y)
     assert all(map(ran_in_fastml, bagging.estimators_))
