@@ -293,3 +293,24 @@ def test_validation_curve():
 def test_splitters_stay_scikit_learns():
     assert ours.KFold is theirs.KFold
     assert ours.KFold.__module__.startswith("sklearn.")
+
+
+def test_a_frame_of_another_library_is_split_by_position():
+    class Frame:
+        def __init__(self, values):
+            self.values = self.iloc = values
+            self.shape = values.shape
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+        def __len__(self):
+            return len(self.values)
+
+        def take(self, rows):
+            return Frame(self.values[rows])
+
+    rows = np.arange(8.0)[:, None]
+    model = fastml.LinearRegression()
+    answers = fastml.model_selection.cross_val_predict(model, Frame(rows), Frame(3 * rows[:, 0]), cv=2)
+    np.testing.assert_allclose(answers, 3 * rows[:, 0], atol=1e-9)

@@ -21,7 +21,7 @@ from fastml._base.search.fold import SEEDS, Job, Outcome, grouped
 from fastml._base.search.origins import parts
 from fastml._base.search.plan import Plan, Settings
 from fastml._base.search.protocol import attempt
-from fastml._base.search.rows import count_rows, row_numbers
+from fastml._base.search.rows import count_rows, row_numbers, take_rows
 from fastml._base.search.scoring import Scorer, named_scorings
 from fastml._typing import Array, Data
 
@@ -118,7 +118,10 @@ def _seed(plan: Plan, random: np.random.RandomState | None) -> int | None:
 def label_codes(y: Data) -> Array | None:
     """The places of labels in their order, if they are strings, which are slow to sort and compare."""
     n = count_rows(y)
-    if not n or is_dask(y) or np.asarray(y[:1]).dtype.kind not in "OUT" or np.ndim(y[:1]) != 1:
+    if not n or is_dask(y):
+        return None
+    first = np.asarray(take_rows(y, np.arange(1)))
+    if first.dtype.kind not in "OUT" or first.ndim != 1:
         return None
     encoded = attempt(encode_labels, y, n)  # if they are unsound, each fit says so
     if isinstance(encoded, Exception) or encoded[0].dtype.kind not in "OU" or "-1" in encoded[0]:  # "no label"
