@@ -68,10 +68,11 @@ cdef inline double product(const Rows* X, const floating* values, Py_ssize_t i, 
         values += i * X.d
         if floating is double:
             return dot(values, w, X.d)
-        for j in range(X.d // 2):
-            even += values[2 * j] * w[2 * j]
-            odd += values[2 * j + 1] * w[2 * j + 1]
-        return even + odd + (values[X.d - 1] * w[X.d - 1] if X.d & 1 else 0)
+        else:
+            for j in range(X.d // 2):
+                even += values[2 * j] * w[2 * j]
+                odd += values[2 * j + 1] * w[2 * j + 1]
+            return even + odd + (values[X.d - 1] * w[X.d - 1] if X.d & 1 else 0)
     j = X.starts[i]
     while j + 1 < X.starts[i + 1]:
         even += values[j] * w[columns[j]]
