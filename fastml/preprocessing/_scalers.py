@@ -120,8 +120,8 @@ class StandardScaler(Scaler, TakesCallbacks, preprocessing.StandardScaler):
     mean_, var_, scale_ : ndarray of shape (n_features,) or None
         A column that is constant, to within float64's rounding, has a scale of 1.
     n_samples_seen_ : int, float or ndarray of shape (n_features,)
-        The weight of the values that were not NaN; one number if it is the same for all columns. Sparse rows without
-        weights are counted in integers.
+        The weight of the values that were not NaN; one number if it is the same for all columns. Without weights or
+        ``with_std``, it is an integer.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         The column names, if X was a data frame.
@@ -187,7 +187,8 @@ class StandardScaler(Scaler, TakesCallbacks, preprocessing.StandardScaler):
         if hasattr(self, "n_samples_seen_"):
             found = self._so_far(found).merged(found)
         seen = found.weight
-        if is_sparse(X) and sample_weight is None and (seen == seen.round()).all():  # earlier rows may have had weights
+        is_whole = sample_weight is None and (seen == seen.round()).all()  # earlier rows may have had weights
+        if is_whole and not self.with_std:  # where scikit-learn gives integers
             seen = seen.astype(np.int64)
         self.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
         self.mean_ = found.mean if self.with_mean or self.with_std else None

@@ -121,9 +121,10 @@ def test_sparse_rows_are_measured_and_scaled_as_dense_ones(repeated, weights, rn
 
 
 @pytest.mark.parametrize(("corner", "counts"), [(1, 2), (np.nan, [1, 2])])
-def test_sparse_rows_without_weights_are_counted_in_integers(corner, counts):
-    rows = sparse.csr_array([[corner, 0.0], [0, 2]])
-    scaler = StandardScaler(with_mean=False)
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_rows_that_are_only_counted_give_integers(container, corner, counts):
+    rows = container([[corner, 0.0], [0, 2]])
+    scaler = StandardScaler(with_mean=False, with_std=False)
     for calls in (1, 2):
         assert_array_equal(scaler.partial_fit(rows).n_samples_seen_, calls * np.array(counts), strict=True)
     scaler.fit(rows, sample_weight=[0.25, 0.25]).partial_fit(rows)
