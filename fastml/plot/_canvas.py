@@ -23,7 +23,9 @@ def canvas(ax: Axes | None, x: object = "", y: object = "") -> Axes:
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, object]], title: str = "") -> None:
     """The labels go in afterwards, since matplotlib would drop one that starts with an underscore."""
-    box = ax.legend([artist for artist, _ in entries], ["-"] * len(entries), title=title or None, fontsize="small")
+    artists = [artist for artist, _ in entries]
+    # Left to its default, which is the same, the place draws a warning whenever a busy machine is slow to find it.
+    box = ax.legend(artists, ["-"] * len(entries), title=title or None, fontsize="small", loc="best")
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=str(label), **PLAIN)
     box.get_title().set(**PLAIN)
