@@ -6,7 +6,6 @@ from typing import Any, Self, TypeVar
 from fastml._typing import Array, Data
 
 Result = TypeVar("Result")
-Model = TypeVar("Model")
 
 
 def attempt(function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result | Exception:
