@@ -2,10 +2,10 @@
 
 import numpy as np
 from _show import panels, show
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
 
 from fastml import MeanNormalizer, Ridge, diagnostics, plot
+from fastml.pipeline import make_pipeline
+from fastml.preprocessing import PolynomialFeatures
 
 rng = np.random.default_rng(3)
 x = rng.uniform(-1, 1, (220, 1))

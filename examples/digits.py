@@ -2,9 +2,9 @@
 
 from _show import panels, show
 from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 from fastml import MLPClassifier, diagnostics, plot
+from fastml.model_selection import train_test_split
 
 images, digits = load_digits(return_X_y=True)
 X, X_test, y, y_test = train_test_split(images / 16, digits, random_state=0)

@@ -2,9 +2,9 @@
 
 import numpy as np
 from _show import panels, show
-from sklearn.pipeline import make_pipeline
 
 from fastml import LinearRegression, MeanNormalizer, diagnostics, plot
+from fastml.pipeline import make_pipeline
 
 rng = np.random.default_rng(0)
 area = rng.uniform(60, 300, 200)

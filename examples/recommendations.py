@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 from _show import panels, show
-from sklearn.model_selection import train_test_split
 
 from fastml import CollaborativeFilter
+from fastml.model_selection import train_test_split
 
 rng, genres = np.random.default_rng(0), np.array(["comedy", "horror", "western"])
 user, film = np.argwhere(rng.random((500, 90)) < 0.3).T

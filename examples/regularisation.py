@@ -2,11 +2,11 @@
 
 from _show import panels, show
 from sklearn.datasets import make_circles
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
 
 from fastml import LogisticRegression, plot
+from fastml.model_selection import cross_val_score
+from fastml.pipeline import make_pipeline
+from fastml.preprocessing import PolynomialFeatures
 
 X, y = make_circles(120, noise=0.2, factor=0.5, random_state=1)
 figure, axes = panels(3)

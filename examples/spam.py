@@ -10,11 +10,11 @@ import snowballstemmer
 from _show import panels, show
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
 
 from fastml import SVC
 from fastml.feature_selection import mutual_information
+from fastml.model_selection import cross_val_score
+from fastml.pipeline import make_pipeline
 
 PHRASES = [
     "are we meeting tomorrow|I attached the notes|thanks for dinner|the train is running late|can you review my draft",
@@ -42,8 +42,9 @@ print(f"accuracy {cross_val_score(model, messages, is_spam).mean():.3f}")
 print("spam?", model.predict(["Claiming a prize of $90 is guaranteed", "The meeting notes are attached"]))
 
 figure, (ax,) = panels(1)
-strongest = np.argsort(abs(machine.coef_[0]))[-14:]
-strongest = strongest[np.argsort(machine.coef_[0, strongest])]
-ax.barh(model[:-1].get_feature_names_out()[strongest], machine.coef_[0, strongest])
+weights = machine.coef_.toarray()[0]
+strongest = np.argsort(abs(weights))[-14:]
+strongest = strongest[np.argsort(weights[strongest])]
+ax.barh(model[:-1].get_feature_names_out()[strongest], weights[strongest])
 ax.set_xlabel("weight towards spam")
 show(figure)
