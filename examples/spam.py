@@ -42,7 +42,7 @@ print(f"accuracy {cross_val_score(model, messages, is_spam).mean():.3f}")
 print("spam?", model.predict(["Claiming a prize of $90 is guaranteed", "The meeting notes are attached"]))
 
 figure, (ax,) = panels(1)
-weights = machine.coef_.toarray()[0]
+weights = machine.coef_[0]
 strongest = np.argsort(abs(weights))[-14:]
 strongest = strongest[np.argsort(weights[strongest])]
 ax.barh(model[:-1].get_feature_names_out()[strongest], weights[strongest])

@@ -32,6 +32,7 @@ from fastml._solvers.box_qp import BoxQP, Reuse, Solved
 from fastml._types.arguments import Kernel, SMOSettings
 from fastml._types.enums import Formula
 from fastml._typing import Array, Data, Matrix
+from fastml.svm._coefficients import Coefficients
 from fastml.svm._expansions import merged_expansion
 
 FORMULAS = {
@@ -72,8 +73,9 @@ class KernelMachine(SharesWork, Estimator):
     verbose: bool
     max_iter: int
     support_vectors_: Any
-    dual_coef_: Any
-    coef_: Any
+    dual_coef_ = Coefficients()
+    coef_ = Coefficients()
+    _sparse_coefficients = False  # whether a fit on sparse X keeps them in sparse matrices
     _weighs_scale = True  # whether gamma="scale" takes the variance under the rows' weights
 
     def __sklearn_tags__(self) -> Any:
@@ -162,7 +164,7 @@ class KernelMachine(SharesWork, Estimator):
             place[support] = np.arange(len(support))
             self.coef_ = np.array([one.beta @ centered[place[one.rows]] for one in solved])
             self.intercept_ -= self.coef_ @ solver.origin
-        if sparse.issparse(solver.X):
+        if self._sparse_coefficients and sparse.issparse(solver.X):
             self.dual_coef_ = as_configured(dual_coef)
             if self.kernel == "linear":
                 self.coef_ = as_configured(self.coef_)

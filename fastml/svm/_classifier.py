@@ -94,7 +94,7 @@ class SVC(Classifier, KernelMachine):
     classes_ : ndarray of shape (n_classes,)
         The labels that have any weight.
     class_weight_ : ndarray of shape (n_classes,)
-    dual_coef_ : {ndarray, sparse matrix} of shape (n_classes - 1, n_SV)
+    dual_coef_ : ndarray of shape (n_classes - 1, n_SV)
         Each support vector's coefficient against each other class, laid out as in scikit-learn.
     n_support_ : ndarray of shape (n_classes,)
     probA_, probB_ : ndarray of shape (n_pairs,)
@@ -103,8 +103,8 @@ class SVC(Classifier, KernelMachine):
         The support vectors' places among the rows passed to ``fit``.
     support_vectors_ : {ndarray, sparse matrix} of shape (n_SV, n_features)
     intercept_ : ndarray of shape (n_pairs,)
-    coef_ : {ndarray, sparse matrix} of shape (n_pairs, n_features)
-        Only for the linear kernel. It and ``dual_coef_`` are sparse if the training X was.
+    coef_ : ndarray of shape (n_pairs, n_features)
+        Only for the linear kernel. After a fit on sparse X, it and ``dual_coef_`` also have ``toarray``.
     kkt_gap_ : ndarray of shape (n_pairs,)
         The largest violation of the optimality conditions, which ``tol`` bounds.
     duality_gap_ : ndarray of shape (n_pairs,)

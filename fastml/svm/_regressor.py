@@ -47,14 +47,14 @@ class SVR(Regressor, KernelMachine):
 
     Attributes
     ----------
-    dual_coef_ : {ndarray, sparse matrix} of shape (1, n_SV)
+    dual_coef_ : ndarray of shape (1, n_SV)
     n_support_ : ndarray of shape (1,)
     support_ : ndarray of shape (n_SV,)
         The support vectors' places among the rows passed to ``fit``.
     support_vectors_ : {ndarray, sparse matrix} of shape (n_SV, n_features)
     intercept_ : ndarray of shape (1,)
-    coef_ : {ndarray, sparse matrix} of shape (1, n_features)
-        Only for the linear kernel. It and ``dual_coef_`` are sparse if the training X was.
+    coef_ : ndarray of shape (1, n_features)
+        Only for the linear kernel. After a fit on sparse X, it and ``dual_coef_`` also have ``toarray``.
     kkt_gap_ : ndarray of shape (1,)
         The largest violation of the optimality conditions, which ``tol`` bounds.
     duality_gap_ : ndarray of shape (1,)

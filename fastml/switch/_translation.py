@@ -16,11 +16,12 @@ from fastml._base.rules import UnsupportedError
 from fastml._base.search.origins import is_constant
 from fastml._typing import Data
 
+_MACHINE = {"_weighs_scale": False, "_sparse_coefficients": True}
 # Private settings that undo a departure which no parameter controls, by the class's name.
 SAME_PROBLEM: dict[str, dict[str, Any]] = {
     **{name: {"_stops_plainly": True} for name in ("MLPClassifier", "SGDClassifier", "SGDRegressor", "Perceptron")},
-    **{name: {"_weighs_scale": False} for name in ("SVR", "OneClassSVM")},
-    "SVC": {"_weighs_scale": False, "_follows_votes": True},
+    **{name: _MACHINE for name in ("SVR", "OneClassSVM")},
+    "SVC": _MACHINE | {"_follows_votes": True},
     "CategoricalNB": {"_truncates": True},
     "MLPRegressor": {"_stops_plainly": True, "_raw_targets": True},
     "HistGradientBoostingClassifier": {"_limits_steps": False},

@@ -1,5 +1,7 @@
 """Hard margins, sparse coefficients, and the problem that a script poses under the switch."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -36,12 +38,23 @@ def test_an_infinite_cost_ends_with_a_warning_where_some_loss_must_remain(kind, 
 
 
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
-def test_a_sparse_fit_has_sparse_coefficients(name, rng):
+def test_a_sparse_fit_has_sparse_coefficients_under_the_switch(name, rng):
     X, y = sparse.random_array((40, 6), density=0.5, rng=rng).tocsr(), rng.integers(2, size=40)
-    model, expected = (getattr(module, name)(kernel="linear", tol=1e-7).fit(X, y) for module in (fastml, peer))
+    model, expected = (getattr(module, name)(kernel="linear", tol=1e-7).fit(X, y) for module in (switch, peer))
     assert type(model.coef_) is type(model.dual_coef_) is type(expected.dual_coef_)
     assert_allclose(model.coef_.toarray(), expected.coef_.toarray(), atol=1e-4)
     assert_allclose((model.dual_coef_ @ model.support_vectors_).toarray(), model.coef_.toarray(), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
+def test_a_sparse_fit_has_dense_coefficients_with_toarray(name, rng):
+    X, y = sparse.random_array((40, 6), density=0.5, rng=rng).tocsr(), rng.integers(2, size=40)
+    model, expected = (getattr(module, name)(kernel="linear", tol=1e-7).fit(X, y) for module in (fastml, peer))
+    model = pickle.loads(pickle.dumps(model))
+    assert_allclose(model.coef_[0], expected.coef_.toarray()[0], atol=1e-4)
+    assert_allclose(model.dual_coef_.toarray() @ model.support_vectors_, model.coef_.toarray(), atol=1e-9)
+    assert type(pickle.loads(pickle.dumps(model.coef_))) is np.ndarray
+    assert type(model.fit(X.toarray(), y).coef_) is np.ndarray
 
 
 def test_a_sparse_search_up_to_a_hard_margin_scores_as_separate_fits(rng):
