@@ -26,6 +26,7 @@ from fastml._typing import Array, Data
 from fastml.grouped._answers import for_all_classes, joined, with_gaps
 from fastml.grouped._ids import MOST_NAMED, SEARCHABLE, as_keys, ids_to_fit, index_of, listed, places_of, read_ids
 from fastml.linear_model._batch import ONE_CLASS, LinearFits, linear_batch
+from fastml.pipeline._pipeline import coefficient_names
 
 INHERITED_TAGS = (
     "estimator_type",
@@ -391,6 +392,13 @@ class GroupedEstimator(MetaEstimatorMixin, Estimator):
     def intercept_(self) -> Array:
         return self._coefficients()[1]
 
+    def _coefficient_names(self, count: int) -> list[str]:
+        """Numbered unless all groups agree, since each group's encoder finds its own levels."""
+        if self._batch is not None:
+            return coefficient_names(self, count)
+        first, *others = (coefficient_names(model, count) for model in self._models.values())
+        return first if all(names == first for names in others) else [f"x{j}" for j in range(count)]
+
     def coef_table(self) -> Any:
         """The intercepts and the coefficients, by group. It needs pandas.
 
@@ -402,9 +410,7 @@ class GroupedEstimator(MetaEstimatorMixin, Estimator):
         import pandas as pd
 
         coef, intercept = self._coefficients()
-        names = getattr(self, "feature_names_in_", [])
-        if len(names) != coef.shape[-1]:
-            names = [f"x{j}" for j in range(coef.shape[-1])]
+        names = self._coefficient_names(coef.shape[-1])
         index = pd.Index(self.groups_, name=self._column or "group", tupleize_cols=False)
         if coef.ndim == 3:
             labelled = len(getattr(self, "classes_", [])) == coef.shape[1]

@@ -22,6 +22,7 @@ from fastml._base.tables import Report, Table
 from fastml._types.batch import Problems
 from fastml._typing import Array, Data, Seed
 from fastml.linear_model._batch import LinearBatch, LinearFits, coefficients_of, linear_batch
+from fastml.pipeline._pipeline import coefficient_names
 
 LEVEL = rules.number("a number between 0 and 1", lambda level: 0 < level < 1)
 BLOCK_COUNTS = 2**19  # of the resamples that are drawn, fitted and scored at a time, so that memory stays bounded
@@ -113,9 +114,7 @@ class Bootstrap(Report):
         if self.coef is not None and self.intercept is not None:
             estimates = coefficients_of(self.estimator)
             values = np.concatenate([self.coef, self.intercept[..., None]], axis=-1).reshape(-1, *estimates.shape)
-            columns = getattr(self.estimator, "feature_names_in_", [])
-            if len(columns) != self.coef.shape[-1] or not hasattr(self.estimator, "coef_"):
-                columns = [f"x{j}" for j in range(self.coef.shape[-1])]
+            columns = coefficient_names(self.estimator, self.coef.shape[-1])
             labels = getattr(self.estimator, "classes_", [])
             labels = labels if len(labels) == len(estimates) else range(len(estimates))
             for output in range(len(estimates)):
@@ -149,8 +148,12 @@ class _Resampling:
         classes = getattr(whole, "classes_", None) if is_classifier(whole) else None
         if self.batch is not None and classes is not None and len(classes) != self.batch.cost.classes:
             self.batch = None  # it has a row for a class without any weight, which the whole fit lacks
-        self.score_params: list[str] = [name for name in ("sample_weight", "offset") if name in samples.params]
-        given = {name: samples.params[name] for name in self.score_params}
+        # Each keyword of the scores, with its key among the fit's.
+        self.score_params: dict[str, str] = {key: key for key in samples.params if key in ("sample_weight", "offset")}
+        offsets = [key for key in samples.params if key.endswith("__offset")]  # of a pipeline's step
+        if offsets and all(scoring is None for scoring in scorings.values()):  # a named scoring takes no offset
+            self.score_params["offset"] = offsets[-1]
+        given = {name: samples.params[key] for name, key in self.score_params.items()}
         self.scorers = {name: Scorer(whole, scoring, given) for name, scoring in scorings.items()}
         self.scores = {name: np.full(count, np.nan) for name in scorings}
         self.table = None
@@ -185,7 +188,7 @@ class _Resampling:
         if counts.all() or not scorers:
             return
         X, y, params = self.samples.take(np.flatnonzero(counts == 0))
-        given = {name: params[name] for name in self.score_params}
+        given = {name: params[key] for name, key in self.score_params.items()}
         for name, scorer in scorers.items():
             with self.separate.watching(number):
                 self.scores[name][number] = _score_of(scorer, model, X, y, given)

@@ -137,14 +137,14 @@ class Pipeline(Derived, ParentPipeline):
 
     @available_if(_model_has("score"))
     def score(self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any) -> Any:
-        """Transform X, and call the last step's ``score``. ``y`` and ``sample_weight`` may name columns of X."""
+        """Transform X, and call the last step's ``score``, with any ``offset``. Each vector may name a column of X."""
         X, params = _take_named(X, params | {"y": y, "sample_weight": sample_weight})
         X = features_of(self, X)
         y = params.pop("y")
-        if params.keys() != {"sample_weight"} or _is_routing() or not self._is_plainly_fitted():
+        if not params.keys() <= set(VECTORS) or _is_routing() or not self._is_plainly_fitted():
             return super().score(X, y, **params)
-        weighting = {} if sample_weight is None else params
-        return self.steps[-1][1].score(model_input(self, self.steps, X), y, **weighting)
+        given = {name: vector for name, vector in params.items() if vector is not None}
+        return self.steps[-1][1].score(model_input(self, self.steps, X), y, **given)
 
     @available_if(_model_has("summary"))
     def summary(self, *args: Any, X: Data = None, **kwargs: Any) -> Summary:
@@ -248,6 +248,13 @@ def make_pipeline(*steps: Any, memory: Any = None, transform_input: Any = None, 
     """
     named = with_names(*steps).steps
     return Pipeline(named, transform_input=transform_input, memory=memory, verbose=verbose)
+
+
+def coefficient_names(model: Any, count: int) -> list[str]:
+    """Of a fitted model's ``count`` columns, as a pipeline encodes them. Columns without names are numbered."""
+    *transformers, last = _flattened([("", model)])
+    names = encoded_names(transformers) or list(getattr(last, "feature_names_in_", []))
+    return names if len(names) == count else [f"x{j}" for j in range(count)]
 
 
 def _is_routing() -> bool:

@@ -181,3 +181,11 @@ class OneGroup(GroupedEstimator):
 @parametrize_with_checks([OneGroup(fastml.Ridge()), OneGroup(fastml.LogisticRegression())])
 def test_protocol(estimator, check):
     check(estimator)
+
+
+def test_the_table_of_pipelines_names_the_levels_that_all_groups_share():
+    frame = pd.DataFrame({"fuel": ["gas", "oil"] * 12})
+    steps = fastml.make_pipeline(fastml.OneHotEncoder(drop="first"), fastml.LinearRegression())
+    assert list(GroupedEstimator(steps).fit(frame, Y, NAMES).coef_table()) == ["intercept", "fuel_oil"]
+    frame.loc[(NAMES == "east") & (frame["fuel"] == "oil"), "fuel"] = "wood"
+    assert list(GroupedEstimator(steps).fit(frame, Y, NAMES).coef_table()) == ["intercept", "x0"]

@@ -101,3 +101,21 @@ def test_a_resample_that_fails_is_reported_and_left_out(rng):
 def test_bad_settings(settings, rng):
     with pytest.raises(ValueError, match=next(iter(settings))):
         bootstrap(fastml.Ridge(), *table(rng), **settings)
+
+
+def test_a_pipelines_terms_are_named_by_the_encoded_columns(rng):
+    frame = pd.DataFrame({"fuel": ["gas", "oil"] * 20, "cost": rng.normal(size=40)})
+    steps = fastml.make_pipeline(fastml.OneHotEncoder(drop="first"), fastml.LinearRegression())
+    assert "fuel_oil" in str(bootstrap(steps, frame, "cost", n_resamples=3, random_state=0))
+
+
+def test_a_pipeline_is_scored_with_its_offset_as_its_model_is(rng):
+    frame = pd.DataFrame({"age": rng.normal(size=80), "log_years": rng.normal(size=80)})
+    frame["claims"] = rng.poisson(np.exp(frame["age"] / 3 + frame["log_years"]))
+    glm = fastml.GeneralizedLinearModel("poisson", tol=1e-12)
+    steps = fastml.Pipeline([("scale", fastml.StandardScaler()), ("glm", glm)])
+    alone = bootstrap(glm, frame, "claims", n_resamples=3, random_state=0, offset="log_years")
+    piped = bootstrap(steps, frame, "claims", n_resamples=3, random_state=0, glm__offset="log_years")
+    scores = [found.estimator.score(frame, "claims", offset="log_years") for found in (alone, piped)]
+    assert_allclose(*scores, rtol=1e-6)
+    assert_allclose(piped.scores, alone.scores, rtol=1e-6)
