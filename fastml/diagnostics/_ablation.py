@@ -109,13 +109,13 @@ def ablation(
     if features is None and steps is None:
         if isinstance(model, Pipeline) and len(model) > 1:
             steps = [part for name, step in model.steps[:-1] for part in _branches(name, step)]
-        elif len(labels := _labels(X)) > MOST_COLUMNS:
+        elif len(labels := _labels(trials.X)) > MOST_COLUMNS:
             raise ValueError(f"X has {len(labels):,} columns, and each needs its own fits. Group them with features=.")
         else:
             features = {label: [label] for label in labels}
     steps = [steps] if isinstance(steps, str) else steps
     removals: list[tuple[Any, list[str], list[int]]] = [(step, [step], []) for step in steps or ()]
-    removals += [(name, [], _positions(_labels(X), columns)) for name, columns in (features or {}).items()]
+    removals += [(name, [], _positions(_labels(trials.X), columns)) for name, columns in (features or {}).items()]
 
     def trial(skipped: list[str], columns: list[int]) -> Trial:
         blank = partial(_blanked, columns=columns, first=take_rows(trials.X, np.arange(1))) if columns else None

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastml._base import rules
+from fastml._base.input.columns import take_columns
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.targets import class_labels
 from fastml._base.tables import Report, Table
@@ -91,7 +92,7 @@ def error_analysis(model: Any, X: Data, y: Data, *, groups: Data = None, n: int 
     ----------
     model : fitted classifier, regressor or pipeline
     X, y
-        Rows that it was not fitted to, with one target each.
+        Rows that it was not fitted to, with one target each. ``y`` may name a column of X.
     groups : array-like of shape (n_samples,) or column name, optional
         By default, a classifier's true classes.
     n : int, default=10
@@ -110,6 +111,8 @@ def error_analysis(model: Any, X: Data, y: Data, *, groups: Data = None, n: int 
     """
     rules.integer(1).check("n", n)
     refuse_dask(X)
+    X, vectors = take_columns(X, y=y)
+    y = vectors["y"]
     predicted = np.asarray(model.predict(X))
     classifies = is_classifier(model)
     if predicted.size != len(predicted):

@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 
 from fastml._base.folds import split
+from fastml._base.input.columns import take_columns
 from fastml._base.input.lazy import refuse_dask
 from fastml._base.input.sparsity import check_sparse_indices
 from fastml._base.input.targets import encode, real_targets
@@ -99,6 +100,8 @@ def measurable_targets(y: Data, n: int, *, several: bool) -> Array:
 
 def _rows(model: Any, X: Data, y: Data) -> list[Data]:
     refuse_dask(X)
+    X, vectors = take_columns(X, y=y)
+    y = vectors["y"]
     y = np.asarray(y) if is_classifier(model) else measurable_targets(y, len(y), several=True)
     return list(indexable(check_sparse_indices(X), y[:, 0] if y.shape[1:] == (1,) else y))
 

@@ -82,3 +82,13 @@ def test_a_mask_and_a_branch_remove_their_own_columns(rng):
 def test_labels_of_another_type_are_not_counted_as_errors():
     with pytest.raises(ValueError, match=r"like \[0\], y's like \['0'\]"):
         error_analysis(GaussianNB().fit([[0], [1], [8], [9]], [0, 0, 1, 1]), [[0]], ["0"])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_the_target_may_name_a_column(rng, library):
+    columns = dict(zip("aby", rng.normal(size=(3, 40)), strict=True))
+    frame = library.DataFrame(columns)
+    X, y = frame[["a", "b"]], frame["y"]
+    model = Ridge().fit(X, y)
+    assert str(error_analysis(model, frame, "y")) == str(error_analysis(model, X, y))
+    assert str(ablation(model, frame, "y")) == str(ablation(model, X, y))
