@@ -23,6 +23,8 @@ def as_table(X: Data) -> Data:
     if is_frame(X) or sparse.issparse(X):
         return X
     array = np.asarray(X)
+    if array.ndim == 0:
+        raise ValueError(f"X must be a table; got {type(X).__name__}. Give one row as pandas.DataFrame([row]).")
     return array if array.dtype.kind in "biuf" or isinstance(X, np.ndarray) else np.asarray(X, object)
 
 

@@ -426,3 +426,10 @@ def test_lists_with_none_are_imputed_and_encoded():
     rows = [["a", 1.0], [None, 2.0], ["b", None], ["a", 2.0]]
     imputer = fm.SimpleImputer(strategy="most_frequent", add_indicator=True)
     assert_same(fm.make_pipeline(imputer, fm.OrdinalEncoder()).fit(rows), rows, [[None, None], ["b", 1.0]])
+
+
+def test_a_record_is_refused_with_the_way_to_give_one_row():
+    X = pd.DataFrame({"size": [1.0, 2.0, 4.0]})
+    graph = to_onnx(fm.Ridge().fit(X, [1, 2, 3]), X)
+    with pytest.raises(ValueError, match="must be a table; got dict"):
+        onnx_inputs(graph, {"size": 3.0})
