@@ -20,6 +20,7 @@ from fastml._base.input.columns import VECTORS, features_of, remember_columns, t
 from fastml._base.input.features import known_features
 from fastml._base.input.names import record_names
 from fastml._base.models.separate_fits import Samples, SeparateFits
+from fastml._base.rules import UnsupportedError
 from fastml._base.search.protocol import attempt
 from fastml._types.batch import Problems
 from fastml._typing import Array, Data
@@ -170,7 +171,7 @@ class GroupedEstimator(MetaEstimatorMixin, Estimator):
         self._fitted = np.zeros(len(self.groups_), bool) if fits is None else fits.iterations > 0
         left = ~self._fitted
         if batch is not None and left.any() and (lone := batch.with_one_class(problems)).any():
-            separate.fail(np.flatnonzero(lone).tolist(), ValueError(ONE_CLASS))
+            separate.fail(np.flatnonzero(lone).tolist(), UnsupportedError(ONE_CLASS))
             left &= ~lone
         alone = ((place, rows[starts[place] : starts[place + 1]]) for place in np.flatnonzero(left).tolist())
         self._models = dict(separate.fit(alone))

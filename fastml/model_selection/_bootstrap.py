@@ -17,7 +17,7 @@ from fastml._base.input.features import row_blocks
 from fastml._base.models.separate_fits import Samples, SeparateFits
 from fastml._base.search.metrics import Truth, accuracy, r2
 from fastml._base.search.protocol import attempt
-from fastml._base.search.scoring import Scorer, named_scorings
+from fastml._base.search.scoring import Answering, Scorer, named_scorings, offset_key
 from fastml._base.tables import Report, Table
 from fastml._types.batch import Problems
 from fastml._typing import Array, Data, Seed
@@ -148,12 +148,8 @@ class _Resampling:
         classes = getattr(whole, "classes_", None) if is_classifier(whole) else None
         if self.batch is not None and classes is not None and len(classes) != self.batch.cost.classes:
             self.batch = None  # it has a row for a class without any weight, which the whole fit lacks
-        # Each keyword of the scores, with its key among the fit's.
-        self.score_params: dict[str, str] = {key: key for key in samples.params if key in ("sample_weight", "offset")}
-        offsets = [key for key in samples.params if key.endswith("__offset")]  # of a pipeline's step
-        if offsets and all(scoring is None for scoring in scorings.values()):  # a named scoring takes no offset
-            self.score_params["offset"] = offsets[-1]
-        given = {name: samples.params[key] for name, key in self.score_params.items()}
+        self.offset_key = offset_key(samples.params)
+        given = _weighting(samples.params)
         self.scorers = {name: Scorer(whole, scoring, given) for name, scoring in scorings.items()}
         self.scores = {name: np.full(count, np.nan) for name in scorings}
         self.table = None
@@ -175,7 +171,8 @@ class _Resampling:
         self.table.W[first : first + len(counts)] = fits.W
         others = {}
         for name, scorer in self.scorers.items():
-            if scorer.metric(self.whole) is (r2 if batch.classes is None else accuracy):
+            is_plain = self.offset_key is None
+            if is_plain and scorer.metric(self.whole) is (r2 if batch.classes is None else accuracy):
                 self.scores[name][first : first + len(counts)] = batch.scores(self.estimator, fits, counts == 0)
             else:
                 others[name] = scorer
@@ -188,18 +185,29 @@ class _Resampling:
         if counts.all() or not scorers:
             return
         X, y, params = self.samples.take(np.flatnonzero(counts == 0))
-        given = {name: params[key] for name, key in self.score_params.items()}
+        offset = {} if self.offset_key is None else {"offset": params[self.offset_key]}
         for name, scorer in scorers.items():
             with self.separate.watching(number):
-                self.scores[name][number] = _score_of(scorer, model, X, y, given)
+                self.scores[name][number] = _score_of(scorer, model, X, y, _weighting(params), offset)
 
 
-def _score_of(scorer: Scorer, model: Any, X: Data, y: Data, params: dict[str, Data]) -> float:
+def _weighting(params: Mapping[str, Data]) -> dict[str, Data]:
+    return {name: value for name, value in params.items() if name == "sample_weight"}
+
+
+def _score_of(scorer: Scorer, model: Any, X: Data, y: Data, params: dict[str, Data], offset: dict[str, Data]) -> float:
+    def answer(method: str) -> Any:
+        return getattr(model, method)(X, **offset)
+
     metric = None if y is None else scorer.metric(model)
-    score = metric and metric(model, lambda method: getattr(model, method)(X), Truth(y, params.get("sample_weight")))
+    score = metric and metric(model, answer, Truth(y, params.get("sample_weight")))
     if score is not None:
         return score
-    return float(model.score(X, y, **params) if scorer.scoring is None else scorer.call(model, X, y, **params))
+    if scorer.scoring is None:
+        return float(model.score(X, y, **params, **offset))
+    if scorer.needs_whole:
+        return float(scorer.call(model, X, y, **params, **offset))
+    return float(scorer.call(Answering(model, answer), X, y, **params))
 
 
 def _report(separate: SeparateFits, count: int) -> dict[int, str]:

@@ -96,7 +96,7 @@ def test_an_unseen_group_is_an_error_or_a_gap(estimator):
 @pytest.mark.parametrize("estimator", [fastml.LogisticRegression(), LogisticRegression(tol=1e-10, max_iter=1000)])
 def test_groups_with_different_classes(estimator):
     labels = np.where(CODES == 0, "a", np.array(["b", "c", "a"])[np.arange(24) // 3 % (CODES + 1)])
-    with pytest.warns(FitFailedWarning, match="For group 'east': ValueError: .* class"):
+    with pytest.warns(FitFailedWarning, match=r"For group 'east': (Value|Unsupported)Error: .* class"):
         model = GroupedEstimator(estimator, handle_unknown="nan").fit(X, labels, NAMES)
     probabilities = model.predict_proba(X, NAMES)
     assert np.isnan(probabilities[CODES == 0]).all()

@@ -24,7 +24,7 @@ from fastml._base.search.pacing import Pace
 from fastml._base.search.plan import Plan, Step
 from fastml._base.search.protocol import attempt
 from fastml._base.search.rows import Room, count_cells, count_rows, metadata_of, private_copy, take_block, take_rows
-from fastml._base.search.scoring import Answering, Answers, FirstRows, Scorer
+from fastml._base.search.scoring import Answering, Answers, FirstRows, Scorer, offset_key
 from fastml._typing import Array, Data
 
 MOST_TOGETHER = 128  # models that a family gets at once, which bounds the memory of their fitted state
@@ -114,6 +114,12 @@ class _Side:
     @cached_property
     def score_params(self) -> dict[str | None, dict[str, Any]]:
         return {name: self._of_rows(scorer.params) for name, scorer in self.job.scorers.items()}
+
+    @cached_property
+    def offset(self) -> dict[str, Any]:
+        """As an argument of our models' answers, if the fits have one."""
+        key = offset_key(self.job.plan.fit_params)
+        return {} if key is None else {"offset": self.fit_params[key]}
 
     def truth(self, name: str | None) -> Truth:
         key = id(self.job.scorers[name].params.get("sample_weight"))
@@ -326,7 +332,10 @@ class FoldWork:
             seconds.append(perf_counter() - start)
         kept: list[Any]
         if job.method is not None:
-            kept = [(sources[0].of(at, job.method), getattr(one, "classes_", None)) for at, one in enumerate(fitted)]
+            kept = [
+                (_answer(step, self.sides[0], sources[0], place, job.method), getattr(model, "classes_", None))
+                for place, model in enumerate(fitted)
+            ]
         else:
             kept = [job.keep and job.keep(whole) for whole in wholes]
         score_time = stage.score_time + seconds[0] / len(fitted)
@@ -351,13 +360,14 @@ class FoldWork:
     def _score(self, name: str | None, step: Step, side: _Side, answers: Answers, place: int, whole: Any) -> Any:
         scorer = self.job.scorers[name]
         model = answers.models[place]
-        answer = partial(answers.of, place)
+        answer = partial(_answer, step, side, answers, place)
         metric = scorer.metric(model)
         if metric is not None and (score := metric(model, answer, side.truth(name))) is not None:
             return score
         params = side.score_params[name]
         if scorer.scoring is None and not scorer.needs_whole:
-            return model.score(answers.rows(), *self._targets(step, side), **params)
+            offset = side.offset if step.is_ours else {}
+            return model.score(answers.rows(), *self._targets(step, side), **offset | params)
         targets = [] if side.y is None else [private_copy(side.y)]
         with self.lock:
             if scorer.needs_whole:
@@ -368,6 +378,12 @@ class FoldWork:
         if self.job.raises:
             raise error
         return "".join(format_exception(error))
+
+
+def _answer(step: Step, side: _Side, answers: Answers, place: int, method: str) -> Any:
+    if step.is_ours and side.offset:
+        return getattr(answers.models[place], method)(answers.rows(), **side.offset)
+    return answers.of(place, method)
 
 
 def _as_number(score: Any, scorer: Any) -> float:

@@ -31,6 +31,12 @@ def is_multimetric(scoring: Any) -> bool:
     return isinstance(scoring, list | tuple | set | dict)
 
 
+def offset_key(fit_params: Mapping[str, Any]) -> str | None:
+    """Which argument of the fit is an offset. A model that was fitted with one must answer with one."""
+    keys = [key for key, value in fit_params.items() if key.rpartition("__")[2] == "offset" and value is not None]
+    return keys[-1] if keys else None
+
+
 def named_scorings(estimator: Any, scoring: Any) -> dict[str | None, Any]:
     """By their names in the results. A lone one has none."""
     if not is_multimetric(scoring):
