@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import accuracy_score
@@ -29,6 +30,18 @@ LEAST_WEIGHT = float(np.finfo(float).eps)  # a row that fell lower could give on
 MOST_ROWS = 2**31 - 1  # the sorted columns hold row numbers in 32 bits
 
 Learn = Callable[[Array], tuple[Any, Array]]  # from the rows' weights to a fitted learner and its class for each row
+
+
+def _stored_like(given: Data, X: Matrix) -> Matrix:
+    """X in the caller's kind of sparse container, for a learner that is not ours to choose one for.
+
+    ``*`` means one thing for sparse matrices and another for sparse arrays, and a learner that needs CSC would
+    otherwise convert X in every round.
+    """
+    if not sparse.issparse(given):
+        return X
+    container = sparse.csr_matrix if sparse.isspmatrix(given) else sparse.csr_array
+    return container(X).asformat("csc" if given.format == "csc" else "csr")
 
 
 class AdaBoostClassifier(Classifier, GrownModel):
@@ -115,6 +128,7 @@ class AdaBoostClassifier(Classifier, GrownModel):
         -------
         self
         """
+        given = X
         X = fit_features(self, X, finite=not get_tags(self).input_tags.allow_nan)
         if X.shape[0] > MOST_ROWS:
             raise ValueError(f"AdaBoostClassifier takes at most {MOST_ROWS:,} rows.")
@@ -126,7 +140,10 @@ class AdaBoostClassifier(Classifier, GrownModel):
         self.n_classes_ = k = len(self.classes_)
         codes = codes.astype(np.int32)
         weights = np.ones(len(codes)) if weights is None else weights
-        learn = self._tree_learner(X, codes) if self._grows_trees() else self._other_learner(X, codes)
+        if self._grows_trees():
+            learn = self._tree_learner(X, codes)
+        else:
+            learn = self._other_learner(_stored_like(given, X), codes)
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
         learners = []
@@ -201,7 +218,9 @@ class AdaBoostClassifier(Classifier, GrownModel):
         return len(self._learners) or len(self._all_trees().starts) - 1
 
     def _read(self, X: Data) -> Matrix:
-        return known_features(self, X, finite=False, in_place=not vars(self).get("_learners"))
+        if vars(self).get("_learners"):
+            return _stored_like(X, known_features(self, X, finite=False, in_place=False))
+        return known_features(self, X, finite=False, in_place=True)
 
     def _members(self) -> list[Any]:
         outputs = ("classes_", "n_classes_")

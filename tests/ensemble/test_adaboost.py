@@ -93,3 +93,31 @@ def test_a_unanimous_vote_scores_exactly_one():
     for rate in np.linspace(0.1, 1, 10):
         scores = AdaBoostClassifier(n_estimators=1, learning_rate=rate).fit(X, y).decision_function(X)
         assert set(scores.ravel()) == {1, -0.5}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (sparse.csc_matrix, sparse.csc_matrix),
+        (sparse.csc_array, sparse.csc_array),
+        (sparse.coo_matrix, sparse.csr_matrix),
+        (sparse.lil_array, sparse.csr_array),
+    ],
+)
+def test_a_learner_gets_the_callers_kind_of_sparse_container(given, expected, rows):
+    seen = set()
+
+    class Learner(DecisionTreeClassifier):
+        def fit(self, X, y, sample_weight=None):
+            seen.add(type(X))
+            return super().fit(X, y, sample_weight)
+
+        def predict(self, X):
+            seen.add(type(X))
+            return super().predict(X)
+
+    X, y, weights = rows[0], rows[1] > 0, np.arange(500) % 3
+    model = AdaBoostClassifier(Learner(max_depth=1), n_estimators=3, random_state=0)
+    scores = model.fit(given(X), y, weights).decision_function(given(X))
+    assert seen == {expected}
+    assert_allclose(scores, model.fit(X, y, weights).decision_function(X))
