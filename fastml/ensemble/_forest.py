@@ -161,6 +161,11 @@ class Forest(ExactTrees):
         return [self._unfitted_tree(seed)._as_member(self, tree, self._outputs_attributes) for seed, tree in pairs]
 
     @property
+    def estimator(self) -> SingleTree:
+        """The kind of tree that the forest grows, with default parameters. It needs no fit, unlike ``estimator_``."""
+        return self._tree_class(splitter=self._splitter)
+
+    @property
     def estimator_(self) -> SingleTree:
         self._grown()
         return self._unfitted_tree(None)

@@ -180,3 +180,9 @@ def test_a_clone_of_a_tree_grows_it_again_from_the_rows_that_it_drew(kind, rows)
         again = clone(member).fit(X[drawn], y[drawn])
         assert_array_equal(again.tree_.feature, member.tree_.feature)
         assert_allclose(again.tree_.value, member.tree_.value)
+
+
+@each
+def test_an_unfitted_forest_names_its_kind_of_tree(kind):
+    ours, theirs = kind(max_depth=3).estimator, getattr(ensemble, kind.__name__)(max_depth=3).estimator
+    assert (ours.splitter, ours.criterion, ours.max_depth) == (theirs.splitter, theirs.criterion, theirs.max_depth)
