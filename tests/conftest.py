@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 import sklearn
 
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # test processes run side by side, so no idle thread may spin
+# Test processes run side by side, so no idle thread may spin. They inherit these from the one that starts them.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def pytest_runtest_setup(item):

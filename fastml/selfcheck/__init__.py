@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from fastml._backend import ParityError, config, show_config
+from fastml._backend import ParityError, config, serial_blas, show_config
 from fastml.selfcheck.exercises import EXERCISES, Case
 
 DTYPES: list[type[np.floating]] = [np.float32, np.float64]
@@ -17,7 +17,7 @@ def main() -> int:
     failures = 0
     for name, exercise in EXERCISES.items():
         try:
-            with config(backend="checked"):
+            with config(backend="checked"), serial_blas():
                 for (n, d, k), dtype, sparse in product(SHAPES, DTYPES, (False, True)):
                     exercise(Case(n, d, k, dtype, sparse, np.random.default_rng(0)))
         except ParityError as error:
