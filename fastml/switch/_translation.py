@@ -20,7 +20,7 @@ _MACHINE = {"_weighs_scale": False, "_sparse_coefficients": True}
 # Private settings that undo a departure which no parameter controls, by the class's name.
 SAME_PROBLEM: dict[str, dict[str, Any]] = {
     **{name: {"_stops_plainly": True} for name in ("MLPClassifier", "SGDClassifier", "SGDRegressor", "Perceptron")},
-    **{name: _MACHINE for name in ("SVR", "OneClassSVM")},
+    **dict.fromkeys(("SVR", "OneClassSVM"), _MACHINE),
     "SVC": _MACHINE | {"_follows_votes": True},
     "CategoricalNB": {"_truncates": True},
     "MLPRegressor": {"_stops_plainly": True, "_raw_targets": True},
