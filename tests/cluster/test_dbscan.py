@@ -72,6 +72,7 @@ def test_rows_of_zeros_are_near_nothing_by_the_cosine():
     assert_array_equal(DBSCAN(1, min_samples=2, metric="cosine").fit_predict(X), 0)
 
 
+@pytest.mark.current_peer
 def test_given_distances(rng):
     X = blobs(300, 2).round(1)
     graphs = radius_neighbors_graph(X, 1, mode="distance"), kneighbors_graph(X, 5, mode="distance")

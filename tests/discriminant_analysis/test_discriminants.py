@@ -99,6 +99,7 @@ def test_a_column_that_is_constant_in_a_class_does_not_veto_it():
     assert QDA().fit(pixels[::2], digits[::2]).score(pixels[1::2], digits[1::2]) > 0.95
 
 
+@pytest.mark.current_peer
 def test_wide_sparse_rows_give_scikit_learns_scores_and_stay_sparse(rng):
     y, rows = np.arange(150) % 3, sparse.random_array((150, 8000), density=0.005, rng=rng)
     rows = sparse.hstack([rows, (1e6 + y + rng.normal(size=150))[:, None]], "csr")

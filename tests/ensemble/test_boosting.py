@@ -42,6 +42,7 @@ def peer(model):
     ],
     ids=str,
 )
+@pytest.mark.current_peer
 def test_regression_equals_scikit_learns(settings):
     X, y = curved(601)  # No quantile falls between two rows, where rounding decides for scikit-learn.
     X[:, 4] = np.floor(abs(X[:, 0]) * 4)
@@ -60,6 +61,7 @@ def test_weighted_classification_equals_scikit_learns(classes):
 
 @pytest.mark.parametrize("scoring", ["loss", "r2", lambda model, X, y: -abs(model.predict(X) - y).mean()])
 @pytest.mark.parametrize("given", [False, True])
+@pytest.mark.current_peer
 def test_early_stopping_equals_scikit_learns(scoring, given):
     X, y = curved(200)
     model = Regressor(learning_rate=0.7, early_stopping=True, scoring=scoring, n_iter_no_change=3, random_state=0)
@@ -135,6 +137,7 @@ def test_a_rare_class_is_learnt_as_scikit_learn_learns_it():
 
 
 @pytest.mark.parametrize(("n", "d"), [(40_000, 9), (1500, 1200)])
+@pytest.mark.current_peer
 def test_threads_change_no_bit(n, d, request):
     """The wide table also has more nodes than histograms are kept for."""
     request.addfinalizer(partial(runtime.set_grain, runtime.set_grain(1)))

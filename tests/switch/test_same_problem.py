@@ -29,6 +29,7 @@ def both(name, *data, **settings):
 @pytest.mark.parametrize(
     ("loss", "columns", "alpha"), [("squared_error", 0, 3), ("squared_error", [0, 4], 0), ("poisson", 0, 3)]
 )
+@pytest.mark.current_peer
 def test_a_network_trains_on_the_raw_targets(loss, columns, alpha):
     settings = {"hidden_layer_sizes": 4, "alpha": alpha, "shuffle": False, "random_state": 0, "tol": 1, "max_iter": 40}
     model, peer = both("MLPRegressor", X, RAW[:, columns], loss=loss, **settings)
@@ -90,6 +91,7 @@ def test_sparse_labels_get_sparse_predictions():
 
 
 @pytest.mark.parametrize(("name", "target"), [("SGDRegressor", 1e-2 * RAW[:, 0]), ("SGDClassifier", y == 0)])
+@pytest.mark.current_peer
 def test_sgd_stops_at_the_first_stall(name, target):
     model, peer = both(name, X, target, shuffle=False)
     assert model.n_iter_ == peer.n_iter_

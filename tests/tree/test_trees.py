@@ -48,6 +48,7 @@ def share_that_agrees(ours, peer):
 
 @pytest.mark.parametrize("form", ["plain", "weighted", "missing", "sparse", "outputs"])
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"])
+@pytest.mark.current_peer
 def test_a_full_tree_is_scikit_learns_wherever_no_splits_tie(criterion, form, rows, rng):
     X, y, weights = rows
     y = np.column_stack([y, X[:, 2] + y / 3]) if form == "outputs" else y
@@ -74,6 +75,7 @@ def test_a_full_tree_is_scikit_learns_wherever_no_splits_tie(criterion, form, ro
     ],
     ids=str,
 )
+@pytest.mark.current_peer
 def test_a_limited_tree_has_scikit_learns_arrays(name, params, rows, rng):
     X, y, weights = rows
     if name == "Classifier":
