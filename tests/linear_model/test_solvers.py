@@ -43,8 +43,8 @@ def test_quasi_separation_is_reported_by_every_solver_and_again_from_a_warm_star
     for _ in range(2):
         with pytest.warns(ConvergenceWarning, match="separable"):
             model.fit(np.column_stack([flagged / 1000, X]), y)
-        if solver == "gd":  # it stops far short of the limit
-            with pytest.raises(ValueError, match="no maximum"):
+        if solver in ("gd", "lbfgs", "bfgs", "cg"):
+            with pytest.raises(ValueError, match=r"no maximum.*solver=.auto."):
                 model.summary()
         else:
             assert model.summary().infinite == ("x0",)

@@ -19,6 +19,7 @@ from fastml._base.stats.inference import (
 from fastml._base.stats.moments import weighted_sum
 from fastml._solvers.conjugate_gradients import inner
 from fastml._solvers.glm.families import inverse_link, observation_count, split_weights, variance
+from fastml._solvers.glm.first_order import SCIPY_METHODS
 from fastml._solvers.glm.newton import Fit, can_factorise
 from fastml._solvers.glm.objective import BaseObjective, Objective, Penalty
 from fastml._solvers.inference.limit import (
@@ -39,6 +40,10 @@ from fastml._typing import Array
 PENALISED = NoStatistics("a penalty biases the coefficients, so their tests would mislead. Fit without one.")
 TOO_WIDE = NoStatistics("it has too many parameters for the fit to have formed their Hessian. Use solver='newton'.")
 SEPARABLE = NoStatistics("its likelihood has no maximum, since some rows can be fitted perfectly.")
+NEEDS_NEWTON = NoStatistics(
+    "its likelihood has no maximum, since some rows can be fitted perfectly. With solver='auto', it reports the terms "
+    "that have an estimate."
+)
 SETTLED = 1e-7  # of a standard error: a shorter step changes no printed digit of a summary
 MOST_REFINEMENTS = 10  # one is usual; scoring under a link that is not canonical gains only a digit or two from each
 SMALL_PIVOT = 1e-9  # of its diagonal entry in the information; rows too slight for a Newton step to see leave less
@@ -215,6 +220,8 @@ def _with_statistics(
     objective: BaseObjective, fit: Fit, variance_weights: bool
 ) -> tuple[Fit, FitStatistics | NoStatistics]:
     is_separable = has_no_maximum(objective, fit)
+    if is_separable and fit.route in (*SCIPY_METHODS, "gd"):
+        return fit, NEEDS_NEWTON
     if is_separable and not (fit.runaway and np.isfinite(fit.decrement)):  # it has stopped short of any limit
         return fit, SEPARABLE
     parameters = Parameters.of(objective)
