@@ -56,7 +56,8 @@ def paths(const int32_t[::1] parents, const int32_t[::1] depths, const int32_t[:
     cdef Py_ssize_t[::1] ones = np.empty(starts[n], np.intp)
     cdef int32_t[::1] nodes = np.empty(starts[n], np.int32)
     cdef Py_ssize_t at
-    for i in prange(n, nogil=True, num_threads=team_size(4.0 * starts[n], n), schedule="static"):
+    cdef int threads = team_size(4.0 * starts[n], n)
+    for i in prange(n, nogil=True, num_threads=threads, schedule="static"):
         at = starts[i]
         for t in range(trees):
             climb(&parents[0], ends[i, t], depths[ends[i, t]], &nodes[at])
