@@ -246,6 +246,8 @@ def refine_factors(const Py_ssize_t[::1] starts, const int32_t[::1] partners, co
             and size == rows.shape[1] == len(table_basis) == table_basis.shape[1] == len(row_basis)
             == row_basis.shape[1]):
         raise ValueError("the feedback, the rows and the bases must match each other and the table")
+    if np.asarray(partners).view(np.uint32).max() >= len(table):
+        raise ValueError("a partner is not a row of the table")
     cdef Py_ssize_t stride = lanes(&table[0, 0])
     while stride < min(size, HELD_VECTORS * lanes(&table[0, 0])):
         stride *= 2
