@@ -50,6 +50,7 @@ from fastml._compiled import silhouettes as silhouettes
 from fastml._compiled import smo as smo
 from fastml._compiled import sparse_scan as sparse_scan
 from fastml._compiled import spectrum as spectrum
+from fastml._compiled import state_paths as state_paths
 from fastml._compiled import stopping as stopping
 from fastml._compiled import stumps as stumps
 from fastml._compiled import subtrees as subtrees

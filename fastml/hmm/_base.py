@@ -293,7 +293,7 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
         if algorithm == "map":
             posteriors = self.predict_proba(X, lengths)
             return float(posteriors.max(axis=1).sum()), posteriors.argmax(axis=1)
-        scores, states = kernels.chains.viterbi(*self._chain(X, lengths))
+        scores, states = kernels.state_paths.viterbi(*self._chain(X, lengths))
         require_possible(scores)
         return float(scores.sum()), states
 
@@ -389,7 +389,7 @@ class HiddenMarkovModel(Estimator, metaclass=ABCMeta):
             raise ValueError(f"currstate must be a state from 0 to {k - 1}; got {currstate!r}.")
         random = check_random_state(self.random_state if random_state is None else random_state)
         table = np.vstack([model["t"], model["s"] if currstate is None else np.arange(k) == currstate]).cumsum(axis=1)
-        states = kernels.chains.walk(table / table[:, -1:], k, random.random_sample(n_samples))
+        states = kernels.state_paths.walk(table / table[:, -1:], k, random.random_sample(n_samples))
         return self._emit(model, states, random), states
 
 

@@ -1,4 +1,4 @@
-"""The recursions of a hidden Markov model, in logarithms. ``emissions[t, j]`` is step t's log-likelihood in state j."""
+"""A hidden Markov model's sums over all paths, in logs. ``emissions[t, j]`` is step t's log-likelihood in state j."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,12 +12,12 @@ from fastml.reference._twin import Claim, Run, twin
 log_sum = np.logaddexp.reduce
 
 
-def _logs(*probabilities: Array) -> list[Array]:
+def logs_of(*probabilities: Array) -> list[Array]:
     with np.errstate(divide="ignore"):
         return [np.log(values) for values in probabilities]
 
 
-def _rounding(given: Run) -> Array:
+def log_rounding(given: Run) -> Array:
     """In each sequence's summed logarithms."""
     sizes = np.nan_to_num(abs(given.emissions), posinf=0).max(axis=1)
     return np.asarray(1e-13 * np.add.reduceat(10 + sizes, given.bounds[:-1]))
@@ -33,7 +33,7 @@ def _alphas(B: Array, log_start: Array, log_A: Array) -> Array:
 
 
 def _same_filtering(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    rounding = _rounding(given)
+    rounding = log_rounding(given)
     yield Claim("log-likelihoods", compiled.result[0], expected.result[0], rounding)
     yield Claim("next states", compiled.result[1], expected.result[1], rounding[:, None])
     if given.filtered is not None:
@@ -48,7 +48,7 @@ def forward(
 
     ``filtered[t]`` gets each state's probability given the observations up to t; 0 in an impossible sequence.
     """
-    (log_A,) = _logs(transitions)
+    (log_A,) = logs_of(transitions)
     likelihoods = np.empty(len(bounds) - 1)
     log_next = np.full((len(likelihoods), len(log_A)), -np.inf)
     for sequence, (first, stop) in enumerate(pairwise(bounds)):
@@ -63,7 +63,7 @@ def forward(
 
 
 def _same_inference(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    rounding = _rounding(given)
+    rounding = log_rounding(given)
     yield Claim("log-likelihoods", compiled.result[0], expected.result[0], rounding)
     yield Claim("counts", compiled.result[1], expected.result[1], rounding.max() * (1 + expected.result[1]))
     if given.posteriors is not None:
@@ -75,7 +75,7 @@ def forward_backward(
     emissions: Array, bounds: Array, start: Array, transitions: Array, posteriors: Array | None
 ) -> tuple[Array, Array]:
     """Each sequence's log-likelihood and, if there are ``posteriors`` to fill, the expected transition counts."""
-    (log_start, log_A), likelihoods, counts = _logs(start, transitions), [], np.zeros_like(transitions)
+    (log_start, log_A), likelihoods, counts = logs_of(start, transitions), [], np.zeros_like(transitions)
     for first, stop in pairwise(bounds):
         B = emissions[first:stop]
         alpha = _alphas(B, log_start, log_A)
@@ -91,38 +91,3 @@ def forward_backward(
             counts += softmax(alpha[t, :, None] + log_A + B[t + 1] + beta[t + 1])
         posteriors[first:stop] = softmax(alpha + beta, axis=1)
     return np.array(likelihoods), counts
-
-
-def _as_likely(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
-    """Paths can tie, so the kernel's is judged by its probability."""
-    (log_start, log_A), path, firsts = _logs(given.start, given.transitions), compiled.result[1], given.bounds[:-1]
-    moves = log_A[np.roll(path, 1), path]
-    moves[firsts] = log_start[path[firsts]]
-    reached = np.add.reduceat(moves + given.emissions[np.arange(len(path)), path], firsts)
-    yield Claim("log-probabilities", compiled.result[0], expected.result[0], _rounding(given))
-    yield Claim("paths' log-probabilities", reached, expected.result[0], _rounding(given))
-
-
-@twin(_as_likely)
-def viterbi(emissions: Array, bounds: Array, start: Array, transitions: Array) -> tuple[Array, Array]:
-    """The log-probability of each sequence's likeliest path of states, and the paths."""
-    (log_start, log_A), scores, path = _logs(start, transitions), [], np.empty(len(emissions), np.intp)
-    for first, stop in pairwise(bounds):
-        best, sources = log_start + emissions[first], {}
-        for t in range(first + 1, stop):
-            arriving = best[:, None] + log_A
-            best, sources[t] = arriving.max(axis=0) + emissions[t], arriving.argmax(axis=0)
-        scores.append(best.max())
-        path[stop - 1] = best.argmax()
-        for t in reversed(sources):
-            path[t - 1] = sources[t][path[t]]
-    return np.array(scores), path
-
-
-@twin(lambda given, compiled, expected: [Claim("path", compiled.result, expected.result)])
-def walk(cumulative: Array, row: int, draws: Array) -> Array:
-    """A path of states. Each is the first whose cumulative probability, in the last one's row, exceeds a draw."""
-    path = np.empty(len(draws), np.intp)
-    for t, draw in enumerate(draws):
-        path[t] = row = int(np.count_nonzero(cumulative[row, :-1] <= draw))
-    return path

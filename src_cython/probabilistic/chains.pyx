@@ -1,4 +1,4 @@
-"""The recursions of a hidden Markov model. They see only each step's log-likelihood under each state.
+"""A hidden Markov model's sums over all paths. They see only each step's log-likelihood under each state.
 
 The forward pass scales each step to sum to 1. That is exact while no state's predicted probability comes near
 underflow; a sequence in which one does, as zero transitions allow, is done again in logarithms. The backward pass needs
@@ -11,7 +11,6 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, exp, log
-from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
@@ -26,7 +25,6 @@ from fastml._compiled.simd cimport (
     lanes,
     least,
     load,
-    load_first,
     logarithm,
     maximum,
     minimum,
@@ -49,20 +47,9 @@ cdef double UNDERFLOW_GUARD = 1e-140  # beside predicted probabilities this larg
 cdef double LOWEST = -1e308  # stands in for the maximum of logarithms that are all -inf
 
 
-cdef struct Chain:
-    const double* emissions  # (n, k) log-likelihoods
-    const Py_ssize_t* bounds  # sequence s is steps bounds[s] to bounds[s + 1]
-    Py_ssize_t n, k, stride, sequences
-    # These have padded rows:
-    const double* log_start
-    const double* forwards  # the transitions
-    const double* backwards  # their transpose
-    const double* logs  # their logarithms
-
-
 cdef int view_chain(Chain* chain, const double[:, ::1] emissions, const Py_ssize_t[::1] bounds,
                     const double[:] start, const double[:, :] transitions, Arena arena,
-                    bint start_in_logs=False) except -1:
+                    bint start_in_logs) except -1:
     cdef Py_ssize_t i, j, n = emissions.shape[0], k = emissions.shape[1], stride = padded(&emissions[0, 0], k)
     if not len(start) == len(transitions) == transitions.shape[1] == k:
         raise ValueError("the start and transition probabilities must match the states")
@@ -91,13 +78,6 @@ cdef double* view_probabilities(const Chain* chain, double[:, ::1] probabilities
     if probabilities.shape[0] != chain.n or probabilities.shape[1] != chain.k:
         raise ValueError("the probabilities must have the emissions' shape")
     return &probabilities[0, 0]
-
-
-cdef inline Vec[double] load_states(const double* row, Py_ssize_t at, Py_ssize_t k, double spare) noexcept nogil:
-    """A vector of an unpadded row, with `spare` past its end."""
-    if at + lanes(row) <= k:
-        return load(row + at)
-    return if_less(count_up(<double>at), splat(<double>k), load_first(row + at, k - at), splat(spare))
 
 
 cdef inline void store_states(double* row, Py_ssize_t at, Py_ssize_t k, Vec[double] values) noexcept nogil:
@@ -388,7 +368,7 @@ def forward_backward(const double[:, ::1] emissions, const Py_ssize_t[::1] bound
     cdef Arena arena = Arena()
     cdef InterruptCheck interrupt = InterruptCheck()
     cdef Chain chain
-    view_chain(&chain, emissions, bounds, start, transitions, arena)
+    view_chain(&chain, emissions, bounds, start, transitions, arena, False)
     cdef double* out = view_probabilities(&chain, posteriors)
     cdef Py_ssize_t part, sequence, m = chain.sequences, size = round_up(chain.k * chain.stride, 16)
     cdef Py_ssize_t parts = count_parts(m, 1, 16.0 * chain.n * chain.k / m, 8 * size)
@@ -475,77 +455,3 @@ def forward(const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, log_st
         restore_denormals(previous)
     interrupt.check()
     return likelihoods.base, log_next.base
-
-
-cdef double best_path(const Chain* chain, Py_ssize_t sequence, int32_t* backpointers, Py_ssize_t* path,
-                      double* scores, InterruptCheck interrupt) noexcept nogil:
-    """The Viterbi recursion for one sequence: write its likeliest path, and return that path's log-probability."""
-    cdef Py_ssize_t t, i, v, state = 0, k = chain.k, stride = chain.stride, step = lanes(scores)
-    cdef Py_ssize_t first = chain.bounds[sequence], stop = chain.bounds[sequence + 1]
-    cdef double* arriving = scores + stride
-    cdef double* best_sources = arriving + stride
-    cdef Vec[double] best, best_source, score, place
-    for i in range(k):
-        scores[i] = chain.log_start[i] + chain.emissions[first * k + i]
-    for t in range(first + 1, stop):
-        if t % BLOCK == 0 and interrupt.stopped():
-            return 0
-        for v in range(stride // step):
-            best = splat(<double>-INFINITY)
-            best_source = splat(<double>0)
-            place = splat(<double>0)
-            for i in range(k):
-                score = splat(<double>scores[i]) + load(<const double*>chain.logs + i * stride + v * step)
-                best_source = if_less(best, score, place, best_source)
-                best = maximum(score, best)
-                place = place + splat(<double>1)
-            store(arriving + v * step, best + load_states(chain.emissions + t * k, v * step, k, 0))
-            store(best_sources + v * step, best_source)
-        for i in range(k):
-            backpointers[t * k + i] = <int32_t>best_sources[i]
-        for v in range(stride // step):
-            store(scores + v * step, load(arriving + v * step))
-    for i in range(k):
-        if scores[i] > scores[state]:
-            state = i
-    path[stop - 1] = state
-    for t in range(stop - 1, first, -1):
-        path[t - 1] = backpointers[t * k + path[t]]
-    return scores[state]
-
-
-def viterbi(const double[:, ::1] emissions, const Py_ssize_t[::1] bounds, start, transitions):
-    """The log-probability of each sequence's likeliest path of states, and the paths."""
-    cdef Arena arena = Arena()
-    cdef InterruptCheck interrupt = InterruptCheck()
-    cdef Chain chain
-    view_chain(&chain, emissions, bounds, start, transitions, arena)
-    cdef Py_ssize_t sequence, staged = 3 * chain.stride + 16
-    cdef int threads = team_size(chain.n * (30 + chain.k * chain.stride / 2.0), chain.sequences)
-    cdef double* scratch = <double*>arena.zeros(threads * staged, sizeof(double))
-    cdef int32_t* backpointers = <int32_t*>arena.take(chain.n * chain.k, sizeof(int32_t))
-    cdef double[::1] scores = np.empty(chain.sequences)
-    cdef Py_ssize_t[::1] path = np.empty(chain.n, np.intp)
-    for sequence in prange(chain.sequences, nogil=True, num_threads=threads, schedule="guided"):
-        scores[sequence] = best_path(&chain, sequence, backpointers, &path[0], scratch + threadid() * staged,
-                                     interrupt)
-    interrupt.check()
-    return scores.base, path.base
-
-
-def walk(const double[:, ::1] cumulative, Py_ssize_t row, const double[::1] draws):
-    """A path of states. Each is the first whose cumulative probability, in the last one's row, exceeds a draw.
-
-    The first comes from `row`. The table may have extra rows, to start from.
-    """
-    cdef Py_ssize_t t, state, k = cumulative.shape[1]
-    if not (0 <= row < len(cumulative) and 0 < k <= len(cumulative)):
-        raise ValueError("the table needs a row for each state, and the row to start from")
-    cdef Py_ssize_t[::1] path = np.empty(len(draws), np.intp)
-    with nogil:
-        for t in range(draws.shape[0]):
-            state = 0
-            while state < k - 1 and cumulative[row, state] <= draws[t]:
-                state += 1
-            path[t] = row = state
-    return path.base

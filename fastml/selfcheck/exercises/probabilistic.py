@@ -117,16 +117,16 @@ def _(case: Case) -> None:
     kernels.mixed.joint_scores(case.n, [], np.empty((3, 0, k)), codes, tables, priors)
 
 
-@exercises("chains.viterbi")
+@exercises("state_paths.viterbi")
 def _(case: Case) -> None:
     for chain in _chains(case):
-        kernels.chains.viterbi(*chain)
+        kernels.state_paths.viterbi(*chain)
 
 
-@exercises("chains.walk")
+@exercises("state_paths.walk")
 def _(case: Case) -> None:
     cumulative = case.random.dirichlet(np.ones(case.k), case.k + 1).cumsum(axis=1)
-    kernels.chains.walk(cumulative, case.k, case.random.random(case.n))
+    kernels.state_paths.walk(cumulative, case.k, case.random.random(case.n))
 
 
 @exercises("projections.project")
