@@ -10,9 +10,9 @@ from typing import Any
 import sklearn
 
 from fastml._base.search.origins import library
+from fastml.switch._classes import class_stand_in
 from fastml.switch._functions import function_stand_in
 from fastml.switch._inspection import inspection_stand_ins
-from fastml.switch._models import class_stand_in
 
 
 @cache

@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.preprocessing import scale
 
 from fastml import switch
+from fastml.switch._translation import SAME_PROBLEM
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -24,6 +25,13 @@ def both(name, *data, **settings):
     model = stand_in(**settings).fit(*data)
     assert model._model is not None
     return model, stand_in._theirs(**settings).fit(*data)
+
+
+def test_each_private_setting_changes_a_default_that_its_class_declares():
+    """A setting that its class had renamed would be ignored in silence."""
+    for name, settings in SAME_PROBLEM.items():
+        for setting, value in settings.items():
+            assert getattr(getattr(switch, name)._ours, setting) != value
 
 
 @pytest.mark.parametrize(
