@@ -16,7 +16,7 @@ from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.input.targets import probabilities
 from fastml._base.models.generative import BayesClassifier
 from fastml._base.search.protocol import SharesWork
-from fastml._base.search.sharing import FitFold, fit_each, has_every_class, merged_summaries, take_chunk
+from fastml._base.search.sharing import FitFold, fit_each, merged_summaries, rows_for_folds, take_chunk
 from fastml._base.stats.gaussians import ClassMoments, Gaussians, class_moments, coded_moments, members
 from fastml._base.stats.moments import Moments, diagonals, weighted_sum
 from fastml._typing import Array, Data
@@ -87,10 +87,9 @@ class Discriminant(SharesWork, BayesClassifier):
         if any(model.covariance_estimator is not None for model in models):
             return None
         reader = copy(models[0])
-        whole = reader._read(X, y, in_place=False, **params).whole
-        count = len(reader.classes_)
-        if whole is None or not has_every_class(whole, trains, count):
+        if (whole := rows_for_folds(reader, X, y, trains, **params)) is None:
             return None
+        count = len(reader.classes_)
         n, d = whole.X.shape
         if count * d**2 > MOST_SCATTER_VALUES or min(map(len, trains)) <= 2 * d:
             return None

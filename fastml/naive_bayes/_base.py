@@ -12,18 +12,15 @@ from fastml._base import rules
 from fastml._base.chunks.reading import labelled, read_rows, rowwise, with_codes
 from fastml._base.chunks.sweep import Chunk, Rows, add
 from fastml._base.estimator import fitting
-from fastml._base.input.targets import (
-    check_stream,
-    probabilities,
-)
+from fastml._base.input.targets import check_stream, probabilities
 from fastml._base.models.generative import BayesClassifier
 from fastml._base.search.protocol import SharesWork
 from fastml._base.search.sharing import (
     FitFold,
     fit_each,
     fit_in_groups,
-    has_every_class,
     merged_summaries,
+    rows_for_folds,
     setting_of,
     take_chunk,
 )
@@ -81,10 +78,9 @@ class NaiveBayes(SharesWork, BayesClassifier):
         if len({setting_of(model, COUNTING_PARAMETERS) for model in models}) > 1:
             return None
         reader = copy(models[0])
-        whole = reader._read(X, y, in_place=False, **params).whole
-        count = len(reader.classes_)
-        if whole is None or not has_every_class(whole, trains, count):
+        if (whole := rows_for_folds(reader, X, y, trains, **params)) is None:
             return None
+        count = len(reader.classes_)
         n, d = whole.X.shape
         summary_of = merged_summaries(
             trains,

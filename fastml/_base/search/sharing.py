@@ -31,9 +31,16 @@ def take_chunk(chunk: Chunk, rows: Array) -> Chunk:
     return Chunk(*(take_rows(part, rows) for part in (chunk.X, chunk.y, chunk.weights)))
 
 
-def has_every_class(chunk: Chunk, trains: Sequence[Array], count: int) -> bool:
-    """Whether each fold gives weight to each of the codes in y, and so would find the classes that all rows have."""
-    return all(np.bincount(chunk.y[rows], take_rows(chunk.weights, rows), count).all() for rows in trains)
+def rows_for_folds(reader: Any, X: Data, y: Data, trains: Sequence[Array], **params: Any) -> Chunk | None:
+    """All the rows as a classifier reads them, if they are in memory and each fold gives weight to every class.
+
+    Each fold would then find the classes that ``reader`` has recorded.
+    """
+    whole: Chunk | None = reader._read(X, y, in_place=False, **params).whole
+    if whole is None:
+        return None
+    totals = (np.bincount(whole.y[rows], take_rows(whole.weights, rows), len(reader.classes_)) for rows in trains)
+    return whole if all(map(np.all, totals)) else None
 
 
 def setting_of(model: Any, names: Iterable[str]) -> Hashable:
