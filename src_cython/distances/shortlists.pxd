@@ -1,11 +1,9 @@
 from cython cimport floating
-from libcpp.utility cimport pair
 
+from fastml._compiled.heaps cimport Found
 from fastml._compiled.rows cimport RowSubset, Rows
 from fastml._compiled.runtime cimport Arena, InterruptCheck
 from fastml._compiled.screening cimport Coded, Strip
-
-ctypedef pair[double, Py_ssize_t] Found  # a squared distance, and a row
 
 
 cdef struct Sieve:

@@ -28,6 +28,7 @@ from fastml._compiled.gram cimport (
     set_panel,
     trusted_share,
 )
+from fastml._compiled.heaps cimport Found, replace_farthest
 from fastml._compiled.rows cimport (
     RowSubset,
     Rows,
@@ -39,7 +40,7 @@ from fastml._compiled.rows cimport (
     within,
 )
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
-from fastml._compiled.shortlists cimport Found, Sieve, make_sieves, sift, worth_sifting
+from fastml._compiled.shortlists cimport Sieve, make_sieves, sift, worth_sifting
 from fastml._compiled.simd cimport (
     Vec,
     ceil_div,
@@ -66,25 +67,6 @@ cdef struct Search:
     Py_ssize_t cells, probe_count, k, chunk
     double* distances
     Py_ssize_t* indices
-
-
-cdef inline bint is_farther(const Found* a, double distance, Py_ssize_t row) noexcept nogil:
-    """Of rows that tie, the later counts as farther, so that every way of searching keeps the same ones."""
-    return (a.first > distance) | ((a.first == distance) & (a.second > row))
-
-
-cdef inline double replace_farthest(Found* heap, Py_ssize_t k, double distance, Py_ssize_t row) noexcept nogil:
-    """Replace the root of the max-heap, which is the farthest row, and return the distance that is then farthest."""
-    cdef Py_ssize_t at = 0, child = 1
-    while child < k:
-        child += is_farther(heap + min(child + 1, k - 1), heap[child].first, heap[child].second)
-        if not is_farther(heap + child, distance, row):
-            break
-        heap[at] = heap[child]
-        at = child
-        child = 2 * at + 1
-    heap[at].first, heap[at].second = distance, row
-    return heap[0].first
 
 
 cdef inline floating threshold_for(const Gram* gram, Py_ssize_t lane, double limit, floating keep) noexcept nogil:

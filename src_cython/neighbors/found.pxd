@@ -1,9 +1,6 @@
-from libcpp.utility cimport pair
-
+from fastml._compiled.heaps cimport Found, precedes, replace_farthest
 from fastml._compiled.norms cimport Norm
 from fastml._compiled.runtime cimport Arena
-
-ctypedef pair[double, Py_ssize_t] Found  # a reduced distance, and a row
 
 cdef enum:
     SORTED_COUNT = 32  # so few neighbours are quicker to keep in order than in a heap
@@ -15,11 +12,6 @@ cdef struct Neighbours:
     Py_ssize_t count, size, capacity
     Found limit  # only a row that precedes this is wanted
     bint out_of_memory
-
-
-cdef inline bint precedes(Found a, Found b) noexcept nogil:
-    """By distance, and then by row number."""
-    return (a.first < b.first) | ((a.first == b.first) & (a.second < b.second))
 
 
 cdef inline void offer(Neighbours* near, double distance, Py_ssize_t row) noexcept nogil:
@@ -35,7 +27,7 @@ cdef inline void offer(Neighbours* near, double distance, Py_ssize_t row) noexce
             near.size += 1
         return
     if near.count > SORTED_COUNT:
-        replace_root(found, near.count, new)
+        replace_farthest(found, near.count, distance, row)
     else:
         while at + 1 < near.count and precedes(new, found[at + 1]):
             found[at] = found[at + 1]
@@ -45,7 +37,6 @@ cdef inline void offer(Neighbours* near, double distance, Py_ssize_t row) noexce
 
 
 cdef bint grow(Neighbours* near) noexcept nogil
-cdef void replace_root(Found* heap, Py_ssize_t count, Found new) noexcept nogil
 
 
 cdef class Results:

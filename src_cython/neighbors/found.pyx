@@ -37,19 +37,6 @@ cdef bint grow(Neighbours* near) noexcept nogil:
     return True
 
 
-cdef void replace_root(Found* heap, Py_ssize_t count, Found new) noexcept nogil:
-    """Of a max-heap."""
-    cdef Py_ssize_t at = 0, child = 1
-    while child < count:
-        child += precedes(heap[child], heap[min(child + 1, count - 1)])
-        if precedes(heap[child], new):
-            break
-        heap[at] = heap[child]
-        at = child
-        child = 2 * at + 1
-    heap[at] = new
-
-
 cdef void bucket_sort(const Found* found, Py_ssize_t size, Found* out, Py_ssize_t* ends) noexcept nogil:
     """Twice as many buckets as rows leave little to compare, and comparisons are what a processor cannot predict."""
     cdef Py_ssize_t i, at, first = 0, buckets = 2 * size

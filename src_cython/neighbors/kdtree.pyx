@@ -19,7 +19,8 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from libcpp.algorithm cimport nth_element
 
-from fastml._compiled.found cimport Found, Neighbours, Results, offer
+from fastml._compiled.found cimport Neighbours, Results, offer
+from fastml._compiled.heaps cimport Found
 from fastml._compiled.norms cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, OTHER_POWER, Norm
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
