@@ -14,7 +14,7 @@ from fastml._base.estimator import Estimator, fitting
 from fastml._base.input.features import fit_features, known_features, to_dense
 from fastml._base.input.targets import real_targets, sample_weights
 from fastml._base.memory import require_memory
-from fastml._base.models.linear import affine_scores, all_single
+from fastml._base.models.linear import affine_scores, all_single, target_alphas
 from fastml._base.models.scoring import Regressor
 from fastml._base.search.protocol import SharesWork
 from fastml._base.search.sharing import adopt, fit_each, fit_in_groups, learned, takes_only_weights
@@ -140,7 +140,7 @@ class KernelRidge(MultiOutputMixin, Regressor, SharesWork, Estimator):
 
         def finish(model: Self) -> None:
             adopt(model, known)
-            alphas = model._alphas(design.Y.shape[1])
+            alphas = target_alphas(model.alpha, design.Y.shape[1])
             model._coef = None
             if is_tall and alphas.all():
                 model._coef = least_squares(design, alphas).coefficients[:, :-1]
@@ -154,12 +154,6 @@ class KernelRidge(MultiOutputMixin, Regressor, SharesWork, Estimator):
             model.dual_coef_ = dual.reshape(y.shape)
 
         return finish
-
-    def _alphas(self, targets: int) -> Array:
-        alphas = np.asarray(self.alpha, float).ravel()
-        if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
-            raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
-        return np.asarray(alphas * np.ones(targets))
 
     def _training_kernel(self, X: Matrix, rows: Array) -> Array:
         if self.kernel == "precomputed":

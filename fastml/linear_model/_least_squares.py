@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._base import rules
 from fastml._base.input.features import row_blocks
-from fastml._base.models.linear import PENALTY_FACTOR, TakesPenaltyFactors
+from fastml._base.models.linear import PENALTY_FACTOR, TakesPenaltyFactors, target_alphas
 from fastml._solvers.glm.objective import Objective, Penalty
 from fastml._solvers.lstsq.fit_statistics import (
     PendingStatistics,
@@ -239,14 +239,10 @@ class Ridge(TakesPenaltyFactors, StreamingRegressor):
 
     def _solve(self, design: Design, flat: bool) -> Solution:
         targets = design.Y.shape[1]
-        alphas = np.asarray(self.alpha, float).ravel()
-        if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
-            raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {self.alpha!r}.")
+        alphas = target_alphas(self.alpha, targets)
         # scikit-learn's "lbfgs" is its route for bounds, which ours is not.
         control = control_of(self, solver="auto" if self.positive and self.solver == "lbfgs" else None)
-        solution = least_squares(
-            design, alphas * np.ones(targets), positive=self.positive, factors=self._factors(), control=control
-        )
+        solution = least_squares(design, alphas, positive=self.positive, factors=self._factors(), control=control)
         self._keep(design, solution.coefficients, flat_coef=targets == 1, flat_intercept=flat)
         self.solver_ = solution.route
         self._keep_histories(solution.histories)

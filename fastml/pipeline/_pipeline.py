@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._base.derived import Derived
 from fastml._base.estimator import all_or_nothing
 from fastml._base.input.columns import VECTORS, features_of, remember_columns, take_columns, take_groups
+from fastml._base.search.plan import is_skipped
 from fastml._base.stats.inference import Summary
 from fastml._typing import Data
 from fastml.pipeline._names import encoded_names
-from fastml.pipeline._stages import is_skipped, model_input, transformed
+from fastml.pipeline._stages import model_input, transformed
 
 PARAMETERS = frozenset({"steps", "transform_input", "memory", "verbose"})
 

@@ -11,13 +11,10 @@ from fastml._base.maps.passes import apply_map
 from fastml._base.maps.steps import MapStep, chained, map_steps, planned
 from fastml._base.maps.table import Table, is_table
 from fastml._base.models.linear import LinearModel
+from fastml._base.search.plan import is_skipped
 from fastml._typing import Data
 
 FEW_CELLS = 2**14  # up to which an array is filled and multiplied sooner than a sparse matrix's indices are checked
-
-
-def is_skipped(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
 
 
 def transformed(owner: Any, steps: list[tuple[str, Any]], X: Data) -> Data:

@@ -8,10 +8,6 @@ from libcpp.algorithm cimport sort
 
 from fastml._compiled.runtime cimport Arena
 
-ctypedef fused index:
-    int32_t
-    int64_t
-
 cdef enum:
     GROUP = 16  # entries that are ranked side by side
     MOST_RANKED = 256  # in a row. Ranking is quadratic but has no branches, so up to here it beats sorting.

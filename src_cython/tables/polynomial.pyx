@@ -14,13 +14,10 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
+from fastml._compiled.csr cimport index
 from fastml._compiled.rows cimport Rows, view_rows
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport CACHE_LINE, ceil_div, lanes, load, splat, store
-
-ctypedef fused index:
-    int32_t
-    int64_t
 
 cdef enum:
     PART_TERMS = 1 << 15  # enough work to amortise an interrupt check and the scheduling of a part

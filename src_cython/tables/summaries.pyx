@@ -5,8 +5,8 @@ import numpy as np
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, NAN, isfinite
-from libc.stdint cimport int32_t, int64_t
 
+from fastml._compiled.csr cimport index
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.simd cimport (
     MOST_LANES,
@@ -27,10 +27,6 @@ from fastml._compiled.simd cimport (
 )
 from fastml._compiled.staging cimport BLOCK, Numbers, stage_column, unless_gap, view_numbers
 from fastml._compiled.sweep cimport count_parts, part_start
-
-ctypedef fused index:
-    int32_t
-    int64_t
 
 cdef enum:
     BAND_ROWS = 16  # of an array, summed in registers: enough to repay loading the sums, and few to prefetch

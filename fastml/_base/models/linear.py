@@ -18,6 +18,14 @@ from fastml._typing import Array, Data, Matrix
 PENALTY_FACTOR = rules.NONE | rules.ARRAY | rules.instance("a dict from column name to factor", Mapping)
 
 
+def target_alphas(alpha: Data, targets: int) -> Array:
+    """Ridge regression's penalty for each target."""
+    alphas = np.asarray(alpha, float).ravel()
+    if len(alphas) not in (1, targets) or not ((alphas >= 0) & np.isfinite(alphas)).all():
+        raise ValueError(f"alpha must be a number >= 0, or one for each of {targets} targets; got {alpha!r}.")
+    return np.asarray(alphas * np.ones(targets))
+
+
 def all_single(X: Any, y: Data) -> bool:
     """Whether X, and every column of y as the user gave it, is float32."""
     dtypes = y.dtypes if hasattr(y, "columns") else [getattr(y, "dtype", None)]

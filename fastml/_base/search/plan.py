@@ -16,7 +16,7 @@ from fastml._base.search.protocol import SharesWork, attempt
 Settings = Mapping[str, Any]
 
 
-def _is_skipped(step: Any) -> bool:
+def is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
@@ -61,7 +61,7 @@ class Step:
         self.base = base
         self.settings = settings or {}
         self.prototype = prototype = _cloned(base, settings) if settings else base  # to look at, and never to fit
-        self.is_skipped = _is_skipped(prototype)
+        self.is_skipped = is_skipped(prototype)
         self.is_flat = not self.is_skipped and _is_flat(prototype)
         self.libraries = {library(type(prototype))} if self.is_flat else libraries(prototype)
         self.is_ours = self.libraries <= {"fastml"}
@@ -113,7 +113,7 @@ class _Variants:
         return self.known[key]
 
     def _configured(self, template: Any, settings: Settings) -> Step:
-        if _is_skipped(template) and not settings:
+        if is_skipped(template) and not settings:
             return Step(self.name, template)
         if id(template) not in self.bases:
             base = clone(template)
@@ -178,7 +178,7 @@ def _can_open(estimator: Any, candidates: Sequence[Settings]) -> bool:
 
 
 def _can_be_step(step: Any, *, is_last: bool) -> bool:
-    if _is_skipped(step):
+    if is_skipped(step):
         return not is_last
     methods = ["get_params", "fit"] if is_last else ["get_params", "fit", "transform"]
     return not isinstance(step, type) and all(hasattr(step, method) for method in methods)
