@@ -1,5 +1,6 @@
 """The bases of classes that extend one of scikit-learn's, and leave to it all that is not hot."""
 
+from inspect import signature
 from typing import Any, Self
 
 from sklearn import get_config
@@ -12,6 +13,11 @@ class Derived(Estimator):
 
     The parent's private attributes change between its releases, so a stored model must answer without them.
     """
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The parent's parameters change too. One that the storing release lacked takes its default."""
+        parameters = signature(type(self)).parameters.values()
+        super().__setstate__({one.name: one.default for one in parameters if one.default is not one.empty} | state)
 
     def __sklearn_tags__(self) -> Any:
         return super(Estimator, self).__sklearn_tags__()  # the parent knows whether it takes sparse input

@@ -1,5 +1,6 @@
 """Transformers side by side, compiled to one column map where each of them is one."""
 
+from collections import UserList
 from dataclasses import replace
 from typing import Any, Self
 
@@ -27,6 +28,11 @@ Chains = dict[str, list[MapStep]]
 
 def is_drop(step: Any) -> bool:
     return isinstance(step, str) and step == "drop"
+
+
+def with_plain_lists(entry: tuple[Any, ...]) -> tuple[Any, ...]:
+    """scikit-learn 1.6 keeps the remainder's columns in a private class of list, which warns when it is read."""
+    return tuple(part.data if isinstance(part, UserList) else part for part in entry)
 
 
 def positions_of(columns: Any, places: dict[Any, int], d: int) -> Array:
@@ -155,10 +161,11 @@ class ColumnTransformer(DerivedTransformer, compose.ColumnTransformer):
     def __getstate__(self) -> dict[str, Any]:
         """A fitted "passthrough" is scikit-learn's FunctionTransformer, whose stored form is tied to one release."""
         state = super().__getstate__()
+        state |= {name: with_plain_lists(value) for name, value in state.items() if type(value) is tuple}
         if "transformers_" in state:
             state["transformers_"] = [
                 (name, vars(step) if type(step) is FunctionTransformer and step.func is None else step, columns)
-                for name, step, columns in self.transformers_
+                for name, step, columns in map(with_plain_lists, self.transformers_)
             ]
         return state
 

@@ -13,7 +13,7 @@ from fastml._base.input.frames import column_names, is_frame
 from fastml._base.maps.steps import passes_through
 from fastml._base.maps.table import select_columns
 from fastml._typing import Array, Data
-from fastml.compose._columns import is_drop, positions_of
+from fastml.compose._columns import is_drop, positions_of, with_plain_lists
 from fastml.export._checking import require_same_answers
 from fastml.export._converters import COLUMN_MAPS, NAMESAKES, OF_COLUMNS, OF_MATRIX
 from fastml.export._foreign import NO_CONVERTER, foreign
@@ -68,7 +68,7 @@ def _column_groups(model: Any, columns: list[Column], sample: Data) -> list[Colu
     places = {name: place for place, name in enumerate(fitted)}
     names = column_names(sample) if hasattr(model, "feature_names_in_") else None
     out = []
-    for name, step, selection in model.transformers_:
+    for name, step, selection in map(with_plain_lists, model.transformers_):
         positions = positions_of(selection, places, len(fitted))
         if is_drop(step) or not positions.size:
             continue

@@ -113,12 +113,27 @@ def test_every_class_has_a_stored_model():
     assert {path.stem for path in HERE.glob(f"format-{FORMAT}/*.pickle")} == CLASSES
 
 
+def assert_names_nothing_private(model):
+    texts = [text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)]
+    modules = {text for text in texts if text.startswith(("fastml", "sklearn"))}
+    assert type(model).__module__ in modules
+    assert not [module for module in modules if "._" in module]
+
+
 @pytest.mark.parametrize("name", sorted(CLASSES))
 def test_a_stored_model_names_nothing_private(name):
-    texts = [text for _, text, _ in pickletools.genops(pickle.dumps(fitted(name))) if isinstance(text, str)]
-    modules = {text for text in texts if text.startswith(("fastml", "sklearn"))}
-    assert getattr(fastml, name).__module__ in modules
-    assert not [module for module in modules if "._" in module]
+    assert_names_nothing_private(fitted(name))
+
+
+def test_a_remainder_beside_named_columns_names_nothing_private():
+    model = fastml.make_column_transformer((fastml.StandardScaler(), ["a"]), remainder="passthrough")
+    assert_names_nothing_private(model.fit(pd.DataFrame(X, columns=list("abcd"))))
+
+
+def test_a_parameter_that_the_storing_scikit_learn_lacked_takes_its_default():
+    model = fitted("ColumnTransformer")
+    del model.verbose_feature_names_out
+    assert clone(pickle.loads(pickle.dumps(model))).verbose_feature_names_out is True
 
 
 def test_a_newer_format_is_refused():
