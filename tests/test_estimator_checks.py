@@ -140,6 +140,8 @@ def expected_failures(estimator):
         failures |= {f"check_{name}": "its categories are fractions, which are refused" for name in fractional}
         if sklearn.__version__.startswith("1.6."):
             failures["check_positive_only_tag_during_fit"] = "the check itself fails on whole numbers"
+    if isinstance(estimator, fastml.StandardScaler) and sklearn.__version__.startswith("1.6."):
+        failures["check_sample_weight_equivalence_on_sparse_data"] = "the check ignores the tag, and centres sparse X"
     if isinstance(estimator, fastml.Pipeline):
         in_place = ["check_estimators_overwrite_params", "check_dont_overwrite_parameters"]
         failures |= dict.fromkeys(in_place, "like scikit-learn's, it fits the steps that it is given")

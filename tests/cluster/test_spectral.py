@@ -93,6 +93,7 @@ def test_float32_rows_keep_their_weak_edges():
 
 
 @pytest.mark.filterwarnings("ignore:Graph is not fully connected", "ignore:Number of distinct clusters")
+@pytest.mark.filterwarnings("ignore:Exited", "ignore:ARPACK has failed")  # the peer's fallback to LOBPCG
 def test_the_default_is_no_worse_than_scikit_learns_on_real_tables():
     def score(kind, X, y):
         return adjusted_rand_score(kind(y.max() + 1, n_init=3, random_state=0).fit_predict(X), y)

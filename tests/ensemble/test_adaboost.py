@@ -33,7 +33,8 @@ def test_it_is_scikit_learns(params, cuts, storage, rows):
     assert_array_equal(ours.estimators_[3].predict(X), peer.estimators_[3].predict(X))
 
 
-@pytest.mark.parametrize(("depth", "gaps"), [(None, False), (None, True), (1, False), (3, True)])
+@pytest.mark.parametrize("gaps", [False, pytest.param(True, marks=pytest.mark.current_peer)])
+@pytest.mark.parametrize("depth", [None, 1, 3])
 def test_the_learners_are_trees_with_scikit_learns_nodes(depth, gaps, rows, rng):
     X, y = rows[0], np.digitize(rows[1], [-1, 1])
     X[rng.random(X.shape) < 0.1 * gaps] = np.nan
@@ -41,7 +42,7 @@ def test_the_learners_are_trees_with_scikit_learns_nodes(depth, gaps, rows, rng)
     model = AdaBoostClassifier(learner, n_estimators=4, random_state=0).fit(X, y, rows[2])
     weights, votes = rows[2], np.zeros((500, 3))
     for found, vote in zip(model.estimators_, model.estimator_weights_, strict=True):
-        peer = DecisionTreeClassifier(**found.get_params()).fit(X, y, weights / weights.sum())
+        peer = DecisionTreeClassifier(**found.get_params() | {"random_state": 0}).fit(X, y, weights / weights.sum())
         for name in ["feature", "threshold", "value", "impurity", "n_node_samples", "weighted_n_node_samples"]:
             assert_allclose(getattr(found.tree_, name), getattr(peer.tree_, name), atol=1e-12)
         weights = weights * np.exp(vote * (peer.predict(X) != y))

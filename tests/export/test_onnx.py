@@ -301,6 +301,8 @@ def test_a_pipeline_over_a_frame(home):
         transformer_weights={"numbers": 2},
     )
     known, new = (rows.assign(day=pd.Timestamp(0)) for rows in (TABLE, NEW_TABLE))
+    if impute is sklearn.impute:  # it takes None, which pandas 2 keeps among strings, for a value
+        known, new = (rows.assign(town=rows.town.where(rows.town.notna(), np.nan)) for rows in (known, new))
     model = fitted(pipeline.make_pipeline(columns, fm.LogisticRegression()), known, FOUR)
     assert [one.name for one in to_onnx(model, known).graph.input] == ["town", "size", "flag"]
     assert_same(model, known[known.columns[::-1]], new)
