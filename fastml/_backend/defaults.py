@@ -48,6 +48,7 @@ from fastml._compiled import seeding as seeding
 from fastml._compiled import selection as selection
 from fastml._compiled import silhouettes as silhouettes
 from fastml._compiled import smo as smo
+from fastml._compiled import sparse_path as sparse_path
 from fastml._compiled import sparse_scan as sparse_scan
 from fastml._compiled import spectrum as spectrum
 from fastml._compiled import state_paths as state_paths

@@ -24,18 +24,6 @@ cdef double MOST_CANCELLED = 1e-9  # of the predictions' terms, squared: a lower
 cdef Py_ssize_t UPDATES_PER_FACTORISATION = 16  # a new factor costs as much as changing one in so many of its columns
 
 
-cdef struct Quadratic:
-    # The cost is the quadratic with Hessian H and `first_gradient` at `anchor`, plus l1 . |w|, for w >= floor.
-    const double* H
-    Py_ssize_t n, stride
-    const double* anchor
-    const double* first_gradient
-    const double* l1
-    const double* floor  # each is 0 or minus infinity
-    double* w
-    double* gradient  # the quadratic's, at w
-
-
 cdef struct Support:
     # The coordinates that are free to move, and the factor of their Hessian as `small.factorise` would leave it.
     Py_ssize_t* members
@@ -59,14 +47,6 @@ cdef int make_support(Support* support, Py_ssize_t n, Arena arena) except -1:
     support.stride = stride_of(support.slopes, n)
     support.factor = <double*>arena.take(n * support.stride, sizeof(double))
     return 0
-
-
-cdef inline bint has_kink(const Quadratic* cost, Py_ssize_t j) noexcept nogil:
-    return cost.l1[j] > 0 or cost.floor[j] == 0
-
-
-cdef inline bint is_free(const Quadratic* cost, Py_ssize_t j) noexcept nogil:
-    return cost.w[j] != 0 or not has_kink(cost, j)
 
 
 cdef inline double* gather_row(const Quadratic* cost, Support* support, Py_ssize_t place) noexcept nogil:
@@ -307,11 +287,6 @@ def duality_gap(const double[::1] w, const double[::1] slopes, double smooth, do
     if len(w) != len(slopes):
         raise ValueError("the slopes must match w")
     return gap_at(&w[0], &slopes[0], len(w), smooth, l1, l2, positive, first_factor(factors, len(w)))
-
-
-cdef struct Costs:
-    double smooth, whole
-    double resolved  # the least cost that the moments can tell at this w
 
 
 cdef Costs costs_of(const Quadratic* cost, double target_squares) noexcept nogil:

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn import linear_model as peer
 
 from fastml import ElasticNet, Lasso, LinearRegression, linear_model
-from fastml._solvers.glm import elastic_net
+from fastml._solvers.glm import elastic_net, screening
 
 TIGHT = {"tol": 1e-12, "max_iter": 1_000_000}
 
@@ -100,6 +100,66 @@ def test_a_path_meets_the_optimality_conditions_without_newton(shape, l1_ratio, 
     assert (pulls if positive else abs(pulls)).max() < 1 + 1e-6
     assert (W.min() == 0) == positive
     assert gaps.max() < 1e-7
+
+
+def draw_words(rng):
+    """Counts of common and rare words, with repeated columns and empty ones."""
+    n, d, length = 700, 900, 12
+    words = rng.zipf(1.2, n * length) % (d - 60)
+    X = sparse.csr_array((np.ones(n * length), (np.arange(n).repeat(length), words)), (n, d - 50))
+    X = sparse.hstack([X, X[:, 100:150]], format="csr")
+    return X, X @ (rng.normal(1, 1, d) * (rng.random(d) < 0.5)) + rng.normal(size=n) - 30
+
+
+@pytest.fixture
+def iteration_only(monkeypatch):
+    """Only small working sets may be factorised."""
+    monkeypatch.delattr(elastic_net, "solve")
+    monkeypatch.delattr(elastic_net.Path, "_follow_wide")
+    monkeypatch.setattr(screening, "MOST_UNKNOWNS", screening.SPARSE_SIDE)
+
+
+@pytest.mark.usefixtures("iteration_only")
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("l1_ratio", [1, 0.3])
+def test_a_path_over_words_meets_the_optimality_conditions(l1_ratio, positive, rng):
+    X, y = draw_words(rng)
+    y += 30
+    alphas, W, gaps = linear_model.enet_path(
+        X, y, l1_ratio=l1_ratio, alphas=np.geomspace(1, 3e-3, 20), positive=positive
+    )
+    pulls = (X.T @ (y[:, None] - X @ W) / len(y) / alphas - (1 - l1_ratio) * W) / l1_ratio
+    assert np.count_nonzero(W[:, -1]) > 100
+    assert_allclose(pulls[W != 0], np.sign(W[W != 0]), atol=1e-6)
+    assert (pulls if positive else abs(pulls)).max() < 1 + 1e-6
+    assert (W.min() == 0) == positive
+    assert gaps.max() < 1e-8
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("params", [{"l1_ratio": 1}, {"positive": True}, {"penalty_factor": np.arange(900) % 40 / 20}])
+def test_one_fit_to_words_agrees_with_that_to_their_dense_copy(params, dtype, rng, request):
+    (X, y), weights = draw_words(rng), rng.integers(3, size=700)
+    expected = ElasticNet(0.004, **params).fit(X.toarray(), y, weights)
+    request.getfixturevalue("iteration_only")
+    model = ElasticNet(0.004, **params).fit(X.astype(dtype), y, weights)
+    assert_allclose(model.predict(X)[weights > 0], expected.predict(X)[weights > 0], atol=1e-5)
+    assert_allclose(model.history_, expected.history_[-1:], rtol=1e-10)
+
+
+@pytest.mark.parametrize("limit", ["MOST_PRODUCTS", "MOST_OFFSET"])
+def test_words_that_iteration_cannot_take_are_factorised(limit, rng, monkeypatch):
+    X, y = draw_words(rng)
+    expected = ElasticNet(0.004).fit(X, y)
+    monkeypatch.setattr(screening, limit, 0)
+    assert_allclose(ElasticNet(0.004).fit(X, y).coef_, expected.coef_, atol=1e-6)
+
+
+def test_a_timestamp_among_words_counts_by_its_spread(rng):
+    X, y = draw_words(rng)
+    days = rng.normal(size=(700, 1))
+    near, far = (ElasticNet(0.004).fit(sparse.hstack([X, days + start]), y + days[:, 0]) for start in (0, 1e7))
+    assert_allclose(far.coef_, near.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(4000, 20), (50, 1500)])

@@ -1,7 +1,8 @@
 """Squared error with the elastic-net penalty, for one strength or a falling path of them.
 
 Exact compiled methods take a path as far as they can: over the Gram matrix of tall data, or else over screened columns
-and then on the dual. Proximal Newton, which reads the rows themselves, takes whatever is left.
+and then on the dual. Sparse columns are screened even for one strength, since no dense matrix is needed to solve them.
+Proximal Newton, which reads the rows themselves, takes whatever is left.
 """
 
 from contextlib import nullcontext
@@ -13,8 +14,15 @@ from fastml._backend import kernels, serial_blas
 from fastml._base.input.features import packed
 from fastml._solvers.glm.minimize import solve
 from fastml._solvers.glm.newton import SERIAL_BLAS_SIZE, Control
-from fastml._solvers.glm.objective import Penalty, Point
-from fastml._solvers.glm.screening import Stretch, by_gram, by_screening, violations_of, with_intercepts
+from fastml._solvers.glm.objective import Objective, Penalty, Point
+from fastml._solvers.glm.screening import (
+    Stretch,
+    by_gram,
+    by_screening,
+    is_wide_and_sparse,
+    violations_of,
+    with_intercepts,
+)
 from fastml._solvers.lstsq.iterative import target_objective
 from fastml._solvers.lstsq.least_squares import least_squares
 from fastml._solvers.lstsq.normal_equations import Design
@@ -25,6 +33,9 @@ GRAM_COLUMNS = 200  # up to which a Gram matrix costs less than the passes of on
 PATH_GRAM_COLUMNS = 2048  # likewise, of a path
 DUAL_ROWS = 256  # up to which a step on the dual of a wide problem costs less than one over a working set
 DUAL_VALUES = 2**23  # of X, which the dual copies
+# A lasso whose support nears the number of rows is ill-conditioned. With few rows, a path's dense factor beats that.
+SATURATED = 0.7
+FACTOR_ROWS = 2048
 SMALL_VALUES = 2**18  # of X; with more, the dual's passes pay only once the support exceeds the rows
 
 
@@ -127,8 +138,10 @@ class Path:
         with serial_blas() if len(self.last) >= SERIAL_BLAS_SIZE else nullcontext():
             if is_penalised and suits_gram(self.design, fits):
                 self._keep(by_gram(self.design, self.target, self.last[:-1], self.alphas, self.unit))
-            elif is_penalised and fits > 1:
-                self._follow_wide()
+            elif is_penalised:
+                self._follow_sparse(fits)
+                if fits > 1 and len(self.alphas):
+                    self._follow_wide()
         if len(self.alphas):
             self._follow_by_newton(control)
         return self.points
@@ -140,13 +153,25 @@ class Path:
             self.last = row
         self.alphas = self.alphas[len(W) :]
 
+    def _follow_sparse(self, fits: int) -> None:
+        if not (self.unit.l1 and is_wide_and_sparse(self.design.X)):
+            return
+        n, d = self.design.X.shape
+        keeps_factor = fits > 1 and not self.unit.l2 and n <= FACTOR_ROWS
+        self._screen(
+            target_objective(self.design, self.target), int(SATURATED * n) if keeps_factor else d, iterate=True
+        )
+
+    def _screen(self, objective: Objective, most_support: int, *, iterate: bool) -> None:
+        for stretch in by_screening(objective, self.last[:-1], self.alphas, self.unit, most_support, iterate=iterate):
+            self._keep(stretch)
+
     def _follow_wide(self) -> None:
         n, d = self.design.X.shape
         objective = target_objective(with_array(self.design), self.target)
         suits_dual = self.unit.l2 > 0 and self.unit.factors is None and n <= min(d, DUAL_ROWS) and n * d <= DUAL_VALUES
         if self.unit.l1 and not (suits_dual and n * d <= SMALL_VALUES):
-            for stretch in by_screening(objective, self.last[:-1], self.alphas, self.unit, n if suits_dual else d):
-                self._keep(stretch)
+            self._screen(objective, n if suits_dual else d, iterate=False)
         if suits_dual and len(self.alphas):
             objective.require_finite_features()
             wide = WideDesign(self.design)

@@ -1,6 +1,7 @@
 """Exercises for the linear models."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._backend import kernels
 from fastml._types.arguments import Loss, OnlineSettings
@@ -75,6 +76,21 @@ def _(case: Case) -> None:
     l2 = 0.5 * case.sparse
     factors = np.arange(1, len(start) + 1) % 7 * 0.5 if case.k > 2 and case.n > case.d else None
     kernels.active_set.follow_path(stacked @ stacked.T, len(start), start, alphas, 1, l2, case.k % 2 == 0, factors)
+
+
+@exercises("sparse_path.follow_path")
+def _(case: Case) -> None:
+    n = min(case.n, 200) + 2
+    d = min(case.d, 80) + 1
+    Z = case.random.normal(size=(n, d)) * (case.random.random((n, d)) < 0.2)
+    Z[:, 0] = 1
+    y = case.random.normal(size=n)
+    alphas = (1 + abs(y @ Z).max()) * np.array([0.6, 0.2, 0.1, 0.05, 0])
+    factors = 1 + np.arange(d) % 3 * 0.5
+    factors[0] = not case.sparse
+    start = np.append(0, case.origin()[: d - 1])
+    l2 = 0.5 * (case.dtype == np.float32)
+    kernels.sparse_path.follow_path(csr_array(Z), y, start, alphas, 1, l2, case.k % 2 == 0, factors, case.sparse, d * d)
 
 
 @exercises("multitask.descend_blocks")
