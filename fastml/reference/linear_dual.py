@@ -55,6 +55,28 @@ def descend(
         beta[i] = moved
 
 
+def _same_coast(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    yield Claim("before", compiled.before, expected.before)
+    yield Claim("beta", compiled.beta, expected.beta, 1e-14 * abs(expected.beta).max())
+    yield Claim("coef", compiled.coef, expected.coef, 1e-10 * abs(expected.coef).max())
+
+
+@twin(_same_coast, writes="before beta coef")
+def coast(
+    X: Matrix, share: float, lower: Array, upper: Array, kinked: bool, before: Array, beta: Array, coef: Array
+) -> None:
+    """Move beta on by this share of its way from ``before``, and coef = beta X with it.
+
+    ``before`` becomes the old beta. A variable stops at its bounds and, if ``kinked``, at zero.
+    """
+    moved = (beta + share * (beta - before)).clip(lower, upper)
+    if kinked:
+        moved[moved * beta <= 0] = 0
+    coef += (moved - beta) @ X
+    before[:] = beta
+    beta[:] = moved
+
+
 def _onto_simplex(points: Array) -> Array:
     """The nearest rows that are not negative and sum to 1."""
     points = points - points.max(axis=-1, keepdims=True)

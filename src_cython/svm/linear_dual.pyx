@@ -131,6 +131,34 @@ def descend(X, double bias, const double[::1] targets, double epsilon, const dou
             visit(&turns, <const double*>turns.X.values, dual, &beta[0], &w[0])
 
 
+def coast(X, double share, const double[::1] lower, const double[::1] upper, bint kinked, double[::1] before,
+          double[::1] beta, double[::1] coef):
+    """Move beta on by this share of its way from `before`, and coef = beta X with it. `before` becomes the old beta.
+
+    A variable stops at its bounds and, if `kinked`, at zero.
+    """
+    cdef Arena arena = Arena()
+    cdef Rows rows
+    view_any_rows(&rows, X, arena.blocks)
+    if not rows.n == len(lower) == len(upper) == len(before) == len(beta) or len(coef) != rows.d:
+        raise ValueError("the arrays must match X")
+    cdef Py_ssize_t i
+    cdef double moved
+    with nogil:
+        for i in range(rows.n):
+            moved = min(max(beta[i] + share * (beta[i] - before[i]), lower[i]), upper[i])
+            if kinked and not moved * beta[i] > 0:
+                moved = 0
+            before[i] = beta[i]
+            beta[i] = moved
+            if moved == before[i]:
+                continue
+            if rows.single:
+                add_row(&rows, <const float*>rows.values, i, moved - before[i], &coef[0])
+            else:
+                add_row(&rows, <const double*>rows.values, i, moved - before[i], &coef[0])
+
+
 cdef inline void project(double* point, Py_ssize_t k) noexcept nogil:
     """Onto the simplex, by Michelot's method: the threshold rises until it drops no more entries."""
     cdef Py_ssize_t c, count, previous = k + 1

@@ -5,7 +5,8 @@ from scipy import optimize, sparse
 from sklearn import svm as peer
 
 from fastml import LinearSVR
-from fastml._solvers.hinge import linear_svm
+from fastml._solvers.hinge import dual_descent, linear_svm
+from fastml._types.enums import Family
 
 
 def cost(model, X, y, weights=1):
@@ -29,6 +30,28 @@ def test_reaches_liblinears_optimum(wide, settings, loss, descends, rng, monkeyp
     best = cost(expected, X, y, weights)
     assert_allclose([cost(model, X, y, weights), 0.5 * len(rows) * model.history_[-1]], best, rtol=1e-4)
     assert np.shape(model.intercept_) == np.shape(expected.intercept_)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_momentum_takes_descent_through_rows_that_nearly_repeat(dtype, rng, monkeypatch):
+    rows = sparse.random_array((60, 700), density=0.1, rng=rng).tocsr()[np.arange(60).repeat(5)]
+    X = (rows + 0.25 * sparse.random_array(rows.shape, density=0.01, rng=rng)).astype(dtype)
+    y = rng.normal(size=60).repeat(5) + 0.03 * rng.normal(size=300)
+    model = LinearSVR(C=10, epsilon=0.02)
+    with monkeypatch.context() as patch:
+        patch.setattr(linear_svm, "_sound_squares", lambda X: None)
+        best = cost(model.fit(X, y), X.astype(float), y)
+    monkeypatch.delattr(linear_svm, "solve_tube")
+    assert_allclose(cost(model.fit(X, y), X.astype(float), y), best, rtol=1e-4)
+
+
+def test_descent_persists_on_sparse_rows_too_wide_to_factorise(rng, monkeypatch):
+    X = sparse.random_array((1200, 1200), density=0.005, rng=rng).tocsr()
+    y = rng.normal(size=1200)
+    monkeypatch.setitem(dual_descent.PATIENCE, Family.SMOOTH_HINGE, 0)
+    monkeypatch.delattr(linear_svm, "solve_tube")
+    expected = peer.LinearSVR(C=10, tol=1e-6, max_iter=10**5, random_state=0).fit(X, y)
+    assert_allclose(cost(LinearSVR(C=10).fit(X, y), X, y), cost(expected, X, y), rtol=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e9])

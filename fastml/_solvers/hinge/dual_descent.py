@@ -1,7 +1,12 @@
-"""Coordinate descent on the duals that fastml.reference.linear_dual states. It stops on the duality gap."""
+"""Coordinate descent on the duals that fastml.reference.linear_dual states. It stops on the duality gap.
+
+Rows that nearly repeat each other make it crawl. With one output it then gets Nesterov's momentum, which starts afresh
+whenever the dual's value gets worse.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -10,6 +15,7 @@ from fastml._base.driver import Step
 from fastml._base.input.features import row_blocks
 from fastml._base.models.linear import affine_scores
 from fastml._base.stats.moments import weighted_sum
+from fastml._solvers.glm.newton import can_factorise
 from fastml._solvers.glm.objective import SMALLEST, Objective
 from fastml._solvers.hinge.multipliers import class_hinges
 from fastml._types.enums import Family
@@ -22,6 +28,10 @@ MOST_SWEEPS = 32  # between two looks; the active rows have changed by then
 CALL_VALUES = 2**24  # of X, read in one call of the kernel, so that Ctrl-C is heard
 # Passes in which the gap must fall tenfold. At a slower rate, Newton's method is the quicker.
 PATIENCE = {Family.SQUARED_HINGE: 100, Family.SMOOTH_HINGE: 400}
+WIDE_PATIENCE = 4000  # for a plain regression on sparse X too wide to factorise, where Newton's method is far slower
+SLOW_PASSES = 20  # without a tenfold fall of the gap, after which the sweeps get momentum
+COAST_SWEEPS = 2  # at least, between two moves by momentum
+DAMPING = 5  # the momentum after t moves is t / (t + DAMPING); with Nesterov's 3 the gap swings for longer
 LOOK_VALUES = 2**15  # the Python of a look at every row takes as long as a sweep over so many values
 
 
@@ -29,6 +39,7 @@ class Descent(ABC):
     """The state of one fit."""
 
     variables: Array
+    is_patient = False  # whether ``WIDE_PATIENCE`` applies
 
     def __init__(self, objective: Objective, C: float) -> None:
         self.objective = objective
@@ -50,7 +61,13 @@ class Descent(ABC):
     def _survey(self) -> tuple[float, float, Array]:
         """The primal cost, the duality gap, and the rows whose variables are not held at a bound."""
 
-    def steps(self, tol: float) -> Iterator[Step]:
+    def _advance(self, orders: Array, work: int, is_slow: bool) -> None:
+        """Sweep in each of these orders, which each read ``work`` values."""
+        n, _, size, *_ = self.objective.layout
+        order = orders.ravel()
+        self._sweep([order[turns] for turns in row_blocks(len(order), size // n * self.objective.outputs, CALL_VALUES)])
+
+    def steps(self, tol: float, max_iter: int) -> Iterator[Step]:
         """They end when the gap is ``tol`` of the cost, or when they have ``stalled``."""
         X = self.objective.X
         n, d, size, _, dense = self.objective.layout
@@ -60,21 +77,21 @@ class Descent(ABC):
         sweeps = 0
         passes = 0.0  # since the gap was last below the milestone
         milestone = np.inf
-        while True:
+        for number in count():
             work = lengths[active].sum() + len(active) + 1
             share = work / (size + n)
             sweeps = min(sweeps + 1, int(np.ceil(PASSES_PER_STEP / share)), MOST_SWEEPS)
             repeats = max(sweeps, min(LOOK_VALUES // work, MOST_SWEEPS**2))
-            order = random.permuted(np.tile(active, (repeats, 1)), axis=1).ravel()
-            width = size // n * self.objective.outputs
-            self._sweep([order[turns] for turns in row_blocks(len(order), width, CALL_VALUES)])
+            self._advance(random.permuted(np.tile(active, (repeats, 1)), axis=1), work, passes > SLOW_PASSES)
             cost, gap, active = self._survey()
             passes += sweeps * share + max(1, LOOK_VALUES / (size + n))
             if gap < milestone:
                 milestone = gap / 10
                 passes = 0
             converged = gap <= tol * cost < np.inf
-            self.stalled = not converged and passes > PATIENCE[self.objective.loss.family]
+            has_time = self.is_patient and number < max_iter / 2  # Newton's method must be left some iterations
+            patience = WIDE_PATIENCE if has_time else PATIENCE[self.objective.loss.family]
+            self.stalled = not converged and passes > patience
             yield Step(cost / self.C / self.objective.weight, converged or self.stalled)
 
 
@@ -111,9 +128,27 @@ class SignedDescent(Descent):
         if start is not None:
             self.w[:-1] = self.variables @ objective.X
         self.intercept = 0.0 if start is None else self.scaling**2 * start.sum()
+        self.is_patient = not (epsilon is None or self.squared or objective.layout.dense or can_factorise(objective))
+        self.before: Array | None = None  # the variables before the last move by momentum
+        self.coasts = 0  # such moves, since the momentum last started from nothing
+        self.dual = -np.inf
 
     def coefficients(self) -> Array:
         return np.append(self.w[:-1], self.intercept)[None]
+
+    def _advance(self, orders: Array, work: int, is_slow: bool) -> None:
+        if self.before is None and not is_slow:
+            super()._advance(orders, work, is_slow)
+            return
+        if self.before is None:
+            self.before = self.variables.copy()
+        sweeps = max(COAST_SWEEPS, LOOK_VALUES // work)
+        bounds = self.lower, self.upper, self.epsilon > 0
+        for first in range(0, len(orders), sweeps):
+            share = self.coasts / (self.coasts + DAMPING)
+            kernels.linear_dual.coast(self.objective.X, share, *bounds, self.before, self.variables, self.w[:-1])
+            self.coasts += 1
+            super()._advance(orders[first : first + sweeps], work, is_slow)
 
     def _sweep(self, calls: list[Array]) -> None:
         if self.scaling:
@@ -136,6 +171,9 @@ class SignedDescent(Descent):
         if self.scaling:
             cost += (self.intercept / self.scaling) ** 2 / 2
             gap += (self.intercept / self.scaling - self.scaling * beta.sum()) ** 2 / 2
+        if cost - gap < self.dual:
+            self.coasts = 0
+        self.dual = cost - gap
         return cost, gap, np.flatnonzero(beta != np.where(excess > 0, room, 0))
 
 

@@ -85,7 +85,8 @@ def _descend_first(
     """If there is no descent, or it stalls, the primal solver gets the iterations that are left and the W so far."""
     history: list[float] = []
     if descent is not None:
-        steps = descent.steps(control.tol / 10 if descent.squared else control.tol)  # as the primal solvers stop
+        tol = control.tol / 10 if descent.squared else control.tol  # as the primal solvers stop
+        steps = descent.steps(tol, control.max_iter)
         history = iterate(steps, max_iter=control.max_iter, label=control.label, verbose=control.verbose, cure=CURE)
         if not descent.stalled:
             return Solution(descent.coefficients(), history, descent.variables)

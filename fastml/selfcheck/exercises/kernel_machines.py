@@ -77,6 +77,14 @@ def _(case: Case) -> None:
         kernels.linear_dual.descend(X, bias, *dual, rates, order, np.zeros(case.n), np.zeros(case.d + 1))
 
 
+@exercises("linear_dual.coast")
+def _(case: Case) -> None:
+    upper = case.weights()
+    for kinked in (False, True):
+        before, beta = case.random.normal(size=(2, case.n)).clip(-upper, upper)
+        kernels.linear_dual.coast(case.matrix(), 0.9, -upper, upper, kinked, before, beta, np.ones(case.d))
+
+
 @exercises("linear_dual.descend_classes")
 def _(case: Case) -> None:
     X = case.matrix()
