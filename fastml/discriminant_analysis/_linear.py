@@ -17,7 +17,7 @@ from fastml._base.models.projection import Projector, project, scaled_columns, s
 from fastml._base.stats.gaussians import log_of, scatter_within
 from fastml._solvers.lstsq.normal_equations import EPSILON
 from fastml._solvers.lstsq.wide import WideDesign
-from fastml._solvers.spectral.components import centered, combined_rows
+from fastml._solvers.spectral.components import centered
 from fastml._typing import Array, Data, Matrix
 from fastml.discriminant_analysis._base import Discriminant, Training, shrink
 
@@ -226,7 +226,7 @@ def _whiten_by_rows(chunk: Chunk, means: Array, factors: Array, gaps: Array, tol
     left = left[:, spread] / variances[spread]
     left -= classes @ (classes.T @ left)
     whitened_gaps = left.T @ (wide.root_weights[:, None] * project(wide.X, wide.mean, gaps.T))
-    return combined_rows(wide, left @ np.linalg.qr(whitened_gaps)[0]).T
+    return wide.combined_rows(left @ np.linalg.qr(whitened_gaps)[0]).T
 
 
 def _by_class(chunk: Chunk, factors: Array) -> Chunk:

@@ -33,3 +33,10 @@ def scatter_within(X: Matrix, rows: Array | None, weights: Array | None, codes: 
     chosen = slice(None) if rows is None else rows
     gaps = (dense(X) - centers[codes])[chosen]
     return np.asarray(gaps.T * weights_or_ones(weights, X)[chosen] @ gaps)
+
+
+@twin(_same_scatter)
+def row_gram(transposed: Matrix, origin: Array) -> Array:
+    """Z Z' for Z = X - origin, given the transpose of X."""
+    Z = dense(transposed).T - origin
+    return np.asarray(Z @ Z.T)

@@ -9,21 +9,41 @@ from libc.math cimport INFINITY
 from fastml._compiled.rows cimport Rows, view_any_rows, view_rows
 from fastml._compiled.runtime cimport InterruptCheck, team_size
 from fastml._compiled.simd cimport Vec, ceil_div, dot, lanes, load, load_first, splat, store, store_first
+from fastml._compiled.sweep cimport part_start
 
 cdef enum:
     SUMS = 4  # vectors of a row of a product that are summed at once
+    ROW_COST = 16  # of starting and ending a sparse row, in entries
     CHUNK = 128  # rows that a thread takes at a time
 
 
 cdef inline double row_product(const Rows* A, Py_ssize_t row, const double* vector) noexcept nogil:
     cdef const double* values = <const double*>A.values
-    cdef Py_ssize_t entry
-    cdef double found = 0
     if A.columns == NULL:
         return dot(values + row * A.d, vector, A.d)
-    for entry in range(A.starts[row], A.starts[row + 1]):
-        found += values[entry] * vector[A.columns[entry]]
-    return found
+    cdef Py_ssize_t entry = A.starts[row], stop = A.starts[row + 1]
+    cdef double even = 0, odd = 0  # so that a long row does not wait for each addition
+    while entry + 1 < stop:
+        even += values[entry] * vector[A.columns[entry]]
+        odd += values[entry + 1] * vector[A.columns[entry + 1]]
+        entry += 2
+    if entry < stop:
+        even += values[entry] * vector[A.columns[entry]]
+    return even + odd
+
+
+cdef Py_ssize_t share_start(const Rows* A, Py_ssize_t shares, Py_ssize_t share) noexcept nogil:
+    """The first row of one of so many shares of equal work. A few rows may hold most of the entries."""
+    if A.columns == NULL:
+        return part_start(A.n, shares, share)
+    cdef Py_ssize_t middle, low = 0, high = A.n, work = part_start(A.starts[A.n] + ROW_COST * A.n, shares, share)
+    while low < high:
+        middle = (low + high) // 2
+        if A.starts[middle] + ROW_COST * middle < work:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 def gather(A, const double[::1] vector):
@@ -34,10 +54,11 @@ def gather(A, const double[::1] vector):
     if len(vector) != rows.d:
         raise ValueError("the vector must match the matrix")
     cdef double[::1] out = np.empty(rows.n)
-    cdef Py_ssize_t i
-    cdef int threads = team_size(rows.n * (4 + rows.row_length), rows.n)
-    for i in prange(rows.n, nogil=True, num_threads=threads, schedule="static"):
-        out[i] = row_product(&rows, i, &vector[0])
+    cdef Py_ssize_t share, i
+    cdef int threads = team_size(rows.n * (ROW_COST + rows.row_length), rows.n)
+    for share in prange(threads, nogil=True, num_threads=threads, schedule="static"):
+        for i in range(share_start(&rows, threads, share), share_start(&rows, threads, share + 1)):
+            out[i] = row_product(&rows, i, &vector[0])
     return out.base
 
 

@@ -60,6 +60,7 @@ cdef struct Table:
     Py_ssize_t targets, width, strips
     Py_ssize_t room  # the doubles before a thread's Z, for reading a block
     bint paired  # most float32 products are Winograd's
+    const double* row_origin  # a number to subtract from all of each row; or NULL
 
 
 cdef inline size_t side_of(const real* like) noexcept nogil:
@@ -146,6 +147,16 @@ cdef Ahead stage_block(const Table* table, Py_ssize_t top, Py_ssize_t count, rea
     return block.ahead
 
 
+cdef inline void shift_rows(const Table* table, Py_ssize_t top, Py_ssize_t count, real* Z) noexcept nogil:
+    cdef Py_ssize_t strip, i, j, side = side_of(Z), d = table.X.d
+    cdef real shift
+    for strip in range(ceil_div(d, side)):
+        for i in range(count):
+            shift = table.row_origin[top + i]
+            for j in range(min(side, d - strip * side)):
+                Z[(strip * DEPTH + i) * side + j] -= shift
+
+
 cdef void add_paired_squares(const Table* table, Py_ssize_t count, Py_ssize_t band, Py_ssize_t bands, float* Z,
                              Strip* strips, float* squares, Ahead* next_rows) noexcept nogil:
     """The squares below the diagonal and above the last row of them, by Winograd's products. This overwrites Z."""
@@ -170,6 +181,8 @@ cdef void add_dense(const Table* table, Py_ssize_t start, Py_ssize_t stop, Py_ss
     while start < stop and not interrupt.stopped():
         count = min(<Py_ssize_t>DEPTH, stop - start)
         next_rows = stage_block(table, start, count, Z)
+        if table.row_origin != NULL:
+            shift_rows(table, start, count, Z)
         start += count
         for column in range(table.strips):
             if column % bands != band:
@@ -276,7 +289,7 @@ def scatter(X, const double[:, ::1] Y, const double[::1] weights, const floating
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("the targets, weights and origin must match X")
     table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), or_null(origins), NULL, NULL,
-                  Y.shape[1], 0, 0, 0, False)
+                  Y.shape[1], 0, 0, 0, False, NULL)
     if table.targets:
         table.Y = &Y[0, 0]
     if table.X.columns != NULL:
@@ -296,7 +309,19 @@ def scatter_within(X, const Py_ssize_t[::1] rows, const double[::1] weights, con
             or (weights is not None and len(weights) != table.X.n)):
         raise ValueError("X must be dense, and match the weights, codes and centres")
     table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, or_null(weights), &centers[0, 0], &codes[0], NULL,
-                  0, 0, 0, 0, False)
+                  0, 0, 0, 0, False, NULL)
     if rows is not None:
         table.rows = RowSubset(&rows[0], 0, len(rows))
+    return run(&table, arena)[:table.X.d, :table.X.d]
+
+
+def row_gram(transposed, const double[::1] origin):
+    """Z Z' for Z = X - origin, given the transpose of a dense X."""
+    cdef Arena arena = Arena()
+    cdef Table table
+    view_blocks(&table.X, transposed, arena.blocks)
+    if table.X.columns != NULL or len(origin) != table.X.n:
+        raise ValueError("X must be dense, and match the origin")
+    table = Table(table.X, RowSubset(NULL, 0, table.X.n), NULL, NULL, <double*>arena.zeros(table.X.d, sizeof(double)),
+                  NULL, NULL, 0, 0, 0, 0, False, or_null(origin))
     return run(&table, arena)[:table.X.d, :table.X.d]

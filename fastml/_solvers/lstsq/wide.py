@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from fastml._backend import kernels
+from fastml._backend.threads import blas_for, side_by_side
 from fastml._base.caching import cached_property
 from fastml._base.factorisations import eigh, interruptible, qr, svd, svdvals
-from fastml._base.input.features import row_blocks, to_dense
+from fastml._base.input.casting import Frame
+from fastml._base.input.features import BLOCK_VALUES, row_blocks, to_dense
 from fastml._base.stats.moments import column_spread
 from fastml._solvers.lstsq.normal_equations import COARSEST, Design, dependence_limit, rounding_of
 from fastml._typing import Array
 
 DUAL_LIMIT = 1e-7  # the reciprocal condition down to which the dual's Cholesky keeps nine digits
+FEWEST_BLOCK_COLUMNS = 256  # narrower blocks would read X in runs that are too short to prefetch
+BLOCKS_PER_THREAD = 4  # fewer do not repay starting one
 
 
 class WideDesign:
@@ -45,8 +48,16 @@ class WideDesign:
         block: Array = to_dense(self.X[:, which]) - self.mean[which]
         return np.multiply(block, self.root_weights[:, None], out=block) if self.weighted else block
 
-    def column_blocks(self) -> list[slice]:
-        return row_blocks(self.X.shape[1], len(self.root_weights), values=max(2**18, 512 * len(self.root_weights)))
+    def combined_rows(self, left: Array) -> Array:
+        """left' Z."""
+        if not isinstance(self.X, np.ndarray):
+            left = left * self.root_weights[:, None]
+            return np.asarray((self.X.T @ left).T - np.outer(left.sum(axis=0), self.mean))
+        n, d = self.X.shape
+        blocks = row_blocks(d, n, max(BLOCK_VALUES, FEWEST_BLOCK_COLUMNS * n))
+        threads = max(1, len(blocks) // BLOCKS_PER_THREAD)
+        with blas_for(left.size * d):
+            return np.hstack(side_by_side(lambda which: left.T @ self.columns(which), blocks, threads))
 
     @cached_property
     def gram(self) -> Array:
@@ -61,10 +72,8 @@ class WideDesign:
             return np.asarray(
                 (to_dense(X @ X.T) - shift - shift[:, None]) * np.outer(self.root_weights, self.root_weights) + Z @ Z.T
             )
-        upper = np.zeros((len(self.root_weights), len(self.root_weights)), order="F")
-        for which in self.column_blocks():
-            upper = blas.dsyrk(1, self.columns(which).T, beta=1, c=upper, trans=1, overwrite_c=True)
-        return np.ascontiguousarray(upper + np.triu(upper, 1).T)
+        gram = kernels.moments.row_gram(Frame(self.X.T), self.mean)
+        return np.asarray(gram * np.outer(self.root_weights, self.root_weights) if self.weighted else gram, order="C")
 
     def ones_direction(self, length: float) -> Array:
         """Centring makes the rows of Z sum to zero. This column, beside Z, fills the direction that they lack."""
@@ -98,9 +107,7 @@ class WideDesign:
         R, reciprocal = interruptible(kernels.lapack.cholesky)(system)
         if not reciprocal > max(DUAL_LIMIT, dependence_limit(self.X) ** 2):
             return None
-        dual = kernels.lapack.cholesky_solve(R, self.targets[:, targets])
-        # SciPy's BLAS throughout: NumPy's has a thread pool of its own, and the two would compete.
-        return np.vstack([blas.dgemm(1, self.columns(which).T, dual) for which in self.column_blocks()])
+        return self.combined_rows(kernels.lapack.cholesky_solve(R, self.targets[:, targets])).T
 
     @cached_property
     def reduced(self) -> tuple[Design, Array]:

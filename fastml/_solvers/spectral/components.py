@@ -100,16 +100,8 @@ def _by_row_gram(design: Design, count: int, keep: Keep) -> Components | None:
     count = keep(squares.clip(0), wide.gram.trace())
     if not squares[count - 1] > 0:
         return None
-    vectors = combined_rows(wide, left[:, :count] / np.sqrt(squares[:count]))
+    vectors = wide.combined_rows(left[:, :count] / np.sqrt(squares[:count]))
     return Components(wide.mean, wide.gram.trace(), squares[:count], vectors)
-
-
-def combined_rows(wide: WideDesign, left: Array) -> Array:
-    """left' Z, for the centred and weighted rows Z."""
-    if isinstance(wide.X, np.ndarray):
-        return np.hstack([left.T @ wide.columns(which) for which in wide.column_blocks()])
-    left = left * wide.root_weights[:, None]
-    return np.asarray((wide.X.T @ left).T - np.outer(left.sum(axis=0), wide.mean))
 
 
 def _by_column_blocks(design: Design, count: int, keep: Keep) -> Components:
@@ -125,6 +117,12 @@ def _by_column_blocks(design: Design, count: int, keep: Keep) -> Components:
     missing = 0 if len(left.squares) < n else count - n  # whole weights can stand for more rows than there are
     vectors = qr(np.pad(vectors, ((0, missing), (0, 0))).T, mode="economic", check_finite=False)[0].T
     return Components(wide.mean, left.total, np.pad(left.squares, (0, missing)), vectors)
+
+
+def _sparse_product(A: Matrix, B: Array) -> Array:
+    """A B, for one vector or for several as columns."""
+    multiply = kernels.graphs.gather if B.ndim == 1 else kernels.graphs.gather_rows
+    return multiply(A, np.ascontiguousarray(B))
 
 
 def _by_lanczos(X: Matrix, weights: Array | None, count: int, center: bool) -> Components:
@@ -150,17 +148,18 @@ def _by_lanczos(X: Matrix, weights: Array | None, count: int, center: bool) -> C
     root_weights = np.ones(X.shape[0]) if weights is None else np.sqrt(weights)
 
     transposed = X.T.tocsr()  # so that threads can share both products
-    gather = kernels.graphs.gather
 
-    def forwards(v: Array) -> Array:
-        return np.asarray(root_weights * (gather(X, v.ravel()) - mean @ v.ravel()))
+    def forwards(V: Array) -> Array:
+        return np.asarray(((_sparse_product(X, V) - mean @ V).T * root_weights).T)
 
-    def backwards(u: Array) -> Array:
-        return np.asarray(gather(transposed, root_weights * u.ravel()) - mean * (root_weights @ u.ravel()))
+    def backwards(U: Array) -> Array:
+        products = _sparse_product(transposed, (U.T * root_weights).T)
+        return np.asarray(products - np.multiply.outer(mean, root_weights @ U))
 
+    operator = LinearOperator(X.shape, forwards, backwards, matmat=forwards, rmatmat=backwards, dtype=float)
     start = np.random.default_rng(0).standard_normal(min(X.shape))
     with serial_blas():
-        _, singular_values, vectors = svds(LinearOperator(X.shape, forwards, backwards, dtype=float), count, v0=start)
+        _, singular_values, vectors = svds(operator, count, v0=start, return_singular_vectors="vh")
     return Components(mean, total, singular_values[::-1] ** 2, vectors[::-1])
 
 

@@ -62,6 +62,12 @@ def _(case: Case) -> None:
         kernels.moments.scatter_within(case.frame(), rows, weights, case.labels(), centers)
 
 
+@exercises("moments.row_gram")
+def _(case: Case) -> None:
+    for transposed in (case.normal(case.n, case.d), case.frame()):
+        kernels.moments.row_gram(transposed, case.random.normal(size=case.n))
+
+
 @exercises("residuals.residual_gradient")
 def _(case: Case) -> None:
     X = case.matrix(far=True)
