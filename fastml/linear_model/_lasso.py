@@ -44,7 +44,8 @@ class ElasticNet(TakesPenaltyFactors, SharesMoments):
     positive : bool, default=False
         Keep the coefficients at or above zero.
     max_iter : int, default=1000
-        The most working sets. Each is solved exactly, so a fit needs about ten, or one if it holds every column.
+        The most working sets. Each is solved exactly, so a fit needs about ten. One that a compiled method solves
+        whole, as with few columns or sparse ones, counts one.
     tol : float, default=1e-4
         Stop when half the squared Newton decrement is below ``tol ** 2`` of the cost.
     precompute, copy_X, selection, random_state

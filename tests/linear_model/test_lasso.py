@@ -102,6 +102,12 @@ def test_a_path_meets_the_optimality_conditions_without_newton(shape, l1_ratio, 
     assert gaps.max() < 1e-7
 
 
+def test_one_net_on_few_rows_is_solved_on_the_dual(rng, monkeypatch):
+    X, y = draw(rng, 50, 400)
+    monkeypatch.delattr(elastic_net, "solve")
+    assert_allclose(ElasticNet(0.05).fit(X, y).coef_, peer.ElasticNet(0.05, **TIGHT).fit(X, y).coef_, atol=1e-7)
+
+
 def draw_words(rng):
     """Counts of common and rare words, with repeated columns and empty ones."""
     n, d, length = 700, 900, 12
@@ -153,6 +159,14 @@ def test_words_that_iteration_cannot_take_are_factorised(limit, rng, monkeypatch
     expected = ElasticNet(0.004).fit(X, y)
     monkeypatch.setattr(screening, limit, 0)
     assert_allclose(ElasticNet(0.004).fit(X, y).coef_, expected.coef_, atol=1e-6)
+
+
+def test_infinity_among_words_is_named_by_its_own_column(rng):
+    X, y = draw_words(rng)
+    X = X.tolil()
+    X[0, 845] = np.inf
+    with pytest.raises(ValueError, match="row 0, column 845"):
+        Lasso(0.004).fit(X, y, np.arange(700) > 0)
 
 
 def test_a_timestamp_among_words_counts_by_its_spread(rng):

@@ -32,6 +32,7 @@ from fastml._typing import Array
 GRAM_COLUMNS = 200  # up to which a Gram matrix costs less than the passes of one fit
 PATH_GRAM_COLUMNS = 2048  # likewise, of a path
 DUAL_ROWS = 256  # up to which a step on the dual of a wide problem costs less than one over a working set
+LONE_DUAL_ROWS = 128  # likewise, for a single fit
 DUAL_VALUES = 2**23  # of X, which the dual copies
 # A lasso whose support nears the number of rows is ill-conditioned. With few rows, a path's dense factor beats that.
 SATURATED = 0.7
@@ -140,7 +141,7 @@ class Path:
                 self._keep(by_gram(self.design, self.target, self.last[:-1], self.alphas, self.unit))
             elif is_penalised:
                 self._follow_sparse(fits)
-                if fits > 1 and len(self.alphas):
+                if len(self.alphas) and (fits > 1 or self._suits_lone_dual()):
                     self._follow_wide()
         if len(self.alphas):
             self._follow_by_newton(control)
@@ -156,15 +157,21 @@ class Path:
     def _follow_sparse(self, fits: int) -> None:
         if not (self.unit.l1 and is_wide_and_sparse(self.design.X)):
             return
+        objective = target_objective(self.design, self.target)
+        objective.require_finite_features()
         n, d = self.design.X.shape
         keeps_factor = fits > 1 and not self.unit.l2 and n <= FACTOR_ROWS
-        self._screen(
-            target_objective(self.design, self.target), int(SATURATED * n) if keeps_factor else d, iterate=True
-        )
+        self._screen(objective, int(SATURATED * n) if keeps_factor else d, iterate=True)
 
     def _screen(self, objective: Objective, most_support: int, *, iterate: bool) -> None:
         for stretch in by_screening(objective, self.last[:-1], self.alphas, self.unit, most_support, iterate=iterate):
             self._keep(stretch)
+
+    def _suits_lone_dual(self) -> bool:
+        """With no answer nearby to start from, the dual needs many steps unless the L2 penalty is the larger."""
+        n, d = self.design.X.shape
+        is_small = n <= min(d, LONE_DUAL_ROWS) and GRAM_COLUMNS < d <= SMALL_VALUES / n
+        return is_small and 0 < self.unit.l1 <= self.unit.l2 and self.unit.factors is None
 
     def _follow_wide(self) -> None:
         n, d = self.design.X.shape
