@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric
 
 from fastml._backend import kernels
-from fastml._base.input.features import row_blocks, to_dense, unit_rows
+from fastml._base.input.features import row_blocks, to_dense
 from fastml._typing import Array, Matrix
 
 SET_METRICS = ("dice", "jaccard")  # of which columns are not zero
@@ -56,17 +56,6 @@ def _nan_euclidean(queries: Array, X: Array, *, squared: bool = False, missing_v
     shared = asked.astype(float) @ held.T
     squares *= X.shape[1] / shared.clip(1)
     return np.where(shared > 0, squares if squared else np.sqrt(squares), UNRELATED)
-
-
-def standardised(X: Array) -> Array:
-    """Each row centred and of length 1. A constant row becomes exactly zero."""
-    out = np.empty(X.shape)
-    for rows in row_blocks(len(X), X.shape[1], values=2**15):  # so that the temporaries stay in the cache
-        block = _points(X[rows], "correlation")
-        block = np.subtract(block, block[:, :1], dtype=float)
-        block -= block.mean(axis=1, keepdims=True)
-        out[rows] = unit_rows(block)
-    return out
 
 
 def _points(X: Matrix, metric: Any) -> Array:

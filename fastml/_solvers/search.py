@@ -12,7 +12,7 @@ from fastml._base.caching import cached_property
 from fastml._base.input.features import row_blocks, to_dense
 from fastml._base.rules import UnsupportedError
 from fastml._base.stats.moments import grouped, require_representable
-from fastml._solvers.dissimilarity import SET_METRICS, distance_table, least_entries, nearest_sets, standardised
+from fastml._solvers.dissimilarity import SET_METRICS, distance_table, least_entries, nearest_sets
 from fastml._solvers.kmeans.lloyd import Lloyd
 from fastml._solvers.kmeans.partitions import nearest_labels
 from fastml._solvers.neighbourhoods import Neighbourhoods, by_query, entries_within, within_by_counts
@@ -274,10 +274,10 @@ def _stacked(blocks: list[tuple[Array, Array]]) -> tuple[Array, Array]:
 
 def _nearest_by_dissimilarity(queries: Matrix, X: Array, metric: str, count: int) -> tuple[Array, Array]:
     blocks = (_dense_rows(block, float) for block in _dense_blocks(queries))
-    if metric == "correlation":
-        X = standardised(X)
-        blocks = (standardised(block) for block in blocks)
     X = _dense_rows(X)
+    if metric == "correlation":
+        X = kernels.dissimilarities.standardised(X)
+        blocks = (kernels.dissimilarities.standardised(block) for block in blocks)
     distances, found = _stacked([kernels.dissimilarities.nearest(block, X, metric, count) for block in blocks])
     distances[distances == np.finfo(float).max] = np.inf
     return distances, found

@@ -33,6 +33,20 @@ def nearest(queries: Array, X: Array, metric: str, count: int) -> tuple[Array, A
     return np.take_along_axis(distances, rows, axis=1), rows
 
 
+def _same_rows(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
+    yield Claim("rows", compiled.result, expected.result, epsilon(expected.result) * (8 + given.X.shape[1]))
+
+
+@twin(_same_rows)
+def standardised(X: Array) -> Array:
+    """Each row centred and of length 1, in float64. A constant row becomes exactly zero."""
+    rows = np.ldexp(X.astype(float), -np.frexp(abs(X).max(axis=1, keepdims=True))[1])  # so that squares stay in range
+    rows = rows - rows[:, :1]
+    rows -= rows.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1))
+
+
 def _same_table(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
     tolerance = epsilon(expected.result) * (4 + given.X.shape[1]) * expected.result
     yield Claim("distances", compiled.result, expected.result, tolerance)

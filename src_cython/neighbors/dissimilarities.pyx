@@ -8,6 +8,7 @@ import numpy as np
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MAX
+from libc.math cimport frexp, ldexp, sqrt
 
 from fastml._compiled.found cimport Neighbours, Results, offer
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
@@ -16,20 +17,25 @@ from fastml._compiled.simd cimport (
     Vec,
     absolute,
     ceil_div,
+    dot,
+    greatest,
     if_less,
     lanes,
     less_bits,
     load,
+    load_first,
     lowest_bit,
     maximum,
     minimum,
     splat,
     store,
+    total,
 )
 
 cdef enum:
     ROWS = 4  # measured together, which hides the latency of each one's sum
     POLLED_GROUPS = 256  # of rows, between looks at Ctrl-C
+    MOST_EXPONENT = 1000  # of a power of two that is a normal number, as is its reciprocal
 
 cdef enum Metric:
     HAMMING
@@ -132,6 +138,42 @@ def nearest(const double[:, ::1] queries, const floating[:, ::1] X, str metric, 
         scan(chosen, queries, i * step, &X[0, 0], n, packed + threadid() * d * step, threadid(), results, interrupt)
     interrupt.check()
     return results.nearest()
+
+
+cdef void standardise_row(const floating* row, Py_ssize_t d, double* out) noexcept nogil:
+    cdef Py_ssize_t j, v, step = lanes(out)
+    cdef Vec[double] largest = splat(0.0), sums = splat(0.0)
+    cdef int exponent
+    for j in range(d):
+        out[j] = row[j]
+    for v in range(ceil_div(d, step)):
+        largest = maximum(largest, absolute(load_first(out + v * step, min(step, d - v * step))))
+    frexp(greatest(largest), &exponent)
+    # An exact scaling keeps the squares in range, and a shift by one of the values makes a constant row exactly zero.
+    cdef double scale = ldexp(1, -min(max(exponent, -<int>MOST_EXPONENT), <int>MOST_EXPONENT)), first = out[0] * scale
+    for j in range(d):
+        out[j] = out[j] * scale - first
+    for v in range(ceil_div(d, step)):
+        sums = sums + load_first(out + v * step, min(step, d - v * step))
+    cdef double mean = total(sums) / d
+    for j in range(d):
+        out[j] -= mean
+    cdef double length = sqrt(dot(out, out, d))
+    scale = 1 / length if length > 0 else 0
+    for j in range(d):
+        out[j] *= scale
+
+
+def standardised(const floating[:, ::1] X):
+    """Each row centred and of length 1, in float64. A constant row becomes exactly zero."""
+    cdef Py_ssize_t i, n = X.shape[0], d = X.shape[1]
+    if d < 1:
+        raise ValueError("X must have a column")
+    cdef double[:, ::1] out = np.empty((n, d))
+    cdef int threads = team_size(n * (100 + 2.0 * d), n)
+    for i in prange(n, nogil=True, num_threads=threads, schedule="static"):
+        standardise_row(&X[i, 0], d, &out[i, 0])
+    return out.base
 
 
 cdef void fill_table(const double[:, ::1] queries, Py_ssize_t first, const floating* X, Py_ssize_t n, double* packed,

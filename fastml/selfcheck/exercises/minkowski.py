@@ -82,6 +82,13 @@ def _(case: Case) -> None:
         kernels.dissimilarities.nearest(rows[:10].astype(float), rows, metric, min(case.k, case.n))
 
 
+@exercises("dissimilarities.standardised")
+def _(case: Case) -> None:
+    X = _rows(case, case.n)
+    X[0] = X[0, 0]
+    kernels.dissimilarities.standardised(X)
+
+
 @exercises("minkowski.members")
 def _(case: Case) -> None:
     X = _rows(case, case.n)
