@@ -121,6 +121,13 @@ def test_a_constant_row_is_correlated_with_nothing():
     assert_allclose(model.kneighbors([[1, 2, 3]])[0], [[1, 2]])
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_the_correlation_distance_ignores_each_rows_unit_and_offset(unit, rng):
+    X = rng.normal(size=(30, 11))
+    model = NearestNeighbors(metric="correlation").fit(unit * (X + rng.normal(size=(30, 1))))
+    assert_nearest(model.kneighbors(X[:4] + X[4:8]), cdist(X[:4] + X[4:8], X, "correlation"))
+
+
 def test_queries_that_are_not_distances_are_refused():
     with pytest.raises(ValueError, match="Negative"):
         NearestNeighbors(metric="precomputed").fit(1 - np.eye(5)).kneighbors(-np.eye(5))
