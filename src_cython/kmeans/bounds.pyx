@@ -3,7 +3,8 @@
 Each row keeps an upper bound on the distance to its own centre and a lower bound for each group of the others. One
 group is Hamerly's method (2010), a group for each centre is Elkan's (2003), and between them lies Yinyang k-means (Ding
 and others, 2015). A row whose bounds cross is measured against the few groups in doubt, or else joins a panel that is
-measured against all centres in the register tile.
+measured against all centres in the register tile. Reading a long row from memory costs more than measuring it, so where
+each centre has a bound, those about to come into doubt are measured at the same time.
 
 A single lower bound falls by the largest drift, and a few fast centres usually drift ten times as far as the slow rest.
 So a row whose bounds cross only on their account is first measured against the fast centres alone.
@@ -43,6 +44,7 @@ from fastml._compiled.tile cimport Ahead, strip_width
 
 cdef enum:
     FAST_SHARE = 8  # one centre in this many counts as fast
+    FORESIGHT = 2  # steps; looking further ahead saves few reads, and sends more rows to the tile
 
 
 cdef Py_ssize_t screen(const Search* search, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* unsettled,
@@ -176,21 +178,31 @@ cdef inline double distance_before(const Search* search, Py_ssize_t row, Py_ssiz
                                search.X.d, centers + following * search.centers.d))
 
 
+cdef inline Py_ssize_t list_doubts(const Search* search, const floating* lower, floating upper, Py_ssize_t own,
+                                   Py_ssize_t* doubts) noexcept nogil:
+    """List the groups whose bounds cross the row's upper bound, or soon will if the centres drift as they just did."""
+    cdef const floating* group_drift = <const floating*>search.group_drift
+    cdef floating foresight = FORESIGHT if search.group_size == 1 else 0  # larger groups cost too much to measure early
+    cdef Py_ssize_t j, size, count = 0, step = lanes(lower)
+    cdef Vec[floating] bounds
+    upper += foresight * (<const floating*>search.drift)[own]
+    for j in range(ceil_div(search.groups, step)):
+        size = min(step, search.groups - j * step)
+        bounds = load_first(lower + j * step, size) - splat(foresight) * load(group_drift + j * step)
+        count += list_bits(~less_bits(splat(upper), bounds) & ((1 << size) - 1), j * step, doubts + count)
+    return count
+
+
 cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower, Py_ssize_t* doubts,
                           Py_ssize_t upcoming) noexcept nogil:
     """Tighten the row's upper bound and measure the groups still in doubt, unless the tile would do it sooner."""
-    cdef Py_ssize_t group, i, j, stop, following, count = 0, own = search.labels[row], label = own, step = lanes(lower)
+    cdef Py_ssize_t group, i, j, stop, following, own = search.labels[row], label = own, step = lanes(lower)
     cdef double up = 1 + search.rounding, down = 1 - search.rounding
     cdef double own_distance = distance(search, row, own, lower, upcoming), best = own_distance, found
-    cdef floating upper = own_distance * up
-    cdef unsigned crossed
-    for j in range(ceil_div(search.groups, step)):
-        i = min(step, search.groups - j * step)
-        crossed = ~less_bits(splat(upper), load_first(lower + j * step, i)) & ((1 << i) - 1)
-        count += list_bits(crossed, j * step, doubts + count)
-    # A direct distance reads the centre afresh, so it costs about six of the tile's, and a fixed 20 cycles.
+    cdef Py_ssize_t count = list_doubts(search, lower, <floating>(own_distance * up), own, doubts)
+    # A direct distance reads the centre afresh, so it costs about three of the tile's, and a fixed 20 cycles.
     cdef Py_ssize_t tiled = search.centers.n if search.coded == NULL else search.centers.n // CODED_SPEEDUP
-    if count * search.group_size * (6 * search.X.d + 40 * step) > (tiled + 16) * search.X.d:
+    if count * search.group_size * (3 * search.X.d + 40 * step) > (tiled + 16) * search.X.d:
         return False
 
     for i in range(count):

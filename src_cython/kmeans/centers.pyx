@@ -9,17 +9,30 @@ from libc.stdint cimport int32_t
 
 from fastml._compiled.rows cimport Rows, distance_to_point, prefetch_row, view_rows, or_null
 from fastml._compiled.runtime cimport Arena, team_size
-from fastml._compiled.simd cimport differing_bits, dot, lanes, list_bits, load, load_double, round_up, splat, store
+from fastml._compiled.simd cimport (
+    differing_bits,
+    dot,
+    lanes,
+    list_bits,
+    load,
+    load_double,
+    prefetch,
+    round_up,
+    splat,
+    store,
+)
 from fastml._compiled.sweep cimport count_parts, merge_parts, part_start
 
 cdef enum:
     BLOCK = 1024  # rows compared at a time
     LOOKAHEAD = 4  # rows between the one being read and the one being fetched
+    LONG_ROW = 128  # columns; `prefetch_row` asks for only the start of a longer one
     PROBES = 512  # rows looked at to guess how many have moved
 
 
 cdef inline void add_row(const Rows* X, Py_ssize_t row, double weight, const double* origin, double* total,
-                         const floating* values) noexcept nogil:
+                         const floating* values, const floating* wanted) noexcept nogil:
+    """Add the row to a total, while the row at `wanted` is fetched, if there is one."""
     cdef Py_ssize_t j, step = lanes(total), d = X.d
     if X.columns != NULL:
         for j in range(X.starts[row], X.starts[row + 1]):
@@ -27,6 +40,8 @@ cdef inline void add_row(const Rows* X, Py_ssize_t row, double weight, const dou
     else:
         values += row * d
         for j in range(d // step):
+            if wanted != NULL:
+                prefetch(wanted + j * step)
             store(total + j * step,
                   load(total + j * step) + splat(weight) * (load_double(values + j * step) - load(origin + j * step)))
         for j in range(d - d % step, d):
@@ -41,6 +56,8 @@ cdef Py_ssize_t transfer_part(const Rows* X, const double* weights, int32_t* pre
     cdef Py_ssize_t moved[BLOCK + 16]
     cdef Py_ssize_t i, row, count, first, last, transferred = 0
     cdef double weight
+    cdef double* joined
+    cdef bint long_rows = X.columns == NULL and X.d > LONG_ROW
     while start < stop:
         count = 0
         first = start
@@ -57,8 +74,12 @@ cdef Py_ssize_t transfer_part(const Rows* X, const double* weights, int32_t* pre
             row = moved[i]
             weight = 1 if weights == NULL else weights[row]
             if previous[row] >= 0:
-                add_row(X, row, -weight, origin, totals + previous[row] * (X.d + 2), values)
-            add_row(X, row, weight, origin, totals + labels[row] * (X.d + 2), values)
+                add_row(X, row, -weight, origin, totals + previous[row] * (X.d + 2), values, <floating*>NULL)
+            joined = totals + labels[row] * (X.d + 2)
+            if long_rows and i + 1 < count:
+                add_row(X, row, weight, origin, joined, values, values + moved[i + 1] * X.d)
+            else:
+                add_row(X, row, weight, origin, joined, values, <floating*>NULL)
             previous[row] = labels[row]
         start += BLOCK
         transferred += count
