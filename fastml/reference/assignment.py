@@ -32,7 +32,9 @@ def nearest(X: Matrix, centers: Array, unordered: bool = False) -> Array:
 
 
 @twin(lambda given, compiled, expected: [_as_near(given, compiled.labels, expected.labels)], writes="labels")
-def nearest_by_copy(X: Array, centers: Array, origin: Array, codes: Array, scales: Array, labels: Array) -> int:
+def nearest_by_copy(
+    X: Array, centers: Array, origin: Array, codes: Array, scales: Array, labels: Array, rounded: bool = False
+) -> int:
     """``nearest`` into ``labels``, and how many rows the compact copy left in doubt. The formula needs no copy."""
     labels[:] = nearest(X, centers)
     return 0

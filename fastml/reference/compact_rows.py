@@ -9,6 +9,7 @@ from fastml.reference._twin import Claim, Run, epsilon, twin
 
 PANEL = 64  # rows that share a scale
 ZERO = 2**15  # the code for the origin
+MOST_ROUNDED_COLUMNS = 128
 
 
 def _same_codes(given: Run, compiled: Run, expected: Run) -> Iterator[Claim]:
@@ -25,3 +26,9 @@ def compact(X: Array, origin: Array) -> tuple[Array, Array]:
     panels = padded.reshape(-1, PANEL, X.shape[1]).swapaxes(1, 2)
     scales = np.maximum(abs(panels).max(axis=(1, 2)) / (ZERO - 1), np.finfo(X.dtype).tiny)
     return (np.rint(panels / scales[:, None, None]) + ZERO).astype(np.uint16, order="C"), scales
+
+
+@twin(lambda given, compiled, expected: [Claim("rounds too many", int(compiled.result > expected.result), 0)])
+def can_round(d: int) -> bool:
+    """Whether centres of d columns can be rounded to 16 bits too. Without VNNI the kernel always says no."""
+    return d <= MOST_ROUNDED_COLUMNS

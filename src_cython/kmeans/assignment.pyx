@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, uint16_t
 
 from fastml._compiled.bounds cimport pick_fast_centers, screen, settle_directly, tighten_lower_bounds
 from fastml._compiled.coded_centers cimport code_centers, label_coded_rows, worth_coding
-from fastml._compiled.compact_rows cimport Compact, label_compact_rows, view_compact
+from fastml._compiled.compact_rows cimport Compact, label_compact_rows, label_rounded_rows, round_centers, view_compact
 from fastml._compiled.labelling cimport BLOCK, CODED_SPEEDUP, Search, WIDEST, label_rows, prepare
 from fastml._compiled.runtime cimport Arena, InterruptCheck, team_size
 from fastml._compiled.screening cimport Strip, make_strips
@@ -19,7 +19,7 @@ from fastml._compiled.simd cimport MOST_LANES, ceil_div, lanes, padded, round_up
 from fastml._compiled.tile cimport strip_width
 
 cdef enum:
-    LOOKAHEAD = 2  # rows between the one being measured and the one being fetched
+    LOOKAHEAD = 4  # rows between the one being measured and the one being fetched
     MANY_CENTERS = 256  # with one group and fewer centres, tightening a bound costs more than it saves
     FAST_FROM = 48  # centres; with fewer, packing a row twice costs more than measuring the fast ones first saves
 
@@ -28,7 +28,9 @@ cdef Py_ssize_t assign_block(const Search* search, const Compact* compact, Py_ss
                              Py_ssize_t* rows, Strip* strip, floating* scratch) noexcept nogil:
     """Label these rows, and return how many of them had to meet every centre."""
     cdef Py_ssize_t i, kept = 0, labelled = 0, count = stop - start
-    if compact != NULL:
+    if compact != NULL and compact.quads != NULL:
+        count = label_rounded_rows(compact, start, stop, search.labels, rows, <float*>scratch)
+    elif compact != NULL:
         count = label_compact_rows(compact, start, stop, search.labels, rows, <float*>scratch)
     elif search.drift == NULL:
         for i in range(count):
@@ -91,10 +93,11 @@ def nearest(X, const floating[:, ::1] centers, bint unordered=False):
 
 
 def nearest_by_copy(X, const floating[:, ::1] centers, const floating[::1] origin, const uint16_t[:, :, ::1] codes,
-                    const double[::1] scales, int32_t[::1] labels):
+                    const double[::1] scales, int32_t[::1] labels, bint rounded=False):
     """`nearest` into `labels`, by way of the copy that `compact` made of a dense X about this origin.
 
-    Returns how many rows the copy left in doubt, so that X itself was read.
+    If `rounded`, the centres are rounded to 16 bits too where `can_round` allows. Returns how many rows the copy left
+    in doubt, so that X itself was read.
     """
     cdef Arena arena = Arena()
     cdef Search search
@@ -103,6 +106,8 @@ def nearest_by_copy(X, const floating[:, ::1] centers, const floating[::1] origi
     if search.X.columns != NULL or len(labels) != search.X.n:
         raise ValueError("X must be dense, and match the labels")
     view_compact(&compact, codes, scales, search.X.n, origin, centers, arena)
+    if rounded:
+        round_centers(&compact, arena)
     search.labels = &labels[0]
     return run(&search, &compact, &centers[0, 0], arena)
 

@@ -1,7 +1,9 @@
-"""A copy of X in 16 bits, with the rows across the lanes, for k-means with few and short centres.
+"""A copy of X in 16 bits, with the rows across the lanes, for k-means with short centres.
 
 Measuring every row of it costs about as much as keeping distance bounds up to date, and no row has to be gathered or
 transposed. A row is labelled only if rounding cannot account for its nearest centre's lead.
+
+Where the processor multiplies 16-bit integers twice as fast as floats, many centres are rounded to 16 bits as well.
 """
 
 import numpy as np
@@ -9,8 +11,8 @@ import numpy as np
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MIN, FLT_EPSILON, FLT_MIN
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, uint16_t
+from libc.math cimport INFINITY, fabs, rint
+from libc.stdint cimport int16_t, int32_t, uint16_t, uint32_t
 
 from fastml._compiled.labelling cimport rank
 from fastml._compiled.rows cimport RowSubset, Rows, pack_lanes, view_rows, within
@@ -23,22 +25,35 @@ from fastml._compiled.simd cimport (
     absolute,
     ceil_div,
     greatest,
+    has_byte_products,
     lanes,
     less_bits,
     list_bits,
     load,
     maximum,
     prefetch,
+    round_up,
     splat,
     store_integers,
 )
 from fastml._compiled.tile cimport strip_width
+
+
+cdef extern from "pairs.h" nogil:
+    Vec[int32_t] add_pair_products(Vec[int32_t], Vec[int32_t], Vec[int32_t])
+    Vec[int32_t] absolute_pairs(Vec[int32_t])
+    Vec[float] to_floats(Vec[int32_t])
+
 
 cdef enum:
     PANEL = 64  # rows that share a scale, as in the twin
     ZERO = 32768  # the code for the origin
     REACH = ZERO - 1  # of the codes on either side of it
     FETCHED_CODES = 2048  # between those being read and those being fetched
+    QUAD = 4  # rounded centres that are scored at a time
+    MOST_STEPS = 65535  # in all columns of a rounded centre, so that its product with a row's codes fits 32 bits
+    MOST_ROUNDED_COLUMNS = 128  # as in the twin; the longer the rows, the more of them the rounding leaves in doubt
+    ONES = 0x10001  # in both halves of a word
 
 cdef double LARGEST_SCALE = 1e20  # beside the centres; a panel's scores could overflow with more
 
@@ -92,13 +107,14 @@ cdef int view_compact(Compact* compact, const uint16_t[:, :, ::1] codes, const d
     if not (len(codes) == len(scales) == ceil_div(n, PANEL) and codes.shape[1] == len(origin) == d
             and codes.shape[2] == PANEL):
         raise ValueError("the codes, scales and origin must match X")
-    cdef float* staged = <float*>arena.zeros(2 * pairs * (d + 1), sizeof(float))
+    cdef float* staged = <float*>arena.zeros(2 * pairs * d + round_up(k, QUAD), sizeof(float))
     cdef float* half_norms = staged + 2 * pairs * d
     cdef double value, squares, length, longest = 0, unit = DBL_MIN
     for i in range(k):
         for j in range(d):
             unit = max(unit, fabs(<double>centers[i, j] - origin[j]))
-    half_norms[2 * pairs - 1] = INFINITY
+    for i in range(k, round_up(k, QUAD)):
+        half_norms[i] = INFINITY
     for i in range(k):
         squares = 0
         length = 0
@@ -111,7 +127,28 @@ cdef int view_compact(Compact* compact, const uint16_t[:, :, ::1] codes, const d
         longest = max(longest, length)
     # In either score, each code is off by half a step, and by the roundings of coding, decoding and the sum.
     cdef double gap_error = longest * (1 + REACH * FLT_EPSILON * (d + 12))
-    compact[0] = Compact(&codes[0, 0, 0], &scales[0], d, pairs, staged, half_norms, 1 / unit, gap_error)
+    compact[0] = Compact(&codes[0, 0, 0], &scales[0], d, pairs, staged, half_norms, 1 / unit, longest, gap_error, NULL, 0)
+    return 0
+
+
+def can_round(Py_ssize_t d):
+    """Whether centres of d columns can be rounded to 16 bits too, which needs VNNI."""
+    return has_byte_products() and d <= MOST_ROUNDED_COLUMNS
+
+
+cdef int round_centers(Compact* compact, Arena arena) except -1:
+    """Round the centres to 16 bits too if `can_round`, so that the scores come from products of integers."""
+    cdef Py_ssize_t i, j, d = compact.d, words = ceil_div(d, 2)
+    if not can_round(d):
+        return 0
+    cdef int16_t* codes = <int16_t*>arena.zeros(round_up(2 * compact.pairs, QUAD) * words, sizeof(int32_t))
+    cdef double code, scale = max(compact.longest / (MOST_STEPS - d), 1.0 / REACH)
+    for i in range(2 * compact.pairs):
+        for j in range(d):
+            code = rint(compact.centers[(i // 2 * d + j) * 2 + i % 2] / scale)
+            codes[((i // QUAD * words + j // 2) * QUAD + i % QUAD) * 2 + j % 2] = <int16_t>code
+    compact.quads = <const int32_t*>codes
+    compact.center_scale = scale
     return 0
 
 
@@ -125,6 +162,13 @@ cdef inline void decode(const uint16_t* codes, Py_ssize_t d, float scale, float*
             values[j * wide + i] = scale * <float>(<int32_t>codes[j * PANEL + i] - <int32_t>ZERO)
 
 
+cdef inline void clear_ranks(Vec[float]* best, Vec[float]* second, Vec[float]* label) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(TILE_VECTORS):
+        best[v] = second[v] = splat(<float>INFINITY)
+        label[v] = splat(<float>0)
+
+
 cdef inline void rank_strip(const Compact* compact, const float* values, Vec[float]* best, Vec[float]* second,
                             Vec[float]* label) noexcept nogil:
     """`rank` a strip of rows' scores |c|^2 / 2 - x.c, for two centres at a time."""
@@ -132,9 +176,7 @@ cdef inline void rank_strip(const Compact* compact, const float* values, Vec[flo
     cdef Vec[float] column, place = splat(<float>0)
     cdef const float* centers = compact.centers
     cdef Py_ssize_t pair, i, j, v, step = lanes(values), wide = strip_width(values)
-    for v in range(TILE_VECTORS):
-        best[v] = second[v] = splat(<float>INFINITY)
-        label[v] = place
+    clear_ranks(best, second, label)
     for pair in range(compact.pairs):
         for i in range(2):
             for v in range(TILE_VECTORS):
@@ -151,24 +193,83 @@ cdef inline void rank_strip(const Compact* compact, const float* values, Vec[flo
             place = place + splat(<float>1)
 
 
-cdef Py_ssize_t label_compact_rows(const Compact* compact, Py_ssize_t start, Py_ssize_t stop, int32_t* labels,
-                                   Py_ssize_t* doubtful, float* scratch) noexcept nogil:
-    """Label the rows from the start of a panel on, and list those left in doubt. `scratch` holds one strip."""
+cdef inline void pair_columns(const uint16_t* codes, Py_ssize_t d, int32_t* words) noexcept nogil:
+    """One strip of a panel as signed codes, two columns to a word. An odd last column is paired with itself."""
+    cdef Py_ssize_t i, j, wide = strip_width(<float*>NULL)
+    cdef const uint16_t* low
+    cdef const uint16_t* high
+    for j in range(ceil_div(d, 2)):
+        low = codes + 2 * j * PANEL
+        high = codes + min(2 * j + 1, d - 1) * PANEL
+        for i in range(4):
+            prefetch(low + FETCHED_CODES + i * PANEL // 2)
+        for i in range(wide):
+            words[j * wide + i] = <uint32_t>(high[i] ^ ZERO) << 16 | <uint32_t>(low[i] ^ ZERO)
+
+
+cdef inline Vec[float] code_lengths(const int32_t* words, Py_ssize_t d) noexcept nogil:
+    """The 1-norms of a vector of paired rows, or a little more."""
+    cdef Vec[int32_t] lengths = splat(<int32_t>0)
+    cdef Py_ssize_t j, wide = strip_width(<float*>NULL)
+    for j in range(ceil_div(d, 2)):
+        lengths = add_pair_products(lengths, absolute_pairs(load(words + j * wide)), splat(<int32_t>ONES))
+    return to_floats(lengths)
+
+
+cdef inline void rank_paired_strip(const Compact* compact, const int32_t* words, float scale, Vec[float]* best,
+                                   Vec[float]* second, Vec[float]* label) noexcept nogil:
+    """`rank_strip` by the rounded centres. `scale` is what one step of a product stands for."""
+    cdef Vec[int32_t] sums[QUAD * 4]
+    cdef Vec[int32_t] columns
+    cdef Vec[float] score, place = splat(<float>0)
+    cdef const int32_t* centers = compact.quads
+    cdef Py_ssize_t quad, i, j, v, step = lanes(words), wide = TILE_VECTORS * step
+    clear_ranks(best, second, label)
+    for quad in range(ceil_div(2 * compact.pairs, QUAD)):
+        for i in range(QUAD * TILE_VECTORS):
+            sums[i] = splat(<int32_t>0)
+        for j in range(ceil_div(compact.d, 2)):
+            for v in range(TILE_VECTORS):
+                columns = load(words + j * wide + v * step)
+                for i in range(QUAD):
+                    sums[v * QUAD + i] = add_pair_products(sums[v * QUAD + i], columns, splat(<int32_t>centers[i]))
+            centers += QUAD
+        for i in range(QUAD):
+            for v in range(TILE_VECTORS):
+                score = splat(compact.half_norms[quad * QUAD + i]) - splat(scale) * to_floats(sums[v * QUAD + i])
+                rank(compact.half_norms, score, place, best + v, second + v, label + v)
+            place = place + splat(<float>1)
+
+
+cdef inline Py_ssize_t label_strips(bint rounded, const Compact* compact, Py_ssize_t start, Py_ssize_t stop,
+                                    int32_t* labels, Py_ssize_t* doubtful, float* scratch) noexcept nogil:
+    """`rounded` is a constant, so that each route has the registers to itself."""
     cdef Vec[float] best[4]
     cdef Vec[float] second[4]
     cdef Vec[float] label[4]
-    cdef Vec[float] margin
+    cdef Vec[float] margin, lead
     cdef Py_ssize_t v, row, count = 0, d = compact.d, step = lanes(scratch), wide = strip_width(scratch)
     cdef double scale, norm_error = FLT_EPSILON * d * (d + 4)  # a half norm is at most d / 2
+    cdef const uint16_t* codes
+    cdef int32_t* words = <int32_t*>scratch
     cdef unsigned unclear
     while start + wide <= stop:
         scale = compact.scales[start // PANEL] * compact.per_unit
         margin = splat(<float>(scale * compact.gap_error + norm_error if scale < LARGEST_SCALE else INFINITY))
-        decode(compact.codes + start // PANEL * PANEL * d + start % PANEL, d, min(scale, LARGEST_SCALE), scratch)
-        rank_strip(compact, scratch, &best[0], &second[0], &label[0])
+        scale = min(scale, LARGEST_SCALE)
+        codes = compact.codes + start // PANEL * PANEL * d + start % PANEL
+        if rounded:
+            pair_columns(codes, d, words)
+            rank_paired_strip(compact, words, scale * compact.center_scale, &best[0], &second[0], &label[0])
+        else:
+            decode(codes, d, scale, scratch)
+            rank_strip(compact, scratch, &best[0], &second[0], &label[0])
         for v in range(TILE_VECTORS):
             store_integers(labels + start, label[v])
-            unclear = ~less_bits(margin, second[v] - best[v]) & ((1 << step) - 1)
+            lead = second[v] - best[v]
+            if rounded:  # in either score, each column of the centre is off by half a step
+                lead = lead - splat(<float>(scale * compact.center_scale)) * code_lengths(words + v * step, d)
+            unclear = ~less_bits(margin, lead) & ((1 << step) - 1)
             if unclear:
                 count += list_bits(unclear, start, doubtful + count)
             start += step
@@ -176,3 +277,15 @@ cdef Py_ssize_t label_compact_rows(const Compact* compact, Py_ssize_t start, Py_
         doubtful[count] = row
         count += 1
     return count
+
+
+cdef Py_ssize_t label_compact_rows(const Compact* compact, Py_ssize_t start, Py_ssize_t stop, int32_t* labels,
+                                   Py_ssize_t* doubtful, float* scratch) noexcept nogil:
+    """Label the rows from the start of a panel on, and list those left in doubt. `scratch` holds one strip."""
+    return label_strips(False, compact, start, stop, labels, doubtful, scratch)
+
+
+cdef Py_ssize_t label_rounded_rows(const Compact* compact, Py_ssize_t start, Py_ssize_t stop, int32_t* labels,
+                                   Py_ssize_t* doubtful, float* scratch) noexcept nogil:
+    """`label_compact_rows` by the centres that `round_centers` made."""
+    return label_strips(True, compact, start, stop, labels, doubtful, scratch)

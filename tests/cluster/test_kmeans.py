@@ -137,6 +137,15 @@ def test_steps_are_exact_when_a_far_centre_makes_the_compact_copy_too_coarse(rng
     assert_allclose(model.cluster_centers_, lloyd(X, X[:5], 6), atol=1e-9)
 
 
+@pytest.mark.parametrize(("d", "k"), [(11, 13), (30, 40)])
+def test_steps_are_exact_from_the_first_to_those_that_move_few_rows(d, k, rng):
+    """On the way, the compact copy hands over to bounds."""
+    X = rng.normal(size=(2500, 2)) @ rng.normal(size=(2, d))
+    model = KMeans(k, init=X[:k], tol=0).fit(X)
+    assert model.n_iter_ > 20
+    assert_allclose(model.cluster_centers_, lloyd(X, X[:k], model.n_iter_), atol=1e-10)
+
+
 def test_fit_transform_takes_weights_by_position():
     distances = KMeans(1).fit_transform([[0.0], [4.0]], None, [3, 1])
     assert_allclose(distances, [[1], [3]])

@@ -98,10 +98,10 @@ def test_labels_are_the_nearest_and_their_bounds_hold(kind, dtype, rng):
             kernels.assignment.reassign(X, moved, np.linalg.norm(moved - centers, axis=1), *state)
 
 
-def _by_copy(X, centers):
+def _by_copy(X, centers, rounded=False):
     labels = np.empty(len(X), np.int32)
     copy = kernels.compact_rows.compact(X, X[0])
-    return labels, kernels.assignment.nearest_by_copy(X, centers, X[0], *copy, labels)
+    return labels, kernels.assignment.nearest_by_copy(X, centers, X[0], *copy, labels, rounded)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -111,6 +111,26 @@ def test_labels_from_a_compact_copy_are_the_nearest(kind, dtype, rng):
     with fastml.config(backend="checked", n_threads=2):
         for count in (1, 2, 7):
             _by_copy(X, X[1 : 1 + count])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_from_rounded_centres_are_the_nearest(kind, dtype, rng):
+    with fastml.config(backend="checked", n_threads=2):
+        for d, count in [(5, 1), (9, 13), (32, 18), (128, 39)]:
+            X = _rows(kind, 700, d, dtype, rng)
+            _by_copy(X, X[1 : 1 + count], rounded=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_rows_whose_order_the_rounding_of_centres_reverses_are_measured(dtype):
+    """Every column of the nearest centre rounds away from the rows, and of the next towards them."""
+    step = 1 / (65535 - 128)  # of centres whose 1-norm is 1
+    centers = np.array([np.full(128, -1 / 128), np.full(128, 400.49 * step), np.full(128, 399.51 * step)], dtype)
+    centers[2, 0] += 50 * step  # a lead, but less than the 125 steps that the rounding hides
+    X = np.ones((128, 128), dtype)
+    X[0] = 0
+    assert (_by_copy(X, centers, rounded=True)[0][1:] == 1).all()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

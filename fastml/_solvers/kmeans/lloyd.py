@@ -79,13 +79,16 @@ class Lloyd:
         self.labels = labeller.labels
         counted = np.empty_like(self.labels)
         totals = np.empty((count, X.shape[1] + 2))
+        moved = X.shape[0]
 
         def assign(centers: Array, afresh: bool) -> tuple[Array, bool]:
-            labeller.update(centers)
+            nonlocal moved
+            labeller.update(centers, moved)
             if afresh:
                 counted[:] = -1
                 totals[:] = 0
-            return totals, kernels.centers.transfer(X, self.weights, self.origin, counted, self.labels, totals) > 0
+            moved = kernels.centers.transfer(X, self.weights, self.origin, counted, self.labels, totals)
+            return totals, moved > 0
 
         return assign
 

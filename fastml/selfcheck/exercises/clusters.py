@@ -24,6 +24,12 @@ def _(case: Case) -> None:
     kernels.compact_rows.compact(X, X[0])
 
 
+@exercises("compact_rows.can_round")
+def _(case: Case) -> None:
+    for d in (case.d, 1000 * case.d):
+        kernels.compact_rows.can_round(d)
+
+
 @exercises("assignment.nearest_by_copy")
 def _(case: Case) -> None:
     case = case._replace(sparse=False)
@@ -31,7 +37,9 @@ def _(case: Case) -> None:
         X = case.matrix(far=far)
         labels = np.empty(case.n, np.int32)
         copy = kernels.compact_rows.compact(X, X[0])
-        kernels.assignment.nearest_by_copy(X, case.matrix(case.k, far=far), X[0], *copy, labels)
+        centers = case.matrix(case.k, far=far)
+        for rounded in (False, True):
+            kernels.assignment.nearest_by_copy(X, centers, X[0], *copy, labels, rounded)
 
 
 @exercises("assignment.reassign")
