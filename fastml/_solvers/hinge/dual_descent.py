@@ -30,6 +30,7 @@ CALL_VALUES = 2**24  # of X, read in one call of the kernel, so that Ctrl-C is h
 PATIENCE = {Family.SQUARED_HINGE: 100, Family.SMOOTH_HINGE: 400}
 WIDE_PATIENCE = 4000  # for a plain regression on sparse X too wide to factorise, where Newton's method is far slower
 SLOW_PASSES = 20  # without a tenfold fall of the gap, after which the sweeps get momentum
+COAST_ROWS_PER_COLUMN = 10  # with more, momentum only puts off Newton's method, which is then the quicker
 COAST_SWEEPS = 2  # at least, between two moves by momentum
 DAMPING = 5  # the momentum after t moves is t / (t + DAMPING); with Nesterov's 3 the gap swings for longer
 LOOK_VALUES = 2**15  # the Python of a look at every row takes as long as a sweep over so many values
@@ -137,7 +138,8 @@ class SignedDescent(Descent):
         return np.append(self.w[:-1], self.intercept)[None]
 
     def _advance(self, orders: Array, work: int, is_slow: bool) -> None:
-        if self.before is None and not is_slow:
+        n, d = self.objective.X.shape
+        if self.before is None and not (is_slow and n <= COAST_ROWS_PER_COLUMN * d):
             super()._advance(orders, work, is_slow)
             return
         if self.before is None:
