@@ -200,9 +200,9 @@ cdef bint settle_directly(const Search* search, Py_ssize_t row, floating* lower,
     cdef double up = 1 + search.rounding, down = 1 - search.rounding
     cdef double own_distance = distance(search, row, own, lower, upcoming), best = own_distance, found
     cdef Py_ssize_t count = list_doubts(search, lower, <floating>(own_distance * up), own, doubts)
-    # A direct distance reads the centre afresh, so it costs about three of the tile's, and a fixed 20 cycles.
+    # A direct distance reads the centre afresh, so it costs about six of the tile's, and a fixed 20 cycles.
     cdef Py_ssize_t tiled = search.centers.n if search.coded == NULL else search.centers.n // CODED_SPEEDUP
-    if count * search.group_size * (3 * search.X.d + 40 * step) > (tiled + 16) * search.X.d:
+    if count * search.group_size * (6 * search.X.d + 40 * step) > (tiled + 16) * search.X.d:
         return False
 
     for i in range(count):

@@ -127,7 +127,8 @@ cdef int view_compact(Compact* compact, const uint16_t[:, :, ::1] codes, const d
         longest = max(longest, length)
     # In either score, each code is off by half a step, and by the roundings of coding, decoding and the sum.
     cdef double gap_error = longest * (1 + REACH * FLT_EPSILON * (d + 12))
-    compact[0] = Compact(&codes[0, 0, 0], &scales[0], d, pairs, staged, half_norms, 1 / unit, longest, gap_error, NULL, 0)
+    compact[0] = Compact(&codes[0, 0, 0], &scales[0], d, pairs, staged, half_norms, 1 / unit, longest, gap_error,
+                         NULL, 0)
     return 0
 
 
