@@ -30,5 +30,5 @@ def compact(X: Array, origin: Array) -> tuple[Array, Array]:
 
 @twin(lambda given, compiled, expected: [Claim("rounds too many", int(compiled.result > expected.result), 0)])
 def can_round(d: int) -> bool:
-    """Whether centres of d columns can be rounded to 16 bits too. Without VNNI the kernel always says no."""
+    """Whether centres of d columns can be rounded to 16 bits too. On most processors the kernel says no."""
     return d <= MOST_ROUNDED_COLUMNS

@@ -487,6 +487,27 @@ void byte_tile(const int8_t* A, const int32_t* starts, const uint8_t* B, std::pt
 #endif
 }
 
+// ---- products of 16-bit integers, which lie two to a lane
+
+// sums + a.low * b.low + a.high * b.high, with signed halves.
+SIMD Vec<int32_t> add_pair_products(Vec<int32_t> sums, Vec<int32_t> a, Vec<int32_t> b) {
+#if defined(__AVX512F__)
+    return {sums.raw + (Vec<int32_t>::Raw)_mm512_madd_epi16((__m512i)a.raw, (__m512i)b.raw)};
+#else
+    for (int i = 0; i < Vec<int32_t>::LANES; i++)
+        sums.raw[i] += int16_t(a.raw[i]) * int16_t(b.raw[i]) + (a.raw[i] >> 16) * (b.raw[i] >> 16);
+    return sums;
+#endif
+}
+
+SIMD Vec<int32_t> absolute_pairs(Vec<int32_t> v) {
+    typedef int16_t Halves __attribute__((vector_size(VECTOR_BYTES)));
+    auto halves = (Halves)v.raw;
+    return {(Vec<int32_t>::Raw)(halves < 0 ? -halves : halves)};
+}
+
+SIMD Vec<float> to_floats(Vec<int32_t> v) { return {__builtin_convertvector(v.raw, Vec<float>::Raw)}; }
+
 // ---- denormals, which cost an x86 processor about a hundred cycles each
 
 SIMD unsigned flush_denormals() {

@@ -61,6 +61,10 @@ cdef extern from "simd.h" nogil:
     bint has_byte_products()
     void byte_tile[T](const int8_t*, const int32_t*, const uint8_t*, Py_ssize_t, int32_t*, const T*)
 
+    Vec[int32_t] add_pair_products(Vec[int32_t], Vec[int32_t], Vec[int32_t])
+    Vec[int32_t] absolute_pairs(Vec[int32_t])
+    Vec[float] to_floats(Vec[int32_t])
+
     unsigned flush_denormals()  # restore before any parallel region: a new OpenMP thread would keep the mode for good
     void restore_denormals(unsigned)
 

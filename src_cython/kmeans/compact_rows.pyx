@@ -8,6 +8,8 @@ Where the processor multiplies 16-bit integers twice as fast as floats, many cen
 
 import numpy as np
 
+from fastml._compiled.runtime import has_separate_adders
+
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MIN, FLT_EPSILON, FLT_MIN
@@ -21,11 +23,13 @@ from fastml._compiled.simd cimport (
     CACHE_LINE,
     MOST_LANES,
     TILE_VECTORS,
+    VECTOR_BYTES,
     Vec,
     absolute,
+    absolute_pairs,
+    add_pair_products,
     ceil_div,
     greatest,
-    has_byte_products,
     lanes,
     less_bits,
     list_bits,
@@ -35,15 +39,9 @@ from fastml._compiled.simd cimport (
     round_up,
     splat,
     store_integers,
+    to_floats,
 )
 from fastml._compiled.tile cimport strip_width
-
-
-cdef extern from "pairs.h" nogil:
-    Vec[int32_t] add_pair_products(Vec[int32_t], Vec[int32_t], Vec[int32_t])
-    Vec[int32_t] absolute_pairs(Vec[int32_t])
-    Vec[float] to_floats(Vec[int32_t])
-
 
 cdef enum:
     PANEL = 64  # rows that share a scale, as in the twin
@@ -133,8 +131,8 @@ cdef int view_compact(Compact* compact, const uint16_t[:, :, ::1] codes, const d
 
 
 def can_round(Py_ssize_t d):
-    """Whether centres of d columns can be rounded to 16 bits too, which needs VNNI."""
-    return has_byte_products() and d <= MOST_ROUNDED_COLUMNS
+    """Whether centres of d columns are rounded to 16 bits too. It pays only if sums leave the multipliers free."""
+    return VECTOR_BYTES == 64 and has_separate_adders() and d <= MOST_ROUNDED_COLUMNS
 
 
 cdef int round_centers(Compact* compact, Arena arena) except -1:

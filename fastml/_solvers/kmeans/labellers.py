@@ -14,7 +14,7 @@ MOST_HALVED_COLUMNS = 64  # a copy takes half the room of float32 rows, which is
 MOST_COPY_STEPS = 32  # centres that take longer move so slowly that bounds settle nearly every row
 MOST_DOUBTFUL = 1 / 8  # of the rows; a copy that leaves more in doubt is too coarse for these centres
 
-# With VNNI, centres that are rounded to 16 bits halve the cost of measuring the copy, so that it pays for more of them.
+# Where `can_round`, rounding the centres to 16 bits halves the cost of measuring the copy, so it suits more of them.
 ROUNDED_CENTERS = 12  # with fewer, reading the copy takes longer than the products
 ROUNDED_BYTES = 80  # in a row; with fewer, ranking the scores does
 MOST_ROUNDED_WORK = 16_000  # for each row, in columns times centres
