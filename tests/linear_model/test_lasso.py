@@ -161,6 +161,15 @@ def test_words_that_iteration_cannot_take_are_factorised(limit, rng, monkeypatch
     assert_allclose(ElasticNet(0.004).fit(X, y).coef_, expected.coef_, atol=1e-6)
 
 
+def test_words_only_in_rows_without_weight_get_no_coefficients(rng):
+    X, y = draw_words(rng)
+    has_words = np.arange(700) < 600
+    X = sparse.diags_array(has_words, dtype=float) @ X
+    model = ElasticNet(0.004, fit_intercept=False, warm_start=True).fit(X, y)
+    assert np.count_nonzero(model.coef_) > screening.SPARSE_SIDE
+    assert not model.fit(X, y, ~has_words).coef_.any()
+
+
 def test_infinity_among_words_is_named_by_its_own_column(rng):
     X, y = draw_words(rng)
     X = X.tolil()

@@ -52,6 +52,8 @@ def suits_iteration(design: Design) -> bool:
     if not is_wide_and_sparse(design.X):
         return False
     _, mean, variance = column_spread(design.X, design.weights)
+    if not variance.any():  # the weights may leave no entry at all
+        return False
     return bool(np.isfinite(variance).all() and (design.intercept * mean**2 <= MOST_OFFSET * variance).all())
 
 
