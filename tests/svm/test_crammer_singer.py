@@ -16,6 +16,7 @@ def cost(model, X, y, weights=1):
     return model.C * (weights * losses).sum() + squares / 2
 
 
+@pytest.mark.filterwarnings("ignore:Liblinear failed")  # scikit-learn 1.6 reads past the end of its iteration counts
 @pytest.mark.parametrize("descends", [True, False])
 @pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"intercept_scaling": 2, "class_weight": {1: 3}}])
 @pytest.mark.parametrize("wide", [False, True])
