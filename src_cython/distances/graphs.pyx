@@ -6,6 +6,7 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 
+from fastml._compiled.csr cimport sparse_dot
 from fastml._compiled.rows cimport Rows, view_any_rows, view_rows
 from fastml._compiled.runtime cimport InterruptCheck, team_size
 from fastml._compiled.simd cimport Vec, ceil_div, dot, lanes, load, load_first, splat, store, store_first
@@ -21,15 +22,7 @@ cdef inline double row_product(const Rows* A, Py_ssize_t row, const double* vect
     cdef const double* values = <const double*>A.values
     if A.columns == NULL:
         return dot(values + row * A.d, vector, A.d)
-    cdef Py_ssize_t entry = A.starts[row], stop = A.starts[row + 1]
-    cdef double even = 0, odd = 0  # so that a long row does not wait for each addition
-    while entry + 1 < stop:
-        even += values[entry] * vector[A.columns[entry]]
-        odd += values[entry + 1] * vector[A.columns[entry + 1]]
-        entry += 2
-    if entry < stop:
-        even += values[entry] * vector[A.columns[entry]]
-    return even + odd
+    return sparse_dot(values, A.columns, A.starts[row], A.starts[row + 1], vector, 0)
 
 
 cdef Py_ssize_t share_start(const Rows* A, Py_ssize_t shares, Py_ssize_t share) noexcept nogil:

@@ -11,6 +11,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from fastml._compiled.csr cimport sparse_dot
 from fastml._compiled.enums cimport Family, Link
 from fastml._compiled.losses cimport Loss, apply_loss
 from fastml._compiled.rows cimport Rows, or_null, view_rows
@@ -57,24 +58,14 @@ cdef inline void sparse_scores(const Pass* job, Py_ssize_t top, Py_ssize_t count
     cdef const Py_ssize_t* starts = job.X.starts + top
     cdef const int32_t* columns = job.X.columns
     cdef const double* W = job.W
-    cdef double even, odd, intercept = W[job.X.d]
-    cdef Py_ssize_t i, j, stop
+    cdef double intercept = W[job.X.d]
+    cdef Py_ssize_t i, j
     for i in range(count):
         j = starts[i]
-        stop = starts[i + 1]
         prefetch(X + j + LOOKAHEAD)
         prefetch(X + j + LOOKAHEAD + 8)
         prefetch(columns + j + LOOKAHEAD)
-        even = intercept
-        odd = 0
-        while j + 4 <= stop:
-            even += X[j] * W[columns[j]] + X[j + 2] * W[columns[j + 2]]
-            odd += X[j + 1] * W[columns[j + 1]] + X[j + 3] * W[columns[j + 3]]
-            j += 4
-        while j < stop:
-            even += X[j] * W[columns[j]]
-            j += 1
-        scores[i] = even + odd
+        scores[i] = sparse_dot(X, columns, j, starts[i + 1], W, intercept)
 
 
 cdef inline void add_sparse_rows(const Pass* job, Py_ssize_t top, Py_ssize_t count, const floating* X,

@@ -11,6 +11,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastml._compiled.active_set cimport Costs, Quadratic, costs_of, gap_at, has_kink, is_free, left_to_gain
+from fastml._compiled.csr cimport sparse_dot
 from fastml._compiled.rows cimport Rows, view_rows
 from fastml._compiled.runtime cimport Arena, InterruptCheck
 from fastml._compiled.simd cimport add_scaled, dot
@@ -87,19 +88,6 @@ cdef int make_system(System* system, Py_ssize_t n, Py_ssize_t capacity, Arena ar
     return 0
 
 
-cdef inline double sparse_dot(const double* values, const int32_t* columns, Py_ssize_t at, Py_ssize_t end,
-                              const double* x) noexcept nogil:
-    cdef double even = 0, odd = 0
-    while at + 3 < end:
-        even += values[at] * x[columns[at]] + values[at + 1] * x[columns[at + 1]]
-        odd += values[at + 2] * x[columns[at + 2]] + values[at + 3] * x[columns[at + 3]]
-        at += 4
-    while at < end:
-        even += values[at] * x[columns[at]]
-        at += 1
-    return even + odd
-
-
 cdef inline void sparse_add(const double* values, const int32_t* columns, Py_ssize_t first, Py_ssize_t end,
                             double scale, double* x) noexcept nogil:
     cdef Py_ssize_t at
@@ -116,7 +104,7 @@ cdef inline void add_column(Problem* problem, Py_ssize_t j, double scale) noexce
 cdef inline double gradient_of(const Problem* problem, Py_ssize_t j) noexcept nogil:
     cdef const Rows* columns = &problem.columns
     return problem.l2 * problem.factors[j] * problem.cost.w[j] + sparse_dot(
-        <const double*>columns.values, columns.columns, columns.starts[j], columns.starts[j + 1], problem.errors)
+        <const double*>columns.values, columns.columns, columns.starts[j], columns.starts[j + 1], problem.errors, 0)
 
 
 cdef void refresh_gradient(Problem* problem) noexcept nogil:
@@ -217,7 +205,7 @@ cdef void solve_lower(const System* system, double* b, Py_ssize_t first) noexcep
     cdef Py_ssize_t i
     for i in range(first, L.size):
         b[i] = system.inverses[i] * (b[i] - dot(L.head + i * HEAD, b, HEAD)
-                                     - sparse_dot(L.values, L.columns, L.starts[i], L.starts[i + 1], b))
+                                     - sparse_dot(L.values, L.columns, L.starts[i], L.starts[i + 1], b, 0))
 
 
 cdef void solve_upper(const System* system, double* b) noexcept nogil:
@@ -390,7 +378,7 @@ def follow_path(Z, const double[::1] y, const double[::1] start, const double[::
     for j in range(n):
         first = starts[j]
         squares[j] = dot(values + first, values + first, starts[j + 1] - first)
-        first_gradient[j] = -sparse_dot(values, problem.columns.columns, first, starts[j + 1], problem.y)
+        first_gradient[j] = -sparse_dot(values, problem.columns.columns, first, starts[j + 1], problem.y, 0)
         floor[j] = 0 if positive and j >= intercept else -INFINITY
         problem.cost.w[j] = max(start[j], floor[j]) if squares[j] > 0 else 0
     found = np.empty((count, n + 2))
