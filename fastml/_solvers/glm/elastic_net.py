@@ -19,7 +19,7 @@ from fastml._solvers.glm.screening import (
     Stretch,
     by_gram,
     by_screening,
-    is_wide_and_sparse,
+    is_large_and_sparse,
     violations_of,
     with_intercepts,
 )
@@ -155,7 +155,7 @@ class Path:
         self.alphas = self.alphas[len(W) :]
 
     def _follow_sparse(self, fits: int) -> None:
-        if not (self.unit.l1 and is_wide_and_sparse(self.design.X)):
+        if not (self.unit.l1 and is_large_and_sparse(self.design.X)):
             return
         objective = target_objective(self.design, self.target)
         objective.require_finite_features()

@@ -42,14 +42,14 @@ def by_gram(design: Design, target: int, start: Array, alphas: Array, unit: Pena
     return with_intercepts(W, mean[:d], mean[d + target]), costs, gaps
 
 
-def is_wide_and_sparse(X: Matrix) -> bool:
+def is_large_and_sparse(X: Matrix) -> bool:
     """Whether the columns are many and seldom meet in a row, as words do."""
     n, d = X.shape
     return bool(sparse.issparse(X) and min(n, d) >= SPARSE_SIDE and 0 < X.size <= MOST_DENSITY * n * d)
 
 
 def suits_iteration(design: Design) -> bool:
-    if not is_wide_and_sparse(design.X):
+    if not is_large_and_sparse(design.X):
         return False
     _, mean, variance = column_spread(design.X, design.weights)
     if not variance.any():  # the weights may leave no entry at all
